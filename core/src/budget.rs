@@ -1,0 +1,18 @@
+//! The allowance of work for one step.
+
+/// What is left of a step's allowance. One unit is about one slot touched.
+pub(crate) struct Budget(usize);
+
+impl Budget {
+    pub(crate) fn new(units: usize) -> Self {
+        Self(units)
+    }
+
+    pub(crate) fn spend(&mut self, units: usize) {
+        self.0 = self.0.saturating_sub(units);
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.0 == 0
+    }
+}

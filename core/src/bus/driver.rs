@@ -1,0 +1,62 @@
+//! The driver's side of the bus: running deadlines, and learning how long to sleep.
+
+use core::task::Waker;
+
+use super::locking::Goal;
+use super::{Bus, Host};
+use crate::{Deferred, Ended, Instant};
+
+/// What a driver does after [`Bus::drive`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Drive {
+    /// There is more work. Let others run, and call again.
+    Again,
+    /// Call again at this time, which may be [`Instant::NEVER`], or when the waker is woken.
+    Sleep(Instant),
+    /// The bus has been shut down, and everything on it has ended.
+    Stop,
+}
+
+/// For adapters, and for loops that drive a bus themselves.
+impl<H: Host> Bus<H> {
+    /// Reads the clock and takes one step. A bus has one driver.
+    ///
+    /// After [`Drive::Sleep`], `waker` is woken if the bus needs a call sooner than it said.
+    pub fn drive(&self, waker: &Waker) -> Drive {
+        let now = self.host.now();
+        let mut deferred = Deferred::new();
+        let (drive, _replaced) = self.host.lock(|state| {
+            state.router.advance(now);
+            if state.step(&mut deferred) {
+                return (Drive::Again, None);
+            }
+            if state.router.shutdown_reason().is_some() {
+                return (Drive::Stop, None);
+            }
+            state.router.raise_deadline_floor();
+            state.alarm = state.router.deadline_floor();
+            (Drive::Sleep(state.alarm), state.driver.replace(waker.clone()))
+        });
+        deferred.run();
+        drive
+    }
+
+    /// Shuts the bus down with [`Ended::DriverGone`], so that nothing waits for a deadline
+    /// that cannot fire. An adapter calls it when its driver is dropped.
+    pub fn abandon(&self) {
+        self.stop(Ended::DriverGone);
+    }
+
+    pub(super) fn stop(&self, reason: Ended) {
+        let now = self.host.now();
+        let driver = self.run_with(|state, _| {
+            state.router.advance(now);
+            state.router.shut_down(reason);
+            (state.driver.take(), Goal::Idle)
+        });
+        if let Some(driver) = driver {
+            driver.wake();
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What the handles of waits, subscriptions, timers and held publishers have in common.
+
+use core::fmt;
+use core::task::{Poll, Waker};
+
+use super::locking::RouterOf;
+use super::{Bus, Host};
+use crate::{Deadline, Key};
+
+/// Owns a listener's slot, and frees it when dropped.
+pub(crate) struct Listening<H: Host, K: Key> {
+    pub(crate) bus: Bus<H>,
+    /// `None` once the slot has been given back.
+    pub(crate) key: Option<K>,
+}
+
+impl<H: Host, K: Key> Listening<H, K> {
+    #[inline]
+    pub(super) fn new(bus: &Bus<H>, key: Option<K>) -> Self {
+        Self { bus: bus.clone(), key }
+    }
+
+    /// Looks at the listener, and leaves `waker` in the same hold if there is nothing to see.
+    #[inline]
+    pub(super) fn poll<T>(
+        &self,
+        waker: Option<&Waker>,
+        look: impl FnOnce(&mut RouterOf<H>, K) -> Poll<T>,
+    ) -> Poll<T> {
+        let Some(key) = self.key else {
+            return Poll::Pending;
+        };
+        let (poll, _replaced) = self.bus.run(|router| match (look(router, key), waker) {
+            (Poll::Pending, Some(waker)) => (Poll::Pending, router.set_waker(key, waker)),
+            (poll, _) => (poll, None),
+        });
+        poll
+    }
+
+    pub(super) fn set_deadline(&self, deadline: Deadline) -> bool {
+        let Some(key) = self.key else {
+            return false;
+        };
+        let moved = self.bus.after_earlier_events(|router| {
+            Ok(router.set_deadline_now(key, Bus::<H>::resolve(deadline, router.now())))
+        });
+        moved == Ok(true)
+    }
+}
+
+impl<H: Host, K: Key> Drop for Listening<H, K> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            let _waker = self.bus.run(|router| router.cancel(key));
+        }
+    }
+}
+
+/// Nothing points into a handle, so it may move however it is pinned.
+impl<H: Host, K: Key> Unpin for Listening<H, K> {}
+
+impl<H: Host, K: Key + fmt::Debug> fmt::Debug for Listening<H, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.key.fmt(f)
+    }
+}

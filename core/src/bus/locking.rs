@@ -1,0 +1,148 @@
+//! How calls use the lock: one bounded hold at a time, with user code run in between.
+//!
+//! Whoever leaves work unfinished finishes it before returning, or else wakes the driver.
+
+use core::task::Waker;
+
+use super::{Bus, BusState, Host};
+use crate::contain::contain;
+use crate::width::FINISHERS_MAX;
+use crate::{Deferred, Error, Router, Storage, Tagged};
+
+pub(crate) type RouterOf<H> = Router<<H as Host>::Event, <H as Host>::Storage>;
+
+/// How much of the router's work a caller answers for.
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Chores,
+    /// Chores, and the events up to this sequence number. Later ones have their own publishers.
+    Delivered(u64),
+    Idle,
+}
+
+impl Goal {
+    #[inline]
+    fn is_met<E: Tagged, S: Storage>(self, router: &Router<E, S>) -> bool {
+        match self {
+            Self::Chores => !router.has_chores(),
+            Self::Delivered(sequence) => router.has_delivered(sequence) && !router.has_chores(),
+            Self::Idle => !router.has_work(),
+        }
+    }
+}
+
+/// What is left to do when a hold ends.
+struct Leftover {
+    goal: Option<Goal>,
+    driver: Option<Waker>,
+}
+
+impl<E: Tagged, S: Storage> BusState<E, S> {
+    /// Takes at most one step towards `goal`, as the last thing in a hold.
+    #[inline]
+    fn work_towards(&mut self, goal: Goal, deferred: &mut Deferred<E>) -> Leftover {
+        // A waker or a payload's drop that calls the bus becomes a finisher inside a finisher.
+        // The cap keeps the stack from growing with the amount of work.
+        let may_finish = self.finishers < FINISHERS_MAX;
+        let mut is_met = goal.is_met(&self.router);
+        if !is_met && may_finish {
+            is_met = !self.step(deferred) || goal.is_met(&self.router);
+        }
+        let goes_on = !is_met && may_finish;
+        self.finishers += u8::from(goes_on);
+        let needs_driver = (!is_met && !may_finish) || self.router.deadline_floor() < self.alarm;
+        Leftover {
+            goal: goes_on.then_some(goal),
+            driver: if needs_driver { self.driver.take() } else { None },
+        }
+    }
+
+    /// One copy of the step, however many kinds of call there are.
+    #[inline(never)]
+    pub(super) fn step(&mut self, deferred: &mut Deferred<E>) -> bool {
+        self.router.step(deferred)
+    }
+}
+
+impl<H: Host> Bus<H> {
+    /// Runs `call` under the lock, and then finishes the work that it gave rise to.
+    #[inline]
+    pub(crate) fn run<R>(&self, call: impl FnOnce(&mut RouterOf<H>) -> R) -> R {
+        self.run_with(|state, _| (call(&mut state.router), Goal::Chores))
+    }
+
+    /// Like [`Self::run`], but steps and calls again for as long as the router is busy.
+    #[inline]
+    pub(crate) fn retry<R>(
+        &self,
+        mut call: impl FnMut(&mut RouterOf<H>, &mut Deferred<H::Event>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        // The retry shares a hold with the step before it, so nobody else can get in between.
+        let mut was_busy = false;
+        loop {
+            let result = self.run_with(|state, deferred| {
+                if was_busy {
+                    state.step(deferred);
+                }
+                let before = state.router.position().sequence;
+                let result = call(&mut state.router, deferred);
+                let after = state.router.position().sequence;
+                (result, if after > before { Goal::Delivered(after) } else { Goal::Chores })
+            });
+            was_busy = matches!(result, Err(Error::Busy));
+            if !was_busy {
+                return result;
+            }
+        }
+    }
+
+    /// Like [`Self::retry`], once every event that was accepted before this call is delivered.
+    pub(crate) fn after_earlier_events<R>(
+        &self,
+        mut call: impl FnMut(&mut RouterOf<H>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let (now, mut newest) = (self.host.now(), None);
+        self.retry(|router, _| {
+            router.advance(now);
+            let newest = *newest.get_or_insert(router.position().sequence);
+            if !router.has_delivered(newest) {
+                return Err(Error::Busy);
+            }
+            call(router)
+        })
+    }
+
+    #[inline]
+    pub(super) fn run_with<R>(
+        &self,
+        call: impl FnOnce(&mut BusState<H::Event, H::Storage>, &mut Deferred<H::Event>) -> (R, Goal),
+    ) -> R {
+        let mut deferred = Deferred::new();
+        let (result, leftover) = self.host.lock(|state| {
+            let (result, goal) = call(state, &mut deferred);
+            (result, state.work_towards(goal, &mut deferred))
+        });
+        deferred.run();
+        if leftover.goal.is_some() || leftover.driver.is_some() {
+            self.finish(leftover, &mut deferred);
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn finish(&self, mut leftover: Leftover, deferred: &mut Deferred<H::Event>) {
+        loop {
+            if let Some(driver) = leftover.driver {
+                contain(|| driver.wake());
+            }
+            let Some(goal) = leftover.goal else {
+                return;
+            };
+            leftover = self.host.lock(|state| {
+                state.finishers -= 1;
+                state.work_towards(goal, deferred)
+            });
+            deferred.run();
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! The stream of matching events.
+
+use core::fmt;
+use core::future::poll_fn;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker, ready};
+
+use futures_core::{FusedStream, Stream};
+
+use super::listening::Listening;
+use super::locking::RouterOf;
+use super::{Host, Scope};
+use crate::width::BATCH_LEN;
+use crate::{
+    AsPattern, Deadline, Delivery, Ended, Error, Filter, Gap, Instant, Patterns, Queue, QueueStats,
+    Received, RecvError, SubscriptionKey,
+};
+
+impl<H: Host> Scope<H> {
+    /// Subscribes, from this call on, to the events that match one of `patterns`.
+    ///
+    /// `queue` is a [`Queue`], or just the number of events that may wait to be read.
+    ///
+    /// # Errors
+    /// If there is no room, a pattern is too long, a bound is zero, or the scope or the bus
+    /// has ended.
+    pub fn subscribe(
+        &self,
+        patterns: impl Patterns,
+        queue: impl Into<Queue>,
+    ) -> Result<Subscription<H>, Error> {
+        self.start_subscription(patterns, None, queue.into(), Deadline::Never)
+    }
+
+    /// Like [`subscribe`](Self::subscribe). Events that fail `filter` take no room in the
+    /// queue and do not count as lost.
+    ///
+    /// # Errors
+    /// As for [`subscribe`](Self::subscribe).
+    pub fn subscribe_where(
+        &self,
+        patterns: impl Patterns,
+        filter: &Filter<H::Event>,
+        queue: impl Into<Queue>,
+    ) -> Result<Subscription<H>, Error> {
+        self.start_subscription(patterns, Some(filter), queue.into(), Deadline::Never)
+    }
+
+    pub(crate) fn start_subscription(
+        &self,
+        patterns: impl Patterns,
+        filter: Option<&Filter<H::Event>>,
+        queue: Queue,
+        deadline: Deadline,
+    ) -> Result<Subscription<H>, Error> {
+        let key = (self.bus).register(deadline, |router, deadline| {
+            router.subscribe(self.id, &patterns, filter, queue, deadline)
+        })?;
+        Ok(Subscription { slot: Listening::new(&self.bus, Some(key)), ended: None })
+    }
+}
+
+/// Matching events in the order of publishing, with a [`Gap`] wherever some are missing.
+///
+/// It comes from [`Scope::subscribe`]. As a [`Stream`] it stops when the subscription has
+/// ended and all is read; [`ended`](Self::ended) then says why.
+///
+/// # Cancel safety
+/// Every way of receiving is cancel safe: an event leaves the queue only in the poll that
+/// returns it. Dropping the subscription itself drops what is queued.
+#[must_use = "dropping a subscription cancels it"]
+pub struct Subscription<H: Host> {
+    slot: Listening<H, SubscriptionKey>,
+    ended: Option<Ended>,
+}
+
+type Next<H> = Result<Delivery<<H as Host>::Event>, RecvError>;
+
+impl<H: Host> Subscription<H> {
+    /// Waits for the next event.
+    ///
+    /// # Errors
+    /// A gap, after which the subscription goes on, or the reason that it ended.
+    #[inline]
+    pub fn recv(&mut self) -> impl Future<Output = Next<H>> + Unpin {
+        poll_fn(|cx| self.poll_recv(cx))
+    }
+
+    /// [`recv`](Self::recv), for those who write their own futures.
+    #[inline]
+    pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Next<H>> {
+        H::cooperate(cx, |cx| self.poll_one(Some(cx.waker())))
+    }
+
+    /// The next event, or `None` if there is none yet.
+    ///
+    /// # Errors
+    /// As for [`recv`](Self::recv).
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<Option<Delivery<H::Event>>, RecvError> {
+        match self.poll_one(None) {
+            Poll::Ready(next) => next.map(Some),
+            Poll::Pending => Ok(None),
+        }
+    }
+
+    /// Waits for an event, then adds to `batch` as many as are ready, up to `limit`, and
+    /// returns how many. It takes the lock far less often than [`recv`](Self::recv) would.
+    ///
+    /// # Errors
+    /// A batch stops short of a gap or the end, and the next call reports that.
+    pub fn recv_many(
+        &mut self,
+        batch: &mut impl Extend<Delivery<H::Event>>,
+        limit: usize,
+    ) -> impl Future<Output = Result<usize, RecvError>> + Unpin {
+        poll_fn(move |cx| H::cooperate(cx, |cx| self.poll_many(Some(cx.waker()), batch, limit)))
+    }
+
+    /// Like [`recv_many`](Self::recv_many), but returns 0 if there is no event yet.
+    ///
+    /// # Errors
+    /// As for [`recv_many`](Self::recv_many).
+    pub fn try_recv_many(
+        &mut self,
+        batch: &mut impl Extend<Delivery<H::Event>>,
+        limit: usize,
+    ) -> Result<usize, RecvError> {
+        match self.poll_many(None, batch, limit) {
+            Poll::Ready(count) => count,
+            Poll::Pending => Ok(0),
+        }
+    }
+
+    /// Adds a pattern, for events published from now on and for history not yet read.
+    /// Returns false if it is there already.
+    ///
+    /// # Errors
+    /// If there is no room, the pattern is too long, or the subscription has ended.
+    pub fn add_pattern(&self, pattern: impl AsPattern) -> Result<bool, Error> {
+        let key = self.slot.key.ok_or(Ended::Closed)?;
+        self.slot.bus.after_earlier_events(|router| router.add_pattern_now(key, &pattern))
+    }
+
+    /// Removes a pattern. Events that it has matched stay queued. Returns false if it was
+    /// not there.
+    ///
+    /// # Errors
+    /// If the subscription has ended.
+    pub fn remove_pattern(&self, pattern: impl AsPattern) -> Result<bool, Error> {
+        let key = self.slot.key.ok_or(Ended::Closed)?;
+        self.slot.bus.after_earlier_events(|router| router.remove_pattern_now(key, &pattern))
+    }
+
+    /// Has the subscription end at `deadline`, with what it has queued still readable.
+    /// Returns false if it has ended.
+    pub fn set_deadline(&self, deadline: impl Into<Deadline>) -> bool {
+        self.slot.set_deadline(deadline.into())
+    }
+
+    /// Its counters, unless its scope has been closed.
+    pub fn stats(&self) -> Option<QueueStats> {
+        self.slot.bus.run(|router| router.queue_stats(self.slot.key?))
+    }
+
+    /// Why it ended, once it has been read to the end.
+    pub fn ended(&self) -> Option<Ended> {
+        self.ended
+    }
+
+    /// When it stopped listening, if a deadline or the shutdown stopped it.
+    pub(crate) fn ended_at(&self) -> Option<Instant> {
+        self.slot.bus.run(|router| router.ended_at(self.slot.key?))
+    }
+
+    #[inline]
+    pub(crate) fn poll_one(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
+        self.poll_with(waker, |router, key| router.recv(key))
+    }
+
+    fn poll_many(
+        &mut self,
+        waker: Option<&Waker>,
+        batch: &mut impl Extend<Delivery<H::Event>>,
+        limit: usize,
+    ) -> Poll<Result<usize, RecvError>> {
+        let (Some(key), 1..) = (self.slot.key, limit) else {
+            return Poll::Ready(Ok(0));
+        };
+        // The caller's `extend` may allocate, so events pass through here on their way out.
+        let mut staged = heapless::Vec::<_, BATCH_LEN>::new();
+        let first = self.poll_with(waker, |router, key| {
+            let first = router.recv(key);
+            if matches!(first, Received::Event(_)) {
+                router.recv_queued(key, &mut staged, limit - 1);
+            }
+            first
+        });
+        batch.extend([ready!(first)?]);
+        let mut count = 1;
+        loop {
+            let may_have_more = staged.is_full();
+            count += staged.len();
+            batch.extend(staged.drain(..));
+            if !may_have_more || count == limit {
+                return Poll::Ready(Ok(count));
+            }
+            self.slot.bus.run(|router| router.recv_queued(key, &mut staged, limit - count));
+        }
+    }
+
+    #[inline]
+    fn poll_with(
+        &mut self,
+        waker: Option<&Waker>,
+        mut recv: impl FnMut(&mut RouterOf<H>, SubscriptionKey) -> Received<H::Event>,
+    ) -> Poll<Next<H>> {
+        loop {
+            let received = self.slot.poll(waker, |router, key| match recv(router, key) {
+                Received::Empty => Poll::Pending,
+                received => Poll::Ready(received),
+            });
+            return Poll::Ready(match ready!(received) {
+                Received::Event(delivery) => Ok(delivery),
+                Received::Gap(gap) => Err(RecvError::Gap(gap)),
+                Received::Ended(reason) => Err(RecvError::Ended(*self.ended.get_or_insert(reason))),
+                Received::Busy | Received::Empty => continue,
+            });
+        }
+    }
+}
+
+impl<H: Host> Stream for Subscription<H> {
+    type Item = Result<Delivery<H::Event>, Gap>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.poll_recv(cx).map(|next| match next {
+            Ok(delivery) => Some(Ok(delivery)),
+            Err(RecvError::Gap(gap)) => Some(Err(gap)),
+            Err(RecvError::Ended(_)) => None,
+        })
+    }
+}
+
+impl<H: Host> FusedStream for Subscription<H> {
+    fn is_terminated(&self) -> bool {
+        self.ended.is_some()
+    }
+}
+
+impl<H: Host> fmt::Debug for Subscription<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Subscription").field(&self.slot).finish()
+    }
+}

@@ -1,0 +1,191 @@
+//! Why a call was refused, and why something ended.
+
+use core::fmt;
+
+use crate::{Gap, Pool};
+
+/// Why a call was refused. Nothing was registered or published.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// A pool has no room. A retry can work once something in it has been released.
+    Full {
+        /// The pool that ran out.
+        pool: Pool,
+        /// Its capacity.
+        capacity: usize,
+    },
+    /// The scope, or one around it, has used up its [`Quota`](crate::Quota).
+    OverQuota {
+        /// The pool that the quota is for.
+        pool: Pool,
+        /// The quota.
+        quota: usize,
+    },
+    /// An input is past a fixed limit. A retry cannot work.
+    TooLarge {
+        /// What was measured, such as "tag length".
+        what: &'static str,
+        /// The measurement.
+        size: usize,
+        /// The most that is allowed.
+        max: usize,
+    },
+    /// A setting that must be positive is zero.
+    Zero {
+        /// The setting, such as "period".
+        what: &'static str,
+    },
+    /// The scope, the bus or the thing itself has ended.
+    Ended(Ended),
+    /// A subscription that matches the event is full, and holds publishers.
+    /// [`Scope::send`](crate::Scope::send) waits for it.
+    Held,
+    /// The answer depends on unfinished work. Call [`Router::step`](crate::Router::step) and
+    /// try again. A [`Bus`](crate::Bus) does that by itself.
+    Busy,
+    /// All 2^64 serial numbers are used. They are never used twice.
+    Exhausted,
+}
+
+impl Error {
+    #[inline]
+    pub(crate) fn check_size(what: &'static str, size: usize, max: usize) -> Result<(), Self> {
+        if size > max {
+            return Err(Self::TooLarge { what, size, max });
+        }
+        Ok(())
+    }
+}
+
+impl From<Ended> for Error {
+    fn from(reason: Ended) -> Self {
+        Self::Ended(reason)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Full { pool, capacity } => write!(
+                f,
+                "the {pool} pool is full (capacity {capacity}); release some, or raise `Limits::{}`",
+                pool.sized_by()
+            ),
+            Self::OverQuota { pool, quota } => write!(
+                f,
+                "the scope has used its quota of {quota} {pool}; release some, or raise `Quota::{pool}`"
+            ),
+            Self::TooLarge { what, size, max } => {
+                write!(f, "the {what} is {size}, and can be at most {max}")
+            }
+            Self::Zero { what } => write!(f, "the {what} is zero, and must be positive"),
+            Self::Ended(reason) => reason.fmt(f),
+            Self::Held => f.write_str(
+                "a full subscription is holding publishers; use `Scope::send` to wait for it",
+            ),
+            Self::Busy => f.write_str("the router has unfinished work; step it and try again"),
+            Self::Exhausted => {
+                f.write_str("the router has run out of serial numbers; build a new one")
+            }
+        }
+    }
+}
+
+impl core::error::Error for Error {}
+
+/// An event that was not published, handed back with the reason.
+pub struct Refused<E> {
+    /// Why it was refused.
+    pub error: Error,
+    /// The event, untouched.
+    pub event: E,
+}
+
+impl<E> Refused<E> {
+    pub(crate) fn from_lent(error: Error, lent: Option<E>) -> Self {
+        let Some(event) = lent else {
+            panic!("the router takes an event only when it accepts it");
+        };
+        Self { error, event }
+    }
+}
+
+impl<E> fmt::Debug for Refused<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<E> fmt::Display for Refused<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "event not published: {}", self.error)
+    }
+}
+
+impl<E> core::error::Error for Refused<E> {}
+
+impl<E> From<Refused<E>> for Error {
+    fn from(refused: Refused<E>) -> Self {
+        refused.error
+    }
+}
+
+/// Why a wait, subscription or timer ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Ended {
+    /// Its own deadline passed.
+    TimedOut,
+    /// The deadline of its scope passed.
+    ScopeTimedOut,
+    /// Its scope was closed or dropped, or the key is stale.
+    Closed,
+    /// The bus was shut down.
+    Shutdown,
+    /// The task that runs the bus's deadlines is gone, usually along with its runtime.
+    DriverGone,
+    /// The queue overflowed under [`Overflow::Close`](crate::Overflow::Close).
+    Overflowed,
+    /// Its filter panicked.
+    FilterPanicked,
+    /// Nobody was listening for the request.
+    Unheard,
+}
+
+impl fmt::Display for Ended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TimedOut => "timed out",
+            Self::ScopeTimedOut => "the scope's deadline has passed",
+            Self::Closed => "the scope was closed or dropped",
+            Self::Shutdown => "the bus was shut down",
+            Self::DriverGone => "the bus's driver is gone, as when its runtime stops",
+            Self::Overflowed => "the subscription fell behind and was closed",
+            Self::FilterPanicked => "the filter panicked",
+            Self::Unheard => "nobody is listening for the request",
+        })
+    }
+}
+
+impl core::error::Error for Ended {}
+
+/// What a subscription yields in place of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecvError {
+    /// Events are missing at this point. The subscription goes on.
+    Gap(Gap),
+    /// Everything has been read, and no more will come.
+    Ended(Ended),
+}
+
+impl fmt::Display for RecvError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gap(gap) => gap.fmt(f),
+            Self::Ended(reason) => reason.fmt(f),
+        }
+    }
+}
+
+impl core::error::Error for RecvError {}

@@ -1,0 +1,147 @@
+//! Tests that narrow a match: a caller's filter on the event, or a regex on its tag.
+
+#[cfg(feature = "alloc")]
+use alloc::sync::Arc;
+use core::fmt;
+
+use crate::contain::contain;
+use crate::slots::{Chained, Id, Link, Slots};
+use crate::storage::{Blank, Place, Storage};
+use crate::{Deferred, Ended, Pattern, Tagged};
+
+/// A test that an event must pass, after its tag has matched, to be delivered.
+///
+/// It runs under the bus's lock, so it must be quick and must not call the bus. It may run
+/// more than once for an event and must give the same answer. With `std`, a panic in it ends
+/// its own listener with [`Ended::FilterPanicked`] and disturbs nobody else.
+pub struct Filter<E>(Test<E>);
+
+impl<E> Filter<E> {
+    /// A filter from a function, or from a closure that captures nothing.
+    pub const fn from_fn(test: fn(&E) -> bool) -> Self {
+        Self(Test::Function(test))
+    }
+
+    /// A filter from any closure. Listeners that use it share this one allocation.
+    #[cfg(feature = "alloc")]
+    pub fn new(test: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
+        Self(Test::Closure(Arc::new(test)))
+    }
+}
+
+impl<E> Clone for Filter<E> {
+    fn clone(&self) -> Self {
+        Self(match &self.0 {
+            Test::Function(test) => Test::Function(*test),
+            #[cfg(feature = "alloc")]
+            Test::Closure(test) => Test::Closure(test.clone()),
+            #[cfg(feature = "regex")]
+            Test::Regex(regex) => Test::Regex(regex.clone()),
+        })
+    }
+}
+
+impl<E> fmt::Debug for Filter<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filter").finish_non_exhaustive()
+    }
+}
+
+pub(crate) enum Test<E> {
+    Function(fn(&E) -> bool),
+    #[cfg(feature = "alloc")]
+    Closure(Arc<dyn Fn(&E) -> bool + Send + Sync>),
+    #[cfg(feature = "regex")]
+    Regex(crate::Regex),
+}
+
+pub(crate) struct TestSlot<E> {
+    test: Place<Test<E>>,
+    next: Link,
+}
+
+impl<E> Blank for TestSlot<E> {
+    const BLANK: Self = Self { test: Place::Empty, next: Link::NONE };
+}
+
+impl<E> Chained for TestSlot<E> {
+    fn next_mut(&mut self) -> &mut Link {
+        &mut self.next
+    }
+}
+
+/// The tests in use. A released one keeps its slot until a step hands it over to be dropped.
+pub(crate) struct Tests<E, S: Storage> {
+    pub(crate) slots: Slots<S::Filters<TestSlot<E>>>,
+    released: Link,
+}
+
+impl<E: Tagged, S: Storage> Tests<E, S> {
+    pub(crate) const EMPTY: Self = Self { slots: Slots::EMPTY, released: Link::NONE };
+
+    #[inline]
+    pub(crate) fn add_filter(&mut self, filter: Option<&Filter<E>>) -> Link {
+        filter.map_or(Link::NONE, |filter| self.add(filter.clone().0))
+    }
+
+    /// Adds what a pattern needs beyond the index's own check, if anything.
+    #[inline]
+    pub(crate) fn add_for(&mut self, pattern: Pattern<'_>) -> Link {
+        match pattern.as_regex() {
+            #[cfg(feature = "regex")]
+            Some(regex) => self.add(Test::Regex(regex.clone())),
+            _ => Link::NONE,
+        }
+    }
+
+    /// Whether `link` holds what [`Self::add_for`] would add.
+    pub(crate) fn is_for(&self, link: Link, pattern: Pattern<'_>) -> bool {
+        match (link.get().and_then(|id| self.slots[id].test.get()), pattern.as_regex()) {
+            #[cfg(feature = "regex")]
+            (Some(Test::Regex(stored)), Some(regex)) => stored.as_str() == regex.as_str(),
+            (stored, regex) => stored.is_none() && regex.is_none(),
+        }
+    }
+
+    fn add(&mut self, test: Test<E>) -> Link {
+        let (test, next) = (Place::Full(test), Link::NONE);
+        self.slots.insert(TestSlot { test, next }).link()
+    }
+
+    #[inline]
+    pub(crate) fn passes(&self, link: Link, event: &E) -> Result<bool, Ended> {
+        link.get().map_or(Ok(true), |id| self.run(id, event))
+    }
+
+    fn run(&self, id: Id, event: &E) -> Result<bool, Ended> {
+        contain(|| match self.slots[id].test.get() {
+            Some(Test::Function(test)) => test(event),
+            #[cfg(feature = "alloc")]
+            Some(Test::Closure(test)) => test(event),
+            #[cfg(feature = "regex")]
+            Some(Test::Regex(regex)) => regex.is_match(event.tag()),
+            None => true,
+        })
+        .ok_or(Ended::FilterPanicked)
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, link: Link) {
+        if let Some(id) = link.get() {
+            self.slots[id].next = core::mem::replace(&mut self.released, link);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_released(&self) -> bool {
+        self.released.is_some()
+    }
+
+    pub(crate) fn drop_one(&mut self, deferred: &mut Deferred<E>) {
+        if let Some(id) = self.released.get() {
+            self.released = self.slots[id].next;
+            deferred.drop_filter(self.slots[id].test.take());
+            self.slots.remove(id);
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! Gathers: a subscription to a prefix, read against a roster.
+//!
+//! Every decision rests on when replies were *accepted*, never on when they are read. The
+//! deadline is the subscription's own, and a stall is judged from the replies' timestamps.
+
+#[cfg(feature = "alloc")]
+mod hash_roster;
+mod options;
+mod roster;
+mod stall;
+mod tally;
+
+use core::fmt;
+use core::future::poll_fn;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker, ready};
+
+use futures_core::{FusedStream, Stream};
+
+#[cfg(feature = "alloc")]
+pub use self::hash_roster::HashRoster;
+pub use self::options::{GatherOptions, Outcome, Reply, Standing};
+pub use self::roster::{Enrol, IntoRoster, Member, Roster, SliceRoster};
+use self::stall::Stall;
+use self::tally::{Sorted, Tally};
+use crate::{
+    Bus, Deadline, Delivery, Ended, Error, Gap, Host, Pattern, RecvError, Scope, Subscription,
+};
+
+/// Replies that one poll passes over before it lets other tasks run.
+const UNYIELDED_MAX: usize = 128;
+
+impl<H: Host> Scope<H> {
+    /// Gathers, from this call on, one reply from each member of `roster`.
+    ///
+    /// A member's reply is an event tagged `prefix` followed by the member's name.
+    /// `options` is a [`GatherOptions`], or just a deadline.
+    ///
+    /// # Errors
+    /// If there is no room, the prefix is too long, or the scope or the bus has ended.
+    pub fn gather<R: IntoRoster<H::Event>>(
+        &self,
+        prefix: &str,
+        roster: R,
+        options: impl Into<GatherOptions>,
+    ) -> Result<Gather<H, R::Roster>, Error> {
+        let options = options.into();
+        let now = self.bus.now();
+        let deadline = Bus::<H>::resolve(options.deadline, now);
+        let replies =
+            self.start_subscription(Pattern::prefix(prefix), None, options.queue, deadline.into())?;
+        let stall = options.stall.map(|after| Stall::start(self, after, now)).transpose()?;
+        let store = self.bus.run(|router| (router.limits().events, router.limits().event_bytes));
+        let early_room = (store.0.min(options.queue.events), store.1.min(options.queue.bytes));
+        Ok(Gather {
+            listening: Some((replies, stall)),
+            tally: Tally::new(roster.into_roster(), prefix.len(), options.is_sealed, early_room),
+            quorum: options.quorum,
+            yields_uncounted: options.yields_uncounted,
+            has_lost: false,
+            outcome: None,
+            is_terminated: false,
+        })
+    }
+}
+
+/// The replies of a named set of peers, as they come. It comes from [`Scope::gather`].
+///
+/// When the stream stops, [`outcome`](Self::outcome) says why and [`missing`](Self::missing)
+/// says who did not answer. It has then given back all that it held on the bus.
+///
+/// # Cancel safety
+/// A reply is counted only in the poll that returns it. Dropping the gather frees everything.
+#[must_use = "dropping a gather cancels it"]
+pub struct Gather<H: Host, R> {
+    /// `None` once there is an outcome.
+    listening: Option<(Subscription<H>, Option<Stall<H>>)>,
+    tally: Tally<H::Event, R>,
+    quorum: usize,
+    yields_uncounted: bool,
+    has_lost: bool,
+    outcome: Option<Outcome>,
+    is_terminated: bool,
+}
+
+type Item<H> = Result<Reply<<H as Host>::Event>, Gap>;
+
+impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
+    /// Waits for the next reply, or for word that some were lost. `None` is the end.
+    #[allow(clippy::should_implement_trait, reason = "it is `StreamExt::next`, without the import")]
+    pub fn next(&mut self) -> impl Future<Output = Option<Item<H>>> + Unpin {
+        poll_fn(|cx| H::cooperate(cx, |cx| self.poll_reply(Some(cx.waker()))))
+    }
+
+    /// The next item if there is one now. After `None`, [`outcome`](Self::outcome) tells the
+    /// end from a pause.
+    pub fn try_recv(&mut self) -> Option<Item<H>> {
+        match self.poll_reply(None) {
+            Poll::Ready(item) => item,
+            Poll::Pending => None,
+        }
+    }
+
+    /// Adds a member. If its reply has come already, that is the next item.
+    /// Returns false if it was a member before.
+    ///
+    /// Neither this nor [`seal`](Self::seal) wakes a task, so poll again afterwards.
+    ///
+    /// # Errors
+    /// If a [`SliceRoster`] has no vacant place, or the gather has an outcome.
+    pub fn add<N>(&mut self, name: N) -> Result<bool, Error>
+    where
+        R: Enrol<H::Event, N>,
+    {
+        match self.outcome {
+            None => self.tally.add(name),
+            Some(Outcome::Ended(reason)) => Err(reason.into()),
+            Some(_) => Err(Ended::Closed.into()),
+        }
+    }
+
+    /// Declares the roster whole, so that the gather can complete. Replies that were kept for
+    /// senders who have not been added become strangers.
+    pub fn seal(&mut self) {
+        self.tally.is_sealed = true;
+    }
+
+    /// Moves the deadline, though not past the scope's. Returns false if it has passed.
+    pub fn set_deadline(&self, deadline: impl Into<Deadline>) -> bool {
+        self.listening.as_ref().is_some_and(|(replies, _)| replies.set_deadline(deadline))
+    }
+
+    /// How it ended, once it has been read to the end.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.outcome.filter(|_| self.is_terminated)
+    }
+
+    /// The members whose reply has been yielded, in the roster's order.
+    pub fn answered(&self) -> impl Iterator<Item = &str> + Clone + fmt::Debug {
+        Names(self.tally.names(true))
+    }
+
+    /// The members who have not answered. After any loss there are none: see
+    /// [`unknown`](Self::unknown).
+    pub fn missing(&self) -> impl Iterator<Item = &str> + Clone + fmt::Debug {
+        Names(self.tally.names(false).take(if self.has_lost { 0 } else { usize::MAX }))
+    }
+
+    /// The members with no reply, if replies were lost or their scope was closed: they may
+    /// have answered.
+    pub fn unknown(&self) -> impl Iterator<Item = &str> + Clone + fmt::Debug {
+        Names(self.tally.names(false).take(if self.has_lost { usize::MAX } else { 0 }))
+    }
+
+    /// How many replies came from a sender who had answered before.
+    pub fn duplicates(&self) -> u64 {
+        self.tally.duplicates
+    }
+
+    /// How many replies came from senders who are not members.
+    pub fn strangers(&self) -> u64 {
+        self.tally.strangers
+    }
+
+    fn poll_reply(&mut self, waker: Option<&Waker>) -> Poll<Option<Item<H>>> {
+        for passed_over in 0.. {
+            if let (Some(waker), UNYIELDED_MAX) = (waker, passed_over) {
+                waker.wake_by_ref();
+                break;
+            }
+            let sorted = match self.tally.next_early() {
+                Some(reply) => Sorted::Reply(reply),
+                None if self.outcome.is_some() => {
+                    self.is_terminated = true;
+                    return Poll::Ready(None);
+                }
+                None => match ready!(self.poll_source(waker)) {
+                    Source::Reply(delivery) => self.sort(delivery),
+                    Source::Gap(gap) => return self.lose(gap),
+                    Source::End(outcome) => {
+                        self.finish(outcome);
+                        continue;
+                    }
+                },
+            };
+            match sorted {
+                Sorted::Reply(reply)
+                    if reply.standing == Standing::Counted || self.yields_uncounted =>
+                {
+                    return Poll::Ready(Some(Ok(reply)));
+                }
+                Sorted::Reply(_) | Sorted::Kept => {}
+                Sorted::Lost => return self.lose(Gap::Lost(1)),
+            }
+        }
+        Poll::Pending
+    }
+
+    fn poll_source(&mut self, waker: Option<&Waker>) -> Poll<Source<H::Event>> {
+        let tally = &self.tally;
+        if tally.is_sealed && tally.answered >= tally.members.min(self.quorum) {
+            let is_complete = tally.answered == tally.members;
+            return Poll::Ready(Source::End(if is_complete {
+                Outcome::Complete
+            } else {
+                Outcome::Quorum
+            }));
+        }
+        let Some((replies, stall)) = &mut self.listening else {
+            return Poll::Pending;
+        };
+        // The timer first: once it has fired, all replies from before then are in the queue.
+        let has_stalled = stall.as_mut().is_some_and(|stall| stall.poll_passed(waker));
+        let is_after_stall = |at| stall.as_ref().is_some_and(|stall| stall.at <= at);
+        Poll::Ready(match replies.poll_one(waker) {
+            Poll::Ready(Ok(delivery)) if is_after_stall(delivery.at) => {
+                Source::End(Outcome::Stalled)
+            }
+            Poll::Ready(Ok(delivery)) => Source::Reply(delivery),
+            Poll::Ready(Err(RecvError::Gap(gap))) => Source::Gap(gap),
+            Poll::Ready(Err(RecvError::Ended(reason))) => Source::End(match replies.ended_at() {
+                Some(at) if is_after_stall(at) => Outcome::Stalled,
+                _ => Outcome::Ended(reason),
+            }),
+            Poll::Pending if has_stalled => Source::End(Outcome::Stalled),
+            Poll::Pending => return Poll::Pending,
+        })
+    }
+
+    fn sort(&mut self, delivery: Delivery<H::Event>) -> Sorted<H::Event> {
+        let at = delivery.at;
+        let sorted = self.tally.sort(delivery);
+        let is_progress =
+            !matches!(&sorted, Sorted::Reply(reply) if reply.standing != Standing::Counted);
+        if let (true, Some((_, Some(stall)))) = (is_progress, &mut self.listening) {
+            stall.note_progress(at);
+        }
+        sorted
+    }
+
+    fn lose(&mut self, gap: Gap) -> Poll<Option<Item<H>>> {
+        self.has_lost = true;
+        if let Some((_, Some(stall))) = &mut self.listening {
+            stall.note_loss();
+        }
+        Poll::Ready(Some(Err(gap)))
+    }
+
+    fn finish(&mut self, outcome: Outcome) {
+        // A closed scope takes unread replies with it.
+        self.has_lost |= outcome == Outcome::Ended(Ended::Closed);
+        self.outcome = Some(outcome);
+        self.listening = None;
+        self.seal();
+    }
+}
+
+/// What a gather meets next on the bus.
+enum Source<E> {
+    Reply(Delivery<E>),
+    Gap(Gap),
+    End(Outcome),
+}
+
+/// Names that print as a list.
+#[derive(Clone)]
+struct Names<I>(I);
+
+impl<I: Iterator> Iterator for Names<I> {
+    type Item = I::Item;
+
+    fn next(&mut self) -> Option<I::Item> {
+        self.0.next()
+    }
+}
+
+impl<I: Iterator<Item: fmt::Debug> + Clone> fmt::Debug for Names<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.clone()).finish()
+    }
+}
+
+impl<H: Host, R> Unpin for Gather<H, R> {}
+
+impl<H: Host, R: Roster<H::Event>> Stream for Gather<H, R> {
+    type Item = Item<H>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Item<H>>> {
+        Pin::new(&mut self.get_mut().next()).poll(cx)
+    }
+}
+
+impl<H: Host, R: Roster<H::Event>> FusedStream for Gather<H, R> {
+    fn is_terminated(&self) -> bool {
+        self.is_terminated
+    }
+}
+
+impl<H: Host, R> fmt::Debug for Gather<H, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gather")
+            .field("members", &self.tally.members)
+            .field("answered", &self.tally.answered)
+            .field("outcome", &self.outcome)
+            .finish_non_exhaustive()
+    }
+}

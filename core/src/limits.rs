@@ -1,0 +1,400 @@
+//! The pools of a router, and how large each one is.
+
+use core::fmt;
+
+use crate::index::CHUNK_LEN;
+use crate::width::SLOTS_MAX;
+
+/// Something that a router has a fixed amount of. Each is sized by the method of
+/// [`Limits`] with the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Pool {
+    /// Open scopes.
+    Scopes,
+    /// Waits, until their outcome is taken, and publishers that are being held.
+    Waits,
+    /// Subscriptions and gathers.
+    Subscriptions,
+    /// Timers.
+    Timers,
+    /// The patterns of all waits and subscriptions.
+    Patterns,
+    /// The text of those patterns, each rounded up to 16 bytes.
+    PatternBytes,
+    /// Patterns with no literal text, such as `[ab]?`, which every tag is tried against.
+    UnanchoredPatterns,
+    /// Patterns of subscriptions that hold publishers, which admission may have to try.
+    HoldingPatterns,
+    /// Filters and regular expressions in use.
+    Filters,
+    /// Stored events. An event is stored once, however many readers it has.
+    Events,
+    /// The weight of the stored events.
+    EventBytes,
+    /// Places in subscriptions' queues: one for each event and reader.
+    QueueEntries,
+    /// The part of [`Pool::QueueEntries`] that is promised to holding subscriptions.
+    HoldingEntries,
+    /// Events retained for late subscribers. They count as stored, too.
+    HistoryEvents,
+    /// The weight of the retained events.
+    HistoryBytes,
+}
+
+impl Pool {
+    /// Every pool, in the order of reports.
+    pub const ALL: &[Self] = &[
+        Self::Scopes,
+        Self::Waits,
+        Self::Subscriptions,
+        Self::Timers,
+        Self::Patterns,
+        Self::PatternBytes,
+        Self::UnanchoredPatterns,
+        Self::HoldingPatterns,
+        Self::Filters,
+        Self::Events,
+        Self::EventBytes,
+        Self::QueueEntries,
+        Self::HoldingEntries,
+        Self::HistoryEvents,
+        Self::HistoryBytes,
+    ];
+
+    /// The pool's name in reports and messages.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Scopes => "scopes",
+            Self::Waits => "waits",
+            Self::Subscriptions => "subscriptions",
+            Self::Timers => "timers",
+            Self::Patterns => "patterns",
+            Self::PatternBytes => "pattern_bytes",
+            Self::UnanchoredPatterns => "unanchored_patterns",
+            Self::HoldingPatterns => "holding_patterns",
+            Self::Filters => "filters",
+            Self::Events => "events",
+            Self::EventBytes => "event_bytes",
+            Self::QueueEntries => "queue_entries",
+            Self::HoldingEntries => "holding_entries",
+            Self::HistoryEvents => "history_events",
+            Self::HistoryBytes => "history_bytes",
+        }
+    }
+
+    /// The pool whose limit sizes this one.
+    pub(crate) const fn sized_by(self) -> Self {
+        match self {
+            Self::HoldingEntries => Self::QueueEntries,
+            pool => pool,
+        }
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The capacity of each [`Pool`], chosen once.
+///
+/// Start from [`Limits::default`] on a host or [`Limits::SMALL`] on a device. Each method
+/// gives its value in both, in that order.
+///
+/// ```
+/// # use tagbus_core::{Limits, Pool};
+/// let limits = Limits::default().waits(1_000_000).event_bytes(512 << 20);
+/// assert!(limits.capacity(Pool::Patterns) > 1_000_000);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Limits {
+    pub(crate) scopes: usize,
+    pub(crate) waits: usize,
+    pub(crate) subscriptions: usize,
+    pub(crate) timers: usize,
+    pub(crate) patterns: usize,
+    pub(crate) chunks: usize,
+    pub(crate) unanchored_patterns: usize,
+    pub(crate) holding_patterns: usize,
+    pub(crate) filters: usize,
+    pub(crate) events: usize,
+    pub(crate) event_bytes: usize,
+    pub(crate) queue_entries: usize,
+    pub(crate) history_events: usize,
+    pub(crate) history_bytes: usize,
+    pub(crate) tag_len: u16,
+    pub(crate) step_budget: usize,
+    /// While these are set, the pattern pools follow the number of listeners.
+    spare_patterns: Option<usize>,
+    chunks_per_pattern: Option<usize>,
+}
+
+impl Default for Limits {
+    /// Limits for a server. Memory is reserved for all of it, and used as it is needed.
+    fn default() -> Self {
+        Self {
+            scopes: 65_536,
+            waits: 65_536,
+            subscriptions: 16_384,
+            timers: 65_536,
+            unanchored_patterns: 256,
+            holding_patterns: 1024,
+            filters: 65_536,
+            events: 262_144,
+            event_bytes: 128 << 20,
+            queue_entries: 1 << 20,
+            tag_len: 1024,
+            step_budget: 256,
+            spare_patterns: Some(1024),
+            chunks_per_pattern: Some(4),
+            ..Self::SMALL
+        }
+        .derive()
+    }
+}
+
+impl Limits {
+    /// Limits for a microcontroller.
+    pub const SMALL: Self = Self {
+        scopes: 4,
+        waits: 16,
+        subscriptions: 4,
+        timers: 4,
+        patterns: 0,
+        chunks: 0,
+        unanchored_patterns: 4,
+        holding_patterns: 8,
+        filters: 2,
+        events: 8,
+        event_bytes: usize::MAX,
+        queue_entries: 16,
+        history_events: 0,
+        history_bytes: usize::MAX,
+        tag_len: 255,
+        step_budget: 16,
+        spare_patterns: Some(0),
+        chunks_per_pattern: Some(2),
+    }
+    .derive();
+
+    const fn derive(mut self) -> Self {
+        if let Some(spare) = self.spare_patterns {
+            let listeners = self.waits.saturating_add(self.subscriptions.saturating_mul(2));
+            self.patterns = listeners.saturating_add(spare);
+        }
+        if let Some(chunks) = self.chunks_per_pattern {
+            self.chunks = self.patterns.saturating_mul(chunks);
+        }
+        self
+    }
+
+    /// Sizes [`Pool::Scopes`]: 65,536 or 4.
+    pub const fn scopes(self, scopes: usize) -> Self {
+        Self { scopes, ..self }
+    }
+
+    /// Sizes [`Pool::Waits`]: 65,536 or 16.
+    pub const fn waits(self, waits: usize) -> Self {
+        Self { waits, ..self }.derive()
+    }
+
+    /// Sizes [`Pool::Subscriptions`]: 16,384 or 4.
+    pub const fn subscriptions(self, subscriptions: usize) -> Self {
+        Self { subscriptions, ..self }.derive()
+    }
+
+    /// Sizes [`Pool::Timers`]: 65,536 or 4.
+    pub const fn timers(self, timers: usize) -> Self {
+        Self { timers, ..self }
+    }
+
+    /// Sizes [`Pool::Patterns`]: one a wait and two a subscription, and on a host 1,024 more.
+    pub const fn patterns(mut self, patterns: usize) -> Self {
+        self.spare_patterns = None;
+        Self { patterns, ..self }.derive()
+    }
+
+    /// Sizes [`Pool::PatternBytes`]: 64 or 32 for each pattern.
+    pub const fn pattern_bytes(mut self, bytes: usize) -> Self {
+        self.chunks_per_pattern = None;
+        self.chunks = bytes.div_ceil(CHUNK_LEN);
+        self
+    }
+
+    /// Sizes [`Pool::UnanchoredPatterns`]: 256 or 4.
+    pub const fn unanchored_patterns(self, unanchored_patterns: usize) -> Self {
+        Self { unanchored_patterns, ..self }
+    }
+
+    /// Sizes [`Pool::HoldingPatterns`]: 1,024 or 8. One admission tries at most this many.
+    pub const fn holding_patterns(self, holding_patterns: usize) -> Self {
+        Self { holding_patterns, ..self }
+    }
+
+    /// Sizes [`Pool::Filters`]: 65,536 or 2.
+    pub const fn filters(self, filters: usize) -> Self {
+        Self { filters, ..self }
+    }
+
+    /// Sizes [`Pool::Events`]: 262,144 or 8.
+    pub const fn events(self, events: usize) -> Self {
+        Self { events, ..self }
+    }
+
+    /// Sizes [`Pool::EventBytes`]: 128 MiB or no limit.
+    pub const fn event_bytes(self, event_bytes: usize) -> Self {
+        Self { event_bytes, ..self }
+    }
+
+    /// Sizes [`Pool::QueueEntries`]: 1,048,576 or 16.
+    pub const fn queue_entries(self, queue_entries: usize) -> Self {
+        Self { queue_entries, ..self }
+    }
+
+    /// Sizes [`Pool::HistoryEvents`]. It is 0 in both, so nothing is retained.
+    pub const fn history_events(self, history_events: usize) -> Self {
+        Self { history_events, ..self }
+    }
+
+    /// Sizes [`Pool::HistoryBytes`]. Unless this is set, history may fill the whole store.
+    pub const fn history_bytes(self, history_bytes: usize) -> Self {
+        Self { history_bytes, ..self }
+    }
+
+    /// Sets the longest tag, in bytes: 1,024 or 255.
+    pub const fn tag_len(self, tag_len: u16) -> Self {
+        Self { tag_len, ..self }
+    }
+
+    /// Sets about how many slots one step may touch: 256 or 16, and at least 1.
+    ///
+    /// A smaller budget holds the lock for less time and takes it more often.
+    pub const fn step_budget(self, units: usize) -> Self {
+        let step_budget = if units == 0 { 1 } else { units };
+        Self { step_budget, ..self }
+    }
+
+    /// The capacity of `pool`.
+    #[inline]
+    pub const fn capacity(&self, pool: Pool) -> usize {
+        match pool {
+            Pool::Scopes => self.scopes,
+            Pool::Waits => self.waits,
+            Pool::Subscriptions => self.subscriptions,
+            Pool::Timers => self.timers,
+            Pool::Patterns => self.patterns,
+            Pool::PatternBytes => self.chunks.saturating_mul(CHUNK_LEN),
+            Pool::UnanchoredPatterns => self.unanchored_patterns,
+            Pool::HoldingPatterns => self.holding_patterns,
+            Pool::Filters => self.filters,
+            Pool::Events => self.events,
+            Pool::EventBytes => self.event_bytes,
+            Pool::QueueEntries | Pool::HoldingEntries => self.queue_entries,
+            Pool::HistoryEvents => self.history_events,
+            Pool::HistoryBytes if self.history_events == 0 => 0,
+            Pool::HistoryBytes if self.history_bytes > self.event_bytes => self.event_bytes,
+            Pool::HistoryBytes => self.history_bytes,
+        }
+    }
+}
+
+/// Why a router cannot be built with some [`Limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LimitsError {
+    /// The pool has more slots than an index can name. Waits, subscriptions and timers
+    /// count together.
+    TooLarge {
+        /// The pool to shrink.
+        pool: Pool,
+    },
+    /// The allocator refused the pool's memory.
+    OutOfMemory {
+        /// The pool to shrink.
+        pool: Pool,
+    },
+}
+
+impl fmt::Display for LimitsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooLarge { pool } => {
+                write!(
+                    f,
+                    "the {pool} pool needs more than {SLOTS_MAX} slots; lower `Limits::{pool}`"
+                )
+            }
+            Self::OutOfMemory { pool } => {
+                write!(f, "cannot reserve memory for the {pool} pool; lower `Limits::{pool}`")
+            }
+        }
+    }
+}
+
+impl core::error::Error for LimitsError {}
+
+/// The length of each arena.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Lens {
+    pub scopes: usize,
+    pub listeners: usize,
+    pub subscriptions: usize,
+    pub patterns: usize,
+    pub chunks: usize,
+    pub filters: usize,
+    pub events: usize,
+    pub entries: usize,
+    pub history: usize,
+}
+
+impl Lens {
+    pub(crate) const fn of(limits: &Limits) -> Result<Self, LimitsError> {
+        let lens = Self {
+            scopes: limits.scopes,
+            listeners: (limits.waits)
+                .saturating_add(limits.subscriptions)
+                .saturating_add(limits.timers),
+            subscriptions: limits.subscriptions,
+            patterns: limits.patterns,
+            chunks: limits.chunks,
+            filters: limits.filters,
+            events: limits.events,
+            entries: limits.queue_entries,
+            history: limits.history_events,
+        };
+        let checks = [
+            (lens.scopes, Pool::Scopes),
+            (lens.subscriptions, Pool::Subscriptions),
+            (limits.timers, Pool::Timers),
+            (lens.listeners, Pool::Waits),
+            (lens.patterns, Pool::Patterns),
+            (lens.chunks, Pool::PatternBytes),
+            (lens.filters, Pool::Filters),
+            (lens.events, Pool::Events),
+            (lens.entries, Pool::QueueEntries),
+            (lens.history, Pool::HistoryEvents),
+        ];
+        let mut index = 0;
+        while index < checks.len() {
+            let (len, pool) = checks[index];
+            if len > SLOTS_MAX {
+                return Err(LimitsError::TooLarge { pool });
+            }
+            index += 1;
+        }
+        Ok(lens)
+    }
+
+    pub const fn inline(limits: &Limits) -> Self {
+        match Self::of(limits) {
+            Ok(lens) => lens,
+            Err(_) => panic!("a pool is too large: without `alloc`, the most is 65,534 slots"),
+        }
+    }
+}

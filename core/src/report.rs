@@ -1,0 +1,139 @@
+//! The usage report: every pool, and what the scopes of each label hold.
+
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::time::Duration;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use crate::{Bus, Gauge, Holding, HoldingKind, Host, Pool, ScopeId};
+
+const OLDEST_SCOPES_LEN: usize = 8;
+
+/// About what a slot takes, to weigh slots against bytes when ranking labels.
+const SLOT_BYTES: usize = 128;
+
+/// Who holds what. It comes from [`Bus::usage`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Usage {
+    /// Used, peak and capacity for each pool, all taken at one moment.
+    pub pools: BTreeMap<Pool, Gauge>,
+    /// One entry for each scope label, the one that holds the most memory first.
+    pub labels: Vec<LabelUsage>,
+    /// The age of the oldest wait.
+    pub oldest_wait: Option<Duration>,
+}
+
+/// What the scopes with one label hold themselves, leaving out the scopes inside them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct LabelUsage {
+    /// The label.
+    pub label: String,
+    /// Open scopes.
+    pub scopes: usize,
+    /// The ids of the eight oldest, oldest first, for [`Bus::close_scope`].
+    pub oldest_scopes: Vec<ScopeId>,
+    /// Waits and held publishers.
+    pub waits: usize,
+    /// The age of the oldest of those.
+    pub oldest_wait: Option<Duration>,
+    /// Subscriptions and gathers.
+    pub subscriptions: usize,
+    /// Timers.
+    pub timers: usize,
+    /// Patterns.
+    pub patterns: usize,
+    /// Their text.
+    pub pattern_bytes: usize,
+    /// Events that were delivered and not yet read. One with two readers counts twice.
+    pub unread_events: usize,
+    /// Their weight.
+    pub unread_bytes: usize,
+    /// Events that its present subscriptions have lost.
+    pub lost_events: u64,
+}
+
+impl<H: Host> Bus<H> {
+    /// Reports the use of each pool, and by each label.
+    ///
+    /// It takes time in proportion to the peak number of listeners, in short lock holds. The
+    /// report is the caller's allocation. For one number, [`gauge`](Self::gauge) is quicker.
+    pub fn usage(&self) -> Usage {
+        let mut gauges = [Gauge::default(); Pool::ALL.len()];
+        self.run(|router| {
+            for (gauge, &pool) in gauges.iter_mut().zip(Pool::ALL) {
+                *gauge = router.gauge(pool);
+            }
+        });
+
+        let now = self.now();
+        let mut by_label = HashMap::<String, LabelUsage, RandomState>::default();
+        self.for_each_holding(|holding| {
+            let usage = by_label.entry_ref(&*holding.label).or_default();
+            usage.add(&holding);
+            if let HoldingKind::Wait { since, .. } = holding.kind {
+                usage.oldest_wait = usage.oldest_wait.max(Some(self.between(since, now)));
+            }
+        });
+        let mut labels: Vec<_> =
+            by_label.into_iter().map(|(label, usage)| LabelUsage { label, ..usage }).collect();
+        labels.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
+
+        Usage {
+            pools: Pool::ALL.iter().copied().zip(gauges).collect(),
+            oldest_wait: labels.iter().filter_map(|usage| usage.oldest_wait).max(),
+            labels,
+        }
+    }
+}
+
+impl Usage {
+    /// The entry for `label`, if any scope has it.
+    pub fn label(&self, label: &str) -> Option<&LabelUsage> {
+        self.labels.iter().find(|usage| usage.label == label)
+    }
+}
+
+impl LabelUsage {
+    fn add(&mut self, holding: &Holding) {
+        self.patterns += holding.patterns;
+        self.pattern_bytes += holding.pattern_bytes;
+        let (events, bytes) = match holding.kind {
+            HoldingKind::Scope => {
+                self.scopes += 1;
+                let place = self.oldest_scopes.partition_point(|&older| older < holding.scope);
+                self.oldest_scopes.insert(place, holding.scope);
+                self.oldest_scopes.truncate(OLDEST_SCOPES_LEN);
+                (0, 0)
+            }
+            HoldingKind::Timer => {
+                self.timers += 1;
+                (0, 0)
+            }
+            HoldingKind::Wait { event_bytes, .. } => {
+                self.waits += 1;
+                event_bytes.map_or((0, 0), |bytes| (1, bytes))
+            }
+            HoldingKind::Subscription(stats) => {
+                self.subscriptions += 1;
+                self.lost_events += stats.lost;
+                (stats.queued, stats.queued_bytes)
+            }
+        };
+        self.unread_events += events;
+        self.unread_bytes = self.unread_bytes.saturating_add(bytes);
+    }
+
+    fn rank(&self) -> (Reverse<usize>, &str) {
+        let slots = self.scopes + self.waits + self.subscriptions + self.timers;
+        let bytes = (slots * SLOT_BYTES + self.pattern_bytes).saturating_add(self.unread_bytes);
+        (Reverse(bytes), &self.label)
+    }
+}

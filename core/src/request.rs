@@ -1,0 +1,84 @@
+//! Request and reply: make a tag that nobody else has, listen on it, and only then publish.
+
+use crate::{Deadline, Host, Refused, Scope, Wait};
+
+const PREFIX: &str = "_reply";
+
+/// The prefix, and two numbers of up to 16 hex digits after slashes.
+type ReplyTag = heapless::String<{ PREFIX.len() + 2 * 17 }>;
+
+impl<H: Host> Scope<H> {
+    /// Publishes the event that `ask` builds around a fresh reply tag, and waits for the reply.
+    ///
+    /// The reply tag is `_reply/<epoch>/<serial>`, at most 40 bytes. `ask` puts it wherever
+    /// the responder expects it. The wait is in place before the request is published.
+    ///
+    /// # Errors
+    /// Hands the request back if either the wait or the event is refused.
+    pub fn request(
+        &self,
+        deadline: impl Into<Deadline>,
+        ask: impl FnOnce(&str) -> H::Event,
+    ) -> Result<Wait<H>, Refused<H::Event>> {
+        self.start_request(deadline.into(), ask, false)
+    }
+
+    /// Like [`request`](Self::request), but if no wait or subscription gets the request, the
+    /// wait ends at once with [`Ended::Unheard`](crate::Ended::Unheard).
+    ///
+    /// Any listener counts, even one that logs every event and will not answer.
+    ///
+    /// # Errors
+    /// As for [`request`](Self::request).
+    pub fn request_if_heard(
+        &self,
+        deadline: impl Into<Deadline>,
+        ask: impl FnOnce(&str) -> H::Event,
+    ) -> Result<Wait<H>, Refused<H::Event>> {
+        self.start_request(deadline.into(), ask, true)
+    }
+
+    fn start_request(
+        &self,
+        deadline: Deadline,
+        ask: impl FnOnce(&str) -> H::Event,
+        must_be_heard: bool,
+    ) -> Result<Wait<H>, Refused<H::Event>> {
+        // Once the serials are used up, the wait below is refused for the same reason.
+        let numbers =
+            self.bus.run(|router| [router.position().epoch, router.next_serial().unwrap_or(0)]);
+        let tag = reply_tag(numbers);
+        let event = ask(&tag);
+        match self.wait(tag.as_str(), deadline) {
+            Ok(wait) => {
+                self.bus.publish_for(event, wait.0.key.filter(|_| must_be_heard)).map(|_| wait)
+            }
+            Err(error) => Err(Refused { error, event }),
+        }
+    }
+}
+
+/// Written out by hand, so that firmware does not link `core::fmt` for it.
+fn reply_tag(numbers: [u64; 2]) -> ReplyTag {
+    let mut tag = ReplyTag::new();
+    // The capacity is that of the longest tag, so no push fails.
+    _ = tag.push_str(PREFIX);
+    for number in numbers {
+        _ = tag.push('/');
+        for place in (0..=number.checked_ilog2().unwrap_or(0) / 4).rev() {
+            _ = tag.push(b"0123456789abcdef"[(number >> (4 * place)) as usize & 15].into());
+        }
+    }
+    tag
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reply_tags_are_short_and_never_cut() {
+        assert_eq!(reply_tag([0, 0x10]), "_reply/0/10");
+        assert_eq!(reply_tag([u64::MAX; 2]), "_reply/ffffffffffffffff/ffffffffffffffff");
+    }
+}

@@ -1,0 +1,118 @@
+//! What a listener wants: its patterns in the index, and its filter.
+//!
+//! Patterns are filed while their listener is open, and stored until it is released.
+
+use super::Router;
+use super::claim::Claim;
+use crate::budget::Budget;
+use crate::index::CHUNK_LEN;
+use crate::slots::{Id, Link};
+use crate::storage::Storage;
+use crate::{Ended, Error, Filter, Pattern, Patterns, Tagged};
+
+/// A listener's patterns all go in one step, which this bounds.
+const PATTERNS_MAX: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) struct Interest {
+    /// The first of a chain, linked by `sibling`.
+    pub(super) patterns: Link,
+    pub(super) filter: Link,
+}
+
+impl Interest {
+    pub(super) const NONE: Self = Self { patterns: Link::NONE, filter: Link::NONE };
+}
+
+impl Claim {
+    /// What it takes to store `patterns`, beside `others` that the listener already has.
+    #[inline]
+    pub(super) fn for_patterns(patterns: &impl Patterns, others: usize) -> Result<Self, Error> {
+        let mut claim = Self::default();
+        let count = others.saturating_add(patterns.patterns().size_hint().0);
+        Error::check_size("number of patterns", count, PATTERNS_MAX)?;
+        for pattern in patterns.patterns() {
+            Error::check_size("pattern length", pattern.text.len(), Pattern::LEN_MAX)?;
+            claim.patterns += 1;
+            claim.chunks += pattern.text.len().div_ceil(CHUNK_LEN);
+            claim.unanchored += usize::from(pattern.is_unanchored());
+            claim.filters += usize::from(pattern.as_regex().is_some());
+        }
+        Ok(claim)
+    }
+}
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    #[inline]
+    pub(super) fn add_interest(
+        &mut self,
+        owner: Id,
+        patterns: &impl Patterns,
+        filter: Option<&Filter<E>>,
+    ) -> Interest {
+        let mut first = Link::NONE;
+        for pattern in patterns.patterns() {
+            first = self.store_pattern(owner, pattern, first);
+        }
+        Interest { patterns: first, filter: self.tests.add_filter(filter) }
+    }
+
+    #[inline]
+    pub(super) fn store_pattern(&mut self, owner: Id, pattern: Pattern<'_>, sibling: Link) -> Link {
+        let test = self.tests.add_for(pattern);
+        self.index.insert(pattern, owner, sibling, test).link()
+    }
+
+    /// Returns the number of patterns.
+    #[inline]
+    pub(super) fn unfile_interest(&mut self, interest: Interest) -> usize {
+        let (mut next, mut count) = (interest.patterns, 0);
+        while let Some(id) = next.get() {
+            self.index.unfile(id);
+            next = self.index.entries[id].sibling;
+            count += 1;
+        }
+        count
+    }
+
+    /// Frees an interest that has been unfiled. Returns what is to be refunded.
+    #[inline]
+    pub(super) fn remove_interest(&mut self, interest: Interest) -> Claim {
+        let mut claim = Claim::default();
+        let mut next = interest.patterns;
+        while let Some(id) = next.get() {
+            let entry = &self.index.entries[id];
+            claim.patterns += 1;
+            claim.chunks += entry.chunks();
+            claim.unanchored += usize::from(entry.is_unanchored());
+            next = entry.sibling;
+            self.tests.release(entry.test);
+            self.index.remove(id);
+        }
+        self.tests.release(interest.filter);
+        claim
+    }
+
+    pub(super) fn patterns_of(&self, interest: Interest) -> impl Iterator<Item = Id> {
+        core::iter::successors(interest.patterns.get(), |&id| self.index.entries[id].sibling.get())
+    }
+
+    /// Tries an event against one listener, without the index. It runs over its budget
+    /// rather than stop halfway.
+    pub(super) fn wants(
+        &self,
+        interest: Interest,
+        event: &E,
+        budget: &mut Budget,
+    ) -> Result<bool, Ended> {
+        let tag = event.tag();
+        for id in self.patterns_of(interest) {
+            let entry = &self.index.entries[id];
+            budget.spend(entry.cost(tag));
+            if self.index.verify(entry, tag) && self.tests.passes(entry.test, event)? {
+                return self.tests.passes(interest.filter, event);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,90 @@
+//! Names for slots: an index, and the serial number of its occupant.
+//!
+//! Serials are never reused, so a key never comes back to life. A key from another router may
+//! happen to name something of its own kind here, but cannot cause a panic or break a link.
+
+use crate::slots::Id;
+use crate::width::Count;
+
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RawKey {
+    pub(super) id: Id,
+    pub(super) serial: u64,
+}
+
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyKind {
+    Wait,
+    Subscription,
+    Timer,
+    Publisher,
+}
+
+pub(crate) mod sealed {
+    pub trait Sealed: Copy {
+        const KIND: super::KeyKind;
+        fn raw(self) -> super::RawKey;
+    }
+}
+
+/// The key of a listener: a [`WaitKey`], [`SubscriptionKey`] or [`TimerKey`].
+pub trait Key: sealed::Sealed {}
+
+macro_rules! key {
+    ($(#[$doc:meta])* $vis:vis $name:ident, $kind:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        $vis struct $name(pub(super) RawKey);
+
+        impl Key for $name {}
+
+        impl sealed::Sealed for $name {
+            const KIND: KeyKind = KeyKind::$kind;
+
+            #[inline]
+            fn raw(self) -> RawKey {
+                self.0
+            }
+        }
+    };
+}
+
+key! {
+    /// Names a wait in a [`Router`](crate::Router).
+    pub WaitKey, Wait
+}
+key! {
+    /// Names a subscription in a [`Router`](crate::Router).
+    pub SubscriptionKey, Subscription
+}
+key! {
+    /// Names a timer in a [`Router`](crate::Router).
+    pub TimerKey, Timer
+}
+key! {
+    /// Names a publisher that is waiting for a holding subscription.
+    pub(crate) PublisherKey, Publisher
+}
+
+/// Names a scope, for as long as it is open. Older scopes sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct ScopeId {
+    pub(super) serial: u64,
+    slot: u32,
+}
+
+impl ScopeId {
+    #[allow(clippy::useless_conversion, reason = "`Count` is narrower without `alloc`")]
+    pub(super) fn new(id: Id, serial: u64) -> Self {
+        Self { serial, slot: id.0.into() }
+    }
+
+    /// An id from outside may be out of range. Its serial then matches nothing.
+    #[inline]
+    pub(super) fn id(self) -> Id {
+        Id(self.slot as Count)
+    }
+}

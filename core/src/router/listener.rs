@@ -1,0 +1,295 @@
+//! The life of a listener, be it a wait, a subscription, a timer or a held publisher.
+//!
+//! [`Router::join`] links it into its scope and the wheel. [`Router::end`] is the only way to
+//! stop listening, and [`Router::release`], which ends it first, the only way to free its slot.
+
+use core::task::Waker;
+
+use super::claim::Claim;
+use super::interest::Interest;
+use super::key::{Key, KeyKind, RawKey};
+use super::{Router, ScopeId};
+use crate::list::{self, Links};
+use crate::slots::{Chained, Id, Link};
+use crate::storage::{Blank, Storage};
+use crate::store::Grip;
+use crate::wheel::Timed;
+use crate::{Ended, Error, Instant, Tagged};
+
+pub(super) struct Listener {
+    /// Zero while the slot is vacant.
+    pub(super) serial: u64,
+    pub(super) since: Instant,
+    /// It is on the wheel exactly while it is open and this is not `NEVER`.
+    pub(super) deadline: Instant,
+    pub(super) waker: Option<Waker>,
+    on_wheel: Links,
+    in_scope: Links,
+    pub(super) scope: Id,
+    pub(super) role: Role,
+    pub(super) state: State,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(super) enum Role {
+    Timer = 0,
+    /// Its place among the held publishers.
+    Publisher(Links),
+    Wait {
+        interest: Interest,
+        event: Link,
+    },
+    Subscription {
+        interest: Interest,
+        queue: Id,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum State {
+    /// It has what it was waiting for. A vacant slot is in this state, too.
+    Served = 0,
+    Open,
+    Ended(Ended),
+}
+
+impl Role {
+    #[inline]
+    pub(super) fn kind(&self) -> KeyKind {
+        match self {
+            Self::Timer => KeyKind::Timer,
+            Self::Publisher(_) => KeyKind::Publisher,
+            Self::Wait { .. } => KeyKind::Wait,
+            Self::Subscription { .. } => KeyKind::Subscription,
+        }
+    }
+
+    #[inline]
+    pub(super) fn interest(&self) -> Interest {
+        match self {
+            Self::Wait { interest, .. } | Self::Subscription { interest, .. } => *interest,
+            Self::Timer | Self::Publisher(_) => Interest::NONE,
+        }
+    }
+}
+
+impl Blank for Listener {
+    const BLANK: Self = Self {
+        serial: 0,
+        since: Instant::ZERO,
+        deadline: Instant::ZERO,
+        waker: None,
+        on_wheel: Links::NONE,
+        in_scope: Links::NONE,
+        scope: Id::BLANK,
+        role: Role::Timer,
+        state: State::Served,
+    };
+}
+
+impl Chained for Listener {
+    #[inline]
+    fn next_mut(&mut self) -> &mut Link {
+        &mut self.in_scope.next
+    }
+}
+
+impl Timed for Listener {
+    #[inline]
+    fn deadline(&self) -> u64 {
+        self.deadline.ticks()
+    }
+
+    #[inline]
+    fn wheel_links(&self) -> &Links {
+        &self.on_wheel
+    }
+
+    #[inline]
+    fn wheel_links_mut(&mut self) -> &mut Links {
+        &mut self.on_wheel
+    }
+}
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Frees a listener, with any outcome or events that it has.
+    ///
+    /// Returns the waker that it had, to be dropped outside the lock.
+    ///
+    /// # Errors
+    /// [`Ended::Closed`] if the key is stale, in which case nothing changes.
+    #[inline]
+    pub fn cancel(&mut self, key: impl Key) -> Result<Option<Waker>, Ended> {
+        self.find(key).map(|id| self.release(id).0).ok_or(Ended::Closed)
+    }
+
+    /// Has a later step wake `waker`, once, when the listener has something new.
+    ///
+    /// Returns the waker that it replaces, to be dropped outside the lock. It does nothing for
+    /// a listener that has ended, so look at the listener in the same lock hold.
+    #[inline]
+    pub fn set_waker(&mut self, key: impl Key, waker: &Waker) -> Option<Waker> {
+        let id = self.find(key)?;
+        let listener = &mut self.listeners[id];
+        let is_known = listener.waker.as_ref().is_some_and(|known| known.will_wake(waker));
+        if is_known || listener.state != State::Open {
+            return None;
+        }
+        listener.waker.replace(waker.clone())
+    }
+
+    /// Moves a listener's deadline, though not past its scope's.
+    ///
+    /// Returns false if it has ended, or its deadline has already passed.
+    ///
+    /// # Errors
+    /// [`Error::Busy`] while events are on their way, since they may yet end it.
+    pub fn set_deadline(&mut self, key: impl Key, deadline: Instant) -> Result<bool, Error> {
+        self.check_delivered()?;
+        Ok(self.set_deadline_now(key, deadline))
+    }
+
+    /// For a caller that has seen every earlier event delivered.
+    pub(crate) fn set_deadline_now(&mut self, key: impl Key, deadline: Instant) -> bool {
+        let Some(id) = self.find(key).filter(|&id| self.check_listening(id).is_ok()) else {
+            return false;
+        };
+        self.disarm(id);
+        self.arm(id, deadline);
+        true
+    }
+
+    /// Takes a slot for a new listener, whose role the caller then fills in.
+    #[inline]
+    pub(super) fn join(
+        &mut self,
+        scope: ScopeId,
+        claim: &Claim,
+        deadline: Instant,
+    ) -> Result<RawKey, Error> {
+        let scope = self.check_scope(scope)?;
+        self.check_claim(scope.link(), claim)?;
+        let serial = self.next_serial()?;
+
+        self.charge(scope.link(), claim);
+        let id = self.listeners.insert(Listener {
+            serial,
+            since: self.now,
+            scope,
+            state: State::Open,
+            ..Listener::BLANK
+        });
+        let siblings = &mut self.scopes[scope].listeners;
+        list::push(siblings, &mut self.listeners, id, |listener| &mut listener.in_scope);
+        self.arm(id, deadline);
+        Ok(RawKey { id, serial })
+    }
+
+    /// Stops an open listener from listening. It keeps its slot and all that it was given.
+    /// Returns the cost.
+    #[inline]
+    pub(super) fn end(&mut self, id: Id, state: State) -> usize {
+        if self.listeners[id].state != State::Open {
+            return 1;
+        }
+        self.disarm(id);
+        self.listeners[id].state = state;
+        let role = self.listeners[id].role;
+        match role {
+            Role::Publisher(_) => self.unlink_publisher(id),
+            Role::Subscription { queue, .. } => self.set_holding(queue, false),
+            Role::Wait { .. } | Role::Timer => {}
+        }
+        1 + self.unfile_interest(role.interest())
+    }
+
+    /// Frees a listener's slot and all that it refers to. Returns its waker, and the cost.
+    #[inline]
+    pub(super) fn release(&mut self, id: Id) -> (Option<Waker>, usize) {
+        self.end(id, State::Served);
+        let Listener { role, scope, .. } = self.listeners[id];
+        let mut claim = self.remove_interest(role.interest());
+        match role {
+            Role::Timer => claim.timers = 1,
+            Role::Publisher(_) => claim.waits = 1,
+            Role::Wait { event, .. } => {
+                claim.waits = 1;
+                if let Some(event) = event.get() {
+                    self.store.release(event, Grip::Pinned);
+                }
+            }
+            Role::Subscription { queue, .. } => {
+                claim.subscriptions = 1;
+                if self.queues.backlogs[queue].grip() == Grip::Pinned {
+                    claim.holding_patterns = claim.patterns;
+                    claim.holding_entries = self.queues.backlogs[queue].len_max as usize;
+                }
+                self.queues.close(queue);
+            }
+        }
+        self.refund(scope.link(), &claim);
+
+        let siblings = &mut self.scopes[scope].listeners;
+        list::unlink(siblings, &mut self.listeners, id, |listener| &mut listener.in_scope);
+        self.listeners[id].serial = 0;
+        let waker = self.listeners[id].waker.take();
+        self.listeners.remove(id);
+        (waker, 1 + claim.patterns)
+    }
+
+    /// The slot that `key` names, unless the key is stale.
+    #[inline]
+    pub(super) fn find<K: Key>(&self, key: K) -> Option<Id> {
+        let RawKey { id, serial } = key.raw();
+        let listener = self.listeners.get(id)?;
+        let is_current = listener.serial == serial && listener.role.kind() == K::KIND;
+        (is_current && !self.is_closing(listener.scope)).then_some(id)
+    }
+
+    /// Fails for a listener that has ended, or that later steps are bound to end.
+    pub(super) fn check_listening(&self, id: Id) -> Result<(), Ended> {
+        match self.listeners[id].state {
+            State::Ended(reason) => Err(reason),
+            State::Served => Err(Ended::Closed),
+            State::Open if self.listeners[id].deadline <= self.now => Err(self.timeout_reason(id)),
+            State::Open => self.stopped.map_or(Ok(()), Err),
+        }
+    }
+
+    /// When a listener stopped listening, if a deadline or the shutdown stopped it.
+    pub(crate) fn ended_at(&self, key: impl Key) -> Option<Instant> {
+        let listener = &self.listeners[self.find(key)?];
+        match listener.state {
+            State::Ended(Ended::TimedOut | Ended::ScopeTimedOut) => Some(listener.deadline),
+            State::Ended(reason) if Some(reason) == self.stopped => Some(self.now),
+            _ => None,
+        }
+    }
+
+    pub(super) fn timeout_reason(&self, id: Id) -> Ended {
+        let listener = &self.listeners[id];
+        if listener.deadline == self.scopes[listener.scope].deadline {
+            Ended::ScopeTimedOut
+        } else {
+            Ended::TimedOut
+        }
+    }
+
+    #[inline]
+    pub(super) fn arm(&mut self, id: Id, deadline: Instant) {
+        let listener = &mut self.listeners[id];
+        listener.deadline = deadline.min(self.scopes[listener.scope].deadline);
+        if listener.deadline != Instant::NEVER {
+            self.wheel.arm(&mut self.listeners, id);
+        }
+    }
+
+    #[inline]
+    fn disarm(&mut self, id: Id) {
+        if self.listeners[id].deadline != Instant::NEVER {
+            self.wheel.disarm(&mut self.listeners, id);
+        }
+    }
+}

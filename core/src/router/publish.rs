@@ -1,0 +1,114 @@
+//! Admission: an event gets its sequence number and joins the queue, or is refused whole.
+
+use super::listener::State;
+use super::{Router, WaitKey};
+use crate::budget::Budget;
+use crate::slots::{Id, Link};
+use crate::storage::Storage;
+use crate::store::{Largest, Measure};
+use crate::{Deferred, Ended, Error, Overflow, Pool, Position, Refused, Tagged};
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Accepts an event. Later steps deliver it to those who are listening now.
+    ///
+    /// If the store is full, history is evicted first, and then the oldest events of the
+    /// largest backlog. What a wait or a holding subscription was given is never evicted.
+    ///
+    /// # Errors
+    /// Hands the event back if it is held, too large, or cannot be given room, or if the
+    /// router has been shut down. After [`Error::Busy`], run `deferred`, step, and try again.
+    #[inline]
+    pub fn publish(
+        &mut self,
+        event: E,
+        deferred: &mut Deferred<E>,
+    ) -> Result<Position, Refused<E>> {
+        let mut event = Some(event);
+        self.publish_lent(&mut event, None, deferred)
+            .map_err(|error| Refused::from_lent(error, event))
+    }
+
+    /// Takes the event only if it is accepted. If nobody then gets it, `asker` ends with
+    /// [`Ended::Unheard`].
+    #[inline]
+    pub(crate) fn publish_lent(
+        &mut self,
+        lent: &mut Option<E>,
+        asker: Option<WaitKey>,
+        deferred: &mut Deferred<E>,
+    ) -> Result<Position, Error> {
+        let weight = lent.as_ref().map(|event| self.admit(event, deferred)).transpose()?;
+        if let Some((event, weight)) = lent.take().zip(weight) {
+            let asker = asker.and_then(|key| self.find(key)).map_or(Link::NONE, Id::link);
+            let id = self.store.accept(event, weight, self.now, self.serial, asker);
+            self.history.record(&mut self.store, id, self.storage.limits());
+        }
+        Ok(self.position())
+    }
+
+    /// Makes sure that `event` can be accepted next. Returns its weight.
+    #[inline]
+    fn admit(&mut self, event: &E, deferred: &mut Deferred<E>) -> Result<usize, Error> {
+        self.check_running()?;
+        let weight = event.weight();
+        Error::check_size("tag length", event.tag().len(), self.limits().tag_len.into())?;
+        Error::check_size("event's weight", weight, self.limits().event_bytes)?;
+        if self.store.sequence == u64::MAX {
+            return Err(Error::Exhausted);
+        }
+        if self.meters.holding_entries.used > 0 {
+            self.check_not_held(event, deferred)?;
+        }
+        if self.store.shortage(weight, self.limits()).is_some() {
+            self.make_room(weight, deferred)?;
+        }
+        Ok(weight)
+    }
+
+    fn make_room(&mut self, weight: usize, deferred: &mut Deferred<E>) -> Result<(), Error> {
+        // Nobody is to lose an event to memory that unfinished work would free.
+        if self.has_work() {
+            return Err(Error::Busy);
+        }
+        if let Some(pool) = self.store.lasting_shortage(weight, self.limits()) {
+            return Err(self.full(pool));
+        }
+        // Evicting one event takes up to four units, and this call should get that far.
+        let mut budget = Budget::new(self.limits().step_budget.max(4));
+        while let Some(pool) = self.store.shortage(weight, self.limits()) {
+            if budget.is_spent() || !deferred.has_room() {
+                return Err(Error::Busy);
+            }
+            budget.spend(1);
+            if self.has_chores() {
+                self.do_chore(deferred, &mut budget);
+            } else if !self.history.evict(&mut self.store, self.storage.limits()) {
+                let measure = if pool == Pool::Events { Measure::Events } else { Measure::Bytes };
+                if !self.shrink_largest_backlog(measure, deferred) {
+                    return Err(self.full(pool));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes one move towards evicting an event. Returns false if no backlog has any to lose.
+    pub(super) fn shrink_largest_backlog(
+        &mut self,
+        measure: Measure,
+        deferred: &mut Deferred<E>,
+    ) -> bool {
+        match self.queues.seek_largest(measure) {
+            Largest::Nothing => return false,
+            Largest::Searching => {}
+            Largest::Found(queue) if self.queues.backlogs[queue].overflow == Overflow::Close => {
+                // Its reader must not see an event after a gap.
+                self.queues.discard(queue);
+                let id = self.queues.backlogs[queue].listener;
+                self.end_and_wake(id, State::Ended(Ended::Overflowed), deferred);
+            }
+            Largest::Found(queue) => self.queues.drop_oldest(queue, &mut self.store),
+        }
+        true
+    }
+}

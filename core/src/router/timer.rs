@@ -1,0 +1,44 @@
+//! Timers: listeners with nothing but a deadline, which can be armed again.
+
+use core::task::Poll;
+
+use super::claim::Claim;
+use super::listener::State;
+use super::{Router, ScopeId, TimerKey};
+use crate::storage::Storage;
+use crate::{Ended, Error, Instant, Tagged};
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Starts a timer.
+    ///
+    /// # Errors
+    /// If there is no room, or the scope or the router has ended.
+    pub fn timer(&mut self, scope: ScopeId, deadline: Instant) -> Result<TimerKey, Error> {
+        let claim = Claim { timers: 1, ..Claim::default() };
+        self.join(scope, &claim, deadline).map(TimerKey)
+    }
+
+    /// Whether a timer has fired, or why it never will. It keeps its slot until cancelled.
+    pub fn fired(&self, key: TimerKey) -> Poll<Result<(), Ended>> {
+        match self.find(key).map(|id| self.listeners[id].state) {
+            Some(State::Open) => Poll::Pending,
+            Some(State::Served | State::Ended(Ended::TimedOut)) => Poll::Ready(Ok(())),
+            Some(State::Ended(reason)) => Poll::Ready(Err(reason)),
+            None => Poll::Ready(Err(Ended::Closed)),
+        }
+    }
+
+    /// Arms a timer anew in its own slot, whether or not it has fired.
+    ///
+    /// # Errors
+    /// If the key is stale, or the scope or the router has ended.
+    pub fn reset(&mut self, key: TimerKey, deadline: Instant) -> Result<(), Ended> {
+        let id = self.find(key).ok_or(Ended::Closed)?;
+        let scope = self.listeners[id].scope;
+        self.check_scope(ScopeId::new(scope, self.scopes[scope].serial))?;
+        self.end(id, State::Served);
+        self.listeners[id].state = State::Open;
+        self.arm(id, deadline);
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Who holds what: a gauge for each pool, and a walk over everything that is held.
+
+use super::listener::{Listener, Role};
+use super::{Router, ScopeId};
+use crate::budget::Budget;
+use crate::index::CHUNK_LEN;
+use crate::slots::{Id, Meter};
+use crate::storage::Storage;
+use crate::width::Count;
+use crate::{Instant, Label, Pool, QueueStats, Tagged};
+
+/// How much of a [`Pool`] is in use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Gauge {
+    /// In use now.
+    pub used: usize,
+    /// The most that has ever been in use.
+    pub peak: usize,
+    /// The most that can be.
+    pub capacity: usize,
+}
+
+/// One scope or listener, as a walk over the router finds it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Holding {
+    /// The scope itself, or the one that owns the listener.
+    pub scope: ScopeId,
+    /// That scope's label.
+    pub label: Label,
+    /// What it is.
+    pub kind: HoldingKind,
+    /// Its share of [`Pool::Patterns`].
+    pub patterns: usize,
+    /// Its share of [`Pool::PatternBytes`].
+    pub pattern_bytes: usize,
+}
+
+/// What a [`Holding`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HoldingKind {
+    /// An open scope.
+    Scope,
+    /// A wait whose outcome has not been taken, or a held publisher.
+    Wait {
+        /// When it began.
+        since: Instant,
+        /// The weight of the event that it has been given, if it has one.
+        event_bytes: Option<usize>,
+    },
+    /// A subscription or a gather.
+    Subscription(QueueStats),
+    /// A timer.
+    Timer,
+}
+
+/// How far a walk with [`Router::next_holding`] has come. A new walk starts from the default.
+#[derive(Clone, Debug, Default)]
+pub struct UsageCursor {
+    scopes: Count,
+    listeners: Count,
+    is_finished: bool,
+}
+
+impl UsageCursor {
+    /// Whether the walk has seen every slot.
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+}
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// The use of one pool.
+    #[inline(always)]
+    pub fn gauge(&self, pool: Pool) -> Gauge {
+        let scaled = |meter: Meter, unit: usize| Meter {
+            used: meter.used as usize * unit,
+            peak: meter.peak as usize * unit,
+        };
+        let slots = |meter| scaled(meter, 1);
+        let Meter { used, peak } = match pool {
+            Pool::Scopes => slots(self.scopes.meter()),
+            Pool::Waits => slots(self.meters.waits),
+            Pool::Subscriptions => slots(self.queues.backlogs.meter()),
+            Pool::Timers => slots(self.meters.timers),
+            Pool::Patterns => slots(self.index.entries.meter()),
+            Pool::PatternBytes => scaled(self.index.chunks.meter(), CHUNK_LEN),
+            Pool::UnanchoredPatterns => slots(self.meters.unanchored),
+            Pool::HoldingPatterns => slots(self.meters.holding_patterns),
+            Pool::Filters => slots(self.tests.slots.meter()),
+            Pool::Events => slots(self.store.events.meter()),
+            Pool::EventBytes => self.store.bytes,
+            Pool::QueueEntries => slots(self.queues.entries.meter()),
+            Pool::HoldingEntries => slots(self.meters.holding_entries),
+            Pool::HistoryEvents => slots(self.history.events),
+            Pool::HistoryBytes => self.history.bytes,
+        };
+        let capacity = self.limits().capacity(pool);
+        Gauge { used, peak, capacity }
+    }
+
+    /// Finds the next scope or listener, within one step's budget.
+    ///
+    /// `None` does not mean the end: go on until the cursor is finished. Other calls may come
+    /// in between, and whatever lives through the whole walk is found exactly once.
+    pub fn next_holding(&self, cursor: &mut UsageCursor) -> Option<Holding> {
+        self.next_holding_within(cursor, &mut Budget::new(self.limits().step_budget))
+    }
+
+    pub(crate) fn next_holding_within(
+        &self,
+        cursor: &mut UsageCursor,
+        budget: &mut Budget,
+    ) -> Option<Holding> {
+        while !budget.is_spent() && !cursor.is_finished {
+            budget.spend(1);
+            let found = if cursor.scopes < self.scopes.meter().peak {
+                cursor.scopes += 1;
+                self.scope_holding(Id(cursor.scopes - 1))
+            } else if cursor.listeners < self.listeners.meter().peak {
+                cursor.listeners += 1;
+                self.listener_holding(&self.listeners[Id(cursor.listeners - 1)])
+            } else {
+                cursor.is_finished = true;
+                None
+            };
+            if let Some(holding) = found {
+                budget.spend(holding.patterns);
+                return Some(holding);
+            }
+        }
+        None
+    }
+
+    fn scope_holding(&self, id: Id) -> Option<Holding> {
+        let label = self.scopes[id].label.get().filter(|_| !self.is_closing(id))?;
+        Some(Holding {
+            scope: ScopeId::new(id, self.scopes[id].serial),
+            label: label.clone(),
+            kind: HoldingKind::Scope,
+            patterns: 0,
+            pattern_bytes: 0,
+        })
+    }
+
+    fn listener_holding(&self, listener: &Listener) -> Option<Holding> {
+        if listener.serial == 0 {
+            return None;
+        }
+        let mut holding = self.scope_holding(listener.scope)?;
+        let wait = |event: Option<Id>| HoldingKind::Wait {
+            since: listener.since,
+            event_bytes: event.map(|event| self.store.events[event].weight),
+        };
+        holding.kind = match listener.role {
+            Role::Timer => HoldingKind::Timer,
+            Role::Publisher(_) => wait(None),
+            Role::Wait { event, .. } => wait(event.get()),
+            Role::Subscription { queue, .. } => HoldingKind::Subscription(self.stats_of(queue)),
+        };
+        for pattern in self.patterns_of(listener.role.interest()) {
+            holding.patterns += 1;
+            holding.pattern_bytes += self.index.entries[pattern].chunks() * CHUNK_LEN;
+        }
+        Some(holding)
+    }
+}

@@ -1,0 +1,58 @@
+//! Waits: listeners that end with their first event.
+
+use core::task::Poll;
+
+use super::claim::Claim;
+use super::listener::{Role, State};
+use super::{Router, ScopeId, WaitKey};
+use crate::slots::Link;
+use crate::storage::Storage;
+use crate::store::Grip;
+use crate::{Delivery, Ended, Error, Filter, Instant, Patterns, Tagged};
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Waits for the next event that matches one of `patterns` and passes `filter`.
+    ///
+    /// # Errors
+    /// If there is no room, a pattern is too long, or the scope or the router has ended.
+    #[inline]
+    pub fn wait(
+        &mut self,
+        scope: ScopeId,
+        patterns: impl Patterns,
+        filter: Option<&Filter<E>>,
+        deadline: Instant,
+    ) -> Result<WaitKey, Error> {
+        let mut claim = Claim::for_patterns(&patterns, 0)?;
+        claim.waits = 1;
+        claim.filters += usize::from(filter.is_some());
+        let key = self.join(scope, &claim, deadline)?;
+        self.listeners[key.id].role = Role::Wait {
+            interest: self.add_interest(key.id, &patterns, filter),
+            event: Link::NONE,
+        };
+        Ok(WaitKey(key))
+    }
+
+    /// Takes a wait's outcome, if it has one, and frees the wait.
+    #[inline]
+    pub fn take(&mut self, key: WaitKey) -> Poll<Result<Delivery<E>, Ended>> {
+        let Some(id) = self.find(key) else {
+            return Poll::Ready(Err(Ended::Closed));
+        };
+        let listener = &self.listeners[id];
+        let outcome = match (listener.state, listener.role) {
+            (State::Ended(reason), _) => Err(reason),
+            (State::Served, Role::Wait { interest, event }) if let Some(event) = event.get() => {
+                let delivery = self.delivery(event, |store| store.take(event, Grip::Pinned));
+                let event = Link::NONE;
+                self.listeners[id].role = Role::Wait { interest, event };
+                Ok(delivery)
+            }
+            _ => return Poll::Pending,
+        };
+        // The step that ended it took its waker.
+        self.release(id);
+        Poll::Ready(outcome)
+    }
+}

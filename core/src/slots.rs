@@ -1,0 +1,152 @@
+//! A pool of slots with a free list threaded through the vacant ones.
+//!
+//! A fresh slot is touched only when the free list is empty, so the number of touched
+//! slots is also the peak use. The pool does not know its capacity: callers check first.
+
+use core::ops::{Index, IndexMut};
+
+use crate::storage::{Arena, Blank};
+use crate::width::Count;
+
+/// The index of a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Id(pub(crate) Count);
+
+impl Id {
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline]
+    pub(crate) fn link(self) -> Link {
+        Link(self.0 + 1)
+    }
+}
+
+impl Blank for Id {
+    const BLANK: Self = Self(0);
+}
+
+/// An optional [`Id`], stored as index + 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Link(pub(crate) Count);
+
+impl Link {
+    pub(crate) const NONE: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn get(self) -> Option<Id> {
+        self.0.checked_sub(1).map(Id)
+    }
+
+    #[inline]
+    pub(crate) fn take(&mut self) -> Option<Id> {
+        core::mem::replace(self, Self::NONE).get()
+    }
+
+    #[inline]
+    pub(crate) fn is_some(self) -> bool {
+        self != Self::NONE
+    }
+}
+
+/// A slot that can join a singly linked list, which is all that a vacant one needs.
+pub(crate) trait Chained {
+    fn next_mut(&mut self) -> &mut Link;
+}
+
+/// Present and highest use of something counted.
+#[derive(Clone, Copy)]
+pub(crate) struct Meter<N = Count> {
+    pub(crate) used: N,
+    pub(crate) peak: N,
+}
+
+impl<N: Copy + Ord + core::ops::AddAssign> Meter<N> {
+    #[inline]
+    pub(crate) fn add(&mut self, amount: N) {
+        self.used += amount;
+        self.peak = self.peak.max(self.used);
+    }
+}
+
+impl Meter {
+    pub(crate) const ZERO: Self = Self { used: 0, peak: 0 };
+}
+
+impl Meter<usize> {
+    pub(crate) const NO_BYTES: Self = Self { used: 0, peak: 0 };
+}
+
+pub(crate) struct Slots<A> {
+    pub(crate) arena: A,
+    free: Link,
+    meter: Meter,
+}
+
+impl<A: Arena<Item: Chained>> Slots<A> {
+    pub(crate) const EMPTY: Self = Self { arena: A::EMPTY, free: Link::NONE, meter: Meter::ZERO };
+
+    #[inline]
+    pub(crate) fn insert(&mut self, value: A::Item) -> Id {
+        let id = match self.free.get() {
+            Some(id) => {
+                self.free = *self[id].next_mut();
+                id
+            }
+            None => self.touch_fresh(),
+        };
+        self.meter.used += 1;
+        self[id] = value;
+        id
+    }
+
+    #[cold]
+    fn touch_fresh(&mut self) -> Id {
+        let id = Id(self.meter.peak);
+        self.meter.peak += 1;
+        self.arena.touch(self.meter.peak as usize);
+        id
+    }
+
+    /// Frees a slot. The caller has taken out whatever it owned.
+    #[inline]
+    pub(crate) fn remove(&mut self, id: Id) {
+        *self[id].next_mut() = self.free;
+        self.free = id.link();
+        self.meter.used -= 1;
+    }
+
+    /// The slot with an id that may come from anywhere. It may be vacant.
+    #[inline]
+    pub(crate) fn get(&self, id: Id) -> Option<&A::Item> {
+        self.arena.as_ref().get(id.index())
+    }
+
+    #[inline]
+    pub(crate) fn meter(&self) -> Meter {
+        self.meter
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.meter.used as usize
+    }
+}
+
+impl<A: Arena> Index<Id> for Slots<A> {
+    type Output = A::Item;
+
+    #[inline]
+    fn index(&self, id: Id) -> &A::Item {
+        &self.arena.as_ref()[id.index()]
+    }
+}
+
+impl<A: Arena> IndexMut<Id> for Slots<A> {
+    #[inline]
+    fn index_mut(&mut self, id: Id) -> &mut A::Item {
+        &mut self.arena.as_mut()[id.index()]
+    }
+}

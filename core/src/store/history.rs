@@ -1,0 +1,84 @@
+//! The newest events, retained for subscribers that start from an earlier position.
+//!
+//! History has no holes: it is always the last so many events. A sequence number therefore
+//! gives a place in the ring by subtraction.
+
+use super::{Grip, Store};
+use crate::Limits;
+use crate::slots::{Id, Meter};
+use crate::storage::{Arena, Storage};
+use crate::width::Count;
+
+pub(crate) struct History<S: Storage> {
+    pub(crate) ring: S::History<Id>,
+    oldest: Count,
+    pub(crate) events: Meter,
+    pub(crate) bytes: Meter<usize>,
+}
+
+impl<S: Storage> History<S> {
+    pub(crate) const EMPTY: Self =
+        Self { ring: Arena::EMPTY, oldest: 0, events: Meter::ZERO, bytes: Meter::NO_BYTES };
+
+    /// Retains the event that was just accepted. That may leave history over its byte
+    /// budget, to be trimmed by later steps.
+    #[inline]
+    pub(crate) fn record<E: Clone>(&mut self, store: &mut Store<E, S>, id: Id, limits: &Limits) {
+        if limits.history_events == 0 {
+            return;
+        }
+        if self.events.used as usize == limits.history_events {
+            self.evict(store, limits);
+        }
+        let place = self.place(self.events.used as usize, limits);
+        self.ring.touch(place + 1);
+        self.ring.as_mut()[place] = id;
+        store.retain(id, Grip::Loose);
+        self.events.used += 1;
+        self.bytes.used += store.events[id].weight;
+        self.note_peak(limits);
+    }
+
+    /// Lets the oldest event go. Returns whether there was one.
+    pub(crate) fn evict<E: Clone>(&mut self, store: &mut Store<E, S>, limits: &Limits) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        let id = self.ring.as_ref()[self.oldest as usize];
+        self.oldest = self.place(1, limits) as Count;
+        self.events.used -= 1;
+        self.bytes.used -= store.events[id].weight;
+        store.release(id, Grip::Loose);
+        self.note_peak(limits);
+        true
+    }
+
+    /// The event `age` places before the newest one.
+    pub(crate) fn get(&self, age: u64, limits: &Limits) -> Option<Id> {
+        let offset = u64::from(self.events.used).checked_sub(age)?.checked_sub(1)?;
+        Some(self.ring.as_ref()[self.place(offset as usize, limits)])
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.events.used == 0
+    }
+
+    #[inline]
+    pub(crate) fn is_over_budget(&self, limits: &Limits) -> bool {
+        self.bytes.used > limits.history_bytes
+    }
+
+    /// What is about to be trimmed does not count towards the peak.
+    fn note_peak(&mut self, limits: &Limits) {
+        if !self.is_over_budget(limits) {
+            self.events.add(0);
+            self.bytes.add(0);
+        }
+    }
+
+    fn place(&self, offset: usize, limits: &Limits) -> usize {
+        let place = self.oldest as usize + offset;
+        place.checked_sub(limits.history_events).unwrap_or(place)
+    }
+}

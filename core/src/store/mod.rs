@@ -1,0 +1,234 @@
+//! Holds each event once, for as long as anything refers to it.
+//!
+//! An event is referred to by the fan-out queue, by history, by waits and by queue entries.
+//! When the last reference goes, a reader takes the value by move; otherwise the event
+//! becomes *dead*, and keeps its slot and weight until a step hands it over to be dropped.
+
+mod history;
+mod queues;
+mod ranking;
+
+pub(crate) use self::history::History;
+pub(crate) use self::queues::{Largest, Queues, Replay};
+pub(crate) use self::ranking::Measure;
+use crate::list::Fifo;
+use crate::slots::{Chained, Id, Link, Meter, Slots};
+use crate::storage::{Blank, Place, Storage};
+use crate::width::Count;
+use crate::{Deferred, Instant, Limits, Pool};
+
+/// Whether the store may take a reference back when it runs out of room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Grip {
+    Loose,
+    Pinned,
+}
+
+pub(crate) struct Stored<E> {
+    value: Place<E>,
+    pub(crate) sequence: u64,
+    pub(crate) at: Instant,
+    /// The router's serial at admission. A listener with a higher one joined later.
+    pub(crate) serial: u64,
+    pub(crate) weight: usize,
+    /// A wait to end if nobody gets this event. The first delivery clears it.
+    pub(crate) asker: Link,
+    loose: Count,
+    pins: Count,
+    next: Link,
+}
+
+impl<E> Stored<E> {
+    #[inline]
+    pub(crate) fn value(&self) -> &E {
+        match self.value.get() {
+            Some(value) => value,
+            None => panic!("an event that is referred to has its value"),
+        }
+    }
+}
+
+impl<E> Blank for Stored<E> {
+    const BLANK: Self = Self {
+        value: Place::Empty,
+        sequence: 0,
+        at: Instant::ZERO,
+        serial: 0,
+        weight: 0,
+        asker: Link::NONE,
+        loose: 0,
+        pins: 0,
+        next: Link::NONE,
+    };
+}
+
+impl<E> Chained for Stored<E> {
+    #[inline]
+    fn next_mut(&mut self) -> &mut Link {
+        &mut self.next
+    }
+}
+
+pub(crate) struct Store<E, S: Storage> {
+    pub(crate) events: Slots<S::Events<Stored<E>>>,
+    pub(crate) bytes: Meter<usize>,
+    /// The sequence number of the newest event.
+    pub(crate) sequence: u64,
+    /// Accepted events whose fan-out is not finished, oldest first.
+    pending: Fifo,
+    dead: Link,
+    pinned_events: Count,
+    pinned_bytes: usize,
+}
+
+impl<E: Clone, S: Storage> Store<E, S> {
+    pub(crate) const EMPTY: Self = Self {
+        events: Slots::EMPTY,
+        bytes: Meter::NO_BYTES,
+        sequence: 0,
+        pending: Fifo::EMPTY,
+        dead: Link::NONE,
+        pinned_events: 0,
+        pinned_bytes: 0,
+    };
+
+    /// The pool that has no room for an event of this weight as things stand.
+    #[inline]
+    pub(crate) fn shortage(&self, weight: usize, limits: &Limits) -> Option<Pool> {
+        Self::shortage_beside(self.events.len(), self.bytes.used, weight, limits)
+    }
+
+    /// The pool that would have no room even if all that can be evicted were.
+    pub(crate) fn lasting_shortage(&self, weight: usize, limits: &Limits) -> Option<Pool> {
+        Self::shortage_beside(self.pinned_events as usize, self.pinned_bytes, weight, limits)
+    }
+
+    #[inline]
+    fn shortage_beside(
+        events: usize,
+        bytes: usize,
+        weight: usize,
+        limits: &Limits,
+    ) -> Option<Pool> {
+        if events >= limits.events {
+            Some(Pool::Events)
+        } else if weight > limits.event_bytes - bytes {
+            Some(Pool::EventBytes)
+        } else {
+            None
+        }
+    }
+
+    /// Gives an event the next sequence number and queues it for fan-out. There is room.
+    #[inline]
+    pub(crate) fn accept(
+        &mut self,
+        event: E,
+        weight: usize,
+        at: Instant,
+        serial: u64,
+        asker: Link,
+    ) -> Id {
+        self.sequence += 1;
+        self.bytes.add(weight);
+        let id = self.events.insert(Stored {
+            value: Place::Full(event),
+            sequence: self.sequence,
+            at,
+            serial,
+            weight,
+            asker,
+            loose: 1,
+            pins: 0,
+            next: Link::NONE,
+        });
+        self.pending.push_back(&mut self.events, id);
+        id
+    }
+
+    /// The event under the fan-out cursor.
+    #[inline]
+    pub(crate) fn current(&self) -> Option<Id> {
+        self.pending.front()
+    }
+
+    #[inline]
+    pub(crate) fn finish_current(&mut self) {
+        if let Some(id) = self.pending.pop_front(&mut self.events) {
+            self.release(id, Grip::Loose);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn retain(&mut self, id: Id, grip: Grip) {
+        let event = &mut self.events[id];
+        if grip == Grip::Loose {
+            event.loose += 1;
+            return;
+        }
+        event.pins += 1;
+        if event.pins == 1 {
+            self.pinned_events += 1;
+            self.pinned_bytes += event.weight;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, id: Id, grip: Grip) {
+        if self.let_go(id, grip) {
+            self.events[id].next = core::mem::replace(&mut self.dead, id.link());
+        }
+    }
+
+    /// Trades a reference for the value: a clone or, for the last reader, the value itself.
+    /// If `Clone` panics, nothing has changed.
+    #[inline]
+    pub(crate) fn take(&mut self, id: Id, grip: Grip) -> E {
+        let event = &mut self.events[id];
+        let is_last = event.loose + event.pins == 1;
+        let moved = if is_last { event.value.take() } else { None };
+        let value = moved.unwrap_or_else(|| event.value().clone());
+        if self.let_go(id, grip) {
+            self.free(id);
+        }
+        value
+    }
+
+    #[inline]
+    pub(crate) fn has_dead(&self) -> bool {
+        self.dead.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn drop_one_dead(&mut self, deferred: &mut Deferred<E>) {
+        if let Some(id) = self.dead.get() {
+            self.dead = self.events[id].next;
+            if let Some(value) = self.events[id].value.take() {
+                deferred.drop_event(value);
+            }
+            self.free(id);
+        }
+    }
+
+    /// Returns whether that was the last reference.
+    #[inline]
+    fn let_go(&mut self, id: Id, grip: Grip) -> bool {
+        let event = &mut self.events[id];
+        if grip == Grip::Loose {
+            event.loose -= 1;
+        } else {
+            event.pins -= 1;
+            if event.pins == 0 {
+                self.pinned_events -= 1;
+                self.pinned_bytes -= event.weight;
+            }
+        }
+        event.loose == 0 && event.pins == 0
+    }
+
+    #[inline]
+    fn free(&mut self, id: Id) {
+        self.bytes.used -= self.events[id].weight;
+        self.events.remove(id);
+    }
+}

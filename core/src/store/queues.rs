@@ -1,0 +1,255 @@
+//! Subscriptions' queues: lists of references to stored events, from one shared pool.
+//!
+//! Each event that a subscription matches gets the next *ordinal*, whether it is queued or
+//! not. A reader that meets a jump in the ordinals has found a gap and its exact size, so
+//! recording a loss takes no room.
+
+use super::ranking::{Measure, Ranking, Row};
+use super::{Grip, Store};
+use crate::Overflow;
+use crate::list::{Fifo, Links};
+use crate::slots::{Chained, Id, Link, Slots};
+use crate::storage::{Blank, Storage};
+use crate::width::Count;
+
+pub(crate) struct Entry {
+    ordinal: u64,
+    event: Id,
+    next: Link,
+}
+
+impl Blank for Entry {
+    const BLANK: Self = Self { ordinal: 0, event: Id::BLANK, next: Link::NONE };
+}
+
+impl Chained for Entry {
+    #[inline]
+    fn next_mut(&mut self) -> &mut Link {
+        &mut self.next
+    }
+}
+
+/// The part of history that a subscription has yet to read: `after + 1 ..= through`.
+#[derive(Clone, Copy)]
+pub(crate) struct Replay {
+    pub(crate) after: u64,
+    pub(crate) through: u64,
+}
+
+pub(crate) struct Backlog {
+    entries: Fifo,
+    pub(crate) len: Count,
+    pub(crate) len_max: Count,
+    pub(crate) bytes: usize,
+    pub(crate) bytes_max: usize,
+    pub(crate) overflow: Overflow,
+    /// Events that have been given an ordinal.
+    pub(crate) matched: u64,
+    /// The reader has received, or been told of the loss of, every ordinal below this.
+    accounted: u64,
+    pub(crate) lost: u64,
+    /// The newest event that was offered, so that a second matching pattern changes nothing.
+    pub(crate) last_offered: u64,
+    pub(crate) replay: Replay,
+    /// The reader has yet to be told that its position came from another epoch.
+    pub(crate) restarted: bool,
+    pub(crate) listener: Id,
+    /// Its place among the full queues that are holding publishers.
+    pub(crate) holding: Links,
+    pub(crate) is_holding: bool,
+}
+
+impl Blank for Backlog {
+    const BLANK: Self = Self {
+        entries: Fifo::EMPTY,
+        len: 0,
+        len_max: 0,
+        bytes: 0,
+        bytes_max: 0,
+        overflow: Overflow::DropOldest,
+        matched: 0,
+        accounted: 0,
+        lost: 0,
+        last_offered: 0,
+        replay: Replay { after: 0, through: 0 },
+        restarted: false,
+        listener: Id::BLANK,
+        holding: Links::NONE,
+        is_holding: false,
+    };
+}
+
+impl Chained for Backlog {
+    fn next_mut(&mut self) -> &mut Link {
+        &mut self.holding.next
+    }
+}
+
+impl Backlog {
+    #[inline]
+    pub(crate) fn grip(&self) -> Grip {
+        if self.overflow == Overflow::Hold { Grip::Pinned } else { Grip::Loose }
+    }
+
+    #[inline]
+    pub(crate) fn fits(&self, weight: usize) -> bool {
+        self.len < self.len_max && weight <= self.bytes_max.saturating_sub(self.bytes)
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.len >= self.len_max || self.bytes >= self.bytes_max
+    }
+
+    #[inline]
+    pub(crate) fn is_in_history(&self) -> bool {
+        self.replay.after < self.replay.through || self.restarted
+    }
+
+    /// Counts a matching event that is not queued.
+    pub(crate) fn miss(&mut self) {
+        self.matched += 1;
+        self.lost += 1;
+    }
+
+    /// How much of it could be evicted.
+    fn evictable(&self, measure: Measure) -> usize {
+        match (self.grip(), measure) {
+            (Grip::Pinned, _) => 0,
+            (Grip::Loose, Measure::Events) => self.len as usize,
+            (Grip::Loose, Measure::Bytes) => self.bytes,
+        }
+    }
+}
+
+/// One move in the search for the largest backlog.
+pub(crate) enum Largest {
+    Found(Id),
+    Searching,
+    Nothing,
+}
+
+pub(crate) struct Queues<S: Storage> {
+    pub(crate) backlogs: Slots<S::Subscriptions<Backlog>>,
+    pub(crate) entries: Slots<S::Entries<Entry>>,
+    pub(crate) ranking: Ranking<S::Subscriptions<Row>>,
+    /// The entries of discarded backlogs, by [`Grip`], for later steps to free.
+    discarded: [Fifo; 2],
+}
+
+impl<S: Storage> Queues<S> {
+    pub(crate) const EMPTY: Self = Self {
+        backlogs: Slots::EMPTY,
+        entries: Slots::EMPTY,
+        ranking: Ranking::EMPTY,
+        discarded: [Fifo::EMPTY; 2],
+    };
+
+    pub(crate) fn open(&mut self) -> Id {
+        let id = self.backlogs.insert(Backlog::BLANK);
+        self.ranking.enrol(id);
+        id
+    }
+
+    pub(crate) fn close(&mut self, id: Id) {
+        self.discard(id);
+        self.backlogs.remove(id);
+    }
+
+    /// Queues an event. There is a free entry.
+    #[inline]
+    pub(crate) fn push<E: Clone>(&mut self, id: Id, store: &mut Store<E, S>, event: Id) {
+        let backlog = &mut self.backlogs[id];
+        let (ordinal, next) = (backlog.matched, Link::NONE);
+        let entry = self.entries.insert(Entry { ordinal, event, next });
+        backlog.entries.push_back(&mut self.entries, entry);
+        backlog.matched += 1;
+        backlog.len += 1;
+        backlog.bytes += store.events[event].weight;
+        store.retain(event, backlog.grip());
+        if backlog.grip() == Grip::Loose {
+            self.ranking.grew(id, [backlog.len as usize, backlog.bytes]);
+        }
+    }
+
+    /// What the reader meets next: an event, or the size of a gap, which is zero at the end.
+    #[inline]
+    pub(crate) fn front(&self, id: Id) -> Result<Id, u64> {
+        let backlog = &self.backlogs[id];
+        match backlog.entries.front().map(|entry| &self.entries[entry]) {
+            Some(entry) if entry.ordinal == backlog.accounted => Ok(entry.event),
+            Some(entry) => Err(entry.ordinal - backlog.accounted),
+            None => Err(backlog.matched - backlog.accounted),
+        }
+    }
+
+    /// Notes that the reader has been told of a gap.
+    pub(crate) fn pass_gap(&mut self, id: Id, size: u64) {
+        self.backlogs[id].accounted += size;
+    }
+
+    /// Removes the front entry, whose reference the reader has taken over.
+    #[inline]
+    pub(crate) fn pass_event(&mut self, id: Id, weight: usize) {
+        self.backlogs[id].accounted += 1;
+        self.pop(id, weight);
+    }
+
+    /// Loses the oldest event of a queue.
+    pub(crate) fn drop_oldest<E: Clone>(&mut self, id: Id, store: &mut Store<E, S>) {
+        if let Some(entry) = self.backlogs[id].entries.front() {
+            let event = self.entries[entry].event;
+            self.pop(id, store.events[event].weight);
+            self.backlogs[id].lost += 1;
+            store.release(event, self.backlogs[id].grip());
+        }
+    }
+
+    /// Loses all of a queue's events, in constant time.
+    pub(crate) fn discard(&mut self, id: Id) {
+        let backlog = &mut self.backlogs[id];
+        let entries = core::mem::replace(&mut backlog.entries, Fifo::EMPTY);
+        self.discarded[backlog.grip() as usize].append(&mut self.entries, entries);
+        backlog.lost += u64::from(backlog.len);
+        (backlog.len, backlog.bytes) = (0, 0);
+    }
+
+    #[inline]
+    pub(crate) fn has_discarded(&self) -> bool {
+        !self.discarded[0].is_empty() || !self.discarded[1].is_empty()
+    }
+
+    pub(crate) fn free_one_discarded<E: Clone>(&mut self, store: &mut Store<E, S>) {
+        let grip = if self.discarded[Grip::Loose as usize].is_empty() {
+            Grip::Pinned
+        } else {
+            Grip::Loose
+        };
+        if let Some(entry) = self.discarded[grip as usize].pop_front(&mut self.entries) {
+            store.release(self.entries[entry].event, grip);
+            self.entries.remove(entry);
+        }
+    }
+
+    pub(crate) fn seek_largest(&mut self, measure: Measure) -> Largest {
+        let Some((id, ceiling @ 1..)) = self.ranking.top(measure) else {
+            return Largest::Nothing;
+        };
+        let size = self.backlogs[id].evictable(measure);
+        if size == ceiling {
+            return Largest::Found(id);
+        }
+        self.ranking.lower_top(measure, size);
+        Largest::Searching
+    }
+
+    #[inline]
+    fn pop(&mut self, id: Id, weight: usize) {
+        let backlog = &mut self.backlogs[id];
+        if let Some(entry) = backlog.entries.pop_front(&mut self.entries) {
+            backlog.len -= 1;
+            backlog.bytes -= weight;
+            self.entries.remove(entry);
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! Orders slots by deadline. The caller supplies the time and deals with the expired.
+//!
+//! A deadline is filed by the highest digit in which it differs from `elapsed`, and by that
+//! digit's value. Buckets are thereby numbered in order of time, and the first occupied one
+//! holds the earliest deadline. When time reaches a bucket, its list moves whole to `spill`,
+//! from where each slot expires or is filed again, one per call.
+//!
+//! A bucket's bit is set exactly when its list is not empty, and an armed slot is on exactly
+//! one list. Both hold between calls, so a slot can be disarmed in the middle of a cascade.
+
+use core::ops::{Index, IndexMut};
+
+use crate::budget::Budget;
+use crate::list::{self, Links};
+use crate::slots::{Id, Link};
+use crate::width::WHEEL_LEVEL_BITS as BITS;
+
+/// The differing digit is above `elapsed`'s, so it is never zero.
+const BUCKETS_PER_LEVEL: usize = (1 << BITS) - 1;
+const BUCKETS: usize = u64::BITS.div_ceil(BITS) as usize * BUCKETS_PER_LEVEL;
+const WORD_BITS: usize = usize::BITS as usize;
+
+/// A bucket this short is read through for its exact deadline, which spares a sleeping
+/// driver the wake-ups that would only cascade.
+const PEEK_MAX: usize = 8;
+
+pub(crate) const NEVER: u64 = u64::MAX;
+
+pub(crate) trait Timed {
+    fn deadline(&self) -> u64;
+    fn wheel_links(&self) -> &Links;
+    fn wheel_links_mut(&mut self) -> &mut Links;
+}
+
+pub(crate) struct Wheel {
+    elapsed: u64,
+    /// No armed deadline is earlier. Disarming leaves it low, which costs one idle look.
+    floor: u64,
+    spill: Link,
+    occupied: [usize; BUCKETS.div_ceil(WORD_BITS)],
+    heads: [Link; BUCKETS],
+}
+
+impl Wheel {
+    pub(crate) const EMPTY: Self = Self {
+        elapsed: 0,
+        floor: 0,
+        spill: Link::NONE,
+        occupied: [0; BUCKETS.div_ceil(WORD_BITS)],
+        heads: [Link::NONE; BUCKETS],
+    };
+
+    #[inline]
+    pub(crate) fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    /// Files a slot under its deadline, which must stay as it is until it leaves the wheel.
+    #[inline]
+    pub(crate) fn arm(&mut self, slots: &mut impl IndexMut<Id, Output: Timed + Sized>, id: Id) {
+        let deadline = slots[id].deadline();
+        self.floor = self.floor.min(deadline);
+        let head = if deadline <= self.elapsed {
+            &mut self.spill
+        } else {
+            let bucket = self.bucket_of(deadline);
+            self.occupied[bucket / WORD_BITS] |= 1 << (bucket % WORD_BITS);
+            &mut self.heads[bucket]
+        };
+        list::push(head, slots, id, Timed::wheel_links_mut);
+    }
+
+    #[inline]
+    pub(crate) fn disarm(&mut self, slots: &mut impl IndexMut<Id, Output: Timed + Sized>, id: Id) {
+        // Only the first slot of a list has to know which list that is.
+        if slots[id].wheel_links().prev.is_some() || self.spill == id.link() {
+            return list::unlink(&mut self.spill, slots, id, Timed::wheel_links_mut);
+        }
+        let bucket = self.bucket_of(slots[id].deadline());
+        list::unlink(&mut self.heads[bucket], slots, id, Timed::wheel_links_mut);
+        if !self.heads[bucket].is_some() {
+            self.occupied[bucket / WORD_BITS] &= !(1 << (bucket % WORD_BITS));
+        }
+    }
+
+    /// Finds a slot whose deadline is not after `now`, for the caller to disarm.
+    ///
+    /// `None` means that the budget is spent, or else that the floor has risen above `now`.
+    /// `now` must not go backwards.
+    pub(crate) fn next_due(
+        &mut self,
+        slots: &mut impl IndexMut<Id, Output: Timed + Sized>,
+        now: u64,
+        budget: &mut Budget,
+    ) -> Option<Id> {
+        while !budget.is_spent() {
+            budget.spend(1);
+            if let Some(id) = self.spill.get() {
+                if slots[id].deadline() <= now {
+                    return Some(id);
+                }
+                self.disarm(slots, id);
+                self.arm(slots, id);
+                continue;
+            }
+            match self.first_bucket().map(|bucket| (bucket, self.span_of(bucket))) {
+                Some((bucket, (first, last))) if first <= now => {
+                    // Any time within the span leaves the later buckets where they are.
+                    self.elapsed = now.min(last);
+                    self.spill = core::mem::replace(&mut self.heads[bucket], Link::NONE);
+                    self.occupied[bucket / WORD_BITS] &= !(1 << (bucket % WORD_BITS));
+                }
+                _ => {
+                    self.elapsed = now;
+                    self.raise_floor(slots);
+                    return None;
+                }
+            }
+        }
+        None
+    }
+
+    /// When the wheel next needs a call: the earliest deadline or, in a crowd, a little before.
+    pub(crate) fn next_call(&self, slots: &impl Index<Id, Output: Timed>) -> u64 {
+        if self.spill.is_some() {
+            return self.floor;
+        }
+        let Some(bucket) = self.first_bucket() else {
+            return NEVER;
+        };
+        let mut earliest = NEVER;
+        let mut next = self.heads[bucket];
+        for _ in 0..=PEEK_MAX {
+            let Some(id) = next.get() else {
+                return earliest;
+            };
+            earliest = earliest.min(slots[id].deadline());
+            next = slots[id].wheel_links().next;
+        }
+        self.span_of(bucket).0.max(self.floor)
+    }
+
+    pub(crate) fn raise_floor(&mut self, slots: &impl Index<Id, Output: Timed>) {
+        self.floor = self.next_call(slots);
+    }
+
+    #[inline]
+    fn bucket_of(&self, deadline: u64) -> usize {
+        let level = (deadline ^ self.elapsed).ilog2() / BITS;
+        let digit = (deadline >> (level * BITS)) as usize & BUCKETS_PER_LEVEL;
+        level as usize * BUCKETS_PER_LEVEL + digit - 1
+    }
+
+    /// The first and last tick that a bucket stands for.
+    fn span_of(&self, bucket: usize) -> (u64, u64) {
+        let level = bucket / BUCKETS_PER_LEVEL;
+        let (shift, digit) = (level as u32 * BITS, (bucket - level * BUCKETS_PER_LEVEL + 1) as u64);
+        let first = ((self.elapsed >> shift) & !(BUCKETS_PER_LEVEL as u64) | digit) << shift;
+        (first, first | ((1 << shift) - 1))
+    }
+
+    fn first_bucket(&self) -> Option<usize> {
+        let word = self.occupied.iter().position(|&bits| bits != 0)?;
+        Some(word * WORD_BITS + self.occupied[word].trailing_zeros() as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+    use crate::width::Count;
+
+    struct Timers(Vec<(u64, Links)>);
+
+    impl Timed for (u64, Links) {
+        fn deadline(&self) -> u64 {
+            self.0
+        }
+        fn wheel_links(&self) -> &Links {
+            &self.1
+        }
+        fn wheel_links_mut(&mut self) -> &mut Links {
+            &mut self.1
+        }
+    }
+
+    impl Index<Id> for Timers {
+        type Output = (u64, Links);
+        fn index(&self, id: Id) -> &Self::Output {
+            &self.0[id.index()]
+        }
+    }
+
+    impl IndexMut<Id> for Timers {
+        fn index_mut(&mut self, id: Id) -> &mut Self::Output {
+            &mut self.0[id.index()]
+        }
+    }
+
+    #[test]
+    fn fires_what_is_due_and_nothing_else_at_every_scale() {
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let scale = rng.u32(1..64);
+            let distance = |rng: &mut fastrand::Rng| rng.u64(..) >> rng.u32(64 - scale..64);
+            let mut wheel = Wheel::EMPTY;
+            let mut timers = Timers(std::vec![(NEVER, Links::NONE); 40]);
+            let mut now = (1u64 << rng.u32(..64)).saturating_sub(rng.u64(..300));
+            for _ in 0..400 {
+                let id = Id(rng.usize(..40) as Count);
+                if timers[id].0 != NEVER {
+                    wheel.disarm(&mut timers, id);
+                }
+                timers[id].0 = now.saturating_sub(1).saturating_add(distance(&mut rng));
+                if timers[id].0 != NEVER {
+                    wheel.arm(&mut timers, id);
+                }
+                now = now.saturating_add(distance(&mut rng) / 16).min(NEVER - 1);
+
+                // Often stops in the middle of a cascade.
+                for _ in 0..rng.usize(..12) {
+                    if let Some(id) = wheel.next_due(&mut timers, now, &mut Budget::new(1)) {
+                        assert!(timers[id].0 <= now, "early, seed {seed}");
+                        wheel.disarm(&mut timers, id);
+                        timers[id].0 = NEVER;
+                    }
+                }
+                let earliest = timers.0.iter().map(|timer| timer.0).min().unwrap();
+                assert!(wheel.floor() <= earliest, "seed {seed}");
+                assert!(wheel.next_call(&timers) <= earliest, "seed {seed}");
+            }
+            while let Some(id) = wheel.next_due(&mut timers, NEVER - 1, &mut Budget::new(9999)) {
+                wheel.disarm(&mut timers, id);
+                timers[id].0 = NEVER;
+            }
+            assert!(timers.0.iter().all(|timer| timer.0 == NEVER), "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Sizes that follow the target: wide where there is a heap, narrow where there is none.
+//!
+//! Enabling `alloc` only ever raises a limit. No outcome depends on anything else here.
+
+#[cfg(feature = "alloc")]
+mod chosen {
+    pub(crate) type Count = u32;
+    pub(crate) const PATTERN_LEN_MAX: usize = 1024;
+    pub(crate) const AFFIX_LEN_MAX: usize = 64;
+    pub(crate) const RUN_LEN_MAX: usize = 8;
+    pub(crate) const WHEEL_LEVEL_BITS: u32 = 6;
+    pub(crate) const BATCH_LEN: usize = 32;
+    pub(crate) const FINISHERS_MAX: u8 = 64;
+}
+
+#[cfg(not(feature = "alloc"))]
+mod chosen {
+    pub(crate) type Count = u16;
+    pub(crate) const PATTERN_LEN_MAX: usize = 128;
+    pub(crate) const AFFIX_LEN_MAX: usize = 16;
+    pub(crate) const RUN_LEN_MAX: usize = 4;
+    pub(crate) const WHEEL_LEVEL_BITS: u32 = 1;
+    pub(crate) const BATCH_LEN: usize = 2;
+    pub(crate) const FINISHERS_MAX: u8 = 3;
+}
+
+pub(crate) use chosen::*;
+
+/// The most slots that one pool can have. One value of `Count` is spent on "no link".
+pub(crate) const SLOTS_MAX: usize = Count::MAX as usize - 1;
+
+/// Narrows a number that is compared with counts, where anything past the top means "no limit".
+pub(crate) const fn saturate(number: usize) -> Count {
+    if number > Count::MAX as usize { Count::MAX } else { number as Count }
+}

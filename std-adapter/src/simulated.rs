@@ -1,0 +1,90 @@
+//! A host whose clock moves only when it is told to.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Waker;
+use std::time::Duration;
+
+use tagbus_core::{Bus, BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
+
+/// The [`Host`] of a [`SimulatedBus`](crate::SimulatedBus), for tests and for replaying
+/// recordings. It has no thread, and a tick is a nanosecond.
+///
+/// ```
+/// use std::time::Duration;
+/// use tagbus_std::{Ended, Limits, SimulatedBus};
+///
+/// let bus = SimulatedBus::<&str>::new(Limits::default());
+/// let scope = bus.scope("test")?;
+/// let mut wait = scope.wait("never", Duration::from_secs(3600))?;
+/// bus.host().advance(Duration::from_secs(3600));
+/// assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
+/// # Ok::<(), tagbus_std::Error>(())
+/// ```
+pub struct Simulated<E>(Arc<Shared<E>>);
+
+struct Shared<E> {
+    state: Mutex<BusState<E, Heap>>,
+    ticks: AtomicU64,
+}
+
+impl<E: Tagged> Simulated<E> {
+    /// Moves the clock on in one jump, and ends whatever is then due.
+    ///
+    /// Returns the next time at which something may be, which can be [`Instant::NEVER`].
+    pub fn advance(&self, by: Duration) -> Instant {
+        self.advance_to(self.now().plus(Instant::from_nanos(by).ticks()))
+    }
+
+    /// Like [`advance`](Self::advance), to a given time. The clock never moves back.
+    pub fn advance_to(&self, time: Instant) -> Instant {
+        self.0.ticks.fetch_max(time.ticks(), Ordering::Relaxed);
+        let bus = Bus::from_host(self.clone());
+        loop {
+            match bus.drive(Waker::noop()) {
+                Drive::Again => {}
+                Drive::Sleep(until) => return until,
+                Drive::Stop => return Instant::NEVER,
+            }
+        }
+    }
+}
+
+impl<E: Tagged> Host for Simulated<E> {
+    type Event = E;
+    type Storage = Heap;
+
+    const TICKS_PER_SECOND: u32 = 1_000_000_000;
+
+    fn now(&self) -> Instant {
+        Instant::from_ticks(self.0.ticks.load(Ordering::Relaxed))
+    }
+
+    fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
+        work(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl<E: Tagged> Launch for Simulated<E> {
+    type Error = LimitsError;
+
+    fn launch(limits: Limits) -> Result<Self, LimitsError> {
+        Ok(Self(Arc::new(Shared {
+            state: Mutex::new(BusState::with_limits(limits)?),
+            ticks: AtomicU64::new(0),
+        })))
+    }
+}
+
+impl<E> Clone for Simulated<E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<E> fmt::Debug for Simulated<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Simulated").field("ticks", &self.0.ticks).finish_non_exhaustive()
+    }
+}

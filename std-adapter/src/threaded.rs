@@ -1,0 +1,132 @@
+//! The host: a mutex, the monotonic clock, and a thread that sleeps until the next deadline.
+
+use std::cell::Cell;
+use std::sync::{Arc, Barrier, Mutex, PoisonError, Weak};
+use std::task::{Context, Poll};
+use std::{fmt, io, thread, time};
+
+use tagbus_core::{Bus, BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
+
+use crate::block::unparker;
+
+/// Polls in a row that may find something ready before the task is made to yield.
+const READY_STREAK_MAX: u32 = 128;
+
+/// The [`Host`] behind this crate's [`Bus`](crate::Bus). A tick is a nanosecond.
+///
+/// Its timer thread ends when the bus is shut down or dropped.
+pub struct Threaded<E>(Arc<Shared<E>>);
+
+struct Shared<E> {
+    state: Mutex<BusState<E, Heap>>,
+    start: time::Instant,
+}
+
+impl<E: Tagged> Host for Threaded<E> {
+    type Event = E;
+    type Storage = Heap;
+
+    const TICKS_PER_SECOND: u32 = 1_000_000_000;
+
+    #[inline]
+    fn now(&self) -> Instant {
+        Instant::from_nanos(self.0.start.elapsed())
+    }
+
+    #[inline]
+    fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
+        // User code runs before any link changes, so a panic leaves the state whole.
+        work(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Executors have no common way to say that a task's turn is over, so this counts.
+    #[inline]
+    fn cooperate<T>(
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        thread_local! {
+            static READY_STREAK: Cell<u32> = const { Cell::new(0) };
+        }
+        let streak = READY_STREAK.take();
+        if streak == READY_STREAK_MAX {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let poll = poll(cx);
+        READY_STREAK.set(streak + u32::from(poll.is_ready()));
+        poll
+    }
+}
+
+impl<E: Tagged + Send + 'static> Launch for Threaded<E> {
+    type Error = StartError;
+
+    fn launch(limits: Limits) -> Result<Self, StartError> {
+        let shared = Arc::new(Shared {
+            state: Mutex::new(BusState::with_limits(limits).map_err(StartError::Limits)?),
+            start: time::Instant::now(),
+        });
+        let (weak, started) = (Arc::downgrade(&shared), Arc::new(Barrier::new(2)));
+        let timer_started = started.clone();
+        thread::Builder::new()
+            .name("tagbus-timer".into())
+            .spawn(move || run_timer(&weak, &timer_started))
+            .map_err(StartError::Thread)?;
+        // A thread allocates as it starts, and that belongs to construction.
+        started.wait();
+        Ok(Self(shared))
+    }
+}
+
+/// Holds the bus only while it works, so that the last user's handle still frees it.
+fn run_timer<E: Tagged>(shared: &Weak<Shared<E>>, started: &Barrier) {
+    let waker = unparker();
+    started.wait();
+    while let Some(bus) = shared.upgrade().map(Threaded).map(Bus::from_host) {
+        match bus.drive(&waker) {
+            Drive::Again => {}
+            Drive::Stop => return,
+            Drive::Sleep(until) => {
+                let nap = (until != Instant::NEVER).then(|| bus.between(bus.now(), until));
+                drop(bus);
+                nap.map_or_else(thread::park, thread::park_timeout);
+            }
+        }
+    }
+}
+
+impl<E> Clone for Threaded<E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<E> fmt::Debug for Threaded<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Threaded").finish_non_exhaustive()
+    }
+}
+
+/// Why a bus could not start.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum StartError {
+    /// Its memory could not be reserved.
+    Limits(LimitsError),
+    /// The system refused its timer thread.
+    Thread(io::Error),
+}
+
+impl fmt::Display for StartError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Limits(error) => error.fmt(f),
+            Self::Thread(error) => {
+                write!(f, "no timer thread ({error}); check the limit on threads")
+            }
+        }
+    }
+}
+
+impl std::error::Error for StartError {}

@@ -1,0 +1,99 @@
+//! The host: a mutex, tokio's clock, and tokio's budget for a task's turn.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+
+use tagbus_core::{BusState, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
+use tokio::runtime::Handle;
+use tokio::task::coop;
+
+use crate::driver::Driver;
+
+/// The [`Host`] behind this crate's [`Bus`](crate::Bus). A tick is a nanosecond, though
+/// tokio's timer, and so any deadline, fires on whole milliseconds.
+pub struct Tokio<E>(pub(crate) Arc<Shared<E>>);
+
+pub(crate) struct Shared<E> {
+    /// Holds are short and never span an await, which is what a plain mutex is best at.
+    state: Mutex<BusState<E, Heap>>,
+    pub(crate) start: tokio::time::Instant,
+}
+
+impl<E: Tagged> Host for Tokio<E> {
+    type Event = E;
+    type Storage = Heap;
+
+    const TICKS_PER_SECOND: u32 = 1_000_000_000;
+
+    #[inline]
+    fn now(&self) -> Instant {
+        Instant::from_nanos(self.0.start.elapsed())
+    }
+
+    #[inline]
+    fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
+        // User code runs before any link changes, so a panic leaves the state whole.
+        work(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    #[inline]
+    fn cooperate<T>(
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        let turn = ready!(coop::poll_proceed(cx));
+        let output = ready!(poll(cx));
+        turn.made_progress();
+        Poll::Ready(output)
+    }
+}
+
+impl<E: Tagged + Send + 'static> Launch for Tokio<E> {
+    type Error = StartError;
+
+    fn launch(limits: Limits) -> Result<Self, StartError> {
+        let runtime = Handle::try_current().map_err(|_| StartError::NoRuntime)?;
+        let shared = Arc::new(Shared {
+            state: Mutex::new(BusState::with_limits(limits).map_err(StartError::Limits)?),
+            start: tokio::time::Instant::now(),
+        });
+        runtime.spawn(Driver::new(&shared).run());
+        Ok(Self(shared))
+    }
+}
+
+impl<E> Clone for Tokio<E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<E> fmt::Debug for Tokio<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokio").finish_non_exhaustive()
+    }
+}
+
+/// Why a bus could not start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StartError {
+    /// Its memory could not be reserved.
+    Limits(LimitsError),
+    /// The caller is not inside a tokio runtime.
+    NoRuntime,
+}
+
+impl fmt::Display for StartError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Limits(error) => error.fmt(f),
+            Self::NoRuntime => f.write_str(
+                "there is no tokio runtime here; start the bus inside one, or use tagbus-std",
+            ),
+        }
+    }
+}
+
+impl std::error::Error for StartError {}
