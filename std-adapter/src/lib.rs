@@ -21,15 +21,11 @@
 //! All of [`tagbus_core`] is re-exported, so this is the only dependency that a program needs.
 
 mod block;
-mod simulated;
+pub mod simulated;
 mod threaded;
 
 pub use block::Block;
-pub use simulated::Simulated;
 pub use tagbus_core::*;
 pub use threaded::{StartError, Threaded};
 
 tagbus_core::__host_aliases!(Threaded);
-
-/// A bus on a [`Simulated`] clock.
-pub type SimulatedBus<E = Event> = tagbus_core::Bus<Simulated<E>>;

@@ -1,4 +1,16 @@
-//! A host whose clock moves only when it is told to.
+//! A bus whose clock moves only when it is told to, for tests and for replaying recordings.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tagbus_std::{Ended, Limits, simulated};
+//!
+//! let bus = simulated::Bus::<&str>::new(Limits::default());
+//! let scope = bus.scope("test")?;
+//! let mut wait = scope.wait("never", Duration::from_secs(3600))?;
+//! bus.host().advance(Duration::from_secs(3600));
+//! assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
+//! # Ok::<(), tagbus_std::Error>(())
+//! ```
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -6,22 +18,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
 
-use tagbus_core::{Bus, BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
+use tagbus_core::{BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
 
-/// The [`Host`] of a [`SimulatedBus`](crate::SimulatedBus), for tests and for replaying
-/// recordings. It has no thread, and a tick is a nanosecond.
-///
-/// ```
-/// use std::time::Duration;
-/// use tagbus_std::{Ended, Limits, SimulatedBus};
-///
-/// let bus = SimulatedBus::<&str>::new(Limits::default());
-/// let scope = bus.scope("test")?;
-/// let mut wait = scope.wait("never", Duration::from_secs(3600))?;
-/// bus.host().advance(Duration::from_secs(3600));
-/// assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
-/// # Ok::<(), tagbus_std::Error>(())
-/// ```
+tagbus_core::__host_aliases!(Simulated);
+
+/// The [`Host`] behind this module's [`Bus`]. It has no thread, and a tick is a nanosecond.
 pub struct Simulated<E>(Arc<Shared<E>>);
 
 struct Shared<E> {

@@ -1,0 +1,135 @@
+//! One job: its gather while it is open, and its summary afterwards.
+
+use std::collections::BTreeSet;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use tagbus_salt::{Event, JobData, JobTag};
+use tagbus_std::simulated::{Gather, Scope};
+use tagbus_std::{Error, GatherOptions, HashRoster, Reply, Standing};
+
+/// What became of a job. Its fields are the `--json` format, and each list is sorted.
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub jid: String,
+    pub fun: Option<String>,
+    /// Whether its `new` event was seen. If not, those who returned count as expected.
+    pub announced: bool,
+    pub expected: Vec<String>,
+    pub returned: Vec<String>,
+    /// Those of `returned` who reported a failure.
+    pub failed: Vec<String>,
+    pub missing: Vec<String>,
+    /// In place of `missing`, for a job that was given up.
+    pub unknown: Vec<String>,
+    /// Those who returned without being expected.
+    pub unexpected: BTreeSet<String>,
+    /// From the announcement to the last return.
+    pub duration_s: Option<f64>,
+}
+
+pub struct Job {
+    gather: Gather<Event>,
+    waker: Waker,
+    announced_at: Option<SystemTime>,
+    last_return_at: Option<SystemTime>,
+    summary: Summary,
+}
+
+impl Job {
+    /// `waker` is woken when [`Self::read_returns`] has something to do.
+    pub fn open(
+        scope: &Scope<Event>,
+        jid: &str,
+        timeout: Duration,
+        waker: Waker,
+    ) -> Result<Self, Error> {
+        let options = GatherOptions::new(timeout).unsealed().yield_uncounted();
+        Ok(Self {
+            gather: scope.gather(&JobTag::returns_prefix(jid), HashRoster::new(), options)?,
+            waker,
+            announced_at: None,
+            last_return_at: None,
+            summary: Summary { jid: jid.to_owned(), ..Summary::default() },
+        })
+    }
+
+    pub fn announce(&mut self, data: JobData<'_>, stamp: Option<SystemTime>) -> Result<(), Error> {
+        data.expected().try_for_each(|minion| self.gather.add(minion).map(drop))?;
+        self.gather.seal();
+        self.summary.announced = true;
+        self.summary.fun = data.function().or(self.summary.fun.take());
+        self.announced_at = self.announced_at.or(stamp);
+        self.waker.wake_by_ref();
+        Ok(())
+    }
+
+    /// Makes ready for a return. Until there is an announcement, whoever returns is expected.
+    pub fn expect_return(&mut self, minion: &str, data: JobData<'_>) -> Result<(), Error> {
+        if self.summary.fun.is_none() {
+            self.summary.fun = data.function();
+        }
+        if !self.summary.announced {
+            self.gather.add(minion)?;
+            if data.is_scheduled() {
+                self.gather.seal();
+            }
+            self.waker.wake_by_ref();
+        }
+        Ok(())
+    }
+
+    /// Takes the returns that have come. It is ready when the job is over.
+    pub fn read_returns(&mut self) -> Poll<()> {
+        loop {
+            let next =
+                Pin::new(&mut self.gather.next()).poll(&mut Context::from_waker(&self.waker));
+            match std::task::ready!(next) {
+                Some(Ok(reply)) => self.note(&reply),
+                // The gather remembers a gap, and then names nobody as missing.
+                Some(Err(_)) => {}
+                None => return Poll::Ready(()),
+            }
+        }
+    }
+
+    fn note(&mut self, reply: &Reply<Event>) {
+        let data = reply.payload().value().ok();
+        match reply.standing {
+            Standing::Counted => {
+                self.last_return_at = self.last_return_at.max(data.and_then(tagbus_salt::stamp));
+                if data.is_some_and(|data| JobData(data).has_failed()) {
+                    self.summary.failed.push(reply.sender().to_owned());
+                }
+            }
+            Standing::Stranger => drop(self.summary.unexpected.insert(reply.sender().to_owned())),
+            Standing::Duplicate => {}
+        }
+    }
+
+    /// If the job is not over, those who have not answered are unknown.
+    pub fn into_summary(self) -> Summary {
+        let Self { gather, mut summary, .. } = self;
+        let sorted = |names: &mut dyn Iterator<Item = &str>| {
+            let mut names: Vec<_> = names.map(str::to_owned).collect();
+            names.sort_unstable();
+            names
+        };
+        summary.expected =
+            sorted(&mut gather.answered().chain(gather.missing()).chain(gather.unknown()));
+        summary.returned = sorted(&mut gather.answered());
+        if gather.outcome().is_some() {
+            summary.missing = sorted(&mut gather.missing());
+            summary.unknown = sorted(&mut gather.unknown());
+        } else {
+            summary.unknown = sorted(&mut gather.missing().chain(gather.unknown()));
+        }
+        summary.failed.sort_unstable();
+        let span = self.announced_at.zip(self.last_return_at);
+        summary.duration_s =
+            span.map(|(start, end)| end.duration_since(start).unwrap_or_default().as_secs_f64());
+        summary
+    }
+}

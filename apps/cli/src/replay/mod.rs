@@ -1,0 +1,108 @@
+//! `tagbus replay`: routes a recording by its own clock, and follows each job with a gather.
+
+mod clock;
+mod job;
+mod table;
+mod tracker;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use tagbus_salt::Event;
+use tagbus_std::Pool;
+use tagbus_std::simulated::Bus;
+
+use self::clock::Clock;
+use self::tracker::Tracker;
+use crate::recording::{self, Recording};
+use crate::{Status, flags, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A raw capture, or JSON Lines of {"tag", "data"}; - is standard input
+    file: PathBuf,
+
+    /// How long a job waits for its minions, by the events' timestamps
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = flags::duration)]
+    timeout: Duration,
+
+    /// Print one line of JSON for each job, and the summary on standard error
+    #[arg(long)]
+    json: bool,
+
+    /// Follow at most this many jobs at once; past that, the oldest is given up
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    max_jobs: u32,
+
+    #[command(flatten)]
+    recording: recording::Args,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let mut recording = Recording::open(&args.file, &args.recording)?;
+    let max_jobs = args.max_jobs as usize;
+    let bus = Bus::<Event>::try_new(args.recording.bus_limits().subscriptions(max_jobs))?;
+    let mut tracker = Tracker::new(bus.scope("replay")?, args.timeout, max_jobs);
+    let mut clock = Clock::new(args.timeout);
+
+    let mut out = output::stdout();
+    if !args.json {
+        table::write_heading(&mut out)?;
+    }
+    let print_finished = |tracker: &mut Tracker, out: &mut dyn Write| {
+        tracker.take_finished().try_for_each(|job| match args.json {
+            true => output::json_line(&mut &mut *out, &job),
+            false => table::write_job(out, &job),
+        })
+    };
+
+    loop {
+        while let Some(event) = recording.next_buffered() {
+            if let Err(error) = route(event, &bus, &mut clock, &mut tracker) {
+                recording.reject(error);
+            }
+            print_finished(&mut tracker, &mut out)?;
+        }
+        out.flush()?;
+        if !recording.fill()? {
+            break;
+        }
+    }
+    // Whoever has not answered by the end of the recording is missing.
+    bus.shutdown();
+    tracker.read_returns();
+    print_finished(&mut tracker, &mut out)?;
+
+    let totals = tracker.into_totals();
+    let pools: Vec<_> = Pool::ALL.iter().map(|&pool| (pool, bus.gauge(pool))).collect();
+    if args.json {
+        out.flush()?;
+        _ = table::write_summary(&mut io::stderr(), &totals, &pools);
+    } else {
+        writeln!(out)?;
+        table::write_summary(&mut out, &totals, &pools)?;
+        out.flush()?;
+    }
+    if totals.given_up > 0 {
+        output::warn(format_args!(
+            "{} jobs were given up because more than {max_jobs} were open; raise --max-jobs or lower --timeout",
+            totals.given_up
+        ));
+    }
+    Ok(recording.finish(if totals.given_up > 0 { Status::Incomplete } else { Status::Done }))
+}
+
+fn route(event: Event, bus: &Bus<Event>, clock: &mut Clock, tracker: &mut Tracker) -> Result<()> {
+    let data = event.payload().value()?;
+    let stamp = tagbus_salt::stamp(data);
+    if let Some(elapsed) = stamp.and_then(|stamp| clock.observe(stamp)) {
+        bus.host().advance(elapsed);
+        tracker.read_returns();
+    }
+    tracker.prepare_for(event.tag(), data, stamp)?;
+    bus.publish(event).map_err(|refused| refused.error)?;
+    tracker.read_returns();
+    Ok(())
+}

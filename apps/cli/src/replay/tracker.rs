@@ -1,0 +1,150 @@
+//! The jobs that are open, and a bounded memory of those that were.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::task::Wake;
+use std::time::{Duration, SystemTime};
+
+use tagbus_salt::{Event, JobData, JobTag, Value};
+use tagbus_std::Error;
+use tagbus_std::simulated::Scope;
+
+use super::job::{Job, Summary};
+
+#[derive(Default)]
+pub struct Totals {
+    pub events: u64,
+    pub jobs: u64,
+    pub with_failures: u64,
+    pub with_missing: u64,
+    pub given_up: u64,
+    /// Returns for a job that was already over.
+    pub late_returns: u64,
+}
+
+pub struct Tracker {
+    scope: Scope<Event>,
+    timeout: Duration,
+    max_jobs: usize,
+    /// By the order of opening.
+    open: BTreeMap<u64, Job>,
+    numbers: HashMap<String, u64>,
+    /// The last `max_jobs` that finished, so that a late return is not taken for a new job.
+    recent: HashSet<Arc<str>>,
+    recent_order: VecDeque<Arc<str>>,
+    /// The numbers of the jobs that have been woken.
+    woken: (Sender<u64>, Receiver<u64>),
+    finished: Vec<Summary>,
+    totals: Totals,
+}
+
+struct JobWaker(u64, Sender<u64>);
+
+impl Wake for JobWaker {
+    fn wake(self: Arc<Self>) {
+        _ = self.1.send(self.0);
+    }
+}
+
+impl Tracker {
+    pub fn new(scope: Scope<Event>, timeout: Duration, max_jobs: usize) -> Self {
+        Self {
+            scope,
+            timeout,
+            max_jobs,
+            open: BTreeMap::new(),
+            numbers: HashMap::new(),
+            recent: HashSet::new(),
+            recent_order: VecDeque::new(),
+            woken: mpsc::channel(),
+            finished: Vec::new(),
+            totals: Totals::default(),
+        }
+    }
+
+    /// Sees to it that a gather is listening before an event is published.
+    pub fn prepare_for(
+        &mut self,
+        tag: &str,
+        data: Value<'_>,
+        stamp: Option<SystemTime>,
+    ) -> Result<(), Error> {
+        self.totals.events += 1;
+        let data = JobData(data);
+        match JobTag::parse(tag) {
+            Some(JobTag::New { jid }) => self.job(jid)?.announce(data, stamp),
+            // Scheduled returns may share a jid such as `nocache`, and are never late.
+            Some(JobTag::Return { jid, .. })
+                if !self.numbers.contains_key(jid)
+                    && self.recent.contains(jid)
+                    && !data.is_scheduled() =>
+            {
+                self.totals.late_returns += 1;
+                Ok(())
+            }
+            Some(JobTag::Return { jid, minion }) => self.job(jid)?.expect_return(minion, data),
+            None => Ok(()),
+        }
+    }
+
+    /// Lets each job that has been woken take its returns, the oldest first.
+    pub fn read_returns(&mut self) {
+        loop {
+            let mut woken: Vec<_> = self.woken.1.try_iter().collect();
+            if woken.is_empty() {
+                return;
+            }
+            woken.sort_unstable();
+            for number in woken {
+                if self.open.get_mut(&number).is_some_and(|job| job.read_returns().is_ready()) {
+                    self.finish(number);
+                }
+            }
+        }
+    }
+
+    pub fn take_finished(&mut self) -> impl Iterator<Item = Summary> {
+        self.finished.drain(..)
+    }
+
+    pub fn into_totals(self) -> Totals {
+        self.totals
+    }
+
+    fn job(&mut self, jid: &str) -> Result<&mut Job, Error> {
+        let number = self.numbers.get(jid).copied().unwrap_or(self.totals.jobs);
+        if !self.open.contains_key(&number) {
+            if self.open.len() == self.max_jobs
+                && let Some((&oldest, _)) = self.open.first_key_value()
+            {
+                self.totals.given_up += 1;
+                self.finish(oldest);
+            }
+            let waker = Arc::new(JobWaker(number, self.woken.0.clone())).into();
+            self.open.insert(number, Job::open(&self.scope, jid, self.timeout, waker)?);
+            self.numbers.insert(jid.to_owned(), number);
+            self.totals.jobs += 1;
+        }
+        Ok(self.open.get_mut(&number).expect("it was open, or has just been opened"))
+    }
+
+    fn finish(&mut self, number: u64) {
+        let Some(summary) = self.open.remove(&number).map(Job::into_summary) else {
+            return;
+        };
+        self.numbers.remove(&summary.jid);
+        let jid = Arc::<str>::from(summary.jid.as_str());
+        if self.recent.insert(jid.clone()) {
+            self.recent_order.push_back(jid);
+        }
+        if self.recent_order.len() > self.max_jobs
+            && let Some(forgotten) = self.recent_order.pop_front()
+        {
+            self.recent.remove(&forgotten);
+        }
+        self.totals.with_failures += u64::from(!summary.failed.is_empty());
+        self.totals.with_missing += u64::from(!summary.missing.is_empty());
+        self.finished.push(summary);
+    }
+}

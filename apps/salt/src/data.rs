@@ -1,0 +1,157 @@
+//! An event's data: msgpack that is read in place, and only when it is asked for.
+
+use std::fmt;
+
+use tagbus_core::Weigh;
+
+use crate::token::{self, BadToken, Token};
+
+/// The deepest that arrays and maps may nest.
+pub const DEPTH_MAX: usize = 128;
+
+/// The payload of a Salt event, as it was on the wire. It may not be valid.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Data(Box<[u8]>);
+
+impl Data {
+    /// Wraps msgpack without looking at it.
+    pub fn from_msgpack(bytes: impl Into<Box<[u8]>>) -> Self {
+        Self(bytes.into())
+    }
+
+    /// The bytes.
+    pub fn as_msgpack(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Checks the data in one pass, without allocating, and gives a view of it.
+    ///
+    /// # Errors
+    /// Unless it is exactly one msgpack value, nested at most [`DEPTH_MAX`] deep.
+    pub fn value(&self) -> Result<Value<'_>, DataError> {
+        let mut rest = &*self.0;
+        check(&mut rest, DEPTH_MAX)?;
+        match rest.len() {
+            0 => Ok(Value(&self.0)),
+            extra => Err(DataError::Trailing(extra)),
+        }
+    }
+}
+
+fn check(input: &mut &[u8], depth_left: usize) -> Result<(), DataError> {
+    let token = Token::read(input).map_err(|problem| match problem {
+        BadToken::Truncated => DataError::Truncated,
+        BadToken::Reserved => DataError::NotMsgpack,
+    })?;
+    if let Token::Array(_) | Token::Map(_) = token {
+        let depth_left = depth_left.checked_sub(1).ok_or(DataError::TooDeep)?;
+        (0..token.children()).try_for_each(|_| check(input, depth_left))?;
+    }
+    Ok(())
+}
+
+impl Weigh for Data {
+    fn heap_bytes(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl fmt::Debug for Data {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value() {
+            Ok(value) => value.fmt(f),
+            Err(_) => write!(f, "Data({})", hex::encode(&self.0)),
+        }
+    }
+}
+
+/// Why [`Data`] cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DataError {
+    /// It stops in the middle of a value.
+    #[error("the event's data stops in the middle of a msgpack value")]
+    Truncated,
+    /// It has a byte that cannot start a value.
+    #[error("the event's data is not msgpack")]
+    NotMsgpack,
+    /// This many bytes follow the value.
+    #[error("the event's data has {0} stray bytes after its msgpack value")]
+    Trailing(usize),
+    /// It is nested more than [`DEPTH_MAX`] deep.
+    #[error("the event's data is nested deeper than the limit of {DEPTH_MAX}")]
+    TooDeep,
+}
+
+/// A view of one value in checked [`Data`]. It serialises in the [JSON spelling](crate::json).
+#[derive(Clone, Copy)]
+pub struct Value<'a>(
+    /// Starts with the value, and may run on past it.
+    pub(crate) &'a [u8],
+);
+
+impl<'a> Value<'a> {
+    /// The value under `key`, if this is a map that has it.
+    pub fn get(self, key: &str) -> Option<Self> {
+        let mut entries = self.entries();
+        entries.find(|entry| entry.0.token() == Token::Str(key.as_bytes())).map(|entry| entry.1)
+    }
+
+    /// The text, if this is a string in UTF-8.
+    pub fn as_str(self) -> Option<&'a str> {
+        match self.token() {
+            Token::Str(bytes) => str::from_utf8(bytes).ok(),
+            _ => None,
+        }
+    }
+
+    /// The number, if this is an integer that fits.
+    pub fn as_i64(self) -> Option<i64> {
+        match self.token() {
+            Token::Signed(number) => Some(number),
+            Token::Unsigned(number) => number.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// The value, if this is a boolean.
+    pub fn as_bool(self) -> Option<bool> {
+        match self.token() {
+            Token::Bool(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The items of an array. Any other value has none.
+    pub fn items(self) -> impl Iterator<Item = Self> + Clone {
+        self.children(|token| matches!(token, Token::Array(_)))
+    }
+
+    /// The keys and values of a map, in their order on the wire. Any other value has none.
+    pub fn entries(self) -> impl Iterator<Item = (Self, Self)> + Clone {
+        let mut children = self.children(|token| matches!(token, Token::Map(_)));
+        std::iter::from_fn(move || children.next().zip(children.next()))
+    }
+
+    pub(crate) fn token(self) -> Token<'a> {
+        Token::read(&mut { self.0 }).unwrap_or(Token::Nil)
+    }
+
+    /// A child is skipped only on the way to the next, so a search stops at what it finds.
+    fn children(self, is_wanted: fn(Token<'_>) -> bool) -> impl Iterator<Item = Self> + Clone {
+        let mut rest = self.0;
+        let token = Token::read(&mut rest).ok().filter(|&token| is_wanted(token));
+        (0..token.map_or(0, Token::children)).map_while(move |index| {
+            if index > 0 {
+                token::skip(&mut rest).ok()?;
+            }
+            Some(Self(rest))
+        })
+    }
+}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}

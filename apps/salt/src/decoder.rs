@@ -1,0 +1,157 @@
+//! Finds the frames in a byte stream that may be split anywhere, and may be damaged.
+
+use bytes::{Buf, BytesMut};
+use memchr::memmem;
+
+use crate::Event;
+use crate::frame::{self, FrameProblem, Framing, Layout, PREFIX_LEN, SIGNATURE};
+
+/// The largest frame that a [`Decoder`] takes unless it is told otherwise: 64 MiB.
+pub const FRAME_LEN_DEFAULT: usize = 64 << 20;
+
+/// A frame that could not be read. The decoder has moved past it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("at byte {offset}: {problem}")]
+pub struct FrameError {
+    /// Where in the stream it starts.
+    pub offset: u64,
+    /// What is wrong with it.
+    pub problem: FrameProblem,
+}
+
+/// Reads events from a stream in either [`Framing`], which it tells from each frame's first byte.
+///
+/// An error costs only the bad frame: call again for the next. A frame over the limit is
+/// discarded as it arrives, so the buffer never has to hold more than the limit and one read.
+#[derive(Clone, Debug)]
+pub struct Decoder {
+    frame_len_max: usize,
+    /// The place in the stream of the buffer's first byte.
+    offset: u64,
+    last: Option<(u64, Framing)>,
+    recovery: Recovery,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Recovery {
+    None,
+    /// This much of a frame that is too large has yet to be discarded.
+    Skip(u64),
+    /// The next frame is to be found by its signature.
+    Search,
+}
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self::new(FRAME_LEN_DEFAULT)
+    }
+}
+
+impl Decoder {
+    /// A decoder that refuses frames of more than `frame_len_max` bytes.
+    pub fn new(frame_len_max: usize) -> Self {
+        Self { frame_len_max, offset: 0, last: None, recovery: Recovery::None }
+    }
+
+    /// Takes the next event off `input`. `None` means that more bytes are needed.
+    ///
+    /// # Errors
+    /// For a bad frame, which is taken off too.
+    pub fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Event>, FrameError> {
+        self.next(input, false)
+    }
+
+    /// Like [`decode`](Self::decode), when no more bytes will come. `None` is the end.
+    ///
+    /// # Errors
+    /// As for [`decode`](Self::decode), and for a frame that is cut short.
+    pub fn decode_eof(&mut self, input: &mut BytesMut) -> Result<Option<Event>, FrameError> {
+        self.next(input, true)
+    }
+
+    /// Where in the stream the last whole frame started.
+    pub fn frame_offset(&self) -> Option<u64> {
+        self.last.map(|(offset, _)| offset)
+    }
+
+    /// The framing of the last whole frame.
+    pub fn framing(&self) -> Option<Framing> {
+        self.last.map(|(_, framing)| framing)
+    }
+
+    fn next(&mut self, input: &mut BytesMut, is_end: bool) -> Result<Option<Event>, FrameError> {
+        if !self.recover(input) || input.is_empty() {
+            return Ok(None);
+        }
+        let offset = self.offset;
+        let is_bare = frame::starts_bare_frame(input[0]);
+        let (framing, start) =
+            if is_bare { (Framing::Bare, 0) } else { (Framing::Prefixed, PREFIX_LEN) };
+        let layout = if is_bare {
+            frame::measure(input, self.frame_len_max)
+        } else {
+            self.measure_prefixed(input, is_end)
+        };
+        let problem = match layout {
+            Ok(Layout { body, len }) => {
+                self.last = Some((offset, framing));
+                let body = body.ok_or(FrameProblem::NoBody);
+                let event = body.and_then(|body| frame::parse_body(&input[start..][body]));
+                self.discard(input, start + len);
+                return event.map(Some).map_err(|problem| FrameError { offset, problem });
+            }
+            Err(FrameProblem::Truncated) if !is_end => return Ok(None),
+            Err(problem) => problem,
+        };
+        if let FrameProblem::TooLarge { len, .. } = problem {
+            self.recovery = Recovery::Skip(start as u64 + len);
+        } else {
+            // A frame that was cut short is not to be found again behind its own prefix.
+            let own_prefix = if problem == FrameProblem::Truncated { start } else { 0 };
+            self.discard(input, input.len().min(own_prefix + 1));
+            self.recovery = Recovery::Search;
+        }
+        Err(FrameError { offset, problem })
+    }
+
+    /// The frame's own lengths are believed, and its prefix only has to agree. A damaged prefix
+    /// thereby costs no more than its frame.
+    fn measure_prefixed(&self, input: &[u8], is_end: bool) -> Result<Layout, FrameProblem> {
+        let (prefix, rest) = input.split_first_chunk().ok_or(FrameProblem::Truncated)?;
+        let (prefix, max) = (u32::from_be_bytes(*prefix), self.frame_len_max);
+        match frame::measure(rest, max.min(prefix as usize)) {
+            Ok(layout) if layout.len == prefix as usize => Ok(layout),
+            Err(FrameProblem::TooLarge { len, .. }) if len <= prefix.into() => {
+                Err(FrameProblem::TooLarge { len, max })
+            }
+            Err(FrameProblem::Truncated) if is_end && prefix as usize > max => {
+                Err(FrameProblem::TooLarge { len: prefix.into(), max })
+            }
+            Ok(_) | Err(FrameProblem::TooLarge { .. }) => Err(FrameProblem::WrongPrefix(prefix)),
+            Err(problem) => Err(problem),
+        }
+    }
+
+    /// Returns whether `input` now starts where a frame should.
+    fn recover(&mut self, input: &mut BytesMut) -> bool {
+        let (junk, recovery) = match self.recovery {
+            Recovery::None => return true,
+            Recovery::Skip(left) if left > input.len() as u64 => {
+                (input.len(), Recovery::Skip(left - input.len() as u64))
+            }
+            Recovery::Skip(left) => (left as usize, Recovery::None),
+            Recovery::Search => match memmem::find(input, SIGNATURE) {
+                Some(start) => (start, Recovery::None),
+                None => (input.len().saturating_sub(SIGNATURE.len() - 1), Recovery::Search),
+            },
+        };
+        self.discard(input, junk);
+        self.recovery = recovery;
+        matches!(recovery, Recovery::None)
+    }
+
+    fn discard(&mut self, input: &mut BytesMut, len: usize) {
+        input.advance(len);
+        self.offset += len as u64;
+    }
+}

@@ -1,0 +1,209 @@
+//! JSON to msgpack, with no tree in between.
+
+use std::fmt;
+
+use rmp::encode::{self as write, ByteBuf};
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
+use crate::token::{self, Token};
+use crate::{DEPTH_MAX, Data, DataError, Event, Value};
+
+/// A map that is spelled out as pairs takes three levels of JSON, and an ext two.
+const JSON_DEPTH_MAX: usize = 3 * DEPTH_MAX + 2;
+
+/// Why a line is not an event.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}")]
+pub struct JsonError {
+    /// How far into the line the problem was noticed, in bytes.
+    pub column: usize,
+    problem: String,
+}
+
+/// Reads `{"tag": …, "data": …}`. Other keys are ignored.
+///
+/// # Errors
+/// If it is not JSON of that shape, the tag is empty, or the data is nested too deep.
+pub fn parse_event(line: &[u8]) -> Result<Event, JsonError> {
+    let mut json = serde_json::Deserializer::from_slice(line);
+    json.disable_recursion_limit();
+    let event = json.deserialize_map(Record).and_then(|event| json.end().map(|()| event));
+    event.map_err(|error| {
+        let (message, place) =
+            (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+        let problem = message.strip_suffix(&place).unwrap_or(&message);
+        let problem = match error.classify() {
+            serde_json::error::Category::Data => problem.to_owned(),
+            _ => format!(
+                r#"not JSON ({problem}); each line must be one whole {{"tag": …, "data": …}}"#
+            ),
+        };
+        JsonError { column: error.column(), problem }
+    })
+}
+
+struct Record;
+
+impl<'de> Visitor<'de> for Record {
+    type Value = Event;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"one {"tag": …, "data": …} on each line"#)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Event, A::Error> {
+        let (mut tag, mut data) = (None::<String>, None);
+        while let Some(key) = fields.next_key::<String>()? {
+            match key.as_str() {
+                "tag" if tag.is_some() => return Err(de::Error::duplicate_field("tag")),
+                "data" if data.is_some() => return Err(de::Error::duplicate_field("data")),
+                "tag" => tag = Some(fields.next_value()?),
+                "data" => {
+                    let out = data.insert(ByteBuf::new());
+                    fields.next_value_seed(Transcoder { out, depth_left: JSON_DEPTH_MAX })?;
+                }
+                _ => drop(fields.next_value::<IgnoredAny>()?),
+            }
+        }
+        let missing = |key| {
+            de::Error::custom(format_args!(
+                r#"no "{key}"; each line needs "tag" and "data", in lower case"#
+            ))
+        };
+        let tag = tag.ok_or_else(|| missing("tag"))?;
+        let data = Data::from_msgpack(data.ok_or_else(|| missing("data"))?.into_vec());
+        if tag.is_empty() {
+            return Err(de::Error::custom("the tag is empty"));
+        }
+        data.value().map_err(de::Error::custom)?;
+        Ok(Event::new(tag, data))
+    }
+}
+
+/// Appends one JSON value to `out`. Writing to a `ByteBuf` cannot fail.
+struct Transcoder<'a> {
+    out: &'a mut ByteBuf,
+    depth_left: usize,
+}
+
+impl Transcoder<'_> {
+    fn child<E: de::Error>(&mut self) -> Result<Transcoder<'_>, E> {
+        let depth_left =
+            self.depth_left.checked_sub(1).ok_or_else(|| E::custom(DataError::TooDeep))?;
+        Ok(Transcoder { out: self.out, depth_left })
+    }
+
+    /// A length is known only at the end, so the header is put in front afterwards.
+    fn insert_header(&mut self, start: usize, write_header: impl FnOnce(&mut ByteBuf)) {
+        let end = self.out.as_slice().len();
+        write_header(self.out);
+        let written = &mut self.out.as_mut_vec()[start..];
+        written.rotate_left(end - start);
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Transcoder<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Transcoder<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        write::write_nil(self.out).map_err(E::custom)
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<(), E> {
+        write::write_bool(self.out, value).map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<(), E> {
+        write::write_uint(self.out, number).map(drop).map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<(), E> {
+        write::write_sint(self.out, number).map(drop).map_err(E::custom)
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<(), E> {
+        write::write_f64(self.out, number).map_err(E::custom)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        write::write_str(self.out, text).map_err(E::custom)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        let (start, mut len) = (self.out.as_slice().len(), 0);
+        while items.next_element_seed(self.child()?)?.is_some() {
+            len += 1;
+        }
+        self.insert_header(start, |out| _ = write::write_array_len(out, len));
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<(), A::Error> {
+        let (start, mut len) = (self.out.as_slice().len(), 0);
+        while entries.next_key_seed(self.child()?)?.is_some() {
+            entries.next_value_seed(self.child()?)?;
+            len += 1;
+        }
+        self.insert_header(start, |out| _ = write::write_map_len(out, len));
+        if len == 1
+            && let Some(meant) = unspell(Value(&self.out.as_slice()[start..]))
+        {
+            self.out.as_mut_vec().splice(start.., meant.into_vec());
+        }
+        Ok(())
+    }
+}
+
+/// The value that a one-key object spells. If it spells none, it is an ordinary map.
+fn unspell(object: Value<'_>) -> Option<ByteBuf> {
+    let (key, value) = object.entries().next()?;
+    let mut out = ByteBuf::new();
+    let mut ext = |kind, bytes: &[u8]| {
+        write::write_ext_meta(&mut out, bytes.len().try_into().ok()?, kind).ok()?;
+        out.as_mut_vec().extend_from_slice(bytes);
+        Some(())
+    };
+    match key.as_str()? {
+        DATETIME => ext(DATETIME_EXT, value.as_str()?.as_bytes())?,
+        EXT => {
+            let (kind, bytes) = pair(value)?;
+            ext(kind.as_i64()?.try_into().ok()?, &hex::decode(bytes.as_str()?).ok()?)?;
+        }
+        BYTES => write::write_bin(&mut out, &hex::decode(value.as_str()?).ok()?).ok()?,
+        FLOAT => {
+            let number = value.as_str()?.parse().ok().filter(|number: &f64| !number.is_finite())?;
+            write::write_f64(&mut out, number).ok()?;
+        }
+        MAP => {
+            let Token::Array(len) = value.token() else {
+                return None;
+            };
+            write::write_map_len(&mut out, len).ok()?;
+            for item in value.items() {
+                let (key, Value(mut rest)) = pair(item)?;
+                token::skip(&mut rest).ok()?;
+                out.as_mut_vec().extend_from_slice(&key.0[..key.0.len() - rest.len()]);
+            }
+        }
+        _ => return None,
+    }
+    Some(out)
+}
+
+fn pair(array: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
+    let mut items = array.items();
+    items.next().zip(items.next()).filter(|_| array.token() == Token::Array(2))
+}

@@ -1,0 +1,93 @@
+//! Patterns by the names that Salt gives their kinds.
+
+use std::fmt;
+use std::str::FromStr;
+
+use tagbus_core::{Pattern, Regex, RegexError};
+
+/// How a pattern is read: Salt's `match_type`, or an exact tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MatchType {
+    /// A glob over the whole tag.
+    Fnmatch,
+    /// The start of the tag.
+    Startswith,
+    /// The end of the tag.
+    Endswith,
+    /// Any part of the tag.
+    Find,
+    /// A regular expression, from the start of the tag.
+    Regex,
+    /// The whole tag.
+    Exact,
+}
+
+impl MatchType {
+    /// Every match type.
+    pub const ALL: &[Self] =
+        &[Self::Fnmatch, Self::Startswith, Self::Endswith, Self::Find, Self::Regex, Self::Exact];
+
+    /// The name that it is parsed from.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fnmatch => "fnmatch",
+            Self::Startswith => "startswith",
+            Self::Endswith => "endswith",
+            Self::Find => "find",
+            Self::Regex => "regex",
+            Self::Exact => "exact",
+        }
+    }
+}
+
+impl fmt::Display for MatchType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for MatchType {
+    type Err = UnknownMatchType;
+
+    fn from_str(name: &str) -> Result<Self, UnknownMatchType> {
+        let known = Self::ALL.iter().find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
+        known.copied().ok_or_else(|| UnknownMatchType(name.to_owned()))
+    }
+}
+
+/// The name is not that of a [`MatchType`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a match type; use fnmatch, startswith, endswith, find, regex or exact")]
+pub struct UnknownMatchType(String);
+
+/// A pattern that owns its text, as one from a flag or a config file must.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TagPattern {
+    kind: MatchType,
+    text: String,
+    regex: Option<Regex>,
+}
+
+impl TagPattern {
+    /// Reads `text` as a pattern of this kind.
+    ///
+    /// # Errors
+    /// If it is to be a regex, and is refused as one.
+    pub fn new(kind: MatchType, text: &str) -> Result<Self, RegexError> {
+        let regex = (kind == MatchType::Regex).then(|| Regex::new(text)).transpose()?;
+        Ok(Self { kind, text: text.to_owned(), regex })
+    }
+
+    /// The pattern, for a wait or a subscription.
+    pub fn as_pattern(&self) -> Pattern<'_> {
+        match (self.kind, &self.regex) {
+            (_, Some(regex)) => Pattern::regex(regex),
+            (MatchType::Fnmatch, _) => Pattern::glob(&self.text),
+            (MatchType::Startswith, _) => Pattern::prefix(&self.text),
+            (MatchType::Endswith, _) => Pattern::suffix(&self.text),
+            (MatchType::Find, _) => Pattern::contains(&self.text),
+            (MatchType::Exact | MatchType::Regex, _) => Pattern::exact(&self.text),
+        }
+    }
+}
