@@ -1,0 +1,87 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use serde::{Deserialize, Serialize};
+use tagbus_std::simulated::Bus;
+use tagbus_std::{Error, Event, InlineEvent, Limits, PayloadError, Pool, Queue, Tagged};
+use tagbus_tests::{OnDrop, in_use};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Reading<'a> {
+    sensor: &'a str,
+    millidegrees: i32,
+}
+
+#[test]
+fn a_typed_payload_is_the_same_bytes_on_hosts_and_devices() {
+    let reading = Reading { sensor: "kitchen", millidegrees: -21_500 };
+    let on_host = Event::encode("reading", &reading).unwrap();
+    let on_device = InlineEvent::<8, 11>::encode("reading", &reading).unwrap();
+    assert_eq!(on_host.payload(), on_device.payload());
+    assert_eq!(on_device.decode::<Reading>().unwrap(), reading);
+
+    assert!(matches!(on_host.decode::<u8>(), Err(PayloadError::WrongType { expected: "u8" })));
+    let too_large = Error::TooLarge { what: "payload size", size: 11, max: 10 };
+    assert_eq!(
+        InlineEvent::<8, 10>::encode("reading", &reading),
+        Err(PayloadError::DoesNotFit(too_large))
+    );
+    assert!(matches!(
+        InlineEvent::<6, 11>::new("reading", &[]),
+        Err(Error::TooLarge { size: 7, .. })
+    ));
+}
+
+#[test]
+fn weight_is_all_the_memory_that_an_event_keeps_alive() {
+    let empty = Event::new("", Vec::<String>::new()).weight();
+    let mut lines = Vec::with_capacity(10);
+    lines.push(String::with_capacity(1000));
+    assert_eq!(Event::new("tag", lines).weight() - empty, 3 + 10 * size_of::<String>() + 1000);
+}
+
+#[test]
+fn an_event_is_stored_once_and_the_last_reader_takes_it_by_move() {
+    struct Counted(Arc<AtomicUsize>);
+
+    impl Clone for Counted {
+        fn clone(&self) -> Self {
+            self.0.fetch_add(1, SeqCst);
+            Self(self.0.clone())
+        }
+    }
+
+    impl Tagged for Counted {
+        fn tag(&self) -> &str {
+            "x"
+        }
+    }
+
+    let (bus, clones) = (Bus::new(Limits::default()), Arc::new(AtomicUsize::new(0)));
+    let scope = bus.scope("test").unwrap();
+    let mut readers = [1, 1].map(|room| scope.subscribe("x", room).unwrap());
+    let mut wait = scope.wait("x", None).unwrap();
+    bus.publish(Counted(clones.clone())).unwrap();
+    assert_eq!((bus.gauge(Pool::Events).used, clones.load(SeqCst)), (1, 0));
+    assert!(
+        wait.try_take().is_some()
+            && readers.iter_mut().all(|reader| reader.try_recv().unwrap().is_some())
+    );
+    assert_eq!(
+        (bus.gauge(Pool::Events).used, clones.load(SeqCst), Arc::strong_count(&clones)),
+        (0, 2, 1)
+    );
+}
+
+#[test]
+fn payloads_that_own_scopes_are_torn_down_without_deep_recursion() {
+    let bus = Bus::new(Limits::default());
+    let scope = bus.scope("reader").unwrap();
+    let reader = scope.subscribe("x", Queue::SHARED).unwrap();
+    for _ in 0..60_000 {
+        let owned = bus.scope("owned by a payload").unwrap();
+        bus.publish(OnDrop::event("x", move || drop(owned))).unwrap();
+    }
+    drop(reader);
+    assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
+}
