@@ -1,1 +1,32 @@
-fn main() {}
+//! The five ways in which Salt's event system has leaked, and the promise never to allocate.
+
+mod allocation;
+mod runs;
+
+use std::alloc::System;
+
+use libtest_mimic::{Arguments, Trial};
+use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
+
+#[global_allocator]
+static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+fn main() {
+    let tests: [(&str, fn()); 7] = [
+        ("abandoned_request", runs::abandoned_request),
+        ("leaking_worker", runs::leaking_worker),
+        ("flooded_publisher", runs::flooded_publisher),
+        ("scheduled_job", runs::scheduled_job),
+        ("interrupted_job", runs::interrupted_job),
+        ("no_allocation_on_std", allocation::on_std),
+        ("no_allocation_on_tokio", allocation::on_tokio),
+    ];
+    let trials = tests.map(|(name, test)| {
+        Trial::test(name, move || {
+            test();
+            Ok(())
+        })
+    });
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    libtest_mimic::run(&arguments, trials.into()).exit();
+}

@@ -1,0 +1,77 @@
+use std::thread;
+
+use tagbus_std::{Block, Bus, Ended, Event, Limits, Outcome, Overflow, Queue};
+use tagbus_tests::{millis, secs};
+
+#[test]
+fn every_call_has_a_blocking_form() {
+    let bus = Bus::<Event<u32>>::new(Limits::default());
+    let scope = bus.scope("main").unwrap();
+    let mut reader = scope.subscribe("n", Queue::new(1).overflow(Overflow::Hold)).unwrap();
+    let mut job = scope.gather("ret/", ["a", "b"], secs(3600)).unwrap();
+    thread::scope(|threads| {
+        threads.spawn(|| {
+            (0..1000).for_each(|n| assert!(scope.send(Event::new("n", n)).block().is_ok()));
+            ["ret/b", "ret/a"].map(|tag| bus.publish(Event::new(tag, 0)).unwrap())
+        });
+        (0..1000).for_each(|n| assert_eq!(*reader.recv().block().unwrap().payload(), n));
+        assert_eq!(std::iter::from_fn(|| job.next().block()).count(), 2);
+    });
+    assert_eq!(job.outcome(), Some(Outcome::Complete));
+    assert_eq!(scope.wait("never", millis(1)).unwrap().block(), Err(Ended::TimedOut));
+    assert!(scope.every(millis(1)).unwrap().tick().block().is_ok());
+}
+
+#[cfg(target_os = "linux")]
+mod timer_thread {
+    use std::path::{Path, PathBuf};
+    use std::sync::mpsc;
+    use std::task::Context;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    /// The thread's directory in `/proc`, learnt from a waker that it runs.
+    fn locate(bus: &Bus<&'static str>) -> PathBuf {
+        let (found, location) = mpsc::channel();
+        let waker = tagbus_tests::waker_fn(move || {
+            found.send(std::fs::read_link("/proc/thread-self").unwrap()).unwrap()
+        });
+        let scope = bus.scope("probe").unwrap();
+        let mut wait = scope.wait("never", None).unwrap();
+        assert!(
+            wait.poll_unpin(&mut Context::from_waker(&waker)).is_pending()
+                && wait.set_deadline(millis(1))
+        );
+        Path::new("/proc").join(location.recv().unwrap())
+    }
+
+    #[test]
+    fn sleeps_until_the_next_deadline() {
+        let bus = Bus::new(Limits::default());
+        let status = locate(&bus).join("status");
+        let scope = bus.scope("test").unwrap();
+        let _waits = (scope.wait("x", None), scope.wait("x", secs(3600)));
+        assert!(crate::settles(|| {
+            let status = std::fs::read_to_string(&status).unwrap();
+            let switches =
+                status.lines().filter(|line| line.contains("ctxt_switches")).collect::<String>();
+            assert!(!switches.is_empty());
+            switches
+        }));
+    }
+
+    #[test]
+    fn ends_when_the_bus_is_dropped_or_shut_down() {
+        let [dropped, shut_down] = [(); 2].map(|()| Bus::new(Limits::default()));
+        let threads = [&dropped, &shut_down].map(locate);
+        assert!(threads.iter().all(|thread| thread.exists()));
+        drop(dropped);
+        shut_down.shutdown();
+        assert!((0..6000).any(|_| {
+            thread::sleep(millis(10));
+            !threads.iter().any(|thread| thread.exists())
+        }));
+    }
+}

@@ -1,0 +1,104 @@
+//! After construction, neither the router, the futures nor the drivers allocate.
+//!
+//! The count covers every thread, and starts before the bus is first used.
+
+use std::future::pending;
+
+use tagbus_core::{
+    Bus, Ended, Filter, GatherOptions, InlineEvent, Launch, Limits, Member, Outcome, Overflow,
+    Pattern, Pool, Queue, Quota, Regex, Schedule,
+};
+use tagbus_std::Block;
+use tagbus_tests::{in_use, millis, secs};
+
+use crate::HEAP;
+
+type Event = InlineEvent<48, 48>;
+
+pub fn on_std() {
+    use_everything::<tagbus_std::Threaded<Event>>().block();
+}
+
+pub fn on_tokio() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(async {
+        // The runtime's own lists grow when they are first used.
+        tokio::spawn(tokio::time::sleep(millis(1))).await.unwrap();
+        tokio::task::yield_now().await;
+        use_everything::<tagbus_tokio::Tokio<Event>>().await;
+    });
+}
+
+fn allocations() -> usize {
+    let stats = HEAP.stats();
+    stats.allocations + stats.reallocations
+}
+
+async fn use_everything<H: Launch<Event = Event>>() {
+    let event = |tag: &str| Event::new(tag, &[]).unwrap();
+    let regex = Regex::new(r"job/(\d+|[a-f]x|y*z|(u|v?)w|é)/(a*)*(ret|new)\b").unwrap();
+    let least = 1;
+    let filter = Filter::new(move |event: &Event| event.tag().len() > least);
+    let bus = Bus::<H>::new(Limits::default().events(300).history_events(100));
+    let before = allocations();
+
+    for _ in 0..20 {
+        let connection =
+            bus.scope_with("connection", Quota::UNLIMITED.waits(2000), secs(3600)).unwrap();
+        let scope = connection.scope("request").unwrap();
+        for _ in 0..1000 {
+            std::mem::forget(
+                scope
+                    .wait([Pattern::glob("job/*/ret/?"), Pattern::contains("1/r")], secs(60))
+                    .unwrap(),
+            );
+        }
+        let by_regex = scope.wait_where(&regex, &filter, secs(60)).unwrap();
+        let mut stalled = scope.subscribe(Pattern::ALL, Queue::SHARED.with_history()).unwrap();
+        let mut places = [Member::new("a"), Member::VACANT];
+        let options = GatherOptions::new(secs(60)).unsealed().stall(secs(60));
+        let mut job = scope.gather("job/1/ret/", &mut places[..], options).unwrap();
+        for tag in ["job/1/ret/b", "job/1/ret/a"] {
+            bus.publish(event(tag)).unwrap();
+        }
+        assert!(by_regex.await.is_ok() && job.next().await.is_some() && job.add("b").is_ok());
+        job.seal();
+        while job.next().await.is_some() {}
+        assert_eq!(job.outcome(), Some(Outcome::Complete));
+
+        let mut holder = scope.subscribe("ask", Queue::new(1).overflow(Overflow::Hold)).unwrap();
+        let reply =
+            scope.request(secs(60), |tag| Event::new("ask", tag.as_bytes()).unwrap()).unwrap();
+        let (sent, request) = futures::join!(scope.send(event("ask")), holder.recv());
+        bus.publish(event(str::from_utf8(request.unwrap().payload()).unwrap())).unwrap();
+        assert!(sent.is_ok() && reply.await.is_ok() && holder.add_pattern("more").is_ok());
+
+        (0..400).for_each(|_| assert!(bus.publish(event("flood")).is_ok()));
+        assert!(
+            stalled.recv().await.is_err() && stalled.recv_many(&mut Discard, 100).await != Ok(0)
+        );
+
+        assert_eq!(scope.wait("never", millis(1)).unwrap().await, Err(Ended::TimedOut));
+        assert!(
+            scope.every(Schedule::every(millis(1)).max_running(1)).unwrap().tick().await.is_ok()
+        );
+        let cut_short = scope.run(pending::<()>()).unwrap();
+        let mut holdings = 0;
+        bus.for_each_holding(|_| holdings += 1);
+        assert!(holdings > 1000 && bus.gauge(Pool::Events).peak == 300);
+        drop(connection);
+        assert_eq!(cut_short.await, Err(Ended::Closed));
+    }
+    bus.shutdown();
+
+    assert_eq!(allocations() - before, 0);
+    assert_eq!(in_use(&bus), []);
+}
+
+struct Discard;
+
+impl<T> Extend<T> for Discard {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        items.into_iter().for_each(drop);
+    }
+}
