@@ -3,7 +3,9 @@
 //! One operation registers a request with a deadline and polls it, as its task would, then
 //! publishes the answer to the oldest request and takes that answer.
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
@@ -31,7 +33,7 @@ impl Tagged for Answer {
     }
 }
 
-/// Tags are built beforehand, so the peer does not even allocate its keys.
+/// Tags are built beforehand, and lent to each side.
 #[derive(Clone, Copy)]
 struct Requests {
     tags: &'static [&'static str],
@@ -83,7 +85,7 @@ fn poll<F: Future>(future: Pin<&mut F>, waker: &Waker) -> Poll<F::Output> {
     future.poll(&mut Context::from_waker(waker))
 }
 
-fn against_idiom<F: FnMut() -> u64>(
+fn against_idiom<K: Key, F: FnMut() -> u64>(
     case: &'static str,
     size: usize,
     ours: impl FnOnce(Requests, Waker) -> F,
@@ -91,11 +93,16 @@ fn against_idiom<F: FnMut() -> u64>(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let _inside = runtime.enter();
     let (requests, waker) = (Requests::new(size), Waker::from(Arc::new(Task)));
-    let (ours_ns, peer_ns) = race(ours(requests, waker.clone()), idiom(requests, &waker));
+    let (ours_ns, peer_ns) = race(ours(requests, waker.clone()), idiom::<K>(requests, &waker));
     Row { case, size, peer: IDIOM, ours_ns, peer_ns }
 }
 
-fn idiom(requests: Requests, waker: &Waker) -> impl FnMut() -> u64 {
+/// A table of requests has to own its keys, as `Box<str>`, unless its tags live for ever.
+trait Key: From<&'static str> + Borrow<str> + Hash + Eq {}
+
+impl<K: From<&'static str> + Borrow<str> + Hash + Eq> Key for K {}
+
+fn idiom<K: Key>(requests: Requests, waker: &Waker) -> impl FnMut() -> u64 {
     type Pending = Pin<Box<Option<Timeout<oneshot::Receiver<Answer>>>>>;
     let senders = Mutex::new(HashMap::with_capacity_and_hasher(
         2 * requests.tags.len(),
@@ -106,7 +113,7 @@ fn idiom(requests: Requests, waker: &Waker) -> impl FnMut() -> u64 {
         (senders, pending),
         |(senders, pending), place, tag| {
             let (sender, receiver) = oneshot::channel();
-            senders.lock().unwrap().insert(tag, sender);
+            senders.lock().unwrap().insert(K::from(tag), sender);
             pending[place].set(Some(timeout(TIMEOUT, receiver)));
             assert!(poll(pending[place].as_mut().as_pin_mut().unwrap(), waker).is_pending());
         },
@@ -128,7 +135,7 @@ fn idiom(requests: Requests, waker: &Waker) -> impl FnMut() -> u64 {
 
 /// The state machine alone, which has no lock, clock or waker.
 pub fn core(size: usize) -> Row {
-    against_idiom("cycle-core", size, |requests, _| {
+    against_idiom::<Box<str>, _>("cycle-core", size, |requests, _| {
         let mut router =
             Router::<Answer, Heap>::with_limits(Limits::default().waits(size + 1)).unwrap();
         let scope =
@@ -153,7 +160,16 @@ pub fn core(size: usize) -> Row {
 }
 
 pub fn tokio(size: usize) -> Row {
-    against_idiom("cycle-tokio", size, |requests, waker| {
+    through_tokio::<Box<str>>("cycle-tokio", size)
+}
+
+/// The idiom at its best, in a program that makes up no tag at run time.
+pub fn tokio_static_keys(size: usize) -> Row {
+    through_tokio::<&str>("cycle-tokio/static-keys", size)
+}
+
+fn through_tokio<K: Key>(case: &'static str, size: usize) -> Row {
+    against_idiom::<K, _>(case, size, |requests, waker| {
         let scope = Bus::new(Limits::default().waits(size + 1)).scope("requests").unwrap();
         requests.cycle(
             (scope, waker, (0..=size).map(|_| None).collect::<Vec<_>>()),

@@ -3,19 +3,24 @@
 mod cycle;
 mod race;
 
+use std::collections::BTreeSet;
+
 use clap::Parser;
 
 use crate::race::Row;
 
 type Case = fn(size: usize) -> Row;
 
-const CASES: &[(&str, &[usize], Case)] =
-    &[("cycle-core", &[100, 10_000], cycle::core), ("cycle-tokio", &[100, 10_000], cycle::tokio)];
+const CASES: &[(&str, &[usize], Case)] = &[
+    ("cycle-core", &[100, 10_000], cycle::core),
+    ("cycle-tokio", &[100, 10_000], cycle::tokio),
+    ("cycle-tokio", &[100, 10_000], cycle::tokio_static_keys),
+];
 
 #[derive(Parser)]
 struct Args {
     /// Run only this case
-    #[arg(value_parser = CASES.iter().map(|case| case.0).collect::<Vec<_>>())]
+    #[arg(value_parser = Vec::from_iter(BTreeSet::from_iter(CASES.iter().map(|case| case.0))))]
     case: Option<String>,
 
     /// Print one line of JSON for each row
@@ -35,7 +40,7 @@ fn main() {
     }
     if !args.json {
         println!(
-            "{:14} {:>9} {:>10} {:>9} {:>7}  peer",
+            "{:24} {:>9} {:>10} {:>9} {:>7}  peer",
             "case", "size", "tagbus ns", "peer ns", "ratio"
         );
     }
@@ -49,7 +54,7 @@ fn main() {
             }
             let Row { case, size, peer, ours_ns, peer_ns } = row;
             println!(
-                "{case:14} {size:>9} {ours_ns:>10.1} {peer_ns:>9.1} {:>6.2}x  {peer}",
+                "{case:24} {size:>9} {ours_ns:>10.1} {peer_ns:>9.1} {:>6.2}x  {peer}",
                 peer_ns / ours_ns
             );
         }

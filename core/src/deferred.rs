@@ -1,6 +1,7 @@
 //! User code that a step has set aside, to run once the lock is released.
 
 use core::fmt;
+use core::mem::ManuallyDrop;
 use core::task::Waker;
 
 use heapless::Vec;
@@ -14,58 +15,67 @@ use crate::width::BATCH_LEN;
 /// Any of these may call the bus, so none may run under its lock. The batch is small and
 /// fixed: a step stops early when it fills. Call [`run`](Self::run) after each step.
 pub struct Deferred<E> {
-    wakers: Vec<Waker, BATCH_LEN>,
-    events: Vec<E, BATCH_LEN>,
-    filter: Option<Test<E>>,
+    /// Emptied by `run`, so that dropping the batch is one comparison.
+    items: ManuallyDrop<Vec<Item<E>, BATCH_LEN, u8>>,
+}
+
+enum Item<E> {
+    Waker(Waker),
+    Event(E),
+    #[expect(dead_code, reason = "it is only here to be dropped")]
+    Filter(Test<E>),
 }
 
 impl<E> Deferred<E> {
     /// An empty batch.
     #[inline]
     pub const fn new() -> Self {
-        Self { wakers: Vec::new(), events: Vec::new(), filter: None }
+        Self { items: ManuallyDrop::new(Vec::new()) }
     }
 
     /// Wakes and drops everything in the batch. With `std`, a panic in one item is contained.
     #[inline]
     pub fn run(&mut self) {
-        if !self.wakers.is_empty() || !self.events.is_empty() || self.filter.is_some() {
+        if !self.items.is_empty() {
             self.run_each();
         }
     }
 
+    #[inline(never)]
     fn run_each(&mut self) {
-        while let Some(waker) = self.wakers.pop() {
-            contain(|| waker.wake());
+        while let Some(item) = self.items.pop() {
+            contain(|| match item {
+                Item::Waker(waker) => waker.wake(),
+                item => drop(item),
+            });
         }
-        while let Some(event) = self.events.pop() {
-            contain(|| drop(event));
-        }
-        let filter = self.filter.take();
-        contain(move || filter.into_iter().for_each(drop));
     }
 
-    /// Whether one more of each kind fits. No unit of work adds more than that.
+    /// Whether one more item fits. No unit of work adds more than that.
     #[inline]
     pub(crate) fn has_room(&self) -> bool {
-        !self.wakers.is_full() && !self.events.is_full() && self.filter.is_none()
+        !self.items.is_full()
     }
 
     #[inline]
     pub(crate) fn wake(&mut self, waker: Option<Waker>) {
         if let Some(waker) = waker {
-            assert!(self.wakers.push(waker).is_ok(), "room is checked before each unit of work");
+            self.push(Item::Waker(waker));
         }
     }
 
     #[inline]
     pub(crate) fn drop_event(&mut self, event: E) {
-        assert!(self.events.push(event).is_ok(), "room is checked before each unit of work");
+        self.push(Item::Event(event));
     }
 
-    pub(crate) fn drop_filter(&mut self, filter: Option<Test<E>>) {
-        debug_assert!(self.filter.is_none());
-        self.filter = filter;
+    pub(crate) fn drop_filter(&mut self, filter: Test<E>) {
+        self.push(Item::Filter(filter));
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn push(&mut self, item: Item<E>) {
+        assert!(self.items.push(item).is_ok(), "room is checked before each unit of work");
     }
 }
 
@@ -85,9 +95,6 @@ impl<E> Drop for Deferred<E> {
 
 impl<E> fmt::Debug for Deferred<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Deferred")
-            .field("wakers", &self.wakers.len())
-            .field("events", &self.events.len())
-            .finish_non_exhaustive()
+        f.debug_struct("Deferred").field("len", &self.items.len()).finish_non_exhaustive()
     }
 }

@@ -7,6 +7,8 @@ use crate::{Gap, Pool};
 /// Why a call was refused. Nothing was registered or published.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// Word-sized tags here and on `Ended` keep results from being copied in unaligned pieces.
+#[cfg_attr(feature = "alloc", repr(usize))]
 pub enum Error {
     /// A pool has no room. A retry can work once something in it has been released.
     Full {
@@ -134,6 +136,7 @@ impl<E> From<Refused<E>> for Error {
 /// Why a wait, subscription or timer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "alloc", repr(usize))]
 pub enum Ended {
     /// Its own deadline passed.
     TimedOut,

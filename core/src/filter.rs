@@ -108,9 +108,12 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
         self.slots.insert(TestSlot { test, next }).link()
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn passes(&self, link: Link, event: &E) -> Result<bool, Ended> {
-        link.get().map_or(Ok(true), |id| self.run(id, event))
+        match link.get() {
+            Some(id) => self.run(id, event),
+            None => Ok(true),
+        }
     }
 
     fn run(&self, id: Id, event: &E) -> Result<bool, Ended> {
@@ -140,7 +143,9 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
     pub(crate) fn drop_one(&mut self, deferred: &mut Deferred<E>) {
         if let Some(id) = self.released.get() {
             self.released = self.slots[id].next;
-            deferred.drop_filter(self.slots[id].test.take());
+            if let Some(test) = self.slots[id].test.take() {
+                deferred.drop_filter(test);
+            }
             self.slots.remove(id);
         }
     }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::index::CHUNK_LEN;
+use crate::width::CHUNK_LEN;
 use crate::width::SLOTS_MAX;
 
 /// Something that a router has a fixed amount of. Each is sized by the method of
@@ -22,7 +22,7 @@ pub enum Pool {
     Timers,
     /// The patterns of all waits and subscriptions.
     Patterns,
-    /// The text of those patterns, each rounded up to 16 bytes.
+    /// The text of those patterns, each rounded up to 48 bytes, or to 16 without `alloc`.
     PatternBytes,
     /// Patterns with no literal text, such as `[ab]?`, which every tag is tried against.
     UnanchoredPatterns,
@@ -131,7 +131,7 @@ pub struct Limits {
     pub(crate) step_budget: usize,
     /// While these are set, the pattern pools follow the number of listeners.
     spare_patterns: Option<usize>,
-    chunks_per_pattern: Option<usize>,
+    derives_chunks: bool,
 }
 
 impl Default for Limits {
@@ -151,7 +151,7 @@ impl Default for Limits {
             tag_len: 1024,
             step_budget: 256,
             spare_patterns: Some(1024),
-            chunks_per_pattern: Some(4),
+
             ..Self::SMALL
         }
         .derive()
@@ -178,7 +178,7 @@ impl Limits {
         tag_len: 255,
         step_budget: 16,
         spare_patterns: Some(0),
-        chunks_per_pattern: Some(2),
+        derives_chunks: true,
     }
     .derive();
 
@@ -187,8 +187,8 @@ impl Limits {
             let listeners = self.waits.saturating_add(self.subscriptions.saturating_mul(2));
             self.patterns = listeners.saturating_add(spare);
         }
-        if let Some(chunks) = self.chunks_per_pattern {
-            self.chunks = self.patterns.saturating_mul(chunks);
+        if self.derives_chunks {
+            self.chunks = self.patterns.saturating_mul(2);
         }
         self
     }
@@ -219,9 +219,9 @@ impl Limits {
         Self { patterns, ..self }.derive()
     }
 
-    /// Sizes [`Pool::PatternBytes`]: 64 or 32 for each pattern.
+    /// Sizes [`Pool::PatternBytes`]: 96 for each pattern, or 32 without `alloc`.
     pub const fn pattern_bytes(mut self, bytes: usize) -> Self {
-        self.chunks_per_pattern = None;
+        self.derives_chunks = false;
         self.chunks = bytes.div_ceil(CHUNK_LEN);
         self
     }

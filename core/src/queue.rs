@@ -37,6 +37,8 @@ pub struct Queue {
     pub(crate) bytes: usize,
     pub(crate) overflow: Overflow,
     pub(crate) start: Start,
+    /// Its reader judges events by their times, so publishers must read the clock.
+    pub(crate) is_timed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,13 @@ impl Queue {
 
     /// Room for exactly `events` events of any weight. It drops the oldest, and starts now.
     pub const fn new(events: usize) -> Self {
-        Self { events, bytes: usize::MAX, overflow: Overflow::DropOldest, start: Start::Now }
+        Self {
+            events,
+            bytes: usize::MAX,
+            overflow: Overflow::DropOldest,
+            start: Start::Now,
+            is_timed: false,
+        }
     }
 
     /// Bounds the total weight as well. An event that is heavier by itself overflows.

@@ -1,7 +1,7 @@
 //! Caps on what one scope may hold.
 
 use crate::Pool;
-use crate::index::CHUNK_LEN;
+use crate::width::CHUNK_LEN;
 use crate::width::{Count, saturate};
 
 /// The most that a scope and all the scopes inside it may hold together.

@@ -45,8 +45,9 @@ impl<H: Host> Scope<H> {
         must_be_heard: bool,
     ) -> Result<Wait<H>, Refused<H::Event>> {
         // Once the serials are used up, the wait below is refused for the same reason.
-        let numbers =
-            self.bus.run(|router| [router.position().epoch, router.next_serial().unwrap_or(0)]);
+        let numbers = self
+            .bus
+            .run(|router| [router.position().epoch, router.next_serial().map_or(0, u64::from)]);
         let tag = reply_tag(numbers);
         let event = ask(&tag);
         match self.wait(tag.as_str(), deadline) {

@@ -90,16 +90,21 @@ impl<A: Arena<Item: Chained>> Slots<A> {
 
     #[inline]
     pub(crate) fn insert(&mut self, value: A::Item) -> Id {
-        let id = match self.free.get() {
-            Some(id) => {
-                self.free = *self[id].next_mut();
-                id
-            }
-            None => self.touch_fresh(),
-        };
-        self.meter.used += 1;
-        self[id] = value;
+        let (id, slot) = self.claim();
+        // A vacant slot owns nothing, so there is nothing to drop.
+        core::mem::forget(core::mem::replace(slot, value));
         id
+    }
+
+    /// Takes a slot as its last occupant left it.
+    #[inline]
+    pub(crate) fn claim(&mut self) -> (Id, &mut A::Item) {
+        let id = self.free.get().unwrap_or_else(|| self.touch_fresh());
+        let slot = &mut self.arena.as_mut()[id.index()];
+        // A fresh slot is blank, so it leaves the free list empty.
+        self.free = *slot.next_mut();
+        self.meter.used += 1;
+        (id, slot)
     }
 
     #[cold]

@@ -48,6 +48,9 @@ impl Instant {
 }
 
 /// When something gives up. Calls take a [`Duration`], an [`Instant`] or `None` in its place.
+///
+/// A deadline takes effect once the bus has seen that time on its clock, which is never early.
+/// If the driver is late, an event that is published meanwhile is still delivered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Deadline {
     /// It does not give up.
@@ -92,6 +95,9 @@ impl Ticks {
     #[inline]
     pub(crate) fn of(duration: Duration, per_second: u32) -> Self {
         let per_second = u64::from(per_second);
+        if per_second == NANOS_PER_SECOND {
+            return Self::whole(Instant::from_nanos(duration).0);
+        }
         let billionths = u64::from(duration.subsec_nanos()) * per_second;
         Self::carry(duration.as_secs().saturating_mul(per_second), billionths)
     }

@@ -70,7 +70,7 @@ impl Wheel {
         list::push(head, slots, id, Timed::wheel_links_mut);
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn disarm(&mut self, slots: &mut impl IndexMut<Id, Output: Timed + Sized>, id: Id) {
         // Only the first slot of a list has to know which list that is.
         if slots[id].wheel_links().prev.is_some() || self.spill == id.link() {

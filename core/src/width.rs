@@ -1,11 +1,15 @@
 //! Sizes that follow the target: wide where there is a heap, narrow where there is none.
 //!
-//! Enabling `alloc` only ever raises a limit. No outcome depends on anything else here.
+//! Enabling `alloc` refuses nothing that fitted without it, except that pattern text is
+//! rounded up to larger chunks. The same feature forces inlining along the hot path, which
+//! would cost a device flash.
 
 #[cfg(feature = "alloc")]
 mod chosen {
     pub(crate) type Count = u32;
     pub(crate) const PATTERN_LEN_MAX: usize = 1024;
+    /// Most of Salt's tags fit in one.
+    pub(crate) const CHUNK_LEN: usize = 48;
     pub(crate) const AFFIX_LEN_MAX: usize = 64;
     pub(crate) const RUN_LEN_MAX: usize = 8;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 6;
@@ -17,6 +21,7 @@ mod chosen {
 mod chosen {
     pub(crate) type Count = u16;
     pub(crate) const PATTERN_LEN_MAX: usize = 128;
+    pub(crate) const CHUNK_LEN: usize = 16;
     pub(crate) const AFFIX_LEN_MAX: usize = 16;
     pub(crate) const RUN_LEN_MAX: usize = 4;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 1;

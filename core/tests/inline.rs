@@ -9,7 +9,7 @@ use tagbus_core::{
 };
 
 inline_storage! {
-    struct Tiny { scopes: 1, waits: 2, subscriptions: 1, timers: 1, patterns: 3, pattern_bytes: 64, filters: 1, events: 2 }
+    struct Tiny { scopes: 1, waits: 2, subscriptions: 1, timers: 1, patterns: 3, pattern_bytes: 144, filters: 1, events: 2 }
 }
 
 inline_storage! {
@@ -27,7 +27,7 @@ fn alloc_1_a_full_arena_is_an_error_that_leaves_the_rest_working() {
         Error::Full { pool, .. } => pool,
         other => panic!("{other}"),
     };
-    let filter = Filter::from_fn(|_| true);
+    let (filter, long) = (Filter::from_fn(|_| true), "a".repeat(100));
 
     let scope = router.open_scope(None, "only".into(), Quota::UNLIMITED, NEVER).unwrap();
     assert_eq!(
@@ -46,7 +46,7 @@ fn alloc_1_a_full_arena_is_an_error_that_leaves_the_rest_working() {
     assert_eq!(full(router.wait(scope, "a", Some(&filter), NEVER).unwrap_err()), Pool::Filters);
     assert_eq!(full(router.wait(scope, ["a", "b", "c"], None, NEVER).unwrap_err()), Pool::Patterns);
     assert_eq!(
-        full(router.wait(scope, "a".repeat(49).as_str(), None, NEVER).unwrap_err()),
+        full(router.wait(scope, [long.as_str(); 2], None, NEVER).unwrap_err()),
         Pool::PatternBytes
     );
     let waits = ["a", "b"].map(|tag| router.wait(scope, tag, None, NEVER).unwrap());

@@ -1,5 +1,5 @@
 use tagbus_tests::{millis, secs};
-use tagbus_tokio::{Bus, Ended, Error, Limits, StartError};
+use tagbus_tokio::{Bus, Ended, Error, GatherOptions, Limits, Outcome, StartError};
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep};
 
@@ -82,4 +82,21 @@ fn when_the_runtime_goes_everything_ends_with_a_reason() {
 #[test]
 fn starting_outside_a_runtime_is_an_error() {
     assert_eq!(Bus::<&str>::try_new(Limits::default()).unwrap_err(), StartError::NoRuntime);
+}
+
+#[test]
+fn a_driver_that_never_runs_blurs_no_stall_and_a_publisher_still_expires_waits() {
+    let runtime = Builder::new_current_thread().enable_time().build().unwrap();
+    let _inside = runtime.enter();
+    let bus = Bus::<&str>::new(Limits::default());
+    let scope = bus.scope("test").unwrap();
+    let mut job = scope.gather("ret/", ["a"], GatherOptions::new(None).stall(millis(5))).unwrap();
+    std::thread::sleep(millis(5));
+    bus.publish("ret/a").unwrap();
+    assert!(job.try_recv().is_none() && job.outcome() == Some(Outcome::Stalled));
+
+    let mut wait = scope.wait("x", millis(5)).unwrap();
+    std::thread::sleep(millis(5));
+    (0..32).for_each(|_| assert!(bus.publish("y").is_ok()));
+    assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
 }

@@ -33,7 +33,7 @@ fn slow_4_each_limit_takes_effect_and_is_named() {
         (Pool::Subscriptions, limits.subscriptions(1)),
         (Pool::Timers, limits.timers(1)),
         (Pool::Patterns, limits.patterns(3)),
-        (Pool::PatternBytes, limits.pattern_bytes(48)),
+        (Pool::PatternBytes, limits.pattern_bytes(144)),
         (Pool::UnanchoredPatterns, limits.unanchored_patterns(1)),
         (Pool::HoldingPatterns, limits.holding_patterns(1)),
         (Pool::HoldingEntries, limits.queue_entries(1)),

@@ -31,7 +31,7 @@ impl<E: Tagged> Host for Tokio<E> {
         Instant::from_nanos(self.0.start.elapsed())
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
         // User code runs before any link changes, so a panic leaves the state whole.
         work(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))

@@ -8,8 +8,7 @@ use crate::{Instant, Limits, Router, Storage, Tagged};
 /// A cheap handle to a lock around a [`BusState`], and to a clock.
 ///
 /// An adapter also runs a driver, which calls [`Bus::drive`](crate::Bus::drive) and sleeps as
-/// it is told. Without one, events are still delivered, but deadlines are only noticed when
-/// something is published.
+/// it is told. Without one, events are still delivered, but deadlines do not fire.
 pub trait Host: Clone {
     /// What is published.
     type Event: Tagged;
@@ -23,7 +22,8 @@ pub trait Host: Clone {
     /// that may be about to tick when it is read, 0 for an exact or simulated clock.
     const CLOCK_LAG: u64 = 0;
 
-    /// Reads the clock. It may jump or stand still; a step backwards is ignored.
+    /// Reads the clock, perhaps under the lock. It may jump or stand still; a step backwards
+    /// is ignored.
     fn now(&self) -> Instant;
 
     /// Runs `work` with the state locked. The lock need not be re-entrant, and must stay

@@ -21,7 +21,7 @@ impl<H: Host, K: Key> Listening<H, K> {
     }
 
     /// Looks at the listener, and leaves `waker` in the same hold if there is nothing to see.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn poll<T>(
         &self,
         waker: Option<&Waker>,
@@ -30,11 +30,24 @@ impl<H: Host, K: Key> Listening<H, K> {
         let Some(key) = self.key else {
             return Poll::Pending;
         };
-        let (poll, _replaced) = self.bus.run(|router| match (look(router, key), waker) {
-            (Poll::Pending, Some(waker)) => (Poll::Pending, router.set_waker(key, waker)),
-            (poll, _) => (poll, None),
-        });
+        let mut replaced = None;
+        let poll = self.bus.run(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |router| {
+                let poll = look(router, key);
+                if let (Poll::Pending, Some(waker)) = (&poll, waker) {
+                    replaced = router.set_waker(key, waker);
+                }
+                poll
+            },
+        );
+        drop(replaced);
         poll
+    }
+
+    #[inline(never)]
+    fn cancel(&self, key: K) {
+        let _waker = self.bus.run(|router| router.cancel(key));
     }
 
     pub(super) fn set_deadline(&self, deadline: Deadline) -> bool {
@@ -52,7 +65,7 @@ impl<H: Host, K: Key> Drop for Listening<H, K> {
     #[inline]
     fn drop(&mut self) {
         if let Some(key) = self.key {
-            let _waker = self.bus.run(|router| router.cancel(key));
+            self.cancel(key);
         }
     }
 }

@@ -21,7 +21,7 @@ pub(super) enum Goal {
 }
 
 impl Goal {
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn is_met<E: Tagged, S: Storage>(self, router: &Router<E, S>) -> bool {
         match self {
             Self::Chores => !router.has_chores(),
@@ -39,7 +39,7 @@ struct Leftover {
 
 impl<E: Tagged, S: Storage> BusState<E, S> {
     /// Takes at most one step towards `goal`, as the last thing in a hold.
-    #[inline]
+    #[inline(never)]
     fn work_towards(&mut self, goal: Goal, deferred: &mut Deferred<E>) -> Leftover {
         // A waker or a payload's drop that calls the bus becomes a finisher inside a finisher.
         // The cap keeps the stack from growing with the amount of work.
@@ -66,32 +66,43 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
 
 impl<H: Host> Bus<H> {
     /// Runs `call` under the lock, and then finishes the work that it gave rise to.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn run<R>(&self, call: impl FnOnce(&mut RouterOf<H>) -> R) -> R {
-        self.run_with(|state, _| (call(&mut state.router), Goal::Chores))
+        self.run_with(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |state, _| (call(&mut state.router), Goal::Chores),
+        )
     }
 
     /// Like [`Self::run`], but steps and calls again for as long as the router is busy.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn retry<R>(
         &self,
         mut call: impl FnMut(&mut RouterOf<H>, &mut Deferred<H::Event>) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        // The retry shares a hold with the step before it, so nobody else can get in between.
         let mut was_busy = false;
         loop {
-            let result = self.run_with(|state, deferred| {
-                if was_busy {
-                    state.step(deferred);
-                }
-                let before = state.router.position().sequence;
-                let result = call(&mut state.router, deferred);
-                let after = state.router.position().sequence;
-                (result, if after > before { Goal::Delivered(after) } else { Goal::Chores })
-            });
-            was_busy = matches!(result, Err(Error::Busy));
-            if !was_busy {
-                return result;
+            // The error goes round the lock. Carried through, it would make each success a
+            // large copy of freshly written fields, which stalls the processor.
+            let mut refusal = Error::Busy;
+            let success = self.run_with(
+                #[cfg_attr(feature = "alloc", inline(always))]
+                |state, deferred| {
+                    // In one hold with the call, so that nobody else can get in between.
+                    if was_busy {
+                        state.step(deferred);
+                    }
+                    let before = state.router.position().sequence;
+                    let success =
+                        call(&mut state.router, deferred).map_err(|error| refusal = error).ok();
+                    let after = state.router.position().sequence;
+                    (success, if after > before { Goal::Delivered(after) } else { Goal::Chores })
+                },
+            );
+            match (success, refusal) {
+                (Some(success), _) => return Ok(success),
+                (None, Error::Busy) => was_busy = true,
+                (None, error) => return Err(error),
             }
         }
     }
@@ -112,24 +123,31 @@ impl<H: Host> Bus<H> {
         })
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn run_with<R>(
         &self,
         call: impl FnOnce(&mut BusState<H::Event, H::Storage>, &mut Deferred<H::Event>) -> (R, Goal),
     ) -> R {
         let mut deferred = Deferred::new();
-        let (result, leftover) = self.host.lock(|state| {
-            let (result, goal) = call(state, &mut deferred);
-            (result, state.work_towards(goal, &mut deferred))
-        });
+        let mut leftover = None;
+        let result = self.host.lock(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |state| {
+                let (result, goal) = call(state, &mut deferred);
+                if !goal.is_met(&state.router) || state.router.deadline_floor() < state.alarm {
+                    leftover = Some(state.work_towards(goal, &mut deferred));
+                }
+                result
+            },
+        );
         deferred.run();
-        if leftover.goal.is_some() || leftover.driver.is_some() {
+        if let Some(leftover) = leftover.filter(|left| left.goal.is_some() || left.driver.is_some())
+        {
             self.finish(leftover, &mut deferred);
         }
         result
     }
 
-    #[inline(never)]
     fn finish(&self, mut leftover: Leftover, deferred: &mut Deferred<H::Event>) {
         loop {
             if let Some(driver) = leftover.driver {

@@ -17,6 +17,7 @@ use core::time::Duration;
 
 pub use self::driver::Drive;
 pub use self::host::{BusState, Host, Launch};
+use self::locking::RouterOf;
 pub use self::scope::Scope;
 pub use self::send::Sending;
 pub use self::subscription::Subscription;
@@ -121,14 +122,24 @@ impl<H: Host> Bus<H> {
         event: H::Event,
         asker: Option<WaitKey>,
     ) -> Result<Position, Refused<H::Event>> {
-        let now = self.host.now();
         // It is lent to the lock, so that neither a refusal nor a panic drops it in there.
         let mut event = Some(event);
         let result = self.retry(|router, deferred| {
-            router.advance(now);
+            self.stamp(router);
             router.publish_lent(&mut event, asker, deferred)
         });
         result.map_err(|error| Refused::from_lent(error, event))
+    }
+
+    /// Reads the clock for an event that is about to be published, if that is needed.
+    ///
+    /// A reading costs as much as the rest of the publish, and the driver notices deadlines
+    /// anyway. One now and then keeps them firing when a hot publisher keeps the driver out.
+    #[inline]
+    pub(super) fn stamp(&self, router: &mut RouterOf<H>) {
+        if router.needs_exact_stamps() || router.position().sequence % 32 == 31 {
+            router.advance(self.host.now());
+        }
     }
 
     /// Ends everything on the bus with [`Ended::Shutdown`], and refuses all further work.

@@ -80,7 +80,7 @@ impl<H: Host> Scope<H> {
 
 impl<H: Host> Bus<H> {
     /// Adds something to the router, with a deadline that counts from the clock.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn register<K>(
         &self,
         deadline: Deadline,

@@ -44,15 +44,16 @@ impl<H: Host> Sending<H> {
             return Poll::Pending;
         }
         let Listening { bus, key: parked } = &mut self.parked;
-        let (now, mut replaced) = (bus.now(), None);
+        let mut replaced = None;
         let attempt = bus.retry(|router, deferred| {
-            router.advance(now);
+            bus.stamp(router);
             if let Some(key) = parked.take() {
                 replaced = router.cancel(key).ok();
             }
             router.scope_ended(self.scope).map_or(Ok(()), Err)?;
             match router.publish_lent(&mut self.event, None, deferred) {
                 Err(Error::Held) => {
+                    router.advance(bus.now());
                     let key = *parked.insert(router.park_publisher(self.scope)?);
                     router.set_waker(key, waker);
                     Ok(Poll::Pending)

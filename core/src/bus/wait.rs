@@ -18,7 +18,7 @@ impl<H: Host> Scope<H> {
     ///
     /// # Errors
     /// If there is no room, a pattern is too long, or the scope or the bus has ended.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn wait(
         &self,
         patterns: impl Patterns,
@@ -40,7 +40,7 @@ impl<H: Host> Scope<H> {
         self.start_wait(patterns, Some(filter), deadline.into())
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn start_wait(
         &self,
         patterns: impl Patterns,
@@ -79,9 +79,13 @@ impl<H: Host> Wait<H> {
         self.0.set_deadline(deadline.into())
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn poll_take(&mut self, waker: Option<&Waker>) -> Poll<Result<Delivery<H::Event>, Ended>> {
-        let poll = self.0.poll(waker, |router, key| router.take(key));
+        let poll = self.0.poll(
+            waker,
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |router, key| router.take(key),
+        );
         if poll.is_ready() {
             self.0.key = None;
         }

@@ -40,14 +40,13 @@ impl Tagged for &'static str {
 
 /// An event as a listener receives it. It dereferences to the event.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Delivery<E> {
     /// The event.
     pub event: E,
     /// Its place in the order of publishing. [`Queue::after`](crate::Queue::after) resumes from it.
     pub position: Position,
-    /// When it was accepted.
-    pub at: Instant,
+    /// The router's time when it was accepted, which trails the clock unless a queue is timed.
+    pub(crate) at: Instant,
 }
 
 impl<E> Deref for Delivery<E> {

@@ -24,7 +24,8 @@ pub use self::roster::{Enrol, IntoRoster, Member, Roster, SliceRoster};
 use self::stall::Stall;
 use self::tally::{Sorted, Tally};
 use crate::{
-    Bus, Deadline, Delivery, Ended, Error, Gap, Host, Pattern, RecvError, Scope, Subscription,
+    Bus, Deadline, Delivery, Ended, Error, Gap, Host, Pattern, Queue, RecvError, Scope,
+    Subscription,
 };
 
 /// Replies that one poll passes over before it lets other tasks run.
@@ -47,8 +48,9 @@ impl<H: Host> Scope<H> {
         let options = options.into();
         let now = self.bus.now();
         let deadline = Bus::<H>::resolve(options.deadline, now);
+        let queue = Queue { is_timed: options.stall.is_some(), ..options.queue };
         let replies =
-            self.start_subscription(Pattern::prefix(prefix), None, options.queue, deadline.into())?;
+            self.start_subscription(Pattern::prefix(prefix), None, queue, deadline.into())?;
         let stall = options.stall.map(|after| Stall::start(self, after, now)).transpose()?;
         let store = self.bus.run(|router| (router.limits().events, router.limits().event_bytes));
         let early_room = (store.0.min(options.queue.events), store.1.min(options.queue.bytes));

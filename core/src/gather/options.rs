@@ -86,7 +86,7 @@ from_deadline!(Deadline, Duration, Option<Duration>, Instant);
 /// An answer to a gather. It dereferences to its [`Delivery`], and so to the event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reply<E> {
-    /// The event, with its position and time.
+    /// The event, with its position.
     pub delivery: Delivery<E>,
     /// Whether it counted.
     pub standing: Standing,

@@ -78,7 +78,7 @@ impl Census {
     };
 
     /// Counts an anchor in (`change` is 1) or out (-1).
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn count(&mut self, site: Site, len: u8, change: i8) {
         match site {
             Site::None => {}
@@ -98,6 +98,12 @@ impl Census {
             Site::Segment => self.segments > 0,
             Site::Prefix | Site::Suffix | Site::Run => self.len_after(site, 0).is_some(),
         }
+    }
+
+    /// Whether any anchor is less than a whole tag.
+    #[inline]
+    pub(super) fn has_parts(&self) -> bool {
+        self.prefixes.in_use | self.suffixes.in_use | self.runs.in_use != 0 || self.segments > 0
     }
 
     /// The shortest length in use at `site` that is above `len`.
@@ -130,7 +136,7 @@ struct Lengths<const MAX: usize> {
 impl<const MAX: usize> Lengths<MAX> {
     const EMPTY: Self = Self { in_use: 0, counts: [0; MAX] };
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn count(&mut self, len: u8, change: i8) {
         let bit = usize::from(len) - 1;
         let count = &mut self.counts[bit];

@@ -18,13 +18,13 @@ use foldhash::fast::FoldHasher;
 use self::anchor::{Census, Site};
 pub(crate) use self::probe::Found;
 use self::probe::Probe;
-pub(crate) use self::text::CHUNK_LEN;
+
 use self::text::{Chunk, Scratch};
 use crate::list::{self, Links};
 use crate::pattern::{Kind, Pattern};
 use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Arena, Blank, Storage};
-use crate::width::Count;
+use crate::width::{CHUNK_LEN, Count};
 
 /// A stored pattern.
 pub(crate) struct Entry {
@@ -117,7 +117,7 @@ impl<S: Storage> Index<S> {
     };
 
     /// Stores and files a pattern. The caller has checked its length, and that there is room.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn insert(
         &mut self,
         pattern: Pattern<'_>,
@@ -147,7 +147,7 @@ impl<S: Storage> Index<S> {
     }
 
     /// Stops probes from finding a pattern. It can still be verified directly.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn unfile(&mut self, id: Id) {
         self.probe.skip(id, self.entries[id].chain.next);
         self.relink(id, -1, |head, entries| {
@@ -169,7 +169,7 @@ impl<S: Storage> Index<S> {
             && self.chunks.equals(entry.text, pattern.text.as_bytes())
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn verify(&self, entry: &Entry, tag: &str) -> bool {
         let (tag, len) = (tag.as_bytes(), usize::from(entry.len));
         let part = match entry.kind {
@@ -211,7 +211,7 @@ impl<S: Storage> Index<S> {
     }
 
     /// Lets `edit` add an entry to its chain (`change` is 1) or take it out (-1).
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn relink(
         &mut self,
         id: Id,

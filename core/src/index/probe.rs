@@ -49,6 +49,9 @@ impl Probe {
                 return Some((Site::Whole, tag));
             }
         }
+        if !census.has_parts() {
+            return None;
+        }
         loop {
             if census.has(self.site)
                 && let Some((start, len)) = self.next_at_site(tag, census)
@@ -81,6 +84,7 @@ impl Probe {
 
     /// Whether the last anchor has occurred before in the tag, so that its chain was walked.
     /// Without this, a tag like `aaaa…` would have one chain verified once for each byte.
+    #[inline]
     fn is_repeat(&self, tag: &[u8], site: Site) -> bool {
         let (start, end) = (usize::from(self.start), usize::from(self.start + self.len));
         match site {

@@ -4,9 +4,7 @@
 
 use crate::slots::{Chained, Link, Slots};
 use crate::storage::{Arena, Blank};
-use crate::width::PATTERN_LEN_MAX;
-
-pub(crate) const CHUNK_LEN: usize = 16;
+use crate::width::{CHUNK_LEN, PATTERN_LEN_MAX};
 
 pub(crate) struct Chunk {
     bytes: [u8; CHUNK_LEN],
@@ -25,32 +23,21 @@ impl Chained for Chunk {
 }
 
 /// Room to lay a pattern out in one piece.
-pub(super) type Scratch = heapless::Vec<[u8; CHUNK_LEN], { PATTERN_LEN_MAX / CHUNK_LEN }>;
-
-const _: () = assert!(PATTERN_LEN_MAX.is_multiple_of(CHUNK_LEN));
-
-/// The last, partial chunk of `text`. It is filled out with the bytes before it where there
-/// are enough, which keeps every copy and comparison a fixed size.
-#[inline]
-fn last_chunk(text: &[u8]) -> [u8; CHUNK_LEN] {
-    text.last_chunk().copied().unwrap_or_else(|| {
-        let mut chunk = [0; CHUNK_LEN];
-        chunk[CHUNK_LEN - text.len()..].copy_from_slice(text);
-        chunk
-    })
-}
+pub(super) type Scratch = heapless::Vec<[u8; CHUNK_LEN], { PATTERN_LEN_MAX.div_ceil(CHUNK_LEN) }>;
 
 impl<A: Arena<Item = Chunk>> Slots<A> {
     #[inline]
     pub(super) fn store(&mut self, text: &[u8]) -> Link {
-        let (whole, partial) = text.as_chunks();
         let mut next = Link::NONE;
-        if !partial.is_empty() {
-            let bytes = last_chunk(text);
-            next = self.insert(Chunk { bytes, next }).link();
-        }
-        for &bytes in whole.iter().rev() {
-            next = self.insert(Chunk { bytes, next }).link();
+        let mut rest = text;
+        // From the end, so that each chunk knows the one after it.
+        while !rest.is_empty() {
+            let start =
+                if rest.len() <= CHUNK_LEN { 0 } else { (rest.len() - 1) / CHUNK_LEN * CHUNK_LEN };
+            let (id, chunk) = self.claim();
+            chunk.bytes[..rest.len() - start].copy_from_slice(&rest[start..]);
+            chunk.next = core::mem::replace(&mut next, id.link());
+            rest = &rest[..start];
         }
         next
     }
@@ -66,30 +53,29 @@ impl<A: Arena<Item = Chunk>> Slots<A> {
     /// Compares a chain with text of the length that was stored in it.
     #[inline]
     pub(super) fn equals(&self, mut next: Link, text: &[u8]) -> bool {
-        let mut whole = text.as_chunks().0.iter();
-        while let Some(id) = next.get() {
-            let chunk = &self[id];
-            if chunk.bytes != whole.next().copied().unwrap_or_else(|| last_chunk(text)) {
-                return false;
-            }
-            next = chunk.next;
-        }
-        true
+        text.chunks(CHUNK_LEN).all(|piece| {
+            next.get().is_some_and(|id| {
+                next = self[id].next;
+                self[id].bytes.starts_with(piece)
+            })
+        })
     }
 
+    /// The text in one piece, which takes a copy only if it has several chunks.
+    #[inline]
     pub(super) fn load<'a>(
-        &self,
+        &'a self,
         mut next: Link,
         len: usize,
         scratch: &'a mut Scratch,
     ) -> &'a [u8] {
+        if let Some(text) = next.get().and_then(|id| self[id].bytes.get(..len)) {
+            return text;
+        }
         while let Some(id) = next.get() {
             // No stored pattern is longer than the scratch.
             _ = scratch.push(self[id].bytes);
             next = self[id].next;
-        }
-        if let Some(last) = scratch.last_mut() {
-            last.copy_within(len.next_multiple_of(CHUNK_LEN) - len.., 0);
         }
         &scratch.as_flattened()[..len]
     }

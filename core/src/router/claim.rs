@@ -1,9 +1,9 @@
 //! Accounting: what a call needs from the pools and quotas, checked before anything changes.
 
 use super::Router;
-use crate::index::CHUNK_LEN;
 use crate::slots::{Id, Link, Meter};
 use crate::storage::Storage;
+use crate::width::CHUNK_LEN;
 use crate::width::Count;
 use crate::{Error, Pool, Quota, Tagged};
 
@@ -65,7 +65,7 @@ impl Meters {
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Checks that `owner` can have all of `claim`.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn check_claim(&self, owner: Link, claim: &Claim) -> Result<(), Error> {
         let refusal = self.check_quotas(owner, claim).and_then(|()| self.check_pools(claim));
         // Teardown may be about to give back what is missing.
@@ -73,19 +73,19 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Books a claim that has been checked. The arenas count their own slots.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn charge(&mut self, owner: Link, claim: &Claim) {
         self.meters.each(claim, Meter::add);
         self.book(owner, claim, |used, amount| *used += amount);
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn refund(&mut self, owner: Link, claim: &Claim) {
         self.meters.each(claim, |meter, amount| meter.used -= amount);
         self.book(owner, claim, |used, amount| *used -= amount);
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn book(&mut self, owner: Link, claim: &Claim, change: impl Fn(&mut Count, Count)) {
         let mut next = self.nearest_quota(owner);
         while let Some(id) = next {
@@ -97,7 +97,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn check_quotas(&self, owner: Link, claim: &Claim) -> Result<(), Error> {
         let mut next = self.nearest_quota(owner);
         while let Some(id) = next {
@@ -115,7 +115,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Ok(())
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn check_pools(&self, claim: &Claim) -> Result<(), Error> {
         let check = |pool, amount: usize| {
             if amount == 0 {

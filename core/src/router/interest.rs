@@ -5,9 +5,9 @@
 use super::Router;
 use super::claim::Claim;
 use crate::budget::Budget;
-use crate::index::CHUNK_LEN;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
+use crate::width::CHUNK_LEN;
 use crate::{Ended, Error, Filter, Pattern, Patterns, Tagged};
 
 /// A listener's patterns all go in one step, which this bounds.
@@ -64,7 +64,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Returns the number of patterns.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn unfile_interest(&mut self, interest: Interest) -> usize {
         let (mut next, mut count) = (interest.patterns, 0);
         while let Some(id) = next.get() {

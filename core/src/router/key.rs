@@ -3,6 +3,8 @@
 //! Serials are never reused, so a key never comes back to life. A key from another router may
 //! happen to name something of its own kind here, but cannot cause a panic or break a link.
 
+use core::num::NonZeroU64;
+
 use crate::slots::Id;
 use crate::width::Count;
 
@@ -10,7 +12,7 @@ use crate::width::Count;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RawKey {
     pub(super) id: Id,
-    pub(super) serial: u64,
+    pub(super) serial: NonZeroU64,
 }
 
 #[doc(hidden)]

@@ -47,10 +47,9 @@ pub(super) enum Role {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(u8)]
 pub(super) enum State {
-    /// It has what it was waiting for. A vacant slot is in this state, too.
-    Served = 0,
+    /// It has what it was waiting for.
+    Served,
     Open,
     Ended(Ended),
 }
@@ -85,7 +84,8 @@ impl Blank for Listener {
         in_scope: Links::NONE,
         scope: Id::BLANK,
         role: Role::Timer,
-        state: State::Served,
+        // Any state but `Open` will do, and this one is zero.
+        state: State::Ended(Ended::TimedOut),
     };
 }
 
@@ -162,7 +162,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Takes a slot for a new listener, whose role the caller then fills in.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn join(
         &mut self,
         scope: ScopeId,
@@ -175,7 +175,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
         self.charge(scope.link(), claim);
         let id = self.listeners.insert(Listener {
-            serial,
+            serial: serial.get(),
             since: self.now,
             scope,
             state: State::Open,
@@ -189,7 +189,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Stops an open listener from listening. It keeps its slot and all that it was given.
     /// Returns the cost.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn end(&mut self, id: Id, state: State) -> usize {
         if self.listeners[id].state != State::Open {
             return 1;
@@ -240,11 +240,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// The slot that `key` names, unless the key is stale.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn find<K: Key>(&self, key: K) -> Option<Id> {
         let RawKey { id, serial } = key.raw();
         let listener = self.listeners.get(id)?;
-        let is_current = listener.serial == serial && listener.role.kind() == K::KIND;
+        let is_current = listener.serial == serial.get() && listener.role.kind() == K::KIND;
         (is_current && !self.is_closing(listener.scope)).then_some(id)
     }
 
@@ -277,7 +277,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn arm(&mut self, id: Id, deadline: Instant) {
         let listener = &mut self.listeners[id];
         listener.deadline = deadline.min(self.scopes[listener.scope].deadline);
@@ -286,7 +286,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn disarm(&mut self, id: Id) {
         if self.listeners[id].deadline != Instant::NEVER {
             self.wheel.disarm(&mut self.listeners, id);

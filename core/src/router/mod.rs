@@ -21,6 +21,7 @@ mod usage;
 mod wait;
 
 use core::fmt;
+use core::num::NonZeroU64;
 
 use self::claim::Meters;
 pub(crate) use self::key::PublisherKey;
@@ -217,13 +218,14 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     #[inline]
-    pub(crate) fn next_serial(&mut self) -> Result<u64, Error> {
-        self.serial = self.serial.checked_add(1).ok_or(Error::Exhausted)?;
-        Ok(self.serial)
+    pub(crate) fn next_serial(&mut self) -> Result<NonZeroU64, Error> {
+        let serial = NonZeroU64::new(self.serial.wrapping_add(1)).ok_or(Error::Exhausted)?;
+        self.serial = serial.get();
+        Ok(serial)
     }
 
     /// Wraps the value that `read` gets from a stored event.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn delivery(&mut self, id: Id, read: impl FnOnce(&mut Store<E, S>) -> E) -> Delivery<E> {
         let stored = &self.store.events[id];
         let (epoch, sequence, at) = (self.epoch, stored.sequence, stored.at);

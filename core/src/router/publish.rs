@@ -30,7 +30,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Takes the event only if it is accepted. If nobody then gets it, `asker` ends with
     /// [`Ended::Unheard`].
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn publish_lent(
         &mut self,
         lent: &mut Option<E>,
@@ -46,8 +46,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Ok(self.position())
     }
 
-    /// Makes sure that `event` can be accepted next. Returns its weight.
     #[inline]
+    pub(crate) fn needs_exact_stamps(&self) -> bool {
+        self.queues.timed > 0
+    }
+
+    /// Makes sure that `event` can be accepted next. Returns its weight.
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn admit(&mut self, event: &E, deferred: &mut Deferred<E>) -> Result<usize, Error> {
         self.check_running()?;
         let weight = event.weight();

@@ -82,7 +82,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
         Error::check_size("depth of nested scopes", depth.into(), DEPTH_MAX)?;
         self.check_claim(parent_link, &one_scope())?;
-        let serial = self.next_serial()?;
+        let serial = self.next_serial()?.get();
 
         self.charge(parent_link, &one_scope());
         let id = self.scopes.insert(Scope {

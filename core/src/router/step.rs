@@ -69,14 +69,15 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.store.current().map_or(Ok(()), |_| Err(Error::Busy))
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn has_chores(&self) -> bool {
+        // Without branches: every call ends with this question.
         self.store.has_dead()
-            || !self.closing.is_empty()
-            || self.queues.has_discarded()
-            || self.room_made
-            || self.tests.has_released()
-            || self.must_trim_history()
+            | !self.closing.is_empty()
+            | self.queues.has_discarded()
+            | self.room_made
+            | self.tests.has_released()
+            | self.must_trim_history()
     }
 
     #[inline]
@@ -130,7 +131,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Returns the cost.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn end_and_wake(
         &mut self,
         id: Id,

@@ -11,7 +11,7 @@ use crate::queue::Start;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::store::{Grip, Replay};
-use crate::width::saturate;
+
 use crate::{
     AsPattern, Delivery, Ended, Error, Filter, Gap, Instant, Overflow, Patterns, Queue, QueueStats,
     Tagged,
@@ -67,11 +67,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
             Start::After(_) => (0, true),
         };
-        let id = self.queues.open();
+        let id = self.queues.open(&queue, key.id);
         let backlog = &mut self.queues.backlogs[id];
-        (backlog.len_max, backlog.bytes_max) = (saturate(queue.events), queue.bytes);
+
         (backlog.replay, backlog.restarted) = (Replay { after, through }, restarted);
-        (backlog.overflow, backlog.listener) = (queue.overflow, key.id);
+
         self.listeners[key.id].role = Role::Subscription {
             interest: self.add_interest(key.id, &patterns, filter),
             queue: id,

@@ -3,9 +3,9 @@
 use super::listener::{Listener, Role};
 use super::{Router, ScopeId};
 use crate::budget::Budget;
-use crate::index::CHUNK_LEN;
 use crate::slots::{Id, Meter};
 use crate::storage::Storage;
+use crate::width::CHUNK_LEN;
 use crate::width::Count;
 use crate::{Instant, Label, Pool, QueueStats, Tagged};
 

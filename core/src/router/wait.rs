@@ -35,7 +35,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Takes a wait's outcome, if it has one, and frees the wait.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn take(&mut self, key: WaitKey) -> Poll<Result<Delivery<E>, Ended>> {
         let Some(id) = self.find(key) else {
             return Poll::Ready(Err(Ended::Closed));

@@ -182,7 +182,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
 
     /// Trades a reference for the value: a clone or, for the last reader, the value itself.
     /// If `Clone` panics, nothing has changed.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn take(&mut self, id: Id, grip: Grip) -> E {
         let event = &mut self.events[id];
         let is_last = event.loose + event.pins == 1;

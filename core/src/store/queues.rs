@@ -6,11 +6,11 @@
 
 use super::ranking::{Measure, Ranking, Row};
 use super::{Grip, Store};
-use crate::Overflow;
 use crate::list::{Fifo, Links};
 use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Blank, Storage};
-use crate::width::Count;
+use crate::width::{Count, saturate};
+use crate::{Overflow, Queue};
 
 pub(crate) struct Entry {
     ordinal: u64,
@@ -53,6 +53,7 @@ pub(crate) struct Backlog {
     pub(crate) replay: Replay,
     /// The reader has yet to be told that its position came from another epoch.
     pub(crate) restarted: bool,
+    pub(crate) is_timed: bool,
     pub(crate) listener: Id,
     /// Its place among the full queues that are holding publishers.
     pub(crate) holding: Links,
@@ -73,6 +74,7 @@ impl Blank for Backlog {
         last_offered: 0,
         replay: Replay { after: 0, through: 0 },
         restarted: false,
+        is_timed: false,
         listener: Id::BLANK,
         holding: Links::NONE,
         is_holding: false,
@@ -133,6 +135,8 @@ pub(crate) struct Queues<S: Storage> {
     pub(crate) backlogs: Slots<S::Subscriptions<Backlog>>,
     pub(crate) entries: Slots<S::Entries<Entry>>,
     pub(crate) ranking: Ranking<S::Subscriptions<Row>>,
+    /// How many of the backlogs are timed.
+    pub(crate) timed: Count,
     /// The entries of discarded backlogs, by [`Grip`], for later steps to free.
     discarded: [Fifo; 2],
 }
@@ -142,17 +146,27 @@ impl<S: Storage> Queues<S> {
         backlogs: Slots::EMPTY,
         entries: Slots::EMPTY,
         ranking: Ranking::EMPTY,
+        timed: 0,
         discarded: [Fifo::EMPTY; 2],
     };
 
-    pub(crate) fn open(&mut self) -> Id {
-        let id = self.backlogs.insert(Backlog::BLANK);
+    pub(crate) fn open(&mut self, queue: &Queue, listener: Id) -> Id {
+        let id = self.backlogs.insert(Backlog {
+            len_max: saturate(queue.events),
+            bytes_max: queue.bytes,
+            overflow: queue.overflow,
+            is_timed: queue.is_timed,
+            listener,
+            ..Backlog::BLANK
+        });
+        self.timed += Count::from(queue.is_timed);
         self.ranking.enrol(id);
         id
     }
 
     pub(crate) fn close(&mut self, id: Id) {
         self.discard(id);
+        self.timed -= Count::from(self.backlogs[id].is_timed);
         self.backlogs.remove(id);
     }
 
@@ -216,7 +230,7 @@ impl<S: Storage> Queues<S> {
 
     #[inline]
     pub(crate) fn has_discarded(&self) -> bool {
-        !self.discarded[0].is_empty() || !self.discarded[1].is_empty()
+        !self.discarded[0].is_empty() | !self.discarded[1].is_empty()
     }
 
     pub(crate) fn free_one_discarded<E: Clone>(&mut self, store: &mut Store<E, S>) {
