@@ -76,7 +76,6 @@ impl Requests {
 /// A waker that is reference-counted, as a task's is.
 struct Task;
 
-#[allow(clippy::manual_noop_waker, reason = "the count is part of the cost")]
 impl Wake for Task {
     fn wake(self: Arc<Self>) {}
 }
@@ -104,10 +103,8 @@ impl<K: From<&'static str> + Borrow<str> + Hash + Eq> Key for K {}
 
 fn idiom<K: Key>(requests: Requests, waker: &Waker) -> impl FnMut() -> u64 {
     type Pending = Pin<Box<Option<Timeout<oneshot::Receiver<Answer>>>>>;
-    let senders = Mutex::new(HashMap::with_capacity_and_hasher(
-        2 * requests.tags.len(),
-        RandomState::default(),
-    ));
+    let table = HashMap::with_capacity_and_hasher(2 * requests.tags.len(), RandomState::default());
+    let senders = Arc::new(Mutex::new(table));
     let pending: Vec<Pending> = requests.tags.iter().map(|_| Box::pin(None)).collect();
     requests.cycle(
         (senders, pending),
