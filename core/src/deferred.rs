@@ -8,6 +8,7 @@ use heapless::Vec;
 
 use crate::contain::contain;
 use crate::filter::Test;
+use crate::nesting::descend;
 use crate::width::BATCH_LEN;
 
 /// The wakers to wake, and the events and filters to drop, after a step.
@@ -43,12 +44,14 @@ impl<E> Deferred<E> {
 
     #[inline(never)]
     fn run_each(&mut self) {
-        while let Some(item) = self.items.pop() {
-            contain(|| match item {
-                Item::Waker(waker) => waker.wake(),
-                item => drop(item),
-            });
-        }
+        descend(|| {
+            while let Some(item) = self.items.pop() {
+                contain(|| match item {
+                    Item::Waker(waker) => waker.wake(),
+                    item => drop(item),
+                });
+            }
+        });
     }
 
     /// Whether one more item fits. No unit of work adds more than that.

@@ -44,7 +44,8 @@ pub enum Error {
     /// [`Scope::send`](crate::Scope::send) waits for it.
     Held,
     /// The answer depends on unfinished work. Call [`Router::step`](crate::Router::step) and
-    /// try again. A [`Bus`](crate::Bus) does that by itself.
+    /// try again. A [`Bus`](crate::Bus) does that by itself, except in an interrupt or deep inside
+    /// wakers and drops that call the bus.
     Busy,
     /// All 2^64 serial numbers are used. They are never used twice.
     Exhausted,

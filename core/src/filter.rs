@@ -4,6 +4,7 @@
 use alloc::sync::Arc;
 use core::fmt;
 
+use crate::budget::Budget;
 use crate::contain::contain;
 use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Blank, Place, Storage};
@@ -109,20 +110,24 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn passes(&self, link: Link, event: &E) -> Result<bool, Ended> {
+    pub(crate) fn passes(&self, link: Link, event: &E, budget: &mut Budget) -> Result<bool, Ended> {
         match link.get() {
-            Some(id) => self.run(id, event),
+            Some(id) => self.run(id, event, budget),
             None => Ok(true),
         }
     }
 
-    fn run(&self, id: Id, event: &E) -> Result<bool, Ended> {
+    fn run(&self, id: Id, event: &E, budget: &mut Budget) -> Result<bool, Ended> {
+        budget.spend(1);
         contain(|| match self.slots[id].test.get() {
             Some(Test::Function(test)) => test(event),
             #[cfg(feature = "alloc")]
             Some(Test::Closure(test)) => test(event),
             #[cfg(feature = "regex")]
-            Some(Test::Regex(regex)) => regex.is_match(event.tag()),
+            Some(Test::Regex(regex)) => {
+                budget.spend(regex.cost(event.tag()));
+                regex.is_match(event.tag())
+            }
             None => true,
         })
         .ok_or(Ended::FilterPanicked)

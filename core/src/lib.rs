@@ -26,6 +26,7 @@
 //! - `std`: contains panics in wakers, filters and payload drops.
 //! - `regex`: regular expressions as patterns.
 //! - `serde`: serialisable reports, positions and causes.
+//! - `critical-section`: `StaticBus`, for devices. It needs no allocator and no atomics.
 //! - `postcard`: typed payloads, with `encode` and `decode` on both kinds of event.
 
 #![no_std]
@@ -56,6 +57,7 @@ mod event;
 mod filter;
 mod label;
 mod limits;
+mod nesting;
 mod position;
 mod queue;
 mod quota;
@@ -76,6 +78,8 @@ mod request;
 pub use bus::{
     Bus, BusState, Drive, Host, Launch, Scope, Sending, Subscription, Timer, Wait, Within,
 };
+#[cfg(feature = "critical-section")]
+pub use bus::{Clock, StaticBus};
 pub use cause::{Cause, Caused, LoopBreaker, LoopLimit, Runaway};
 pub use deferred::Deferred;
 pub use error::{Ended, Error, RecvError, Refused};

@@ -12,7 +12,7 @@ pub enum Overflow {
     DropOldest = 0,
     /// It is dropped.
     DropNewest,
-    /// It is dropped and the subscription ends, so the reader never sees an event after a gap.
+    /// It is dropped and the subscription ends, so the reader never sees an event after a lost one.
     Close,
     /// Nothing is lost: while the queue is full, matching events are not admitted.
     ///

@@ -14,7 +14,7 @@ mod chosen {
     pub(crate) const RUN_LEN_MAX: usize = 8;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 6;
     pub(crate) const BATCH_LEN: usize = 32;
-    pub(crate) const FINISHERS_MAX: u8 = 64;
+    pub(crate) const NESTING_MAX: u8 = 32;
 }
 
 #[cfg(not(feature = "alloc"))]
@@ -26,7 +26,7 @@ mod chosen {
     pub(crate) const RUN_LEN_MAX: usize = 4;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 1;
     pub(crate) const BATCH_LEN: usize = 2;
-    pub(crate) const FINISHERS_MAX: u8 = 3;
+    pub(crate) const NESTING_MAX: u8 = 3;
 }
 
 pub(crate) use chosen::*;

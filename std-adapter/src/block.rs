@@ -2,8 +2,9 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Context, Poll, Waker};
+
+use crate::signal::Signal;
 
 /// Gives every future a blocking form: `wait.block()`, `subscription.recv().block()`,
 /// `gather.next().block()`, `scope.send(event).block()`.
@@ -14,31 +15,19 @@ pub trait Block: Future + Sized {
     /// which may be the one that would complete it.
     fn block(self) -> Self::Output {
         thread_local! {
-            static WAKER: Waker = unparker();
+            static SIGNAL: Arc<Signal> = Arc::default();
         }
         // The thread-local is gone if this runs in another one's destructor.
-        let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| unparker());
+        let signal = SIGNAL.try_with(Arc::clone).unwrap_or_default();
+        let waker = Waker::from(signal.clone());
         let mut future = pin!(self);
         loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(output) => return output,
-                Poll::Pending => thread::park(),
+                Poll::Pending => signal.wait(None),
             }
         }
     }
 }
 
 impl<F: Future> Block for F {}
-
-/// A waker that unparks the calling thread.
-pub(crate) fn unparker() -> Waker {
-    Arc::new(Unparker(thread::current())).into()
-}
-
-struct Unparker(Thread);
-
-impl Wake for Unparker {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}

@@ -21,6 +21,7 @@
 //! All of [`tagbus_core`] is re-exported, so this is the only dependency that a program needs.
 
 mod block;
+mod signal;
 pub mod simulated;
 mod threaded;
 

@@ -7,10 +7,13 @@ use std::{fmt, io, thread, time};
 
 use tagbus_core::{Bus, BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
 
-use crate::block::unparker;
+use crate::signal::Signal;
 
 /// Polls in a row that may find something ready before the task is made to yield.
 const READY_STREAK_MAX: u32 = 128;
+
+/// Polls that are then turned away, so that a `select!` finds none of its branches ready.
+const YIELDS: u32 = 8;
 
 /// The [`Host`] behind this crate's [`Bus`](crate::Bus). A tick is a nanosecond.
 ///
@@ -46,15 +49,18 @@ impl<E: Tagged> Host for Threaded<E> {
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         thread_local! {
-            static READY_STREAK: Cell<u32> = const { Cell::new(0) };
+            /// The task that polled last, by its waker's address, and its streak.
+            static STREAK: Cell<(usize, u32)> = const { Cell::new((0, 0)) };
         }
-        let streak = READY_STREAK.take();
-        if streak == READY_STREAK_MAX {
+        let (task, (last_task, streak)) = (cx.waker().data().addr(), STREAK.get());
+        let streak = if task == last_task { streak } else { 0 };
+        if streak >= READY_STREAK_MAX {
+            STREAK.set((task, (streak + 1) % (READY_STREAK_MAX + YIELDS)));
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
         let poll = poll(cx);
-        READY_STREAK.set(streak + u32::from(poll.is_ready()));
+        STREAK.set((task, streak + u32::from(poll.is_ready())));
         poll
     }
 }
@@ -81,7 +87,8 @@ impl<E: Tagged + Send + 'static> Launch for Threaded<E> {
 
 /// Holds the bus only while it works, so that the last user's handle still frees it.
 fn run_timer<E: Tagged>(shared: &Weak<Shared<E>>, started: &Barrier) {
-    let waker = unparker();
+    let signal = Arc::new(Signal::default());
+    let waker = signal.clone().into();
     started.wait();
     while let Some(bus) = shared.upgrade().map(Threaded).map(Bus::from_host) {
         match bus.drive(&waker) {
@@ -90,7 +97,7 @@ fn run_timer<E: Tagged>(shared: &Weak<Shared<E>>, started: &Barrier) {
             Drive::Sleep(until) => {
                 let nap = (until != Instant::NEVER).then(|| bus.between(bus.now(), until));
                 drop(bus);
-                nap.map_or_else(thread::park, thread::park_timeout);
+                signal.wait(nap);
             }
         }
     }

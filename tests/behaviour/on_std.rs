@@ -1,7 +1,11 @@
+use std::sync::mpsc;
+use std::task::Context;
 use std::thread;
 
+use futures::FutureExt;
+
 use tagbus_std::{Block, Bus, Ended, Event, Limits, Outcome, Overflow, Queue};
-use tagbus_tests::{millis, secs};
+use tagbus_tests::{Task, millis, secs, waker_fn};
 
 #[test]
 fn every_call_has_a_blocking_form() {
@@ -25,19 +29,14 @@ fn every_call_has_a_blocking_form() {
 #[cfg(target_os = "linux")]
 mod timer_thread {
     use std::path::{Path, PathBuf};
-    use std::sync::mpsc;
-    use std::task::Context;
-
-    use futures::FutureExt;
 
     use super::*;
 
     /// The thread's directory in `/proc`, learnt from a waker that it runs.
     fn locate(bus: &Bus<&'static str>) -> PathBuf {
         let (found, location) = mpsc::channel();
-        let waker = tagbus_tests::waker_fn(move || {
-            found.send(std::fs::read_link("/proc/thread-self").unwrap()).unwrap()
-        });
+        let waker =
+            waker_fn(move || found.send(std::fs::read_link("/proc/thread-self").unwrap()).unwrap());
         let scope = bus.scope("probe").unwrap();
         let mut wait = scope.wait("never", None).unwrap();
         assert!(
@@ -74,4 +73,50 @@ mod timer_thread {
             !threads.iter().any(|thread| thread.exists())
         }));
     }
+}
+
+#[test]
+fn a_waker_that_parks_the_timer_thread_does_not_swallow_its_wake_up() {
+    let bus = Bus::<&str>::new(Limits::default());
+    let scope = bus.scope("test").unwrap();
+    let (entered, has_entered) = mpsc::channel();
+    let (release, is_released) = mpsc::sync_channel(0);
+    let parks = waker_fn(move || assert!(entered.send(()).is_ok() && release.send(()).is_ok()));
+    let mut wait = scope.wait("never", None).unwrap();
+    assert!(
+        wait.poll_unpin(&mut Context::from_waker(&parks)).is_pending()
+            && wait.set_deadline(millis(50))
+    );
+
+    has_entered.recv().unwrap();
+    let timer = scope.timer(millis(50)).unwrap();
+    thread::sleep(millis(10));
+    is_released.recv().unwrap();
+    assert!((0..6000).any(|_| {
+        thread::sleep(millis(10));
+        timer.fired().is_some()
+    }));
+}
+
+#[test]
+fn a_busy_task_yields_even_in_a_select_and_costs_no_other_its_turn() {
+    let bus = Bus::<&str>::new(Limits::default());
+    let scope = bus.scope("test").unwrap();
+    let mut readers = [(); 3].map(|()| scope.subscribe("x", Queue::SHARED).unwrap());
+    (0..1000).for_each(|_| assert!(bus.publish("x").is_ok()));
+    let ([left, right, other], busy, bystander) = (&mut readers, Task::default(), Task::default());
+
+    let rounds = (0..).take_while(|_| {
+        busy.poll(&mut left.recv()).is_ready() || busy.poll(&mut right.recv()).is_ready()
+    });
+    assert_eq!(rounds.count(), 128);
+    assert!(busy.wakes() > 0 && bystander.poll(&mut other.recv()).is_ready());
+}
+
+#[test]
+fn sending_fails_once_the_scopes_deadline_has_passed() {
+    let bus = Bus::<&str>::new(Limits::default());
+    let scope = bus.scope_with("brief", Default::default(), millis(5)).unwrap();
+    thread::sleep(millis(5));
+    assert_eq!(scope.send("x").block().unwrap_err().error, Ended::ScopeTimedOut.into());
 }

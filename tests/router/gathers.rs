@@ -257,3 +257,13 @@ fn a_hundred_thousand_may_all_answer_before_they_are_named_one_by_one() {
     job.seal();
     assert_eq!(drain(&mut job), "Complete");
 }
+
+#[test]
+fn a_stall_that_passed_between_two_reads_is_seen_without_a_driver() {
+    let (bus, scope) = start(Limits::default());
+    let mut job = scope.gather(J, ["a", "b"], GatherOptions::new(None).stall(ticks(5))).unwrap();
+    run_to(&bus, 1);
+    returns(&bus, J, "a");
+    run_to(&bus, 100);
+    assert_eq!(drain(&mut job), "a Stalled missing [b]");
+}

@@ -1,9 +1,10 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde::{Deserialize, Serialize};
 use tagbus_std::simulated::Bus;
-use tagbus_std::{Error, Event, InlineEvent, Limits, PayloadError, Pool, Queue, Tagged};
+use tagbus_std::{Error, Event, InlineEvent, Limits, Overflow, PayloadError, Pool, Queue, Tagged};
 use tagbus_tests::{OnDrop, in_use};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -84,4 +85,51 @@ fn payloads_that_own_scopes_are_torn_down_without_deep_recursion() {
     }
     drop(reader);
     assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
+}
+
+#[test]
+fn drops_that_publish_do_not_recurse_even_when_admission_must_wait() {
+    let bus = Bus::new(Limits::default());
+    let scope = bus.scope("test").unwrap();
+    let _holder = scope.subscribe("other", Queue::new(1).overflow(Overflow::Hold)).unwrap();
+    let (reader, drops) =
+        (scope.subscribe("x", Queue::SHARED).unwrap(), Arc::new(AtomicUsize::new(0)));
+    for _ in 0..50_000 {
+        let (inner, drops) = (bus.clone(), drops.clone());
+        let publish = move || {
+            let result =
+                inner.publish(OnDrop::event("dropped", || ())).map_err(|refused| refused.error);
+            drops.fetch_add(usize::from(matches!(result, Ok(_) | Err(Error::Busy))), SeqCst);
+        };
+        bus.publish(OnDrop::event("x", publish)).unwrap();
+    }
+    drop(reader);
+    assert_eq!((drops.load(SeqCst), bus.gauge(Pool::Events).used), (50_000, 0));
+}
+
+#[test]
+fn a_clone_that_panics_in_the_middle_of_a_batch_loses_nothing() {
+    struct Fragile(u32, Arc<AtomicUsize>);
+
+    impl Clone for Fragile {
+        fn clone(&self) -> Self {
+            assert_ne!(self.1.fetch_add(1, SeqCst), 3, "planted");
+            Self(self.0, self.1.clone())
+        }
+    }
+
+    impl Tagged for Fragile {
+        fn tag(&self) -> &str {
+            "x"
+        }
+    }
+
+    let (bus, clones) = (Bus::new(Limits::default()), Arc::new(AtomicUsize::new(0)));
+    let scope = bus.scope("test").unwrap();
+    let [mut reader, _other] = [9, 9].map(|room| scope.subscribe("x", room).unwrap());
+    (0..5).for_each(|number| assert!(bus.publish(Fragile(number, clones.clone())).is_ok()));
+    let mut batch = Vec::new();
+    assert!(catch_unwind(AssertUnwindSafe(|| reader.try_recv_many(&mut batch, 9))).is_err());
+    assert_eq!(reader.try_recv_many(&mut batch, 9), Ok(2));
+    assert!(batch.iter().map(|delivery| delivery.event.0).eq(0..5));
 }

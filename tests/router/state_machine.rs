@@ -166,3 +166,12 @@ fn the_work_of_matching_does_not_follow_the_number_of_patterns() {
         assert!(many < few + 100, "{shape}: {few} units among 10 patterns, {many} among 50,000");
     }
 }
+
+#[test]
+fn a_costly_regex_uses_up_a_step() {
+    let (mut router, scope) = start(Limits::default());
+    let regex = tagbus_std::Regex::new(r"j/.*\w{20}\d").unwrap();
+    (0..20).for_each(|_| assert!(router.wait(scope, &regex, None, Instant::NEVER).is_ok()));
+    publish(&mut router, &format!("j/{}", "a".repeat(200)));
+    assert!(settle(&mut router) >= 20);
+}

@@ -207,3 +207,29 @@ fn a_held_publisher_gets_its_event_back_when_it_gives_up() {
     assert_eq!((refused.error, refused.event), (Error::Ended(Ended::ScopeTimedOut), note("x", 2)));
     assert_eq!((bus.gauge(Pool::Waits).used, bus.position().sequence), (0, 1));
 }
+
+#[test]
+fn held_publishers_take_turns_and_one_that_leaves_passes_its_turn_on() {
+    let (bus, scope) = start(Limits::default());
+    let mut holder = scope.subscribe("x", Queue::new(1).overflow(Overflow::Hold)).unwrap();
+    publish(&bus, "x", [0]);
+    let mut held: Vec<_> =
+        (1..=2000).map(|n| (Task::default(), 0, Some(scope.send(note("x", n))))).collect();
+    assert!(
+        held.iter_mut().all(|(task, _, sending)| task.poll(sending.as_mut().unwrap()).is_pending())
+    );
+
+    let mut received = 0;
+    while holder.try_recv().unwrap().is_some() {
+        received += 1;
+        while let Some(number) = held.iter().position(|(task, seen, _)| task.wakes() > *seen) {
+            let (task, seen, sending) = &mut held[number];
+            *seen = task.wakes();
+            if number % 4 == 0 || task.poll(sending.as_mut().unwrap()).is_ready() {
+                *sending = None;
+            }
+        }
+    }
+    assert_eq!(received, 1 + 1500);
+    assert!(held.iter().map(|(task, ..)| task.wakes()).sum::<usize>() < 3 * 2000);
+}

@@ -74,9 +74,9 @@ pub fn run(args: &Args) -> Result<Status> {
             }
         };
         if let Err(error) = event.payload().value() {
-            recording.reject(error);
+            recording.reject(recording.place(), error);
         } else if let Err(refused) = bus.publish(event) {
-            recording.reject(refused.error);
+            recording.reject(recording.place(), refused.error);
         } else if let Some(event) = matches.try_recv()? {
             print(&mut out, &event, args.json)?;
             printed += 1;

@@ -38,6 +38,12 @@ enum Format {
     Json(Lines),
 }
 
+#[derive(Clone, Copy)]
+pub enum Place {
+    Byte(u64),
+    Line(u64),
+}
+
 pub struct Recording {
     name: String,
     source: Box<dyn Read>,
@@ -76,6 +82,11 @@ impl Recording {
 
     fn is_binary(&self) -> Result<bool> {
         let (name, start) = (&self.name, &self.buffer[..]);
+        if tagbus_salt::has_frame(start) {
+            return Ok(true);
+        } else if memchr::memmem::find(start, br#""tag""#).is_some() {
+            return Ok(false);
+        }
         match start {
             [0xff, 0xfe, b'{' | b' ' | b'\r' | b'\n', 0, ..]
             | [0xfe, 0xff, 0, ..]
@@ -151,13 +162,19 @@ impl Recording {
         Ok(true)
     }
 
-    /// Reports the event that was returned last as a bad record.
-    pub fn reject(&mut self, problem: impl Display) {
-        self.report(match &self.format {
-            Format::Frames(decoder) => {
-                format!("at byte {}: {problem}", decoder.frame_offset().unwrap_or(0))
-            }
-            Format::Json(lines) => format!("line {}: {problem}", lines.number),
+    /// Where the event that was returned last came from.
+    pub fn place(&self) -> Place {
+        match &self.format {
+            Format::Frames(decoder) => Place::Byte(decoder.frame_offset().unwrap_or(0)),
+            Format::Json(lines) => Place::Line(lines.number),
+        }
+    }
+
+    /// Reports an event as a bad record.
+    pub fn reject(&mut self, place: Place, problem: impl Display) {
+        self.report(match place {
+            Place::Byte(offset) => format!("at byte {offset}: {problem}"),
+            Place::Line(number) => format!("line {number}: {problem}"),
         });
     }
 

@@ -9,6 +9,9 @@ use crate::frame::{self, FrameProblem, Framing, Layout, PREFIX_LEN, SIGNATURE};
 /// The largest frame that a [`Decoder`] takes unless it is told otherwise: 64 MiB.
 pub const FRAME_LEN_DEFAULT: usize = 64 << 20;
 
+/// How much of a frame that is too large is read, to see whether it really is.
+const LOOK_AHEAD_MAX: usize = 64 << 10;
+
 /// A frame that could not be read. The decoder has moved past it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("at byte {offset}: {problem}")]
@@ -81,6 +84,10 @@ impl Decoder {
 
     fn next(&mut self, input: &mut BytesMut, is_end: bool) -> Result<Option<Event>, FrameError> {
         if !self.recover(input) || input.is_empty() {
+            if let (Recovery::Skip(_), true) = (self.recovery, is_end) {
+                self.recovery = Recovery::None;
+                return Err(FrameError { offset: self.offset, problem: FrameProblem::Truncated });
+            }
             return Ok(None);
         }
         let offset = self.offset;
@@ -92,6 +99,20 @@ impl Decoder {
         } else {
             self.measure_prefixed(input, is_end)
         };
+        // A damaged length must not take the frames after it along.
+        let claimed = match layout {
+            Ok(Layout { len, .. }) => len,
+            Err(FrameProblem::TooLarge { .. }) => self.frame_len_max.min(LOOK_AHEAD_MAX),
+            Err(_) => 0,
+        };
+        let frame = input.get(start..).unwrap_or_default();
+        if frame.len() < claimed && !is_end {
+            return Ok(None);
+        }
+        if let Some(next) = frame::find_swallowed(&frame[..claimed.min(frame.len())]) {
+            self.discard(input, start + next);
+            return Err(FrameError { offset, problem: FrameProblem::WrongLength });
+        }
         let problem = match layout {
             Ok(Layout { body, len }) => {
                 self.last = Some((offset, framing));

@@ -4,6 +4,7 @@
 //! prefixed stream, its length comes first as a big-endian `u32`.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use bytes::BufMut;
 use memchr::memmem;
@@ -41,6 +42,9 @@ pub enum FrameProblem {
         "the length prefix says {0} bytes, and no frame of that size follows; skipping to the next one"
     )]
     WrongPrefix(u32),
+    /// The length in the frame runs on past its event, and over other frames.
+    #[error("the frame's length is damaged; skipping to the next one")]
+    WrongLength,
     /// The frame is over the decoder's limit.
     #[error("a frame of {len} bytes is over the limit of {max}")]
     TooLarge {
@@ -103,6 +107,11 @@ pub(crate) fn measure(input: &[u8], max: usize) -> Result<Layout, FrameProblem> 
     Ok(Layout { body, len: envelope.position })
 }
 
+/// Whether a frame starts anywhere in `bytes`, which tells a capture from any text.
+pub fn has_frame(bytes: &[u8]) -> bool {
+    memmem::find(bytes, SIGNATURE).is_some()
+}
+
 /// Whether a frame that starts with this byte is bare. As a length, it would be over 2 GiB.
 pub(crate) fn starts_bare_frame(first: u8) -> bool {
     matches!(rmp::Marker::from_u8(first), rmp::Marker::FixMap(1..))
@@ -134,6 +143,18 @@ impl<'a> Envelope<'a> {
             _ => FrameProblem::NotAFrame,
         })
     }
+}
+
+/// If the frame at the start of `input` has another one after the end of its own event, that
+/// other one's place. A frame inside the event's data is only data.
+pub(crate) fn find_swallowed(input: &[u8]) -> Option<usize> {
+    static FINDER: LazyLock<memmem::Finder<'_>> = LazyLock::new(|| memmem::Finder::new(SIGNATURE));
+    let mut rest = input.strip_prefix(SIGNATURE)?;
+    FINDER.find(rest)?;
+    token::read_bytes_len(&mut rest).ok()??;
+    rest = &rest[memmem::find(rest, TAG_END)? + TAG_END.len()..];
+    token::skip(&mut rest).ok()?;
+    Some(input.len() - rest.len() + FINDER.find(rest)?)
 }
 
 /// The event is a copy, so that its weight is all the memory that it keeps alive.

@@ -27,7 +27,7 @@ mod token;
 
 pub use data::{DEPTH_MAX, Data, DataError, Value};
 pub use decoder::{Decoder, FRAME_LEN_DEFAULT, FrameError};
-pub use frame::{EncodeError, FrameProblem, Framing, encode};
+pub use frame::{EncodeError, FrameProblem, Framing, encode, has_frame};
 pub use job::{JobData, JobTag, stamp};
 pub use matching::{MatchType, TagPattern, UnknownMatchType};
 

@@ -76,6 +76,8 @@ fn a_line_that_is_no_event_says_why() {
         (r#"[{"tag": "t", "data": {}}]"#, "on each line"),
         (r#"{"tag": "t", "data": {}} x"#, "not JSON"),
         ("{", "one whole"),
+        (r#"{"tag": "t", "data": [NaN]}"#, "$float"),
+        (r#"{"tag": "t", "data": -Infinity}"#, "$float"),
     ] {
         let message = json::parse_event(line.as_bytes()).unwrap_err().to_string();
         assert!(message.contains(expected), "{line}: {message}");

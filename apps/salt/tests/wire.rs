@@ -150,15 +150,19 @@ fn a_damaged_prefix_loses_no_event() {
 
 #[test]
 fn a_frame_over_the_limit_is_never_buffered_or_searched() {
-    let smuggled = frame("smuggled", b"\x80", Framing::Bare).repeat(10_000);
+    let frames = frame("smuggled", b"\x80", Framing::Bare).repeat(10_000);
+    let smuggled = [&[0xc6][..], &(frames.len() as u32).to_be_bytes(), &frames].concat();
     let stream =
         [frame("large", &smuggled, Framing::Bare), frame("next", b"\x80", Framing::Bare)].concat();
     let (results, peak) = decode(Decoder::new(1000), &stream, 100);
     assert!(matches!(&results[..], [Err(_), Ok(next)] if next.tag() == "next"));
-    assert!(peak <= 100);
+    assert!(peak <= 1000);
 
     let claims_4_gib = b"\x82\xa4head\x80\xa4body\xc6\xff\xff\xff\xff";
-    assert!(matches!(outline(claims_4_gib)[..], [Err((0, FrameProblem::TooLarge { .. }))]));
+    assert!(matches!(
+        outline(claims_4_gib)[..],
+        [Err((0, FrameProblem::TooLarge { .. })), Err((17, FrameProblem::Truncated))]
+    ));
 }
 
 #[test]
@@ -178,10 +182,7 @@ fn random_damage_never_panics_and_spares_most_events() {
         stream.splice(at..at + rng.usize(..4), [rng.u8(..)]);
         let results = decode(Decoder::default(), &stream, rng.usize(1..5000)).0;
         let as_json = |event: &Event| serde_json::to_string(&event.payload().value().ok()?).ok();
-        assert!(
-            results.iter().flatten().filter_map(as_json).count() > count * 3 / 4,
-            "{name} at {at}"
-        );
+        assert!(results.iter().flatten().filter_map(as_json).count() > count - 4, "{name} at {at}");
     }
 }
 
@@ -194,4 +195,23 @@ fn a_tag_that_would_come_back_different_is_not_written() {
         assert_eq!((result, out.len()), (Err(EncodeError::BadTag), 0));
     }
     assert_eq!(outline(&frame("\na\nb", b"\n", Framing::Bare)), [Ok("\na\nb".into())]);
+}
+
+#[test]
+fn a_damaged_length_does_not_take_the_next_frames_along() {
+    for framing in [Framing::Bare, Framing::Prefixed] {
+        let data = [&b"\xc5\x01\x00"[..], &[7; 256]].concat();
+        let mut stream =
+            [frame("damaged", &data, framing), frame("next", b"\x80", framing).repeat(100)]
+                .concat();
+        let length_at = stream.iter().position(|&byte| byte == 0xc5).unwrap() + 1;
+        for high_byte in [0x02, 0x7f] {
+            stream[length_at] = high_byte;
+            let results = outline(&stream);
+            assert_eq!(results.iter().flatten().collect::<Vec<_>>(), ["next"; 100], "{framing:?}");
+            assert!(
+                results.iter().any(|result| matches!(result, Err((_, FrameProblem::WrongLength))))
+            );
+        }
+    }
 }

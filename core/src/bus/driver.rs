@@ -1,6 +1,8 @@
 //! The driver's side of the bus: running deadlines, and learning how long to sleep.
 
-use core::task::Waker;
+use core::future::poll_fn;
+use core::pin::pin;
+use core::task::{Poll, Waker};
 
 use super::locking::Goal;
 use super::{Bus, Host};
@@ -40,6 +42,29 @@ impl<H: Host> Bus<H> {
         });
         deferred.run();
         drive
+    }
+
+    /// Drives the bus until it is shut down, given the executor's own way to sleep.
+    ///
+    /// On embassy, that is `|at| Timer::at(Instant::from_ticks(at.ticks()))`. It is never
+    /// asked to sleep until [`Instant::NEVER`].
+    pub async fn drive_with<F: Future>(&self, mut sleep_until: impl FnMut(Instant) -> F) {
+        let mut alarm = pin!(None);
+        poll_fn(|cx| {
+            let is_due = match self.drive(cx.waker()) {
+                Drive::Stop => return Poll::Ready(()),
+                Drive::Again => true,
+                Drive::Sleep(until) => {
+                    alarm.set((until != Instant::NEVER).then(|| sleep_until(until)));
+                    alarm.as_mut().as_pin_mut().is_some_and(|alarm| alarm.poll(cx).is_ready())
+                }
+            };
+            if is_due {
+                cx.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+        .await;
     }
 
     /// Shuts the bus down with [`Ended::DriverGone`], so that nothing waits for a deadline

@@ -3,6 +3,7 @@
 use core::fmt;
 use core::task::{Context, Poll, Waker};
 
+use crate::nesting::Returning;
 use crate::{Instant, Limits, Router, Storage, Tagged};
 
 /// A cheap handle to a lock around a [`BusState`], and to a clock.
@@ -60,14 +61,21 @@ pub struct BusState<E, S: Storage> {
     /// The driver, while it sleeps, and when it will wake by itself.
     pub(super) driver: Option<Waker>,
     pub(super) alarm: Instant,
-    /// Callers that are between two lock holds, finishing what they began.
-    pub(super) finishers: u8,
+    pub(super) returning: Returning,
+    /// A step has been taken since a polling loop last asked, so a listener may have news.
+    pub(super) has_stepped: bool,
 }
 
 impl<E, S: Storage> BusState<E, S> {
     /// The state of a bus around `router`.
     pub const fn new(router: Router<E, S>) -> Self {
-        Self { router, driver: None, alarm: Instant::ZERO, finishers: 0 }
+        Self {
+            router,
+            driver: None,
+            alarm: Instant::ZERO,
+            returning: Returning::NONE,
+            has_stepped: false,
+        }
     }
 }
 

@@ -54,9 +54,15 @@ impl<H: Host, K: Key> Listening<H, K> {
         let Some(key) = self.key else {
             return false;
         };
+        let mut is_past = false;
         let moved = self.bus.after_earlier_events(|router| {
-            Ok(router.set_deadline_now(key, Bus::<H>::resolve(deadline, router.now())))
+            let deadline = Bus::<H>::resolve(deadline, router.now());
+            is_past = deadline <= router.now();
+            Ok(router.set_deadline_now(key, deadline))
         });
+        if is_past {
+            self.bus.run_due();
+        }
         moved == Ok(true)
     }
 }

@@ -6,8 +6,8 @@ use core::task::Waker;
 
 use super::{Bus, BusState, Host};
 use crate::contain::contain;
-use crate::width::FINISHERS_MAX;
-use crate::{Deferred, Error, Router, Storage, Tagged};
+
+use crate::{Deferred, Error, Instant, Router, Storage, Tagged};
 
 pub(crate) type RouterOf<H> = Router<<H as Host>::Event, <H as Host>::Storage>;
 
@@ -17,6 +17,8 @@ pub(super) enum Goal {
     Chores,
     /// Chores, and the events up to this sequence number. Later ones have their own publishers.
     Delivered(u64),
+    /// Chores, and the deadlines up to this time.
+    Expired(Instant),
     Idle,
 }
 
@@ -26,6 +28,7 @@ impl Goal {
         match self {
             Self::Chores => !router.has_chores(),
             Self::Delivered(sequence) => router.has_delivered(sequence) && !router.has_chores(),
+            Self::Expired(time) => router.deadline_floor() > time && !router.has_chores(),
             Self::Idle => !router.has_work(),
         }
     }
@@ -41,15 +44,15 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
     /// Takes at most one step towards `goal`, as the last thing in a hold.
     #[inline(never)]
     fn work_towards(&mut self, goal: Goal, deferred: &mut Deferred<E>) -> Leftover {
-        // A waker or a payload's drop that calls the bus becomes a finisher inside a finisher.
-        // The cap keeps the stack from growing with the amount of work.
-        let may_finish = self.finishers < FINISHERS_MAX;
+        let may_finish = !self.returning.is_too_deep();
         let mut is_met = goal.is_met(&self.router);
         if !is_met && may_finish {
             is_met = !self.step(deferred) || goal.is_met(&self.router);
         }
         let goes_on = !is_met && may_finish;
-        self.finishers += u8::from(goes_on);
+        if goes_on {
+            self.returning.leave();
+        }
         let needs_driver = (!is_met && !may_finish) || self.router.deadline_floor() < self.alarm;
         Leftover {
             goal: goes_on.then_some(goal),
@@ -60,6 +63,7 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
     /// One copy of the step, however many kinds of call there are.
     #[inline(never)]
     pub(super) fn step(&mut self, deferred: &mut Deferred<E>) -> bool {
+        self.has_stepped = true;
         self.router.step(deferred)
     }
 }
@@ -80,7 +84,7 @@ impl<H: Host> Bus<H> {
         &self,
         mut call: impl FnMut(&mut RouterOf<H>, &mut Deferred<H::Event>) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        let mut was_busy = false;
+        let mut is_retry = false;
         loop {
             // The error goes round the lock. Carried through, it would make each success a
             // large copy of freshly written fields, which stalls the processor.
@@ -89,22 +93,36 @@ impl<H: Host> Bus<H> {
                 #[cfg_attr(feature = "alloc", inline(always))]
                 |state, deferred| {
                     // In one hold with the call, so that nobody else can get in between.
-                    if was_busy {
+                    if core::mem::take(&mut is_retry) {
+                        state.returning.come_back();
                         state.step(deferred);
                     }
                     let before = state.router.position().sequence;
                     let success =
                         call(&mut state.router, deferred).map_err(|error| refusal = error).ok();
                     let after = state.router.position().sequence;
+                    if success.is_none()
+                        && matches!(refusal, Error::Busy)
+                        && !state.returning.is_too_deep()
+                    {
+                        state.returning.leave();
+                        is_retry = true;
+                    }
                     (success, if after > before { Goal::Delivered(after) } else { Goal::Chores })
                 },
             );
-            match (success, refusal) {
-                (Some(success), _) => return Ok(success),
-                (None, Error::Busy) => was_busy = true,
-                (None, error) => return Err(error),
+            match success {
+                Some(success) => return Ok(success),
+                None if is_retry => {}
+                None => return Err(refusal),
             }
         }
+    }
+
+    /// Ends what is due by now, for a caller that has just set a deadline in the past.
+    #[cold]
+    pub(super) fn run_due(&self) {
+        self.run_with(|state, _| ((), Goal::Expired(state.router.now())));
     }
 
     /// Like [`Self::retry`], once every event that was accepted before this call is delivered.
@@ -157,7 +175,7 @@ impl<H: Host> Bus<H> {
                 return;
             };
             leftover = self.host.lock(|state| {
-                state.finishers -= 1;
+                state.returning.come_back();
                 state.work_towards(goal, deferred)
             });
             deferred.run();

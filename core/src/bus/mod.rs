@@ -8,6 +8,8 @@ mod listening;
 mod locking;
 mod scope;
 mod send;
+#[cfg(feature = "critical-section")]
+mod static_bus;
 mod subscription;
 mod timer;
 mod wait;
@@ -20,6 +22,8 @@ pub use self::host::{BusState, Host, Launch};
 use self::locking::RouterOf;
 pub use self::scope::Scope;
 pub use self::send::Sending;
+#[cfg(feature = "critical-section")]
+pub use self::static_bus::{Clock, StaticBus};
 pub use self::subscription::Subscription;
 pub use self::timer::{Timer, Within};
 pub use self::wait::Wait;
@@ -136,7 +140,7 @@ impl<H: Host> Bus<H> {
     /// A reading costs as much as the rest of the publish, and the driver notices deadlines
     /// anyway. One now and then keeps them firing when a hot publisher keeps the driver out.
     #[inline]
-    pub(super) fn stamp(&self, router: &mut RouterOf<H>) {
+    fn stamp(&self, router: &mut RouterOf<H>) {
         if router.needs_exact_stamps() || router.position().sequence % 32 == 31 {
             router.advance(self.host.now());
         }
@@ -154,9 +158,13 @@ impl<H: Host> Bus<H> {
         self.host.lock(|state| state.router.position())
     }
 
-    /// The time on the bus's clock.
+    /// The time on the bus's clock, which never goes back.
     pub fn now(&self) -> Instant {
-        self.host.now()
+        let now = self.host.now();
+        self.host.lock(|state| {
+            state.router.advance(now);
+            state.router.now().max(now)
+        })
     }
 
     /// The instant that is at least `duration` from now.

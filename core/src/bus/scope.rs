@@ -60,7 +60,7 @@ impl<H: Host> Scope<H> {
 
     /// Why the scope refuses new work, if it does.
     pub fn ended(&self) -> Option<Ended> {
-        let now = self.bus.now();
+        let now = self.bus.host.now();
         self.bus.run(|router| {
             router.advance(now);
             router.scope_ended(self.id)
@@ -86,11 +86,17 @@ impl<H: Host> Bus<H> {
         deadline: Deadline,
         mut add: impl FnMut(&mut RouterOf<H>, Instant) -> Result<K, Error>,
     ) -> Result<K, Error> {
-        let now = self.now();
-        self.retry(|router, _| {
+        let (now, mut is_past) = (self.host.now(), false);
+        let added = self.retry(|router, _| {
             router.advance(now);
-            add(router, Self::resolve(deadline, router.now()))
-        })
+            let deadline = Self::resolve(deadline, router.now());
+            is_past = deadline <= router.now();
+            add(router, deadline)
+        });
+        if is_past {
+            self.run_due();
+        }
+        added
     }
 }
 

@@ -15,7 +15,7 @@ impl<H: Host> Scope<H> {
     /// Publishes an event, waiting while a full subscription [holds](crate::Overflow::Hold) it.
     ///
     /// While it waits it takes a wait's slot, and it gives up when this scope ends. Publishers
-    /// that wait together go on in no particular order.
+    /// that wait for one subscription are woken in turn, so keep polling this or drop it.
     pub fn send(&self, event: H::Event) -> Sending<H> {
         Sending { parked: Listening::new(&self.bus, None), scope: self.id, event: Some(event) }
     }
@@ -44,16 +44,15 @@ impl<H: Host> Sending<H> {
             return Poll::Pending;
         }
         let Listening { bus, key: parked } = &mut self.parked;
-        let mut replaced = None;
+        let (now, mut replaced) = (bus.host.now(), None);
         let attempt = bus.retry(|router, deferred| {
-            bus.stamp(router);
+            router.advance(now);
             if let Some(key) = parked.take() {
                 replaced = router.cancel(key).ok();
             }
             router.scope_ended(self.scope).map_or(Ok(()), Err)?;
             match router.publish_lent(&mut self.event, None, deferred) {
                 Err(Error::Held) => {
-                    router.advance(bus.now());
                     let key = *parked.insert(router.park_publisher(self.scope)?);
                     router.set_waker(key, waker);
                     Ok(Poll::Pending)

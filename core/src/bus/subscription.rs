@@ -8,7 +8,7 @@ use core::task::{Context, Poll, Waker, ready};
 use futures_core::{FusedStream, Stream};
 
 use super::listening::Listening;
-use super::locking::RouterOf;
+
 use super::{Host, Scope};
 use crate::width::BATCH_LEN;
 use crate::{
@@ -104,7 +104,7 @@ impl<H: Host> Subscription<H> {
         }
     }
 
-    /// Waits for an event, then adds to `batch` as many as are ready, up to `limit`, and
+    /// Waits for an event, then adds to `batch` those that are queued, up to `limit`, and
     /// returns how many. It takes the lock far less often than [`recv`](Self::recv) would.
     ///
     /// # Errors
@@ -175,7 +175,18 @@ impl<H: Host> Subscription<H> {
 
     #[inline]
     pub(crate) fn poll_one(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
-        self.poll_with(waker, |router, key| router.recv(key))
+        loop {
+            let received = self.slot.poll(waker, |router, key| match router.recv(key) {
+                Received::Empty => Poll::Pending,
+                received => Poll::Ready(received),
+            });
+            return Poll::Ready(match ready!(received) {
+                Received::Event(delivery) => Ok(delivery),
+                Received::Gap(gap) => Err(RecvError::Gap(gap)),
+                Received::Ended(reason) => Err(RecvError::Ended(*self.ended.get_or_insert(reason))),
+                Received::Busy | Received::Empty => continue,
+            });
+        }
     }
 
     fn poll_many(
@@ -187,46 +198,44 @@ impl<H: Host> Subscription<H> {
         let (Some(key), 1..) = (self.slot.key, limit) else {
             return Poll::Ready(Ok(0));
         };
-        // The caller's `extend` may allocate, so events pass through here on their way out.
-        let mut staged = heapless::Vec::<_, BATCH_LEN>::new();
-        let first = self.poll_with(waker, |router, key| {
-            let first = router.recv(key);
-            if matches!(first, Received::Event(_)) {
-                router.recv_queued(key, &mut staged, limit - 1);
-            }
-            first
-        });
-        batch.extend([ready!(first)?]);
-        let mut count = 1;
+        let mut staged = Staged { events: heapless::Vec::new(), batch };
+        self.slot.bus.run(|router| router.recv_queued(key, &mut staged.events, limit));
+        if staged.events.is_empty() {
+            // A gap, the end, history, or nothing yet.
+            staged.batch.extend([ready!(self.poll_one(waker))?]);
+            return Poll::Ready(Ok(1));
+        }
+        let mut count = 0;
         loop {
-            let may_have_more = staged.is_full();
-            count += staged.len();
-            batch.extend(staged.drain(..));
+            let may_have_more = staged.events.is_full();
+            count += staged.events.len();
+            staged.hand_over();
             if !may_have_more || count == limit {
                 return Poll::Ready(Ok(count));
             }
-            self.slot.bus.run(|router| router.recv_queued(key, &mut staged, limit - count));
+            self.slot.bus.run(|router| router.recv_queued(key, &mut staged.events, limit - count));
         }
     }
+}
 
-    #[inline]
-    fn poll_with(
-        &mut self,
-        waker: Option<&Waker>,
-        mut recv: impl FnMut(&mut RouterOf<H>, SubscriptionKey) -> Received<H::Event>,
-    ) -> Poll<Next<H>> {
-        loop {
-            let received = self.slot.poll(waker, |router, key| match recv(router, key) {
-                Received::Empty => Poll::Pending,
-                received => Poll::Ready(received),
-            });
-            return Poll::Ready(match ready!(received) {
-                Received::Event(delivery) => Ok(delivery),
-                Received::Gap(gap) => Err(RecvError::Gap(gap)),
-                Received::Ended(reason) => Err(RecvError::Ended(*self.ended.get_or_insert(reason))),
-                Received::Busy | Received::Empty => continue,
-            });
+/// Events on their way out of the lock, since the caller's `extend` may allocate.
+struct Staged<'a, E, B: Extend<Delivery<E>>> {
+    events: heapless::Vec<Delivery<E>, BATCH_LEN>,
+    batch: &'a mut B,
+}
+
+impl<E, B: Extend<Delivery<E>>> Staged<'_, E, B> {
+    fn hand_over(&mut self) {
+        if !self.events.is_empty() {
+            self.batch.extend(self.events.drain(..));
         }
+    }
+}
+
+impl<E, B: Extend<Delivery<E>>> Drop for Staged<'_, E, B> {
+    /// If an event's `clone` panics, those taken before it still reach the caller.
+    fn drop(&mut self) {
+        self.hand_over();
     }
 }
 

@@ -31,8 +31,8 @@ pub trait Tagged: Clone {
     }
 }
 
-/// An event that is nothing but its tag.
-impl Tagged for &'static str {
+/// An event that is nothing but its tag, which it borrows.
+impl Tagged for &str {
     fn tag(&self) -> &str {
         self
     }

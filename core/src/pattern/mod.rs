@@ -157,6 +157,13 @@ impl<'a> Pattern<'a> {
     }
 }
 
+impl<'a> From<&'a str> for Pattern<'a> {
+    /// The same as [`Pattern::exact`].
+    fn from(tag: &'a str) -> Self {
+        Self::exact(tag)
+    }
+}
+
 impl Kind {
     pub(crate) fn matches(self, text: &[u8], tag: &[u8]) -> bool {
         match self {

@@ -76,6 +76,11 @@ impl Regex {
         self.0.automaton.is_match(&mut scratch, tag)
     }
 
+    /// The most that matching `tag` costs, in units of budget.
+    pub(crate) fn cost(&self, tag: &str) -> usize {
+        self.0.automaton.get_nfa().states().len().saturating_mul(tag.len()) / 256
+    }
+
     pub(super) fn outline(&self) -> &str {
         &self.0.outline
     }

@@ -49,7 +49,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         {
             return;
         }
-        let passes = |test| self.tests.passes(test, stored.value());
+        let mut passes = |test| self.tests.passes(test, stored.value(), budget);
         match passes(entry.test).and_then(|so_far| Ok(so_far && passes(role.interest().filter)?)) {
             Ok(true) => {}
             Ok(false) => return,
@@ -70,7 +70,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 self.queues.backlogs[queue].last_offered = self.store.events[event].sequence;
                 self.offer(event, id, queue, deferred);
             }
-            Role::Timer | Role::Publisher(_) => {}
+            Role::Timer | Role::Publisher { .. } => {}
         }
     }
 

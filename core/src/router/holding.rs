@@ -14,7 +14,7 @@ use crate::{Deferred, Error, Instant, Tagged};
 
 fn publisher_links(listener: &mut Listener) -> &mut Links {
     match &mut listener.role {
-        Role::Publisher(links) => links,
+        Role::Publisher { links, .. } => links,
         _ => panic!("only publishers are on the list of held publishers"),
     }
 }
@@ -37,7 +37,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             // The holding_patterns pool bounds this loop in place of a budget.
             match self.wants(self.listeners[id].role.interest(), event, &mut Budget::new(0)) {
                 Ok(false) => {}
-                Ok(true) => return Err(Error::Held),
+                Ok(true) => {
+                    // To the front, where `park_publisher` and the next refusal find it.
+                    self.set_holding(queue, false);
+                    self.set_holding(queue, true);
+                    return Err(Error::Held);
+                }
                 Err(reason) => {
                     self.end_and_wake(id, State::Ended(reason), deferred);
                     return Err(Error::Busy);
@@ -58,32 +63,60 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             list::push(head, backlogs, queue, |backlog| &mut backlog.holding);
         } else {
             list::unlink(head, backlogs, queue, |backlog| &mut backlog.holding);
-            self.note_room();
         }
     }
 
-    /// Has every held publisher try again. Waking only the first would stall the rest
-    /// whenever its future is no longer being polled.
-    pub(super) fn note_room(&mut self) {
-        self.room_made = self.held_publishers.is_some();
-    }
-
-    /// Parks a publisher that was just refused with [`Error::Held`].
+    /// Parks a publisher that was refused with [`Error::Held`] in this same call.
     pub(crate) fn park_publisher(&mut self, scope: ScopeId) -> Result<PublisherKey, Error> {
+        let queue = self.full_holders.get().ok_or(Error::Busy)?;
         let claim = Claim { waits: 1, ..Claim::default() };
         let key = self.join(scope, &claim, Instant::NEVER)?;
-        self.listeners[key.id].role = Role::Publisher(Links::NONE);
-        list::push(&mut self.held_publishers, &mut self.listeners, key.id, publisher_links);
+        self.listeners[key.id].role = Role::Publisher { links: Links::NONE, queue };
+        let line = &mut self.queues.backlogs[queue].publishers;
+        list::push(&mut line.newest, &mut self.listeners, key.id, publisher_links);
+        if !line.oldest.is_some() {
+            line.oldest = key.id.link();
+        }
         Ok(PublisherKey(key))
     }
 
-    pub(super) fn unlink_publisher(&mut self, id: Id) {
-        list::unlink(&mut self.held_publishers, &mut self.listeners, id, publisher_links);
-        self.room_made &= self.held_publishers.is_some();
+    /// Has the publisher that has waited longest for a queue try again, if there is room.
+    ///
+    /// Each read does this, and so does each publisher as it leaves. The slot may have a new
+    /// subscription by then, which costs a needless wake-up at worst.
+    #[inline]
+    pub(super) fn admit_next_publisher(&mut self, queue: Id) {
+        let backlog = &self.queues.backlogs[queue];
+        if let (Some(id), false) = (backlog.publishers.oldest.get(), backlog.is_holding) {
+            self.unlink_publisher(id, queue);
+            list::push(&mut self.admitted, &mut self.listeners, id, publisher_links);
+        }
+    }
+
+    /// Has all who wait for a queue try again, in constant time.
+    pub(super) fn admit_all_publishers(&mut self, queue: Id) {
+        let line = &mut self.queues.backlogs[queue].publishers;
+        if let (Some(newest), Some(oldest)) = (line.newest.take(), line.oldest.take()) {
+            publisher_links(&mut self.listeners[oldest]).next = self.admitted;
+            if let Some(first) = self.admitted.get() {
+                publisher_links(&mut self.listeners[first]).prev = oldest.link();
+            }
+            self.admitted = newest.link();
+        }
+    }
+
+    /// Takes a publisher out of its queue's line, or off the admitted list.
+    pub(super) fn unlink_publisher(&mut self, id: Id, queue: Id) {
+        let line = &mut self.queues.backlogs[queue].publishers;
+        if line.oldest == id.link() {
+            line.oldest = publisher_links(&mut self.listeners[id]).prev;
+        }
+        let head = if self.admitted == id.link() { &mut self.admitted } else { &mut line.newest };
+        list::unlink(head, &mut self.listeners, id, publisher_links);
     }
 
     pub(super) fn wake_one_publisher(&mut self, deferred: &mut Deferred<E>) {
-        if let Some(id) = self.held_publishers.get() {
+        if let Some(id) = self.admitted.get() {
             self.end_and_wake(id, State::Served, deferred);
         }
     }

@@ -109,8 +109,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         for id in self.patterns_of(interest) {
             let entry = &self.index.entries[id];
             budget.spend(entry.cost(tag));
-            if self.index.verify(entry, tag) && self.tests.passes(entry.test, event)? {
-                return self.tests.passes(interest.filter, event);
+            if self.index.verify(entry, tag) && self.tests.passes(entry.test, event, budget)? {
+                return self.tests.passes(interest.filter, event, budget);
             }
         }
         Ok(false)

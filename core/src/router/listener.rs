@@ -34,8 +34,11 @@ pub(super) struct Listener {
 #[repr(u8)]
 pub(super) enum Role {
     Timer = 0,
-    /// Its place among the held publishers.
-    Publisher(Links),
+    /// It waits for room in `queue`.
+    Publisher {
+        links: Links,
+        queue: Id,
+    },
     Wait {
         interest: Interest,
         event: Link,
@@ -59,7 +62,7 @@ impl Role {
     pub(super) fn kind(&self) -> KeyKind {
         match self {
             Self::Timer => KeyKind::Timer,
-            Self::Publisher(_) => KeyKind::Publisher,
+            Self::Publisher { .. } => KeyKind::Publisher,
             Self::Wait { .. } => KeyKind::Wait,
             Self::Subscription { .. } => KeyKind::Subscription,
         }
@@ -69,7 +72,7 @@ impl Role {
     pub(super) fn interest(&self) -> Interest {
         match self {
             Self::Wait { interest, .. } | Self::Subscription { interest, .. } => *interest,
-            Self::Timer | Self::Publisher(_) => Interest::NONE,
+            Self::Timer | Self::Publisher { .. } => Interest::NONE,
         }
     }
 }
@@ -198,8 +201,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.listeners[id].state = state;
         let role = self.listeners[id].role;
         match role {
-            Role::Publisher(_) => self.unlink_publisher(id),
-            Role::Subscription { queue, .. } => self.set_holding(queue, false),
+            Role::Publisher { queue, .. } => self.unlink_publisher(id, queue),
+            Role::Subscription { queue, .. } => {
+                self.set_holding(queue, false);
+                self.admit_all_publishers(queue);
+            }
             Role::Wait { .. } | Role::Timer => {}
         }
         1 + self.unfile_interest(role.interest())
@@ -213,7 +219,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let mut claim = self.remove_interest(role.interest());
         match role {
             Role::Timer => claim.timers = 1,
-            Role::Publisher(_) => claim.waits = 1,
+            Role::Publisher { queue, .. } => {
+                claim.waits = 1;
+                self.admit_next_publisher(queue);
+            }
             Role::Wait { event, .. } => {
                 claim.waits = 1;
                 if let Some(event) = event.get() {

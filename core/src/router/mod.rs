@@ -76,11 +76,10 @@ pub struct Router<E, S: Storage> {
     closing: Fifo,
     /// The subscription that the current event has matched, and is waiting for room in.
     offered_to: Link,
-    /// Full subscriptions that hold publishers, and the publishers that they hold.
+    /// Full subscriptions that hold publishers.
     full_holders: Link,
-    held_publishers: Link,
-    /// Every held publisher is to be woken.
-    room_made: bool,
+    /// Held publishers that are to be woken.
+    admitted: Link,
     meters: Meters,
     scopes: Slots<S::Scopes<Scope>>,
     listeners: Slots<S::Listeners<Listener>>,
@@ -144,8 +143,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             closing: Fifo::EMPTY,
             offered_to: Link::NONE,
             full_holders: Link::NONE,
-            held_publishers: Link::NONE,
-            room_made: false,
+            admitted: Link::NONE,
             meters: Meters::ZERO,
             scopes: Slots::EMPTY,
             listeners: Slots::EMPTY,

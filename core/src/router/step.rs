@@ -75,7 +75,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.store.has_dead()
             | !self.closing.is_empty()
             | self.queues.has_discarded()
-            | self.room_made
+            | self.admitted.is_some()
             | self.tests.has_released()
             | self.must_trim_history()
     }
@@ -85,7 +85,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         budget.spend(1);
         if self.store.has_dead() {
             self.store.drop_one_dead(deferred);
-        } else if self.room_made {
+        } else if self.admitted.is_some() {
             self.wake_one_publisher(deferred);
         } else if self.tests.has_released() {
             self.tests.drop_one(deferred);

@@ -128,6 +128,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.queues.pass_event(queue, weight);
         if grip == Grip::Pinned && !self.queues.backlogs[queue].is_full() {
             self.set_holding(queue, false);
+            self.admit_next_publisher(queue);
         }
         delivery
     }
@@ -135,6 +136,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Reads on in history. `None` means that it has all been read.
     fn replay(&mut self, id: Id, interest: Interest, queue: Id) -> Option<Received<E>> {
         if self.must_trim_history() {
+            self.history.evict(&mut self.store, self.storage.limits());
             return Some(Received::Busy);
         }
         let evicted = self.store.sequence - u64::from(self.history.events.used);
@@ -267,7 +269,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let mut claim = self.remove_interest(removed);
         if self.queues.backlogs[queue].grip() == Grip::Pinned {
             claim.holding_patterns = claim.patterns;
-            self.note_room();
+            self.admit_all_publishers(queue);
         }
         self.refund(self.listeners[id].scope.link(), &claim);
         Ok(claim.patterns > 0)

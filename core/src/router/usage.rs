@@ -156,7 +156,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         };
         holding.kind = match listener.role {
             Role::Timer => HoldingKind::Timer,
-            Role::Publisher(_) => wait(None),
+            Role::Publisher { .. } => wait(None),
             Role::Wait { event, .. } => wait(event.get()),
             Role::Subscription { queue, .. } => HoldingKind::Subscription(self.stats_of(queue)),
         };

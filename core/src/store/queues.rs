@@ -58,6 +58,13 @@ pub(crate) struct Backlog {
     /// Its place among the full queues that are holding publishers.
     pub(crate) holding: Links,
     pub(crate) is_holding: bool,
+    pub(crate) publishers: Line,
+}
+
+/// The ends of a list of held publishers.
+pub(crate) struct Line {
+    pub(crate) newest: Link,
+    pub(crate) oldest: Link,
 }
 
 impl Blank for Backlog {
@@ -78,6 +85,7 @@ impl Blank for Backlog {
         listener: Id::BLANK,
         holding: Links::NONE,
         is_holding: false,
+        publishers: Line { newest: Link::NONE, oldest: Link::NONE },
     };
 }
 

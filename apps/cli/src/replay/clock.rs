@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 /// Salt's processes stamp events before they queue them, so stamps come a little out of order.
-/// One that is further back than this is from a clock that was set, or from a second recording.
+/// One that is further off than this may be stray, and the stamp after it decides.
 const DISORDER_MAX: Duration = Duration::from_secs(10);
 
 pub struct Clock {
@@ -17,13 +17,25 @@ impl Clock {
         Self { newest: None, leap_max: timeout }
     }
 
-    /// The time that has passed with this stamp, if any has.
-    pub fn observe(&mut self, stamp: SystemTime) -> Option<Duration> {
-        let newest = self.newest.get_or_insert(stamp);
-        let elapsed = stamp.duration_since(*newest);
-        if !elapsed.as_ref().is_err_and(|behind| behind.duration() <= DISORDER_MAX) {
-            *newest = stamp;
-        }
-        elapsed.ok().map(|elapsed| elapsed.min(self.leap_max))
+    pub fn is_leap(&self, stamp: SystemTime) -> bool {
+        self.newest.is_some_and(|newest| distance(newest, stamp) > DISORDER_MAX)
     }
+
+    /// Whether `next` goes on from the time before `leap` rather than from `leap`.
+    pub fn is_stray(&self, leap: SystemTime, next: SystemTime) -> bool {
+        self.newest.is_some_and(|newest| distance(newest, next) < distance(leap, next))
+    }
+
+    /// The time that has passed with this stamp, if any has. A leap back starts a new timeline.
+    pub fn observe(&mut self, stamp: SystemTime) -> Option<Duration> {
+        let elapsed = stamp.duration_since(*self.newest.get_or_insert(stamp)).ok();
+        if elapsed.is_some() || self.is_leap(stamp) {
+            self.newest = Some(stamp);
+        }
+        elapsed.map(|elapsed| elapsed.min(self.leap_max))
+    }
+}
+
+fn distance(a: SystemTime, b: SystemTime) -> Duration {
+    a.duration_since(b).unwrap_or_else(|earlier| earlier.duration())
 }

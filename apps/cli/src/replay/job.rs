@@ -10,6 +10,9 @@ use tagbus_salt::{Event, JobData, JobTag};
 use tagbus_std::simulated::{Gather, Scope};
 use tagbus_std::{Error, GatherOptions, HashRoster, Reply, Standing};
 
+/// The most minions that a job takes on, or lists as unexpected, without their being announced.
+const UNNAMED_MAX: usize = 200_000;
+
 /// What became of a job. Its fields are the `--json` format, and each list is sorted.
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -35,6 +38,8 @@ pub struct Job {
     waker: Waker,
     announced_at: Option<SystemTime>,
     last_return_at: Option<SystemTime>,
+    /// Minions that were added because they returned.
+    unannounced: usize,
     summary: Summary,
 }
 
@@ -52,6 +57,7 @@ impl Job {
             waker,
             announced_at: None,
             last_return_at: None,
+            unannounced: 0,
             summary: Summary { jid: jid.to_owned(), ..Summary::default() },
         })
     }
@@ -72,7 +78,12 @@ impl Job {
             self.summary.fun = data.function();
         }
         if !self.summary.announced {
-            self.gather.add(minion)?;
+            let (what, size, max) =
+                ("number of minions in an unannounced job", self.unannounced + 1, UNNAMED_MAX);
+            if size > max {
+                return Err(Error::TooLarge { what, size, max });
+            }
+            self.unannounced += usize::from(self.gather.add(minion)?);
             if data.is_scheduled() {
                 self.gather.seal();
             }
@@ -104,8 +115,10 @@ impl Job {
                     self.summary.failed.push(reply.sender().to_owned());
                 }
             }
-            Standing::Stranger => drop(self.summary.unexpected.insert(reply.sender().to_owned())),
-            Standing::Duplicate => {}
+            Standing::Stranger if self.summary.unexpected.len() < UNNAMED_MAX => {
+                self.summary.unexpected.insert(reply.sender().to_owned());
+            }
+            Standing::Stranger | Standing::Duplicate => {}
         }
     }
 

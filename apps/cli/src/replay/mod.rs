@@ -7,7 +7,7 @@ mod tracker;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use tagbus_salt::Event;
@@ -16,7 +16,7 @@ use tagbus_std::simulated::Bus;
 
 use self::clock::Clock;
 use self::tracker::Tracker;
-use crate::recording::{self, Recording};
+use crate::recording::{self, Place, Recording};
 use crate::{Status, flags, output};
 
 #[derive(clap::Args)]
@@ -58,10 +58,26 @@ pub fn run(args: &Args) -> Result<Status> {
         })
     };
 
+    // An event whose stamp leaps is held back until the next shows whether time really did.
+    let mut held = None::<Stamped>;
     loop {
         while let Some(event) = recording.next_buffered() {
-            if let Err(error) = route(event, &bus, &mut clock, &mut tracker) {
-                recording.reject(error);
+            let place = recording.place();
+            let stamp = match event.payload().value() {
+                Ok(data) => tagbus_salt::stamp(data),
+                Err(error) => {
+                    recording.reject(place, error);
+                    continue;
+                }
+            };
+            if let Some(mut leap) = held.take() {
+                leap.stamp.take_if(|leap| stamp.is_some_and(|next| clock.is_stray(*leap, next)));
+                route(leap, &mut recording, &mut clock, &mut tracker);
+            }
+            let stamped = Stamped { event, stamp, place };
+            match stamp.is_some_and(|stamp| clock.is_leap(stamp)) {
+                true => held = Some(stamped),
+                false => route(stamped, &mut recording, &mut clock, &mut tracker),
             }
             print_finished(&mut tracker, &mut out)?;
         }
@@ -69,6 +85,9 @@ pub fn run(args: &Args) -> Result<Status> {
         if !recording.fill()? {
             break;
         }
+    }
+    if let Some(leap) = held {
+        route(leap, &mut recording, &mut clock, &mut tracker);
     }
     // Whoever has not answered by the end of the recording is missing.
     bus.shutdown();
@@ -94,15 +113,22 @@ pub fn run(args: &Args) -> Result<Status> {
     Ok(recording.finish(if totals.given_up > 0 { Status::Incomplete } else { Status::Done }))
 }
 
-fn route(event: Event, bus: &Bus<Event>, clock: &mut Clock, tracker: &mut Tracker) -> Result<()> {
-    let data = event.payload().value()?;
-    let stamp = tagbus_salt::stamp(data);
+struct Stamped {
+    event: Event,
+    stamp: Option<SystemTime>,
+    place: Place,
+}
+
+fn route(
+    Stamped { event, stamp, place }: Stamped,
+    recording: &mut Recording,
+    clock: &mut Clock,
+    tracker: &mut Tracker,
+) {
     if let Some(elapsed) = stamp.and_then(|stamp| clock.observe(stamp)) {
-        bus.host().advance(elapsed);
-        tracker.read_returns();
+        tracker.advance(elapsed);
     }
-    tracker.prepare_for(event.tag(), data, stamp)?;
-    bus.publish(event).map_err(|refused| refused.error)?;
-    tracker.read_returns();
-    Ok(())
+    if let Err(error) = tracker.publish(event, stamp) {
+        recording.reject(place, format_args!("{error:#}"));
+    }
 }

@@ -6,11 +6,14 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::task::Wake;
 use std::time::{Duration, SystemTime};
 
-use tagbus_salt::{Event, JobData, JobTag, Value};
-use tagbus_std::Error;
+use anyhow::{Context, Result, ensure};
+use tagbus_salt::{Event, JobData, JobTag};
 use tagbus_std::simulated::Scope;
 
 use super::job::{Job, Summary};
+
+/// Salt's have 20 digits, and perhaps a process id.
+const JID_LEN_MAX: usize = 255;
 
 #[derive(Default)]
 pub struct Totals {
@@ -63,29 +66,38 @@ impl Tracker {
         }
     }
 
-    /// Sees to it that a gather is listening before an event is published.
-    pub fn prepare_for(
-        &mut self,
-        tag: &str,
-        data: Value<'_>,
-        stamp: Option<SystemTime>,
-    ) -> Result<(), Error> {
+    pub fn advance(&mut self, elapsed: Duration) {
+        self.scope.bus().host().advance(elapsed);
+        self.read_returns();
+    }
+
+    pub fn publish(&mut self, event: Event, stamp: Option<SystemTime>) -> Result<()> {
+        self.prepare_for(&event, stamp).context("cannot follow the job")?;
+        self.scope.bus().publish(event).map_err(|refused| refused.error)?;
         self.totals.events += 1;
-        let data = JobData(data);
-        match JobTag::parse(tag) {
-            Some(JobTag::New { jid }) => self.job(jid)?.announce(data, stamp),
+        self.read_returns();
+        Ok(())
+    }
+
+    /// Sees to it that a gather is listening before an event is published.
+    fn prepare_for(&mut self, event: &Event, stamp: Option<SystemTime>) -> Result<()> {
+        let Some(tag) = JobTag::parse(event.tag()) else {
+            return Ok(());
+        };
+        let data = JobData(event.payload().value()?);
+        match tag {
+            JobTag::New { jid } => self.job(jid)?.announce(data, stamp)?,
             // Scheduled returns may share a jid such as `nocache`, and are never late.
-            Some(JobTag::Return { jid, .. })
+            JobTag::Return { jid, .. }
                 if !self.numbers.contains_key(jid)
                     && self.recent.contains(jid)
                     && !data.is_scheduled() =>
             {
                 self.totals.late_returns += 1;
-                Ok(())
             }
-            Some(JobTag::Return { jid, minion }) => self.job(jid)?.expect_return(minion, data),
-            None => Ok(()),
+            JobTag::Return { jid, minion } => self.job(jid)?.expect_return(minion, data)?,
         }
+        Ok(())
     }
 
     /// Lets each job that has been woken take its returns, the oldest first.
@@ -112,13 +124,13 @@ impl Tracker {
         self.totals
     }
 
-    fn job(&mut self, jid: &str) -> Result<&mut Job, Error> {
+    fn job(&mut self, jid: &str) -> Result<&mut Job> {
+        ensure!(jid.len() <= JID_LEN_MAX, "its id is longer than {JID_LEN_MAX} bytes");
         let number = self.numbers.get(jid).copied().unwrap_or(self.totals.jobs);
         if !self.open.contains_key(&number) {
             if self.open.len() == self.max_jobs
                 && let Some((&oldest, _)) = self.open.first_key_value()
             {
-                self.totals.given_up += 1;
                 self.finish(oldest);
             }
             let waker = Arc::new(JobWaker(number, self.woken.0.clone())).into();
@@ -143,6 +155,7 @@ impl Tracker {
         {
             self.recent.remove(&forgotten);
         }
+        self.totals.given_up += u64::from(!summary.unknown.is_empty());
         self.totals.with_failures += u64::from(!summary.failed.is_empty());
         self.totals.with_missing += u64::from(!summary.missing.is_empty());
         self.finished.push(summary);

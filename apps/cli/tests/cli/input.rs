@@ -75,3 +75,12 @@ fn a_file_that_cannot_be_read_says_why() {
         );
     }
 }
+
+#[test]
+fn damage_at_the_start_does_not_hide_the_format() {
+    let run = tagbus(&LISTEN, format!("\0\0\0\0{}", events(&["a", "b"])));
+    assert_eq!((run.code, run.tags()), (2, vec!["b"]));
+    let mut frames = std::fs::read(capture("3006.29.pub.bin")).unwrap();
+    frames[0] = b'{';
+    assert_eq!(tagbus(&LISTEN, frames).tags().len(), 108);
+}

@@ -127,8 +127,12 @@ fn returns_that_nothing_announced_are_jobs_of_their_own() {
 
 #[test]
 fn time_goes_on_after_the_stamps_jump_back() {
-    let steps =
-        [(3000, "1/new", new(&["a"])), (0, "2/new", new(&["a"])), (61, "2/ret/a", json!({}))];
+    let steps = [
+        (3000, "1/new", new(&["a"])),
+        (0, "2/new", new(&["a"])),
+        (1, "2/publish", json!({})),
+        (61, "2/ret/a", json!({})),
+    ];
     assert_eq!(
         fields(&replay(&[], &steps), &["jid", "missing"]),
         json!([["1", ["a"]], ["2", ["a"]]])
@@ -142,4 +146,22 @@ fn past_the_limit_on_open_jobs_the_oldest_is_given_up_and_not_called_missing() {
     let expected = json!([["1", [], ["a"]], ["2", ["a"], []], ["3", ["a"], []]]);
     assert_eq!(fields(&run, &["jid", "missing", "unknown"]), expected);
     assert!(run.code == 1 && run.stderr.contains("raise --max-jobs"));
+}
+
+#[test]
+fn one_stray_stamp_does_not_time_a_job_out() {
+    for stray in [0, 3599] {
+        let steps = [
+            (900, "1/new", new(&["a"])),
+            (stray, "1/publish", json!({})),
+            (901, "1/ret/a", json!({})),
+        ];
+        assert_eq!(fields(&replay(&[], &steps), &["returned", "missing"]), json!([[["a"], []]]));
+    }
+}
+
+#[test]
+fn unannounced_jobs_that_make_way_for_others_have_lost_nothing() {
+    let run = replay(&["--max-jobs", "1"], &["1/ret/a", "2/ret/a"].map(|tag| (0, tag, json!({}))));
+    assert_eq!((run.code, fields(&run, &["returned"])), (0, json!([[["a"]], [["a"]]])));
 }

@@ -35,6 +35,13 @@ pub fn parse_event(line: &[u8]) -> Result<Event, JsonError> {
         let problem = message.strip_suffix(&place).unwrap_or(&message);
         let problem = match error.classify() {
             serde_json::error::Category::Data => problem.to_owned(),
+            _ if [&b"NaN"[..], b"Infinity"].iter().any(|word| {
+                line[error.column().saturating_sub(1).min(line.len())..].starts_with(word)
+            }) =>
+            {
+                r#"JSON has no NaN or Infinity; write {"$float": "nan"}, "inf" or "-inf""#
+                    .to_owned()
+            }
             _ => format!(
                 r#"not JSON ({problem}); each line must be one whole {{"tag": …, "data": …}}"#
             ),

@@ -1,0 +1,97 @@
+//! The device's bus, with a thread-local standing in for the hardware's clock.
+
+#![cfg(feature = "critical-section")]
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use tagbus_core::{Clock, Ended, Instant, Outcome, StaticBus, inline_storage};
+
+thread_local! {
+    static TICKS: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Watch;
+
+impl Clock for Watch {
+    const TICKS_PER_SECOND: u32 = 32_768;
+
+    fn ticks() -> u64 {
+        TICKS.get()
+    }
+}
+
+inline_storage! {
+    struct Pools { waits: 64 }
+}
+
+type Device = StaticBus<&'static str, Pools, Watch>;
+
+/// Turns the loop until it would sleep, and returns until when.
+fn sleep_time(device: &Device) -> Instant {
+    let mut until = None;
+    while until.is_none() {
+        device.bus().idle(|time| until = Some(time));
+    }
+    until.unwrap()
+}
+
+#[test]
+fn durations_round_up_and_the_loop_is_told_how_long_to_sleep() {
+    static DEVICE: Device = Device::new();
+    let scope = DEVICE.bus().scope("test").unwrap();
+    assert_eq!(sleep_time(&DEVICE), Instant::NEVER);
+
+    // 10 ms is 327.68 ticks, and the tick that it starts in does not count.
+    let mut wait = scope.wait("x", Duration::from_millis(10)).unwrap();
+    assert_eq!(sleep_time(&DEVICE), Instant::from_ticks(329));
+    TICKS.set(328);
+    assert_eq!((sleep_time(&DEVICE), wait.try_take()), (Instant::from_ticks(329), None));
+    TICKS.set(329);
+    DEVICE.bus().idle(|_| panic!("slept past a timeout"));
+    assert_eq!(
+        (sleep_time(&DEVICE), wait.try_take()),
+        (Instant::NEVER, Some(Err(Ended::TimedOut)))
+    );
+}
+
+#[test]
+fn an_interrupt_takes_one_step_and_keeps_the_loop_from_sleeping() {
+    static DEVICE: Device = Device::new();
+    let scope = DEVICE.bus().scope("test").unwrap();
+    let mut waits: Vec<_> = (0..64).map(|_| scope.wait("x", None).unwrap()).collect();
+    sleep_time(&DEVICE);
+
+    DEVICE.bus().publish_from_interrupt("x").unwrap();
+    waits.retain_mut(|wait| wait.try_take().is_none());
+    assert!((48..64).contains(&waits.len()), "{} left", waits.len());
+    DEVICE.bus().idle(|_| panic!("slept on unfinished work"));
+    sleep_time(&DEVICE);
+    assert!(waits.iter_mut().all(|wait| wait.try_take().is_some()));
+
+    let _served_at_once = scope.wait("y", None).unwrap();
+    DEVICE.bus().publish_from_interrupt("y").unwrap();
+    DEVICE.bus().idle(|_| panic!("slept on an event that the loop has not seen"));
+}
+
+#[test]
+fn clock_1_a_clock_that_goes_back_makes_nothing_fire_early() {
+    static DEVICE: Device = Device::new();
+    let second = Duration::from_secs(1);
+    TICKS.set(3600 * 32_768);
+    let scope = DEVICE.bus().scope("test").unwrap();
+    TICKS.set(0);
+    let (mut job, mut periodic) =
+        (scope.gather("ret/", ["a"], second).unwrap(), scope.every(second).unwrap());
+    assert_eq!(sleep_time(&DEVICE), Instant::from_ticks(3601 * 32_768 + 1));
+    assert!(
+        job.try_recv().is_none()
+            && job.outcome().is_none()
+            && periodic.try_tick().unwrap().is_none()
+    );
+
+    TICKS.set(3601 * 32_768 + 1);
+    sleep_time(&DEVICE);
+    assert!(job.try_recv().is_none() && job.outcome() == Some(Outcome::Ended(Ended::TimedOut)));
+    assert_eq!(periodic.try_tick().unwrap().unwrap().missed(), 0);
+}
