@@ -6,6 +6,7 @@ use crate::{Delivery, Position, Tagged};
 
 /// Where a reaction comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Cause {
     /// The event that began the chain, which was no reaction itself.
@@ -134,6 +135,7 @@ impl<const ROOTS: usize> fmt::Debug for LoopBreaker<ROOTS> {
 
 /// The budget that a chain of reactions ran into, with its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum LoopLimit {
     /// Reactions to reactions.
@@ -185,3 +187,16 @@ impl<E> fmt::Display for Runaway<E> {
 }
 
 impl<E> core::error::Error for Runaway<E> {}
+
+#[cfg(feature = "defmt")]
+impl<E> defmt::Format for Runaway<E> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(
+            f,
+            "Runaway({}, {=str:?}, {})",
+            self.root,
+            self.root_tag.as_str(),
+            self.limit
+        );
+    }
+}

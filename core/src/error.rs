@@ -6,6 +6,7 @@ use crate::{Gap, Pool};
 
 /// Why a call was refused. Nothing was registered or published.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 // Word-sized tags here and on `Ended` keep results from being copied in unaligned pieces.
 #[cfg_attr(feature = "alloc", repr(usize))]
@@ -128,6 +129,13 @@ impl<E> fmt::Display for Refused<E> {
 
 impl<E> core::error::Error for Refused<E> {}
 
+#[cfg(feature = "defmt")]
+impl<E> defmt::Format for Refused<E> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Refused({})", self.error);
+    }
+}
+
 impl<E> From<Refused<E>> for Error {
     fn from(refused: Refused<E>) -> Self {
         refused.error
@@ -136,6 +144,7 @@ impl<E> From<Refused<E>> for Error {
 
 /// Why a wait, subscription or timer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 #[cfg_attr(feature = "alloc", repr(usize))]
 pub enum Ended {
@@ -176,6 +185,7 @@ impl core::error::Error for Ended {}
 
 /// What a subscription yields in place of an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum RecvError {
     /// Events are missing at this point. The subscription goes on.
     Gap(Gap),

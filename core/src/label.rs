@@ -55,3 +55,10 @@ impl fmt::Debug for Label {
         fmt::Debug::fmt(&**self, f)
     }
 }
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Label {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "{=str:?}", &**self);
+    }
+}

@@ -27,6 +27,8 @@
 //! - `regex`: regular expressions as patterns.
 //! - `serde`: serialisable reports, positions and causes.
 //! - `critical-section`: `StaticBus`, for devices. It needs no allocator and no atomics.
+//! - `link`: joins two buses over a byte stream.
+//! - `defmt`: errors and reports implement `defmt::Format`.
 //! - `postcard`: typed payloads, with `encode` and `decode` on both kinds of event.
 
 #![no_std]
@@ -70,6 +72,8 @@ mod router;
 // What is built on the futures, and costs nothing unless it is used.
 mod cause;
 mod gather;
+#[cfg(feature = "link")]
+pub mod link;
 mod periodic;
 #[cfg(feature = "alloc")]
 mod report;

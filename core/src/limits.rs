@@ -8,6 +8,7 @@ use crate::width::SLOTS_MAX;
 /// Something that a router has a fixed amount of. Each is sized by the method of
 /// [`Limits`] with the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
@@ -305,6 +306,7 @@ impl Limits {
 
 /// Why a router cannot be built with some [`Limits`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum LimitsError {
     /// The pool has more slots than an index can name. Waits, subscriptions and timers

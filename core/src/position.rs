@@ -7,6 +7,7 @@ use core::str::FromStr;
 ///
 /// It prints as `<epoch in hex>-<sequence>` and parses back, so it can serve as a resume token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Position {
     /// Tells one life of a bus from another.
@@ -38,6 +39,7 @@ impl FromStr for Position {
 
 /// The text is not a [`Position`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct ParsePositionError(());
 
 impl fmt::Display for ParsePositionError {
@@ -52,6 +54,7 @@ impl core::error::Error for ParsePositionError {}
 
 /// Events that a reader did not get, reported at the place where they would have been.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Gap {
     /// Exactly this many matching events were dropped.

@@ -1,11 +1,24 @@
 //! Request and reply: make a tag that nobody else has, listen on it, and only then publish.
 
-use crate::{Deadline, Host, Refused, Scope, Wait};
+use core::ops::Deref;
+
+use crate::router::Origin;
+use crate::{Bus, Deadline, Host, Refused, Scope, Wait};
 
 const PREFIX: &str = "_reply";
 
 /// The prefix, and two numbers of up to 16 hex digits after slashes.
 type ReplyTag = heapless::String<{ PREFIX.len() + 2 * 17 }>;
+
+impl<H: Host> Bus<H> {
+    /// What the reply tag of every request on this bus starts with. A link wants it as a
+    /// prefix, so that replies come back.
+    pub fn reply_prefix(&self) -> impl Deref<Target = str> + Send + use<H> {
+        let mut tag = reply_tag([self.position().epoch, 0]);
+        tag.pop();
+        tag
+    }
+}
 
 impl<H: Host> Scope<H> {
     /// Publishes the event that `ask` builds around a fresh reply tag, and waits for the reply.
@@ -51,9 +64,10 @@ impl<H: Host> Scope<H> {
         let tag = reply_tag(numbers);
         let event = ask(&tag);
         match self.wait(tag.as_str(), deadline) {
-            Ok(wait) => {
-                self.bus.publish_for(event, wait.0.key.filter(|_| must_be_heard)).map(|_| wait)
-            }
+            Ok(wait) => self
+                .bus
+                .publish_for(event, wait.0.key.filter(|_| must_be_heard).map(Origin::Request))
+                .map(|_| wait),
             Err(error) => Err(Refused { error, event }),
         }
     }

@@ -8,6 +8,7 @@ const NANOS_PER_SECOND: u64 = 1_000_000_000;
 ///
 /// The [`Host`](crate::Host) chooses the tick. Both adapters use one nanosecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Instant(u64);
 

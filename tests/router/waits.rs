@@ -146,6 +146,7 @@ fn left_2_abandoned_requests_leave_no_record() {
         }));
     }
     assert_eq!(reply_tags.len(), 10_000);
+    assert!(reply_tags.iter().all(|tag| tag.starts_with(&*bus.reply_prefix())));
     reply_tags.iter().for_each(|tag| publish(&bus, tag, [1]));
     assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
     assert_eq!(bus.gauge(Pool::Waits).peak, 1);

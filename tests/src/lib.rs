@@ -15,6 +15,10 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../../docs/embedded.md")]
+    struct Embedded;
+    #[doc = include_str!("../../docs/link.md")]
+    struct Link;
 }
 
 /// A number of seconds.

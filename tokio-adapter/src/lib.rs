@@ -26,6 +26,8 @@
 
 mod driver;
 mod host;
+#[cfg(feature = "link")]
+pub mod link;
 
 pub use host::{StartError, Tokio};
 pub use tagbus_core::*;

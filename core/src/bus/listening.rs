@@ -45,6 +45,14 @@ impl<H: Host, K: Key> Listening<H, K> {
         poll
     }
 
+    /// Gives the slot back, unless that has been done.
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        if let Some(key) = self.key.take() {
+            self.cancel(key);
+        }
+    }
+
     #[inline(never)]
     fn cancel(&self, key: K) {
         let _waker = self.bus.run(|router| router.cancel(key));
@@ -70,9 +78,7 @@ impl<H: Host, K: Key> Listening<H, K> {
 impl<H: Host, K: Key> Drop for Listening<H, K> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(key) = self.key {
-            self.cancel(key);
-        }
+        self.release();
     }
 }
 

@@ -28,11 +28,12 @@ pub use self::subscription::Subscription;
 pub use self::timer::{Timer, Within};
 pub use self::wait::Wait;
 use crate::budget::Budget;
+use crate::router::Origin;
 use crate::time::{Ticks, duration_of};
 use crate::width::BATCH_LEN;
 use crate::{
     Deadline, Ended, Error, Gauge, Holding, Instant, Label, Limits, Pool, Position, Quota, Refused,
-    ScopeId, UsageCursor, WaitKey,
+    ScopeId, UsageCursor,
 };
 
 /// A handle to an event bus. Clones share the bus, which lives until the last handle, scope
@@ -119,18 +120,17 @@ impl<H: Host> Bus<H> {
         self.publish_for(event, None)
     }
 
-    /// If nobody gets the event, `asker` ends with [`Ended::Unheard`].
     #[inline]
     pub(crate) fn publish_for(
         &self,
         event: H::Event,
-        asker: Option<WaitKey>,
+        origin: Option<Origin>,
     ) -> Result<Position, Refused<H::Event>> {
         // It is lent to the lock, so that neither a refusal nor a panic drops it in there.
         let mut event = Some(event);
         let result = self.retry(|router, deferred| {
             self.stamp(router);
-            router.publish_lent(&mut event, asker, deferred)
+            router.publish_lent(&mut event, origin, deferred)
         });
         result.map_err(|error| Refused::from_lent(error, event))
     }

@@ -8,7 +8,7 @@ use futures_core::FusedFuture;
 
 use super::listening::Listening;
 use super::{Host, Scope};
-use crate::router::PublisherKey;
+use crate::router::{Origin, PublisherKey};
 use crate::{Error, Position, Refused, ScopeId};
 
 impl<H: Host> Scope<H> {
@@ -17,7 +17,12 @@ impl<H: Host> Scope<H> {
     /// While it waits it takes a wait's slot, and it gives up when this scope ends. Publishers
     /// that wait for one subscription are woken in turn, so keep polling this or drop it.
     pub fn send(&self, event: H::Event) -> Sending<H> {
-        Sending { parked: Listening::new(&self.bus, None), scope: self.id, event: Some(event) }
+        Sending {
+            parked: Listening::new(&self.bus, None),
+            scope: self.id,
+            origin: None,
+            event: Some(event),
+        }
     }
 }
 
@@ -30,6 +35,7 @@ impl<H: Host> Scope<H> {
 pub struct Sending<H: Host> {
     parked: Listening<H, PublisherKey>,
     scope: ScopeId,
+    pub(crate) origin: Option<Origin>,
     event: Option<H::Event>,
 }
 
@@ -39,7 +45,7 @@ impl<H: Host> Sending<H> {
         self.event
     }
 
-    fn poll_send(&mut self, waker: &Waker) -> Poll<<Self as Future>::Output> {
+    pub(crate) fn poll_send(&mut self, waker: &Waker) -> Poll<<Self as Future>::Output> {
         if self.event.is_none() {
             return Poll::Pending;
         }
@@ -51,7 +57,7 @@ impl<H: Host> Sending<H> {
                 replaced = router.cancel(key).ok();
             }
             router.scope_ended(self.scope).map_or(Ok(()), Err)?;
-            match router.publish_lent(&mut self.event, None, deferred) {
+            match router.publish_lent(&mut self.event, self.origin, deferred) {
                 Err(Error::Held) => {
                     let key = *parked.insert(router.park_publisher(self.scope)?);
                     router.set_waker(key, waker);

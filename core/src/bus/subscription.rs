@@ -70,7 +70,7 @@ impl<H: Host> Scope<H> {
 /// returns it. Dropping the subscription itself drops what is queued.
 #[must_use = "dropping a subscription cancels it"]
 pub struct Subscription<H: Host> {
-    slot: Listening<H, SubscriptionKey>,
+    pub(crate) slot: Listening<H, SubscriptionKey>,
     ended: Option<Ended>,
 }
 

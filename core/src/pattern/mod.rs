@@ -53,7 +53,7 @@ impl<'a> Pattern<'a> {
     /// The most bytes of text in a pattern: 1,024, or 128 without the `alloc` feature.
     pub const LEN_MAX: usize = crate::width::PATTERN_LEN_MAX;
 
-    const fn new(kind: Kind, text: &'a str) -> Self {
+    pub(crate) const fn new(kind: Kind, text: &'a str) -> Self {
         let matches_all = text.is_empty() && !matches!(kind, Kind::Exact);
         let kind = if matches_all { Kind::Prefix } else { kind };
         Self { kind, text, regex: None }

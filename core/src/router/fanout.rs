@@ -43,9 +43,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let entry = &self.index.entries[pattern];
         let (id, stored) = (entry.owner, &self.store.events[event]);
         let role = self.listeners[id].role;
-        let is_repeat = |queue| self.queues.backlogs[queue].last_offered == stored.sequence;
+        let is_spared = |queue| {
+            self.queues.backlogs[queue].last_offered == stored.sequence
+                || stored.origin == id.link()
+        };
         if !self.was_listening(id, event)
-            || matches!(role, Role::Subscription { queue, .. } if is_repeat(queue))
+            || matches!(role, Role::Subscription { queue, .. } if is_spared(queue))
         {
             return;
         }
@@ -58,7 +61,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
         }
 
-        self.store.events[event].asker = Link::NONE;
+        if self.asker_of(event).is_some() {
+            self.store.events[event].origin = Link::NONE;
+        }
         match role {
             Role::Wait { interest, .. } => {
                 self.store.retain(event, Grip::Pinned);
@@ -116,9 +121,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         deferred.wake(self.listeners[id].waker.take());
     }
 
+    /// The wait that is to end if nobody gets the event.
+    #[inline]
+    fn asker_of(&self, event: Id) -> Option<Id> {
+        self.store.events[event]
+            .origin
+            .get()
+            .filter(|&id| matches!(self.listeners[id].role, Role::Wait { .. }))
+    }
+
     #[inline]
     fn finish_fan_out(&mut self, event: Id, deferred: &mut Deferred<E>) {
-        if let Some(asker) = self.store.events[event].asker.get()
+        if let Some(asker) = self.asker_of(event)
             && self.was_listening(asker, event)
         {
             self.end_and_wake(asker, State::Ended(Ended::Unheard), deferred);

@@ -8,7 +8,7 @@ use super::listener::{Listener, Role, State};
 use super::{Router, ScopeId};
 use crate::budget::Budget;
 use crate::list::{self, Links};
-use crate::slots::Id;
+use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::{Deferred, Error, Instant, Tagged};
 
@@ -24,6 +24,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub(super) fn check_not_held(
         &mut self,
         event: &E,
+        origin: Link,
         deferred: &mut Deferred<E>,
     ) -> Result<(), Error> {
         // Events on their way may yet fill a queue, and a deadline may yet end its hold.
@@ -34,6 +35,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         while let Some(queue) = next.get() {
             next = self.queues.backlogs[queue].holding.next;
             let id = self.queues.backlogs[queue].listener;
+            if id.link() == origin {
+                continue;
+            }
             // The holding_patterns pool bounds this loop in place of a budget.
             match self.wants(self.listeners[id].role.interest(), event, &mut Budget::new(0)) {
                 Ok(false) => {}

@@ -72,6 +72,7 @@ key! {
 
 /// Names a scope, for as long as it is open. Older scopes sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct ScopeId {
     pub(super) serial: u64,

@@ -27,6 +27,7 @@ use self::claim::Meters;
 pub(crate) use self::key::PublisherKey;
 pub use self::key::{Key, ScopeId, SubscriptionKey, TimerKey, WaitKey};
 use self::listener::Listener;
+pub(crate) use self::publish::Origin;
 use self::scope::Scope;
 pub use self::subscription::Received;
 pub use self::usage::{Gauge, Holding, HoldingKind, UsageCursor};

@@ -8,6 +8,16 @@ use crate::storage::Storage;
 use crate::store::{Largest, Measure};
 use crate::{Deferred, Ended, Error, Overflow, Pool, Position, Refused, Tagged};
 
+/// A listener of the publisher's own, which the event treats differently.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    /// It ends with [`Ended::Unheard`] if nobody gets the event.
+    Request(WaitKey),
+    /// It does not get the event, which came from where it leads.
+    #[cfg(feature = "link")]
+    Link(super::SubscriptionKey),
+}
+
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Accepts an event. Later steps deliver it to those who are listening now.
     ///
@@ -28,19 +38,24 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             .map_err(|error| Refused::from_lent(error, event))
     }
 
-    /// Takes the event only if it is accepted. If nobody then gets it, `asker` ends with
-    /// [`Ended::Unheard`].
+    /// Takes the event only if it is accepted.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn publish_lent(
         &mut self,
         lent: &mut Option<E>,
-        asker: Option<WaitKey>,
+        origin: Option<Origin>,
         deferred: &mut Deferred<E>,
     ) -> Result<Position, Error> {
-        let weight = lent.as_ref().map(|event| self.admit(event, deferred)).transpose()?;
+        let origin = match origin {
+            Some(Origin::Request(key)) => self.find(key),
+            #[cfg(feature = "link")]
+            Some(Origin::Link(key)) => self.find(key),
+            None => None,
+        };
+        let origin = origin.map_or(Link::NONE, Id::link);
+        let weight = lent.as_ref().map(|event| self.admit(event, origin, deferred)).transpose()?;
         if let Some((event, weight)) = lent.take().zip(weight) {
-            let asker = asker.and_then(|key| self.find(key)).map_or(Link::NONE, Id::link);
-            let id = self.store.accept(event, weight, self.now, self.serial, asker);
+            let id = self.store.accept(event, weight, self.now, self.serial, origin);
             self.history.record(&mut self.store, id, self.storage.limits());
         }
         Ok(self.position())
@@ -53,7 +68,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Makes sure that `event` can be accepted next. Returns its weight.
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn admit(&mut self, event: &E, deferred: &mut Deferred<E>) -> Result<usize, Error> {
+    fn admit(
+        &mut self,
+        event: &E,
+        origin: Link,
+        deferred: &mut Deferred<E>,
+    ) -> Result<usize, Error> {
         self.check_running()?;
         let weight = event.weight();
         Error::check_size("tag length", event.tag().len(), self.limits().tag_len.into())?;
@@ -62,7 +82,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return Err(Error::Exhausted);
         }
         if self.meters.holding_entries.used > 0 {
-            self.check_not_held(event, deferred)?;
+            self.check_not_held(event, origin, deferred)?;
         }
         if self.store.shortage(weight, self.limits()).is_some() {
             self.make_room(weight, deferred)?;

@@ -11,6 +11,7 @@ use crate::{Instant, Label, Pool, QueueStats, Tagged};
 
 /// How much of a [`Pool`] is in use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Gauge {
     /// In use now.
@@ -23,6 +24,7 @@ pub struct Gauge {
 
 /// One scope or listener, as a walk over the router finds it.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Holding {
     /// The scope itself, or the one that owns the listener.
@@ -39,6 +41,7 @@ pub struct Holding {
 
 /// What a [`Holding`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum HoldingKind {
     /// An open scope.

@@ -31,8 +31,9 @@ pub(crate) struct Stored<E> {
     /// The router's serial at admission. A listener with a higher one joined later.
     pub(crate) serial: u64,
     pub(crate) weight: usize,
-    /// A wait to end if nobody gets this event. The first delivery clears it.
-    pub(crate) asker: Link,
+    /// The publisher's own listener. A subscription does not get the event. A wait ends if
+    /// nobody does, and the first delivery clears that.
+    pub(crate) origin: Link,
     loose: Count,
     pins: Count,
     next: Link,
@@ -55,7 +56,7 @@ impl<E> Blank for Stored<E> {
         at: Instant::ZERO,
         serial: 0,
         weight: 0,
-        asker: Link::NONE,
+        origin: Link::NONE,
         loose: 0,
         pins: 0,
         next: Link::NONE,
@@ -127,7 +128,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         weight: usize,
         at: Instant,
         serial: u64,
-        asker: Link,
+        origin: Link,
     ) -> Id {
         self.sequence += 1;
         self.bytes.add(weight);
@@ -137,7 +138,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
             at,
             serial,
             weight,
-            asker,
+            origin,
             loose: 1,
             pins: 0,
             next: Link::NONE,

@@ -1,0 +1,68 @@
+//! The job on tagbus: scopes, waits, a subscription, both kinds of timer, and globs.
+
+#![no_std]
+#![no_main]
+
+use core::hint::black_box;
+use core::time::Duration;
+
+use board::clock::Micros;
+use board::interrupt;
+use embassy_executor::Spawner;
+use embassy_time::{Instant, Timer};
+use probe::{Event, TIMEOUT_MS, WAITS, event, must};
+use tagbus_core::{Ended, Pattern, StaticBus, inline_storage};
+
+inline_storage! {
+    struct Pools {
+        scopes: 4,
+        waits: WAITS,
+        subscriptions: 4,
+        timers: 4,
+        patterns: WAITS + 4,
+        pattern_bytes: if WAITS > 16 { 16 * (WAITS + 4) } else { 512 },
+        events: 8,
+    }
+}
+
+static BUS: StaticBus<Event, Pools, Micros> = StaticBus::new();
+
+#[interrupt]
+fn TIMER1() {
+    board::pulse::acknowledge();
+    _ = BUS.bus().publish_from_interrupt(event("meter/1/pulse"));
+}
+
+#[embassy_executor::task]
+async fn drive() {
+    BUS.bus().drive_with(|at| Timer::at(Instant::from_ticks(at.ticks()))).await;
+}
+
+#[embassy_executor::main]
+async fn main(spawner: Spawner) {
+    probe::start();
+    spawner.spawn(must(drive()));
+    let timeout = Duration::from_millis(TIMEOUT_MS);
+    let device = must(BUS.bus().scope("device"));
+    let mut pulses = must(device.subscribe(Pattern::glob(black_box("meter/?/pulse")), 4));
+    let mut rounds = must(device.every(timeout));
+
+    for expected in [None, Some(Ended::TimedOut), Some(Ended::Closed)] {
+        must(rounds.tick().await);
+        let job = must(device.scope("job"));
+        let mut waits = [const { None }; WAITS];
+        for wait in &mut waits {
+            *wait = Some(must(job.wait(Pattern::glob(black_box("job/*/ret")), timeout)));
+        }
+        match expected {
+            None => _ = must(BUS.bus().publish(event("job/1/ret"))),
+            Some(Ended::TimedOut) => must(must(job.timer(timeout)).await),
+            Some(_) => job.close(),
+        }
+        for wait in waits.iter_mut().flatten() {
+            assert!(wait.await.err() == expected);
+        }
+        while pulses.recv().await.is_err() {}
+    }
+    probe::finish()
+}

@@ -1,0 +1,95 @@
+//! Events from the peer, and the gaps between them, on their way onto the bus.
+//!
+//! Its free places are the peer's credit, so input can always be read at once: a subscription
+//! that holds publishers stops the peer's events, and never its heartbeats.
+
+use core::task::{Poll, Waker};
+
+use heapless::Deque;
+
+use super::{Notice, Stats};
+use crate::router::Origin;
+use crate::{Error, Gap, Host, Scope, Sending};
+
+#[derive(Default)]
+struct Missing {
+    has_restarted: bool,
+    lost: u64,
+}
+
+impl Missing {
+    fn report(&mut self, stats: &mut Stats, notify: &mut dyn FnMut(Notice)) {
+        let Self { has_restarted, lost } = core::mem::take(self);
+        if lost > 0 {
+            stats.lost = stats.lost.saturating_add(lost);
+            notify(Notice::Gap(Gap::Lost(lost)));
+        }
+        if has_restarted {
+            notify(Notice::Gap(Gap::Restarted));
+        }
+    }
+}
+
+pub(super) struct Inbox<H: Host, const WINDOW: usize> {
+    /// Each with what is missing before it. The first is gone while it is being sent.
+    events: Deque<(Missing, Option<H::Event>), WINDOW>,
+    sending: Option<Sending<H>>,
+    /// What is missing after the last of them.
+    trailing: Missing,
+}
+
+impl<H: Host, const WINDOW: usize> Inbox<H, WINDOW> {
+    pub(super) fn new() -> Self {
+        Self { events: Deque::new(), sending: None, trailing: Missing::default() }
+    }
+
+    pub(super) fn room(&self) -> u16 {
+        (WINDOW - self.events.len()) as u16
+    }
+
+    pub(super) fn note_lost(&mut self, events: u64) {
+        self.trailing.lost = self.trailing.lost.saturating_add(events);
+    }
+
+    pub(super) fn note_restart(&mut self) {
+        self.trailing.has_restarted = true;
+    }
+
+    /// `None` is an event that could not be built.
+    pub(super) fn push(&mut self, event: Option<H::Event>) {
+        if event.is_none() || self.events.is_full() {
+            return self.note_lost(1);
+        }
+        _ = self.events.push_back((core::mem::take(&mut self.trailing), event));
+    }
+
+    /// Publishes and reports all that it can.
+    pub(super) fn drain(
+        &mut self,
+        scope: &Scope<H>,
+        origin: Option<Origin>,
+        waker: &Waker,
+        stats: &mut Stats,
+        notify: &mut dyn FnMut(Notice),
+    ) {
+        while let Some((missing, event)) = self.events.front_mut() {
+            missing.report(stats, notify);
+            self.sending = event.take().map(|event| scope.send(event)).or(self.sending.take());
+            let Some(sending) = &mut self.sending else {
+                break;
+            };
+            sending.origin = origin;
+            let Poll::Ready(result) = sending.poll_send(waker) else {
+                return;
+            };
+            self.sending = None;
+            self.events.pop_front();
+            match result.map_err(|refused| refused.error) {
+                Ok(_) => stats.received += 1,
+                Err(Error::Ended(_)) => return,
+                Err(_) => Missing { has_restarted: false, lost: 1 }.report(stats, notify),
+            }
+        }
+        self.trailing.report(stats, notify);
+    }
+}

@@ -1,0 +1,246 @@
+//! The protocol's state: who the peer is, what it wants, and how much may be sent.
+//!
+//! It knows nothing of bytes, clocks or the bus. Events are never sent twice; everything else
+//! is a running total that is repeated at each heartbeat, so no frame has to get through.
+
+use super::frame::{Hello, Status, Terms, VERSION};
+
+/// Heartbeats without a good frame, after which the link is down.
+const SILENT_BEATS_MAX: u8 = 4;
+
+pub(super) struct Session {
+    id: u32,
+    terms: Terms,
+    peer: Option<Peer>,
+    /// There was a session before this one.
+    is_sequel: bool,
+    owes_hello: bool,
+}
+
+struct Peer {
+    id: u32,
+    terms: Terms,
+    /// It has echoed our id, so all that it sends from here on belongs to this session.
+    is_confirmed: bool,
+    silent_beats: u8,
+    /// What we would say now, except for `credit`, which is as we last said it.
+    ours: Status,
+    /// What it last said.
+    theirs: Option<Status>,
+    /// Its `frames_sent`, from its last status or event.
+    frames_seen: u16,
+    owes_status: bool,
+    owes_want: bool,
+}
+
+/// What a hello has brought about.
+#[derive(Default)]
+pub(super) struct Greeting {
+    /// The peer is a new one. This many events for the old one were never accounted for.
+    pub(super) stranded: Option<u64>,
+    /// The session is confirmed, and one side or the other has had an earlier one.
+    pub(super) is_gap: bool,
+}
+
+impl Session {
+    pub(super) fn new(id: u32, terms: Terms) -> Self {
+        Self { id: id.max(1), terms, peer: None, is_sequel: false, owes_hello: true }
+    }
+
+    /// Whether both sides have each other's patterns, and the peer has been heard of late.
+    pub(super) fn is_up(&self) -> bool {
+        self.peer.as_ref().is_some_and(|peer| {
+            peer.silent_beats < SILENT_BEATS_MAX
+                && peer.ours.wants_known == peer.terms.wants
+                && peer.theirs.is_some_and(|theirs| theirs.wants_known == self.terms.wants)
+        })
+    }
+
+    /// The slower of the two heartbeats, so that neither side thinks the other gone.
+    pub(super) fn heartbeat_ms(&self) -> u32 {
+        self.terms.heartbeat_ms.max(self.peer.as_ref().map_or(0, |peer| peer.terms.heartbeat_ms))
+    }
+
+    /// How many of our patterns the peer has refused.
+    pub(super) fn wants_refused(&self) -> u16 {
+        self.peer.as_ref().and_then(|peer| peer.theirs).map_or(0, |theirs| theirs.wants_refused)
+    }
+
+    pub(super) fn handle_beat(&mut self) {
+        match &mut self.peer {
+            Some(peer) if peer.is_confirmed => {
+                peer.silent_beats = peer.silent_beats.saturating_add(1);
+                (peer.owes_status, peer.owes_want) = (true, true);
+            }
+            _ => self.owes_hello = true,
+        }
+    }
+
+    /// The stream has ended. The session can go on over another.
+    pub(super) fn handle_cut(&mut self) {
+        self.handle_beat();
+        if let Some(peer) = &mut self.peer {
+            peer.silent_beats = SILENT_BEATS_MAX;
+        }
+    }
+
+    pub(super) fn handle_hello(&mut self, hello: Hello) -> Greeting {
+        let is_echoed = hello.echo == self.id;
+        // A peer with no random numbers comes back under its old id, having forgotten ours.
+        let is_same = self
+            .peer
+            .as_ref()
+            .is_some_and(|peer| peer.id == hello.id && (is_echoed || !peer.is_confirmed));
+        let mut greeting = Greeting::default();
+        if !is_same {
+            let old = self.peer.replace(Peer {
+                id: hello.id,
+                terms: hello.terms,
+                is_confirmed: false,
+                silent_beats: 0,
+                ours: Status::default(),
+                theirs: None,
+                frames_seen: 0,
+                owes_status: true,
+                owes_want: true,
+            });
+            self.is_sequel |= old.as_ref().is_some_and(|old| old.theirs.is_some());
+            let unaccounted = |old: Peer| {
+                old.ours.offered.saturating_sub(old.theirs.unwrap_or_default().accounted)
+            };
+            greeting.stranded = Some(old.map_or(0, unaccounted));
+        }
+        let Some(peer) = &mut self.peer else {
+            return greeting;
+        };
+        if is_echoed && !core::mem::replace(&mut peer.is_confirmed, true) {
+            greeting.is_gap = self.is_sequel || hello.is_sequel;
+        }
+        if !hello.is_confirmed || !is_echoed {
+            // It has ignored all that we have said so far.
+            (self.owes_hello, peer.owes_status, peer.owes_want) = (true, true, true);
+        }
+        greeting
+    }
+
+    /// Returns the number of events that turn out to be lost.
+    pub(super) fn handle_status(&mut self, status: Status) -> u64 {
+        let Some(lost) = self.catch_up(status.frames_sent, status.offered) else {
+            return 0;
+        };
+        if let Some(peer) = &mut self.peer {
+            peer.owes_want |=
+                peer.theirs.is_none_or(|theirs| theirs.wants_known != status.wants_known);
+            peer.owes_status |= peer.silent_beats >= SILENT_BEATS_MAX;
+            (peer.theirs, peer.silent_beats) = (Some(status), 0);
+        }
+        lost
+    }
+
+    /// Returns the number of events lost before this one, or `None` if it is to be ignored.
+    pub(super) fn handle_event(
+        &mut self,
+        frames_sent: u16,
+        offered: u64,
+        credit: u16,
+    ) -> Option<u64> {
+        let lost = self.catch_up(frames_sent, offered)?.checked_sub(1)?;
+        let peer = self.peer.as_mut()?;
+        peer.silent_beats = 0;
+        if let Some(theirs) = &mut peer.theirs {
+            // It sends events only once it has all our patterns.
+            (theirs.credit, theirs.wants_known) = (credit, self.terms.wants);
+        }
+        Some(lost)
+    }
+
+    /// Lets `apply` subscribe to the peer's pattern, if that is the next one.
+    pub(super) fn handle_want(&mut self, index: u16, apply: impl FnOnce() -> bool) {
+        let Some(peer) = self.peer.as_mut().filter(|peer| peer.is_confirmed) else {
+            return;
+        };
+        if index == peer.ours.wants_known && index < peer.terms.wants {
+            peer.ours.wants_known += 1;
+            peer.ours.wants_refused += u16::from(!apply());
+        }
+        peer.owes_status = true;
+    }
+
+    /// Takes over the peer's totals. Returns how far `offered` has moved.
+    fn catch_up(&mut self, frames_sent: u16, offered: u64) -> Option<u64> {
+        let peer = self.peer.as_mut().filter(|peer| peer.is_confirmed)?;
+        let Some(moved) = offered.checked_sub(peer.ours.accounted) else {
+            // The two sides disagree about the past. A new id makes both start again.
+            (self.id, self.owes_hello) = (self.id.checked_add(1).unwrap_or(1), true);
+            (peer.id, peer.is_confirmed, peer.silent_beats) = (0, false, SILENT_BEATS_MAX);
+            return None;
+        };
+        (peer.frames_seen, peer.ours.accounted) = (frames_sent, offered);
+        Some(moved)
+    }
+
+    pub(super) fn poll_hello(&mut self) -> Option<Hello> {
+        core::mem::take(&mut self.owes_hello).then(|| Hello {
+            version: VERSION,
+            id: self.id,
+            echo: self.peer.as_ref().map_or(0, |peer| peer.id),
+            is_confirmed: self.peer.as_ref().is_some_and(|peer| peer.is_confirmed),
+            is_sequel: self.is_sequel,
+            terms: self.terms,
+        })
+    }
+
+    /// A status, if one is owed or if `room` for events lets the credit move on by `step`.
+    pub(super) fn poll_status(&mut self, room: u16, step: u16) -> Option<Status> {
+        let peer = self.peer.as_mut().filter(|peer| peer.is_confirmed)?;
+        let credit = peer.frames_seen.wrapping_add(room);
+        let has_moved = credit.wrapping_sub(peer.ours.credit).cast_signed() >= step.cast_signed();
+        (core::mem::take(&mut peer.owes_status) || has_moved).then(|| {
+            peer.ours.credit = credit;
+            peer.ours
+        })
+    }
+
+    /// The index of our next pattern to declare, and the room that the peer has for its text.
+    pub(super) fn poll_want(&mut self) -> Option<(u16, usize)> {
+        let peer = self.peer.as_mut().filter(|peer| peer.is_confirmed)?;
+        let index = peer.theirs?.wants_known;
+        (core::mem::take(&mut peer.owes_want) && index < self.terms.wants)
+            .then_some((index, peer.terms.content_len_max.into()))
+    }
+
+    pub(super) fn may_send(&self) -> bool {
+        let has_credit = |peer: &Peer| {
+            peer.theirs.is_some_and(|theirs| {
+                theirs.credit.wrapping_sub(peer.ours.frames_sent).cast_signed() > 0
+            })
+        };
+        self.is_up() && self.peer.as_ref().is_some_and(has_credit)
+    }
+
+    /// Whether both the peer's event and our own frame can hold these lengths.
+    pub(super) fn fits(&self, tag_len: usize, payload_len: usize) -> bool {
+        self.peer.as_ref().is_some_and(|Peer { terms, .. }| {
+            tag_len <= terms.tag_len_max.into()
+                && payload_len <= terms.payload_len_max.into()
+                && tag_len + payload_len
+                    <= terms.content_len_max.min(self.terms.content_len_max).into()
+        })
+    }
+
+    /// Counts events that the peer wanted and will not get.
+    pub(super) fn skip(&mut self, events: u64) {
+        if let Some(peer) = &mut self.peer {
+            peer.ours.offered += events;
+        }
+    }
+
+    /// Counts an event that is being sent, and returns the totals to send with it.
+    pub(super) fn send(&mut self, room: u16) -> Option<Status> {
+        let peer = self.peer.as_mut()?;
+        peer.ours.frames_sent = peer.ours.frames_sent.wrapping_add(1);
+        peer.ours.offered += 1;
+        peer.ours.credit = peer.frames_seen.wrapping_add(room);
+        Some(peer.ours)
+    }
+}
