@@ -9,7 +9,7 @@ use crate::{Gap, Pool};
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 // Word-sized tags here and on `Ended` keep results from being copied in unaligned pieces.
-#[cfg_attr(feature = "alloc", repr(usize))]
+#[repr(usize)]
 pub enum Error {
     /// A pool has no room. A retry can work once something in it has been released.
     Full {
@@ -27,8 +27,8 @@ pub enum Error {
     },
     /// An input is past a fixed limit. A retry cannot work.
     TooLarge {
-        /// What was measured, such as "tag length".
-        what: &'static str,
+        /// What was measured.
+        what: Quantity,
         /// The measurement.
         size: usize,
         /// The most that is allowed.
@@ -36,8 +36,8 @@ pub enum Error {
     },
     /// A setting that must be positive is zero.
     Zero {
-        /// The setting, such as "period".
-        what: &'static str,
+        /// The setting.
+        what: Quantity,
     },
     /// The scope, the bus or the thing itself has ended.
     Ended(Ended),
@@ -54,7 +54,7 @@ pub enum Error {
 
 impl Error {
     #[inline]
-    pub(crate) fn check_size(what: &'static str, size: usize, max: usize) -> Result<(), Self> {
+    pub(crate) fn check_size(what: Quantity, size: usize, max: usize) -> Result<(), Self> {
         if size > max {
             return Err(Self::TooLarge { what, size, max });
         }
@@ -97,6 +97,59 @@ impl fmt::Display for Error {
 }
 
 impl core::error::Error for Error {}
+
+/// What an [`Error`] found too large, or zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Quantity {
+    /// The tag length.
+    TagLen,
+    /// The payload size.
+    PayloadLen,
+    /// The event's weight.
+    Weight,
+    /// The queue's bound.
+    QueueBound,
+    /// The holding queue's bound.
+    HoldingBound,
+    /// The depth of nested scopes.
+    ScopeDepth,
+    /// The number of patterns.
+    Patterns,
+    /// The pattern length.
+    PatternLen,
+    /// The number of regexes that a link wants.
+    LinkRegexes,
+    /// The heartbeat in milliseconds.
+    Heartbeat,
+    /// The period in ticks.
+    Period,
+    /// The cap on runs.
+    Runs,
+    /// The size of the roster.
+    Roster,
+}
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TagLen => "tag length",
+            Self::PayloadLen => "payload size",
+            Self::Weight => "event's weight",
+            Self::QueueBound => "queue's bound",
+            Self::HoldingBound => "holding queue's bound",
+            Self::ScopeDepth => "depth of nested scopes",
+            Self::Patterns => "number of patterns",
+            Self::PatternLen => "pattern length",
+            Self::LinkRegexes => "number of regexes that a link wants",
+            Self::Heartbeat => "heartbeat in milliseconds",
+            Self::Period => "period in ticks",
+            Self::Runs => "cap on runs",
+            Self::Roster => "size of the roster",
+        })
+    }
+}
 
 /// An event that was not published, handed back with the reason.
 pub struct Refused<E> {

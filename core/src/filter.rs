@@ -82,7 +82,7 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
 
     #[inline]
     pub(crate) fn add_filter(&mut self, filter: Option<&Filter<E>>) -> Link {
-        filter.map_or(Link::NONE, |filter| self.add(filter.clone().0))
+        filter.filter(|_| S::PARTS.filters).map_or(Link::NONE, |filter| self.add(filter.clone().0))
     }
 
     /// Adds what a pattern needs beyond the index's own check, if anything.
@@ -112,8 +112,8 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn passes(&self, link: Link, event: &E, budget: &mut Budget) -> Result<bool, Ended> {
         match link.get() {
-            Some(id) => self.run(id, event, budget),
-            None => Ok(true),
+            Some(id) if S::PARTS.filters => self.run(id, event, budget),
+            _ => Ok(true),
         }
     }
 
@@ -135,14 +135,16 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
 
     #[inline]
     pub(crate) fn release(&mut self, link: Link) {
-        if let Some(id) = link.get() {
+        if S::PARTS.filters
+            && let Some(id) = link.get()
+        {
             self.slots[id].next = core::mem::replace(&mut self.released, link);
         }
     }
 
     #[inline]
     pub(crate) fn has_released(&self) -> bool {
-        self.released.is_some()
+        S::PARTS.filters && self.released.is_some()
     }
 
     pub(crate) fn drop_one(&mut self, deferred: &mut Deferred<E>) {

@@ -58,6 +58,7 @@ mod error;
 mod event;
 mod filter;
 mod label;
+mod lens;
 mod limits;
 mod nesting;
 mod position;
@@ -86,7 +87,7 @@ pub use bus::{
 pub use bus::{Clock, StaticBus};
 pub use cause::{Cause, Caused, LoopBreaker, LoopLimit, Runaway};
 pub use deferred::Deferred;
-pub use error::{Ended, Error, RecvError, Refused};
+pub use error::{Ended, Error, Quantity, RecvError, Refused};
 #[cfg(feature = "postcard")]
 pub use event::PayloadError;
 pub use event::{Delivery, InlineEvent, Tagged};
@@ -120,6 +121,6 @@ pub use {
 /// For the expansion of [`inline_storage!`] alone.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::limits::Lens;
-    pub use crate::storage::{Arenas, Blank, Constant};
+    pub use crate::lens::Lens;
+    pub use crate::storage::{Arenas, Blank, Constant, Parts};
 }

@@ -25,6 +25,8 @@ pub enum Pool {
     Patterns,
     /// The text of those patterns, each rounded up to 48 bytes, or to 16 without `alloc`.
     PatternBytes,
+    /// Scopes that have a [`Quota`](crate::Quota).
+    Quotas,
     /// Patterns with no literal text, such as `[ab]?`, which every tag is tried against.
     UnanchoredPatterns,
     /// Patterns of subscriptions that hold publishers, which admission may have to try.
@@ -54,6 +56,7 @@ impl Pool {
         Self::Timers,
         Self::Patterns,
         Self::PatternBytes,
+        Self::Quotas,
         Self::UnanchoredPatterns,
         Self::HoldingPatterns,
         Self::Filters,
@@ -74,6 +77,7 @@ impl Pool {
             Self::Timers => "timers",
             Self::Patterns => "patterns",
             Self::PatternBytes => "pattern_bytes",
+            Self::Quotas => "quotas",
             Self::UnanchoredPatterns => "unanchored_patterns",
             Self::HoldingPatterns => "holding_patterns",
             Self::Filters => "filters",
@@ -120,6 +124,7 @@ pub struct Limits {
     pub(crate) timers: usize,
     pub(crate) patterns: usize,
     pub(crate) chunks: usize,
+    quotas: usize,
     pub(crate) unanchored_patterns: usize,
     pub(crate) holding_patterns: usize,
     pub(crate) filters: usize,
@@ -143,6 +148,7 @@ impl Default for Limits {
             waits: 65_536,
             subscriptions: 16_384,
             timers: 65_536,
+            quotas: usize::MAX,
             unanchored_patterns: 256,
             holding_patterns: 1024,
             filters: 65_536,
@@ -168,16 +174,17 @@ impl Limits {
         timers: 4,
         patterns: 0,
         chunks: 0,
+        quotas: 0,
         unanchored_patterns: 4,
-        holding_patterns: 8,
-        filters: 2,
+        holding_patterns: 0,
+        filters: 0,
         events: 8,
         event_bytes: usize::MAX,
         queue_entries: 16,
         history_events: 0,
         history_bytes: usize::MAX,
         tag_len: 255,
-        step_budget: 16,
+        step_budget: 4,
         spare_patterns: Some(0),
         derives_chunks: true,
     }
@@ -227,17 +234,22 @@ impl Limits {
         self
     }
 
+    /// Sizes [`Pool::Quotas`]: one for each scope, or 0.
+    pub const fn quotas(self, quotas: usize) -> Self {
+        Self { quotas, ..self }
+    }
+
     /// Sizes [`Pool::UnanchoredPatterns`]: 256 or 4.
     pub const fn unanchored_patterns(self, unanchored_patterns: usize) -> Self {
         Self { unanchored_patterns, ..self }
     }
 
-    /// Sizes [`Pool::HoldingPatterns`]: 1,024 or 8. One admission tries at most this many.
+    /// Sizes [`Pool::HoldingPatterns`]: 1,024 or 0. One admission tries at most this many.
     pub const fn holding_patterns(self, holding_patterns: usize) -> Self {
         Self { holding_patterns, ..self }
     }
 
-    /// Sizes [`Pool::Filters`]: 65,536 or 2.
+    /// Sizes [`Pool::Filters`]: 65,536 or 0.
     pub const fn filters(self, filters: usize) -> Self {
         Self { filters, ..self }
     }
@@ -272,7 +284,7 @@ impl Limits {
         Self { tag_len, ..self }
     }
 
-    /// Sets about how many slots one step may touch: 256 or 16, and at least 1.
+    /// Sets about how many slots one step may touch: 256 or 4, and at least 1.
     ///
     /// A smaller budget holds the lock for less time and takes it more often.
     pub const fn step_budget(self, units: usize) -> Self {
@@ -290,6 +302,8 @@ impl Limits {
             Pool::Timers => self.timers,
             Pool::Patterns => self.patterns,
             Pool::PatternBytes => self.chunks.saturating_mul(CHUNK_LEN),
+            Pool::Quotas if self.quotas > self.scopes => self.scopes,
+            Pool::Quotas => self.quotas,
             Pool::UnanchoredPatterns => self.unanchored_patterns,
             Pool::HoldingPatterns => self.holding_patterns,
             Pool::Filters => self.filters,
@@ -339,64 +353,3 @@ impl fmt::Display for LimitsError {
 }
 
 impl core::error::Error for LimitsError {}
-
-/// The length of each arena.
-#[doc(hidden)]
-#[derive(Debug)]
-pub struct Lens {
-    pub scopes: usize,
-    pub listeners: usize,
-    pub subscriptions: usize,
-    pub patterns: usize,
-    pub chunks: usize,
-    pub filters: usize,
-    pub events: usize,
-    pub entries: usize,
-    pub history: usize,
-}
-
-impl Lens {
-    pub(crate) const fn of(limits: &Limits) -> Result<Self, LimitsError> {
-        let lens = Self {
-            scopes: limits.scopes,
-            listeners: (limits.waits)
-                .saturating_add(limits.subscriptions)
-                .saturating_add(limits.timers),
-            subscriptions: limits.subscriptions,
-            patterns: limits.patterns,
-            chunks: limits.chunks,
-            filters: limits.filters,
-            events: limits.events,
-            entries: limits.queue_entries,
-            history: limits.history_events,
-        };
-        let checks = [
-            (lens.scopes, Pool::Scopes),
-            (lens.subscriptions, Pool::Subscriptions),
-            (limits.timers, Pool::Timers),
-            (lens.listeners, Pool::Waits),
-            (lens.patterns, Pool::Patterns),
-            (lens.chunks, Pool::PatternBytes),
-            (lens.filters, Pool::Filters),
-            (lens.events, Pool::Events),
-            (lens.entries, Pool::QueueEntries),
-            (lens.history, Pool::HistoryEvents),
-        ];
-        let mut index = 0;
-        while index < checks.len() {
-            let (len, pool) = checks[index];
-            if len > SLOTS_MAX {
-                return Err(LimitsError::TooLarge { pool });
-            }
-            index += 1;
-        }
-        Ok(lens)
-    }
-
-    pub const fn inline(limits: &Limits) -> Self {
-        match Self::of(limits) {
-            Ok(lens) => lens,
-            Err(_) => panic!("a pool is too large: without `alloc`, the most is 65,534 slots"),
-        }
-    }
-}

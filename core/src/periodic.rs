@@ -9,7 +9,7 @@ use core::time::Duration;
 use futures_core::{FusedStream, Stream};
 
 use crate::time::Ticks;
-use crate::{Ended, Error, Host, Instant, Quota, Scope, Timer};
+use crate::{Ended, Error, Host, Instant, Quantity, Quota, Scope, Timer};
 
 /// When a [`Periodic`] timer ticks. Where one is expected, a plain `Duration` is a period.
 ///
@@ -46,7 +46,7 @@ impl Schedule {
 
     /// Skips a tick while `runs` earlier [`Tick`]s are still alive.
     ///
-    /// It takes a scope's slot, and a timer's slot for each live tick.
+    /// It takes a scope with a quota, and a timer's slot for each live tick.
     pub const fn max_running(self, runs: usize) -> Self {
         let max_running = Some(runs);
         Self { max_running, ..self }
@@ -69,11 +69,11 @@ impl<H: Host> Scope<H> {
         let schedule = schedule.into();
         let period = Ticks::of(schedule.period, H::TICKS_PER_SECOND);
         if period.is_below_one() {
-            return Err(Error::Zero { what: "period in ticks" });
+            return Err(Error::Zero { what: Quantity::Period });
         }
         let runs = match schedule.max_running {
             None => None,
-            Some(0) => return Err(Error::Zero { what: "cap on runs" }),
+            Some(0) => return Err(Error::Zero { what: Quantity::Runs }),
             Some(runs) => {
                 Some(self.scope_with("periodic runs", Quota::UNLIMITED.timers(runs), None)?)
             }

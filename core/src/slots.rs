@@ -51,6 +51,17 @@ impl Link {
     }
 }
 
+/// The number of a slot's occupant, which is never reused. It is zero while the slot is vacant.
+///
+/// Like instants, it is aligned to four bytes, so that a device's slots need no padding.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
+pub(crate) struct Serial(pub(crate) u64);
+
+impl Serial {
+    pub(crate) const VACANT: Self = Self(0);
+}
+
 /// A slot that can join a singly linked list, which is all that a vacant one needs.
 pub(crate) trait Chained {
     fn next_mut(&mut self) -> &mut Link;
@@ -107,7 +118,7 @@ impl<A: Arena<Item: Chained>> Slots<A> {
         (id, slot)
     }
 
-    #[cold]
+    #[cfg_attr(feature = "alloc", cold)]
     fn touch_fresh(&mut self) -> Id {
         let id = Id(self.meter.peak);
         self.meter.peak += 1;

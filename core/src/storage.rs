@@ -29,8 +29,28 @@ pub trait Arenas {
     type Events<T: Blank>: Arena<Item = T>;
     type Entries<T: Blank>: Arena<Item = T>;
     type History<T: Blank>: Arena<Item = T>;
+    type Quotas<T: Blank>: Arena<Item = T>;
+    type Buckets<T: Blank>: Arena<Item = T>;
+    type Census<T: Blank>: Arena<Item = T>;
+    type Ranks<T: Blank>: Arena<Item = T>;
+    type Wheel<T: Blank>: Arena<Item = T>;
+
+    const PARTS: Parts;
 
     fn limits(&self) -> &Limits;
+}
+
+/// The parts of the router that a storage has room for. The code of the others is left out.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Parts {
+    pub quotas: bool,
+    pub filters: bool,
+    pub holding: bool,
+    pub history: bool,
+    /// Without these two, the few patterns and the few backlogs are simply searched.
+    pub hashing: bool,
+    pub ranking: bool,
 }
 
 #[doc(hidden)]
@@ -61,6 +81,7 @@ impl<T: Blank, const N: usize> Arena for [T; N] {
 }
 
 /// An `Option` whose empty case is known to be zero, which `None` is not.
+#[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Place<T> {
     Empty = 0,
@@ -75,6 +96,8 @@ impl<T> Place<T> {
         }
     }
 
+    /// Inlined, it makes a device link `memmove` to shift the value past the tag.
+    #[cfg_attr(not(feature = "alloc"), inline(never))]
     pub(crate) fn take(&mut self) -> Option<T> {
         match core::mem::replace(self, Self::Empty) {
             Self::Empty => None,
@@ -86,7 +109,8 @@ impl<T> Place<T> {
 /// Declares a storage type whose arenas are arrays inside the router.
 ///
 /// Each line names a method of [`Limits`]; what is left out keeps its value from
-/// [`Limits::SMALL`]. A limit that is out of range fails the build.
+/// [`Limits::SMALL`]. A limit that is out of range fails the build. The code for quotas,
+/// filters, holding subscriptions and history is linked only if they are given room.
 ///
 /// ```
 /// use tagbus_core::{InlineEvent, Router, inline_storage};
@@ -127,6 +151,13 @@ macro_rules! inline_storage {
             type Events<T: $crate::__private::Blank> = [T; $name::__LENS.events];
             type Entries<T: $crate::__private::Blank> = [T; $name::__LENS.entries];
             type History<T: $crate::__private::Blank> = [T; $name::__LENS.history];
+            type Quotas<T: $crate::__private::Blank> = [T; $name::__LENS.quotas];
+            type Buckets<T: $crate::__private::Blank> = [T; $name::__LENS.buckets];
+            type Census<T: $crate::__private::Blank> = [T; ($name::__LENS.buckets > 0) as usize];
+            type Ranks<T: $crate::__private::Blank> = [T; $name::__LENS.ranks];
+            type Wheel<T: $crate::__private::Blank> = [T; $name::__LENS.wheels];
+
+            const PARTS: $crate::__private::Parts = $name::__LENS.parts(&$name::__LIMITS);
 
             fn limits(&self) -> &$crate::Limits {
                 &$name::__LIMITS
@@ -144,7 +175,7 @@ pub(crate) use heap::reserve;
 mod heap {
     use alloc::vec::Vec;
 
-    use super::{Arena, Arenas, Blank};
+    use super::{Arena, Arenas, Blank, Parts};
     use crate::{Limits, LimitsError, Pool};
 
     /// Storage sized at run time.
@@ -164,6 +195,20 @@ mod heap {
         type Events<T: Blank> = Vec<T>;
         type Entries<T: Blank> = Vec<T>;
         type History<T: Blank> = Vec<T>;
+        type Quotas<T: Blank> = Vec<T>;
+        type Buckets<T: Blank> = Vec<T>;
+        type Census<T: Blank> = [T; 1];
+        type Ranks<T: Blank> = Vec<T>;
+        type Wheel<T: Blank> = [T; 1];
+
+        const PARTS: Parts = Parts {
+            quotas: true,
+            filters: true,
+            holding: true,
+            history: true,
+            hashing: true,
+            ranking: true,
+        };
 
         #[inline]
         fn limits(&self) -> &Limits {

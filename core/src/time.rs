@@ -8,8 +8,8 @@ const NANOS_PER_SECOND: u64 = 1_000_000_000;
 ///
 /// The [`Host`](crate::Host) chooses the tick. Both adapters use one nanosecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[repr(Rust, packed(4))]
 pub struct Instant(u64);
 
 impl Instant {
@@ -45,6 +45,13 @@ impl Instant {
     /// Ticks since `earlier`, or zero if that is not earlier.
     pub const fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Instant {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Instant({=u64})", self.ticks());
     }
 }
 
@@ -95,12 +102,15 @@ impl Ticks {
 
     #[inline]
     pub(crate) fn of(duration: Duration, per_second: u32) -> Self {
-        let per_second = u64::from(per_second);
-        if per_second == NANOS_PER_SECOND {
-            return Self::whole(Instant::from_nanos(duration).0);
+        let whole = duration.as_secs().saturating_mul(per_second.into());
+        let (nanos, nanos_per_second) = (duration.subsec_nanos(), NANOS_PER_SECOND as u32);
+        if nanos_per_second.is_multiple_of(per_second) {
+            // The usual rates need no 64-bit division.
+            let tick = nanos_per_second / per_second;
+            let billionths = (nanos % tick * per_second).into();
+            return Self { whole: whole.saturating_add((nanos / tick).into()), billionths };
         }
-        let billionths = u64::from(duration.subsec_nanos()) * per_second;
-        Self::carry(duration.as_secs().saturating_mul(per_second), billionths)
+        Self::carry(whole, u64::from(nanos) * u64::from(per_second))
     }
 
     #[inline]

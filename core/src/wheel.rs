@@ -13,6 +13,7 @@ use core::ops::{Index, IndexMut};
 use crate::budget::Budget;
 use crate::list::{self, Links};
 use crate::slots::{Id, Link};
+use crate::storage::{Arena, Blank};
 use crate::width::WHEEL_LEVEL_BITS as BITS;
 
 /// The differing digit is above `elapsed`'s, so it is never zero.
@@ -32,23 +33,16 @@ pub(crate) trait Timed {
     fn wheel_links_mut(&mut self) -> &mut Links;
 }
 
-pub(crate) struct Wheel {
-    elapsed: u64,
+pub(crate) struct Wheel<A> {
     /// No armed deadline is earlier. Disarming leaves it low, which costs one idle look.
     floor: u64,
     spill: Link,
-    occupied: [usize; BUCKETS.div_ceil(WORD_BITS)],
-    heads: [Link; BUCKETS],
+    /// One, or none. Without it, every slot stays on `spill`, which is searched.
+    buckets: A,
 }
 
-impl Wheel {
-    pub(crate) const EMPTY: Self = Self {
-        elapsed: 0,
-        floor: 0,
-        spill: Link::NONE,
-        occupied: [0; BUCKETS.div_ceil(WORD_BITS)],
-        heads: [Link::NONE; BUCKETS],
-    };
+impl<A: Arena<Item = Buckets>> Wheel<A> {
+    pub(crate) const EMPTY: Self = Self { floor: 0, spill: Link::NONE, buckets: A::EMPTY };
 
     #[inline]
     pub(crate) fn floor(&self) -> u64 {
@@ -60,12 +54,13 @@ impl Wheel {
     pub(crate) fn arm(&mut self, slots: &mut impl IndexMut<Id, Output: Timed + Sized>, id: Id) {
         let deadline = slots[id].deadline();
         self.floor = self.floor.min(deadline);
-        let head = if deadline <= self.elapsed {
-            &mut self.spill
-        } else {
-            let bucket = self.bucket_of(deadline);
-            self.occupied[bucket / WORD_BITS] |= 1 << (bucket % WORD_BITS);
-            &mut self.heads[bucket]
+        let head = match self.buckets.as_mut() {
+            [buckets] if deadline > buckets.elapsed => {
+                let bucket = buckets.bucket_of(deadline);
+                buckets.occupied[bucket / WORD_BITS] |= 1 << (bucket % WORD_BITS);
+                &mut buckets.heads[bucket]
+            }
+            _ => &mut self.spill,
         };
         list::push(head, slots, id, Timed::wheel_links_mut);
     }
@@ -73,14 +68,15 @@ impl Wheel {
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn disarm(&mut self, slots: &mut impl IndexMut<Id, Output: Timed + Sized>, id: Id) {
         // Only the first slot of a list has to know which list that is.
-        if slots[id].wheel_links().prev.is_some() || self.spill == id.link() {
+        let heads_bucket = !slots[id].wheel_links().prev.is_some() && self.spill != id.link();
+        let ([buckets], true) = (self.buckets.as_mut(), heads_bucket) else {
             return list::unlink(&mut self.spill, slots, id, Timed::wheel_links_mut);
-        }
-        let bucket = self.bucket_of(slots[id].deadline());
-        list::unlink(&mut self.heads[bucket], slots, id, Timed::wheel_links_mut);
-        if !self.heads[bucket].is_some() {
-            self.occupied[bucket / WORD_BITS] &= !(1 << (bucket % WORD_BITS));
-        }
+        };
+        let bucket = buckets.bucket_of(slots[id].deadline());
+        let mut head = buckets.take(bucket);
+        list::unlink(&mut head, slots, id, Timed::wheel_links_mut);
+        buckets.heads[bucket] = head;
+        buckets.occupied[bucket / WORD_BITS] |= usize::from(head.is_some()) << (bucket % WORD_BITS);
     }
 
     /// Finds a slot whose deadline is not after `now`, for the caller to disarm.
@@ -95,6 +91,12 @@ impl Wheel {
     ) -> Option<Id> {
         while !budget.is_spent() {
             budget.spend(1);
+            let [buckets] = self.buckets.as_mut() else {
+                let (earliest, deadline) = earliest_of(slots, self.spill, usize::MAX)?;
+                budget.spend(4);
+                self.floor = deadline;
+                return earliest.get().filter(|_| deadline <= now);
+            };
             if let Some(id) = self.spill.get() {
                 if slots[id].deadline() <= now {
                     return Some(id);
@@ -103,15 +105,14 @@ impl Wheel {
                 self.arm(slots, id);
                 continue;
             }
-            match self.first_bucket().map(|bucket| (bucket, self.span_of(bucket))) {
+            match buckets.first().map(|bucket| (bucket, buckets.span_of(bucket))) {
                 Some((bucket, (first, last))) if first <= now => {
                     // Any time within the span leaves the later buckets where they are.
-                    self.elapsed = now.min(last);
-                    self.spill = core::mem::replace(&mut self.heads[bucket], Link::NONE);
-                    self.occupied[bucket / WORD_BITS] &= !(1 << (bucket % WORD_BITS));
+                    buckets.elapsed = now.min(last);
+                    self.spill = buckets.take(bucket);
                 }
                 _ => {
-                    self.elapsed = now;
+                    buckets.elapsed = now;
                     self.raise_floor(slots);
                     return None;
                 }
@@ -122,28 +123,54 @@ impl Wheel {
 
     /// When the wheel next needs a call: the earliest deadline or, in a crowd, a little before.
     pub(crate) fn next_call(&self, slots: &impl Index<Id, Output: Timed>) -> u64 {
-        if self.spill.is_some() {
-            return self.floor;
+        let exact = |head, len_max| earliest_of(slots, head, len_max).map(|(_, deadline)| deadline);
+        match self.buckets.as_ref() {
+            [_] if self.spill.is_some() => self.floor,
+            [buckets] => buckets.first().map_or(NEVER, |bucket| {
+                exact(buckets.heads[bucket], PEEK_MAX)
+                    .unwrap_or_else(|| buckets.span_of(bucket).0.max(self.floor))
+            }),
+            _ => exact(self.spill, usize::MAX).unwrap_or(NEVER),
         }
-        let Some(bucket) = self.first_bucket() else {
-            return NEVER;
-        };
-        let mut earliest = NEVER;
-        let mut next = self.heads[bucket];
-        for _ in 0..=PEEK_MAX {
-            let Some(id) = next.get() else {
-                return earliest;
-            };
-            earliest = earliest.min(slots[id].deadline());
-            next = slots[id].wheel_links().next;
-        }
-        self.span_of(bucket).0.max(self.floor)
     }
 
     pub(crate) fn raise_floor(&mut self, slots: &impl Index<Id, Output: Timed>) {
         self.floor = self.next_call(slots);
     }
+}
 
+/// The earliest slot of a list and its deadline, unless the list is longer than `len_max`.
+fn earliest_of(
+    slots: &impl Index<Id, Output: Timed>,
+    mut next: Link,
+    mut len_max: usize,
+) -> Option<(Link, u64)> {
+    let mut earliest = (Link::NONE, NEVER);
+    while let Some(id) = next.get() {
+        len_max = len_max.checked_sub(1)?;
+        if slots[id].deadline() < earliest.1 {
+            earliest = (next, slots[id].deadline());
+        }
+        next = slots[id].wheel_links().next;
+    }
+    Some(earliest)
+}
+
+pub(crate) struct Buckets {
+    elapsed: u64,
+    occupied: [usize; BUCKETS.div_ceil(WORD_BITS)],
+    heads: [Link; BUCKETS],
+}
+
+impl Blank for Buckets {
+    const BLANK: Self = Self {
+        elapsed: 0,
+        occupied: [0; BUCKETS.div_ceil(WORD_BITS)],
+        heads: [Link::NONE; BUCKETS],
+    };
+}
+
+impl Buckets {
     #[inline]
     fn bucket_of(&self, deadline: u64) -> usize {
         let level = (deadline ^ self.elapsed).ilog2() / BITS;
@@ -159,9 +186,16 @@ impl Wheel {
         (first, first | ((1 << shift) - 1))
     }
 
-    fn first_bucket(&self) -> Option<usize> {
+    fn first(&self) -> Option<usize> {
         let word = self.occupied.iter().position(|&bits| bits != 0)?;
         Some(word * WORD_BITS + self.occupied[word].trailing_zeros() as usize)
+    }
+
+    /// Empties a bucket, and returns its list.
+    #[inline]
+    fn take(&mut self, bucket: usize) -> Link {
+        self.occupied[bucket / WORD_BITS] &= !(1 << (bucket % WORD_BITS));
+        core::mem::replace(&mut self.heads[bucket], Link::NONE)
     }
 }
 
@@ -201,11 +235,16 @@ mod tests {
 
     #[test]
     fn fires_what_is_due_and_nothing_else_at_every_scale() {
+        check::<[Buckets; 1]>();
+        check::<[Buckets; 0]>();
+    }
+
+    fn check<A: Arena<Item = Buckets>>() {
         for seed in 0..300 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let scale = rng.u32(1..64);
             let distance = |rng: &mut fastrand::Rng| rng.u64(..) >> rng.u32(64 - scale..64);
-            let mut wheel = Wheel::EMPTY;
+            let mut wheel = Wheel::<A>::EMPTY;
             let mut timers = Timers(std::vec![(NEVER, Links::NONE); 40]);
             let mut now = (1u64 << rng.u32(..64)).saturating_sub(rng.u64(..300));
             for _ in 0..400 {

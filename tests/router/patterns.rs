@@ -1,5 +1,5 @@
 use serde::Deserialize;
-use tagbus_std::{Error, Limits, Pattern, Pool, Regex, RegexError};
+use tagbus_std::{Error, Limits, Pattern, Pool, Quantity, Regex, RegexError};
 
 use crate::{drain, note, publish, start};
 
@@ -85,11 +85,11 @@ fn tags_and_patterns_work_up_to_a_kibibyte_and_are_refused_past_it() {
 
     let (bus, scope) = start(Limits::default());
     let too_large = |what| Error::TooLarge { what, size: 1025, max: 1024 };
-    assert_eq!(scope.wait(format!("{tag}x"), None).unwrap_err(), too_large("pattern length"));
-    assert_eq!(scope.wait(vec!["x"; 1025], None).unwrap_err(), too_large("number of patterns"));
+    assert_eq!(scope.wait(format!("{tag}x"), None).unwrap_err(), too_large(Quantity::PatternLen));
+    assert_eq!(scope.wait(vec!["x"; 1025], None).unwrap_err(), too_large(Quantity::Patterns));
     assert_eq!(
         bus.publish(note(&format!("{tag}x"), 0)).unwrap_err().error,
-        too_large("tag length")
+        too_large(Quantity::TagLen)
     );
 }
 

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde::{Deserialize, Serialize};
 use tagbus_std::simulated::Bus;
-use tagbus_std::{Error, Event, InlineEvent, Limits, Overflow, PayloadError, Pool, Queue, Tagged};
+use tagbus_std::{
+    Error, Event, InlineEvent, Limits, Overflow, PayloadError, Pool, Quantity, Queue, Tagged,
+};
 use tagbus_tests::{OnDrop, in_use};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +24,7 @@ fn a_typed_payload_is_the_same_bytes_on_hosts_and_devices() {
     assert_eq!(on_device.decode::<Reading>().unwrap(), reading);
 
     assert!(matches!(on_host.decode::<u8>(), Err(PayloadError::WrongType { expected: "u8" })));
-    let too_large = Error::TooLarge { what: "payload size", size: 11, max: 10 };
+    let too_large = Error::TooLarge { what: Quantity::PayloadLen, size: 11, max: 10 };
     assert_eq!(
         InlineEvent::<8, 10>::encode("reading", &reading),
         Err(PayloadError::DoesNotFit(too_large))

@@ -75,10 +75,12 @@ impl<H: Host> Bus<H> {
 
     pub(super) fn stop(&self, reason: Ended) {
         let now = self.host.now();
-        let driver = self.run_with(|state, _| {
+        let mut driver = None;
+        self.hold(|state, _| {
             state.router.advance(now);
             state.router.shut_down(reason);
-            (state.driver.take(), Goal::Idle)
+            driver = state.driver.take();
+            Goal::Idle
         });
         if let Some(driver) = driver {
             driver.wake();

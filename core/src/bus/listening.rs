@@ -3,8 +3,9 @@
 use core::fmt;
 use core::task::{Poll, Waker};
 
-use super::locking::RouterOf;
+use super::locking::{Goal, RouterOf};
 use super::{Bus, Host};
+use crate::router::{KeyKind, RawKey};
 use crate::{Deadline, Key};
 
 /// Owns a listener's slot, and frees it when dropped.
@@ -25,20 +26,20 @@ impl<H: Host, K: Key> Listening<H, K> {
     pub(super) fn poll<T>(
         &self,
         waker: Option<&Waker>,
-        look: impl FnOnce(&mut RouterOf<H>, K) -> Poll<T>,
+        mut look: impl FnMut(&mut RouterOf<H>, K) -> Poll<T>,
     ) -> Poll<T> {
         let Some(key) = self.key else {
             return Poll::Pending;
         };
-        let mut replaced = None;
-        let poll = self.bus.run(
+        let (mut poll, mut replaced) = (Poll::Pending, None);
+        self.bus.hold(
             #[cfg_attr(feature = "alloc", inline(always))]
-            |router| {
-                let poll = look(router, key);
+            |state, _| {
+                poll = look(&mut state.router, key);
                 if let (Poll::Pending, Some(waker)) = (&poll, waker) {
-                    replaced = router.set_waker(key, waker);
+                    replaced = state.router.set_waker(key, waker);
                 }
-                poll
+                Goal::Chores
             },
         );
         drop(replaced);
@@ -49,13 +50,8 @@ impl<H: Host, K: Key> Listening<H, K> {
     #[inline]
     pub(crate) fn release(&mut self) {
         if let Some(key) = self.key.take() {
-            self.cancel(key);
+            self.bus.cancel(key.raw(), K::KIND);
         }
-    }
-
-    #[inline(never)]
-    fn cancel(&self, key: K) {
-        let _waker = self.bus.run(|router| router.cancel(key));
     }
 
     pub(super) fn set_deadline(&self, deadline: Deadline) -> bool {
@@ -72,6 +68,13 @@ impl<H: Host, K: Key> Listening<H, K> {
             self.bus.run_due();
         }
         moved == Ok(true)
+    }
+}
+
+impl<H: Host> Bus<H> {
+    #[inline(never)]
+    fn cancel(&self, key: RawKey, kind: KeyKind) {
+        let _waker = self.run(|router| router.cancel_raw(key, kind).ok().flatten());
     }
 }
 

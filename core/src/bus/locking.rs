@@ -2,14 +2,17 @@
 //!
 //! Whoever leaves work unfinished finishes it before returning, or else wakes the driver.
 
+use core::convert::identity;
 use core::task::Waker;
 
 use super::{Bus, BusState, Host};
 use crate::contain::contain;
 
-use crate::{Deferred, Error, Instant, Router, Storage, Tagged};
+use crate::{Deadline, Deferred, Error, Instant, Router, Storage, Tagged};
 
 pub(crate) type RouterOf<H> = Router<<H as Host>::Event, <H as Host>::Storage>;
+
+type StateOf<H> = BusState<<H as Host>::Event, <H as Host>::Storage>;
 
 /// How much of the router's work a caller answers for.
 #[derive(Clone, Copy)]
@@ -68,14 +71,34 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
     }
 }
 
+/// Passes a closure on: as itself where speed counts.
+#[cfg(feature = "alloc")]
+#[inline(always)]
+fn lend<A, B, R, F: FnMut(&mut A, &mut B) -> R>(closure: &mut F) -> &mut F {
+    closure
+}
+
+/// Passes a closure on: as `dyn`, so that a device has one copy of the function that takes it.
+#[cfg(not(feature = "alloc"))]
+fn lend<'a, A, B, R>(
+    closure: &'a mut (impl FnMut(&mut A, &mut B) -> R + 'a),
+) -> &'a mut (dyn FnMut(&mut A, &mut B) -> R + 'a) {
+    closure
+}
+
 impl<H: Host> Bus<H> {
     /// Runs `call` under the lock, and then finishes the work that it gave rise to.
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn run<R>(&self, call: impl FnOnce(&mut RouterOf<H>) -> R) -> R {
-        self.run_with(
+    pub(crate) fn run<R>(&self, mut call: impl FnMut(&mut RouterOf<H>) -> R) -> R {
+        let mut result = None;
+        self.hold(
             #[cfg_attr(feature = "alloc", inline(always))]
-            |state, _| (call(&mut state.router), Goal::Chores),
-        )
+            |state, _| {
+                result = Some(call(&mut state.router));
+                Goal::Chores
+            },
+        );
+        result.unwrap_or_else(|| panic!("a hold makes its call"))
     }
 
     /// Like [`Self::run`], but steps and calls again for as long as the router is busy.
@@ -84,45 +107,96 @@ impl<H: Host> Bus<H> {
         &self,
         mut call: impl FnMut(&mut RouterOf<H>, &mut Deferred<H::Event>) -> Result<R, Error>,
     ) -> Result<R, Error> {
+        // Each goes round the lock by itself. Carried through together, they would make every
+        // success a large copy of freshly written fields, which stalls the processor.
+        let (mut success, mut refusal) = (None, Error::Busy);
+        let mut is_busy = identity(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |router: &mut RouterOf<H>, deferred: &mut Deferred<H::Event>| {
+                success = call(router, deferred).map_err(|error| refusal = error).ok();
+                success.is_none() && matches!(refusal, Error::Busy)
+            },
+        );
+        self.persist(lend(&mut is_busy));
+        success.ok_or(refusal)
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn persist(
+        &self,
+        is_busy: &mut (impl FnMut(&mut RouterOf<H>, &mut Deferred<H::Event>) -> bool + ?Sized),
+    ) {
         let mut is_retry = false;
         loop {
-            // The error goes round the lock. Carried through, it would make each success a
-            // large copy of freshly written fields, which stalls the processor.
-            let mut refusal = Error::Busy;
-            let success = self.run_with(
+            self.hold(
                 #[cfg_attr(feature = "alloc", inline(always))]
                 |state, deferred| {
                     // In one hold with the call, so that nobody else can get in between.
-                    if core::mem::take(&mut is_retry) {
+                    if is_retry {
                         state.returning.come_back();
                         state.step(deferred);
                     }
                     let before = state.router.position().sequence;
-                    let success =
-                        call(&mut state.router, deferred).map_err(|error| refusal = error).ok();
-                    let after = state.router.position().sequence;
-                    if success.is_none()
-                        && matches!(refusal, Error::Busy)
-                        && !state.returning.is_too_deep()
-                    {
+                    is_retry =
+                        is_busy(&mut state.router, deferred) && !state.returning.is_too_deep();
+                    if is_retry {
                         state.returning.leave();
-                        is_retry = true;
                     }
-                    (success, if after > before { Goal::Delivered(after) } else { Goal::Chores })
+                    let after = state.router.position().sequence;
+                    if after > before { Goal::Delivered(after) } else { Goal::Chores }
                 },
             );
-            match success {
-                Some(success) => return Ok(success),
-                None if is_retry => {}
-                None => return Err(refusal),
+            if !is_retry {
+                return;
             }
+        }
+    }
+
+    /// Adds something to the router, with a deadline that counts from the clock.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn register<K>(
+        &self,
+        deadline: Deadline,
+        mut add: impl FnMut(&mut RouterOf<H>, Instant) -> Result<K, Error>,
+    ) -> Result<K, Error> {
+        let (mut key, mut refusal) = (None, Error::Busy);
+        let mut is_busy = identity(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |router: &mut RouterOf<H>, deadline: &mut Instant| {
+                key = add(router, *deadline).map_err(|error| refusal = error).ok();
+                key.is_none() && matches!(refusal, Error::Busy)
+            },
+        );
+        self.persist_by(deadline, lend(&mut is_busy));
+        key.ok_or(refusal)
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn persist_by(
+        &self,
+        deadline: Deadline,
+        is_busy: &mut (impl FnMut(&mut RouterOf<H>, &mut Instant) -> bool + ?Sized),
+    ) {
+        let (now, mut is_past) = (self.host.now(), false);
+        let mut is_busy = identity(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |router: &mut RouterOf<H>, _: &mut Deferred<H::Event>| {
+                router.advance(now);
+                let mut deadline = Self::resolve(deadline, router.now());
+                is_past = deadline <= router.now();
+                is_busy(router, &mut deadline)
+            },
+        );
+        self.persist(lend(&mut is_busy));
+        if is_past {
+            self.run_due();
         }
     }
 
     /// Ends what is due by now, for a caller that has just set a deadline in the past.
     #[cold]
     pub(super) fn run_due(&self) {
-        self.run_with(|state, _| ((), Goal::Expired(state.router.now())));
+        self.hold(|state, _| Goal::Expired(state.router.now()));
     }
 
     /// Like [`Self::retry`], once every event that was accepted before this call is delivered.
@@ -142,28 +216,33 @@ impl<H: Host> Bus<H> {
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(super) fn run_with<R>(
+    pub(super) fn hold(
         &self,
-        call: impl FnOnce(&mut BusState<H::Event, H::Storage>, &mut Deferred<H::Event>) -> (R, Goal),
-    ) -> R {
+        mut call: impl FnMut(&mut StateOf<H>, &mut Deferred<H::Event>) -> Goal,
+    ) {
+        self.hold_lent(lend(&mut call));
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn hold_lent(
+        &self,
+        call: &mut (impl FnMut(&mut StateOf<H>, &mut Deferred<H::Event>) -> Goal + ?Sized),
+    ) {
         let mut deferred = Deferred::new();
         let mut leftover = None;
-        let result = self.host.lock(
+        self.host.lock(
             #[cfg_attr(feature = "alloc", inline(always))]
             |state| {
-                let (result, goal) = call(state, &mut deferred);
+                let goal = call(state, &mut deferred);
                 if !goal.is_met(&state.router) || state.router.deadline_floor() < state.alarm {
                     leftover = Some(state.work_towards(goal, &mut deferred));
                 }
-                result
             },
         );
         deferred.run();
-        if let Some(leftover) = leftover.filter(|left| left.goal.is_some() || left.driver.is_some())
-        {
+        if let Some(leftover) = leftover {
             self.finish(leftover, &mut deferred);
         }
-        result
     }
 
     fn finish(&self, mut leftover: Leftover, deferred: &mut Deferred<H::Event>) {

@@ -2,9 +2,8 @@
 
 use core::fmt;
 
-use super::locking::RouterOf;
 use super::{Bus, Host};
-use crate::{Deadline, Ended, Error, Instant, Label, Quota, ScopeId};
+use crate::{Deadline, Ended, Error, Label, Quota, ScopeId};
 
 /// The owner of waits, subscriptions, timers and inner scopes. Dropping it frees them all.
 ///
@@ -75,28 +74,6 @@ impl<H: Host> Scope<H> {
     /// The bus that it is on.
     pub fn bus(&self) -> &Bus<H> {
         &self.bus
-    }
-}
-
-impl<H: Host> Bus<H> {
-    /// Adds something to the router, with a deadline that counts from the clock.
-    #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn register<K>(
-        &self,
-        deadline: Deadline,
-        mut add: impl FnMut(&mut RouterOf<H>, Instant) -> Result<K, Error>,
-    ) -> Result<K, Error> {
-        let (now, mut is_past) = (self.host.now(), false);
-        let added = self.retry(|router, _| {
-            router.advance(now);
-            let deadline = Self::resolve(deadline, router.now());
-            is_past = deadline <= router.now();
-            add(router, deadline)
-        });
-        if is_past {
-            self.run_due();
-        }
-        added
     }
 }
 

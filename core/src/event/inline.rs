@@ -4,7 +4,7 @@ use core::fmt;
 
 use heapless::{String, Vec};
 
-use crate::{Error, Tagged};
+use crate::{Error, Quantity, Tagged};
 
 /// A tag of up to `TAG` bytes (at most 255) and a payload of up to `PAYLOAD`, held inline.
 ///
@@ -29,9 +29,9 @@ impl<const TAG: usize, const PAYLOAD: usize> InlineEvent<TAG, PAYLOAD> {
     pub fn new(tag: &str, payload: &[u8]) -> Result<Self, Error> {
         let too_large = |what, size, max| Error::TooLarge { what, size, max };
         Ok(Self {
-            tag: tag.try_into().map_err(|_| too_large("tag length", tag.len(), TAG))?,
+            tag: tag.try_into().map_err(|_| too_large(Quantity::TagLen, tag.len(), TAG))?,
             payload: Vec::from_slice(payload)
-                .map_err(|_| too_large("payload size", payload.len(), PAYLOAD))?,
+                .map_err(|_| too_large(Quantity::PayloadLen, payload.len(), PAYLOAD))?,
         })
     }
 

@@ -4,7 +4,7 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, InlineEvent};
+use crate::{Error, InlineEvent, Quantity};
 
 impl<const TAG: usize, const PAYLOAD: usize> InlineEvent<TAG, PAYLOAD> {
     /// An event whose payload is `value`.
@@ -19,7 +19,7 @@ impl<const TAG: usize, const PAYLOAD: usize> InlineEvent<TAG, PAYLOAD> {
                 let size =
                     postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
                         .map_err(|_| PayloadError::Unserialisable)?;
-                let (what, max) = ("payload size", PAYLOAD);
+                let (what, max) = (Quantity::PayloadLen, PAYLOAD);
                 Err(PayloadError::DoesNotFit(Error::TooLarge { what, size, max }))
             }
         }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::{Delivery, Error, Tagged};
+use crate::{Delivery, Error, Quantity, Tagged};
 
 /// The members of a gather: a [`SliceRoster`] or, with `alloc`, a `HashRoster`. It is sealed.
 pub trait Roster<E>: sealed::Table<E> {}
@@ -169,7 +169,7 @@ impl<'a, E: Tagged, M: AsRef<[Member<'a, E>]> + AsMut<[Member<'a, E>]>> Enrol<E,
     for SliceRoster<'a, M>
 {
     fn seat_for(&mut self, name: &'a str, prefix_len: usize) -> Result<usize, Error> {
-        let (what, max) = ("size of the roster", self.seats());
+        let (what, max) = (Quantity::Roster, self.seats());
         let index = self.find(name, prefix_len).or_else(|| self.spare_seat(name));
         let index = index.ok_or(Error::TooLarge { what, size: max + 1, max })?;
         self.members.as_mut()[index].name = name;

@@ -1,6 +1,7 @@
 //! Anchors: the pieces of literal text that patterns are filed under.
 
 use crate::pattern::Literal;
+use crate::storage::Blank;
 use crate::width::{AFFIX_LEN_MAX, Count, RUN_LEN_MAX};
 
 /// Where in a tag an anchor is looked for, in the order of probing.
@@ -68,15 +69,17 @@ pub(super) struct Census {
     runs: Lengths<RUN_LEN_MAX>,
 }
 
-impl Census {
-    pub(super) const EMPTY: Self = Self {
+impl Blank for Census {
+    const BLANK: Self = Self {
         wholes: 0,
         segments: 0,
         prefixes: Lengths::EMPTY,
         suffixes: Lengths::EMPTY,
         runs: Lengths::EMPTY,
     };
+}
 
+impl Census {
     /// Counts an anchor in (`change` is 1) or out (-1).
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn count(&mut self, site: Site, len: u8, change: i8) {

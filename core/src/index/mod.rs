@@ -12,9 +12,6 @@ mod text;
 
 use core::hash::Hasher;
 
-use foldhash::SharedSeed;
-use foldhash::fast::FoldHasher;
-
 use self::anchor::{Census, Site};
 pub(crate) use self::probe::Found;
 use self::probe::Probe;
@@ -39,6 +36,8 @@ pub(crate) struct Entry {
     kind: Kind,
     site: Site,
     anchor_len: u8,
+    /// As [`Pattern::is_unanchored`] said.
+    pub(crate) is_unanchored: bool,
 }
 
 impl Blank for Entry {
@@ -53,6 +52,7 @@ impl Blank for Entry {
         kind: Kind::Exact,
         site: Site::None,
         anchor_len: 0,
+        is_unanchored: false,
     };
 }
 
@@ -67,12 +67,6 @@ impl Entry {
     #[inline]
     pub(crate) fn chunks(&self) -> usize {
         usize::from(self.len).div_ceil(CHUNK_LEN)
-    }
-
-    /// Agrees with [`Pattern::is_unanchored`].
-    #[inline]
-    pub(crate) fn is_unanchored(&self) -> bool {
-        self.site == Site::None && (self.kind == Kind::Glob || self.test.is_some())
     }
 
     /// The most that verifying it against `tag` costs, in units of budget.
@@ -96,11 +90,11 @@ impl Blank for Bucket {
 pub(crate) struct Index<S: Storage> {
     pub(crate) entries: Slots<S::Patterns<Entry>>,
     pub(crate) chunks: Slots<S::Chunks<Chunk>>,
-    /// As many as there can be patterns.
-    pub(crate) buckets: S::Patterns<Bucket>,
+    /// As many as there can be patterns, or none where those are few.
+    pub(crate) buckets: S::Buckets<Bucket>,
     /// The chain of the patterns with no anchor.
     everywhere: Link,
-    census: Census,
+    census: S::Census<Census>,
     probe: Probe,
     pub(crate) seed: u64,
 }
@@ -111,7 +105,7 @@ impl<S: Storage> Index<S> {
         chunks: Slots::EMPTY,
         buckets: Arena::EMPTY,
         everywhere: Link::NONE,
-        census: Census::EMPTY,
+        census: Arena::EMPTY,
         probe: Probe::START,
         seed: 0,
     };
@@ -127,6 +121,7 @@ impl<S: Storage> Index<S> {
     ) -> Id {
         let text = pattern.text.as_bytes();
         let (site, anchor_len, hash) = match pattern.kind {
+            _ if !S::PARTS.hashing => (Site::None, 0, 0),
             Kind::Exact => (Site::Whole, 0, self.hash(Site::Whole, text)),
             _ => self.least_crowded_anchor(pattern),
         };
@@ -141,6 +136,7 @@ impl<S: Storage> Index<S> {
             kind: pattern.kind,
             site,
             anchor_len,
+            is_unanchored: S::PARTS.hashing && pattern.is_unanchored(),
         });
         self.relink(id, 1, |head, entries| list::push(head, entries, id, |entry| &mut entry.chain));
         id
@@ -186,7 +182,7 @@ impl<S: Storage> Index<S> {
     fn search(&self, entry: &Entry, tag: &[u8]) -> bool {
         let mut scratch = Scratch::new();
         let text = self.chunks.load(entry.text, entry.len.into(), &mut scratch);
-        entry.kind.matches(text, tag)
+        entry.kind.search(text, tag)
     }
 
     fn least_crowded_anchor(&self, pattern: Pattern<'_>) -> (Site, u8, Count) {
@@ -219,10 +215,10 @@ impl<S: Storage> Index<S> {
         edit: impl FnOnce(&mut Link, &mut Slots<S::Patterns<Entry>>),
     ) {
         let Entry { site, anchor_len, hash, .. } = self.entries[id];
-        self.census.count(site, anchor_len, change);
-        if site == Site::None {
+        if !S::PARTS.hashing || site == Site::None {
             return edit(&mut self.everywhere, &mut self.entries);
         }
+        self.census.as_mut()[0].count(site, anchor_len, change);
         let index = self.bucket_index(hash);
         let (first, len) = &mut self.buckets.as_mut()[index];
         let mut head = Link(*first);
@@ -232,7 +228,14 @@ impl<S: Storage> Index<S> {
 
     #[inline]
     fn hash(&self, site: Site, bytes: &[u8]) -> Count {
-        let mut hasher = FoldHasher::with_seed(self.seed, SharedSeed::global_random());
+        #[cfg(feature = "alloc")]
+        let mut hasher =
+            foldhash::fast::FoldHasher::with_seed(self.seed, foldhash::SharedSeed::global_random());
+        // Foldhash multiplies in 128 bits, which takes a small core kilobytes of code.
+        #[cfg(not(feature = "alloc"))]
+        let mut hasher = hash32::Murmur3Hasher::default();
+        #[cfg(not(feature = "alloc"))]
+        hasher.write_u64(self.seed);
         hasher.write(bytes);
         // An integer goes through one more round of mixing, which similar tags need.
         hasher.write_u8(site as u8);

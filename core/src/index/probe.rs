@@ -108,13 +108,16 @@ impl<S: Storage> Index<S> {
                 let entry = &self.entries[id];
                 self.probe.next = entry.chain.next;
                 budget.spend(entry.cost(tag));
-                if entry.hash == self.probe.hash && self.verify(entry, tag) {
+                if (!S::PARTS.hashing || entry.hash == self.probe.hash) && self.verify(entry, tag) {
                     return Found::Match(id);
                 }
                 continue;
             }
             budget.spend(1);
-            let Some((site, anchor)) = self.probe.advance(tag.as_bytes(), &self.census) else {
+            let census = self.census.as_ref().first();
+            let Some((site, anchor)) =
+                census.and_then(|census| self.probe.advance(tag.as_bytes(), census))
+            else {
                 self.probe = Probe::START;
                 return Found::Done;
             };

@@ -28,8 +28,8 @@ pub use self::types::{Notice, Options, Portable, Stats};
 use crate::queue::Start;
 use crate::router::Origin;
 use crate::{
-    Ended, Error, Gap, Host, Pattern, Patterns, Queue, RecvError, Scope, Subscription, Tagged,
-    Timer,
+    Ended, Error, Gap, Host, Pattern, Patterns, Quantity, Queue, RecvError, Scope, Subscription,
+    Tagged, Timer,
 };
 
 /// One end of a link, which wants the events that match the patterns `P`.
@@ -75,8 +75,8 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
         };
         const { assert!(WINDOW >= 1 && WINDOW <= 4096, "WINDOW must be 1 to 4,096") };
         let regexes = wants.patterns().filter(|pattern| pattern.as_regex().is_some()).count();
-        Error::check_size("number of regexes that a link wants", regexes, 0)?;
-        Error::check_size("number of patterns", wants.patterns().count(), 1024)?;
+        Error::check_size(Quantity::LinkRegexes, regexes, 0)?;
+        Error::check_size(Quantity::Patterns, wants.patterns().count(), 1024)?;
         let narrow = |len: usize| u16::try_from(len).unwrap_or(u16::MAX);
         let (tag_len_max, entropy) = scope.bus.run(|router| {
             let serial = router.next_serial().map_or(0, u64::from);
@@ -90,7 +90,7 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
             content_len_max: narrow(frame::content_len_max(FRAME)),
         };
         if terms.heartbeat_ms == 0 {
-            return Err(Error::Zero { what: "heartbeat in milliseconds" });
+            return Err(Error::Zero { what: Quantity::Heartbeat });
         }
         Ok(Self {
             outbox: Self::open_outbox(&scope, options.queue)?,

@@ -86,12 +86,14 @@ impl<'a> Pattern<'a> {
     /// [`escape`](Self::escape). Every string is a valid glob, and matching takes at most
     /// the product of the two lengths.
     pub fn glob(glob: &'a str) -> Self {
-        let head = glob.trim_end_matches('*');
-        let inner = head.trim_start_matches('*');
+        let inner = glob.strip_suffix('*').unwrap_or(glob);
+        let is_open_ended = inner.len() < glob.len();
+        let (inner, starts_open) =
+            inner.strip_prefix('*').map_or((inner, false), |inner| (inner, true));
         if inner.bytes().any(glob::is_special) {
             return Self::new(Kind::Glob, glob);
         }
-        let kind = match (inner.len() < head.len(), head.len() < glob.len()) {
+        let kind = match (starts_open, is_open_ended) {
             (false, false) => Kind::Exact,
             (false, true) => Kind::Prefix,
             (true, false) => Kind::Suffix,
@@ -165,25 +167,28 @@ impl<'a> From<&'a str> for Pattern<'a> {
 }
 
 impl Kind {
-    pub(crate) fn matches(self, text: &[u8], tag: &[u8]) -> bool {
+    fn matches(self, text: &[u8], tag: &[u8]) -> bool {
         match self {
             Self::Exact => tag == text,
             Self::Prefix => tag.starts_with(text),
             Self::Suffix => tag.ends_with(text),
-            Self::Contains => find(tag, text).is_some(),
-            Self::Glob => glob::matches(text, tag),
+            Self::Contains | Self::Glob => self.search(text, tag),
         }
+    }
+
+    /// For the two kinds whose text may be anywhere in the tag.
+    pub(crate) fn search(self, text: &[u8], tag: &[u8]) -> bool {
+        if self == Self::Glob { glob::matches(text, tag) } else { find(tag, text).is_some() }
     }
 }
 
-/// Where `needle` first occurs. An empty one occurs at the start.
+/// Where `needle`, which is not empty, first occurs.
 pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    let Some(first) = needle.first() else {
-        return Some(0);
-    };
-    haystack
-        .windows(needle.len())
-        .position(|window| window.first() == Some(first) && window == needle)
+    let mut rest = haystack;
+    while rest.first() != needle.first() || !rest.starts_with(needle) {
+        rest = rest.split_first()?.1;
+    }
+    Some(haystack.len() - rest.len())
 }
 
 struct Escaped<'a>(&'a str);

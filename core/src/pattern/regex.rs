@@ -177,10 +177,11 @@ fn outline(hir: &Hir) -> String {
             HirKind::Literal(literal) if let Ok(text) = str::from_utf8(&literal.0) => {
                 _ = write!(glob, "{}", Pattern::escape(text));
             }
+            _ if glob.ends_with('*') => {}
             _ => glob.push('*'),
         }
     }
-    if !parts.last().is_some_and(is_end) {
+    if !parts.last().is_some_and(is_end) && !glob.ends_with('*') {
         glob.push('*');
     }
     if glob.len() > Pattern::LEN_MAX {
@@ -247,9 +248,9 @@ mod tests {
         for (source, outline) in [
             (r"salt/job/\d+/ret/(web-1)$", "salt/job/*/ret/web-1"),
             (r"a\*b", "a[*]b*"),
-            (r"^a.", "a**"),
-            (r"a|b", "***"),
-            (r"(?i)abc", "****"),
+            (r"^a.", "a*"),
+            (r"a|b", "*"),
+            (r"(?i)abc", "*"),
             (r"(?m)a$", "a*"),
         ] {
             assert_eq!(Regex::new(source).unwrap().outline(), outline, "{source}");

@@ -1,8 +1,8 @@
 //! Accounting: what a call needs from the pools and quotas, checked before anything changes.
 
 use super::Router;
-use crate::slots::{Id, Link, Meter};
-use crate::storage::Storage;
+use crate::slots::{Chained, Link, Meter};
+use crate::storage::{Blank, Storage};
 use crate::width::CHUNK_LEN;
 use crate::width::Count;
 use crate::{Error, Pool, Quota, Tagged};
@@ -11,6 +11,7 @@ use crate::{Error, Pool, Quota, Tagged};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Claim {
     pub(super) scopes: usize,
+    pub(super) quotas: usize,
     pub(super) waits: usize,
     pub(super) subscriptions: usize,
     pub(super) timers: usize,
@@ -27,6 +28,28 @@ impl Claim {
     #[inline]
     fn under_quota(&self) -> [usize; Quota::POOLS.len()] {
         [self.scopes, self.waits, self.subscriptions, self.timers, self.patterns, self.chunks]
+    }
+}
+
+/// A scope's quota, and what it and the scopes inside it have used of that.
+pub(super) struct Account {
+    pub(super) quota: Quota,
+    pub(super) used: [Count; Quota::POOLS.len()],
+    /// The next account around it.
+    pub(super) outer: Link,
+}
+
+impl Blank for Account {
+    const BLANK: Self = Self {
+        quota: Quota([0; Quota::POOLS.len()]),
+        used: [0; Quota::POOLS.len()],
+        outer: Link::NONE,
+    };
+}
+
+impl Chained for Account {
+    fn next_mut(&mut self) -> &mut Link {
+        &mut self.outer
     }
 }
 
@@ -49,7 +72,7 @@ impl Meters {
     };
 
     #[inline]
-    fn each(&mut self, claim: &Claim, change: impl Fn(&mut Meter, Count)) {
+    fn each<S: Storage>(&mut self, claim: &Claim, change: impl Fn(&mut Meter, Count)) {
         let apply = |meter, amount: usize| {
             if amount > 0 {
                 change(meter, amount as Count);
@@ -57,9 +80,13 @@ impl Meters {
         };
         apply(&mut self.waits, claim.waits);
         apply(&mut self.timers, claim.timers);
-        apply(&mut self.unanchored, claim.unanchored);
-        apply(&mut self.holding_patterns, claim.holding_patterns);
-        apply(&mut self.holding_entries, claim.holding_entries);
+        if S::PARTS.hashing {
+            apply(&mut self.unanchored, claim.unanchored);
+        }
+        if S::PARTS.holding {
+            apply(&mut self.holding_patterns, claim.holding_patterns);
+            apply(&mut self.holding_entries, claim.holding_entries);
+        }
     }
 }
 
@@ -75,42 +102,42 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Books a claim that has been checked. The arenas count their own slots.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn charge(&mut self, owner: Link, claim: &Claim) {
-        self.meters.each(claim, Meter::add);
+        self.meters.each::<S>(claim, Meter::add);
         self.book(owner, claim, |used, amount| *used += amount);
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn refund(&mut self, owner: Link, claim: &Claim) {
-        self.meters.each(claim, |meter, amount| meter.used -= amount);
+        self.meters.each::<S>(claim, |meter, amount| meter.used -= amount);
         self.book(owner, claim, |used, amount| *used -= amount);
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
     fn book(&mut self, owner: Link, claim: &Claim, change: impl Fn(&mut Count, Count)) {
-        let mut next = self.nearest_quota(owner);
-        while let Some(id) = next {
-            let scope = &mut self.scopes[id];
-            for (used, amount) in scope.used.iter_mut().zip(claim.under_quota()) {
+        let mut next = self.account_of(owner);
+        while let Some(id) = next.get() {
+            let account = &mut self.accounts[id];
+            for (used, amount) in account.used.iter_mut().zip(claim.under_quota()) {
                 change(used, amount as Count);
             }
-            next = self.nearest_quota(self.scopes[id].parent);
+            next = account.outer;
         }
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
     fn check_quotas(&self, owner: Link, claim: &Claim) -> Result<(), Error> {
-        let mut next = self.nearest_quota(owner);
-        while let Some(id) = next {
-            let scope = &self.scopes[id];
+        let mut next = self.account_of(owner);
+        while let Some(id) = next.get() {
+            let account = &self.accounts[id];
             for (index, amount) in claim.under_quota().into_iter().enumerate() {
-                let (pool, cap) = (Quota::POOLS[index], scope.quota.0[index]);
-                if cap != Count::MAX && amount > (cap - scope.used[index]) as usize {
+                let (pool, cap) = (Quota::POOLS[index], account.quota.0[index]);
+                if cap != Count::MAX && amount > (cap - account.used[index]) as usize {
                     let unit = if pool == Pool::PatternBytes { CHUNK_LEN } else { 1 };
                     let quota = (cap as usize).saturating_mul(unit);
                     return Err(Error::OverQuota { pool, quota });
                 }
             }
-            next = self.nearest_quota(scope.parent);
+            next = account.outer;
         }
         Ok(())
     }
@@ -128,15 +155,21 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             Ok(())
         };
         check(Pool::Scopes, claim.scopes)?;
+        check(Pool::Quotas, claim.quotas)?;
         check(Pool::Waits, claim.waits)?;
         check(Pool::Subscriptions, claim.subscriptions)?;
         check(Pool::Timers, claim.timers)?;
         check(Pool::Patterns, claim.patterns)?;
         check(Pool::PatternBytes, claim.chunks * CHUNK_LEN)?;
-        check(Pool::UnanchoredPatterns, claim.unanchored)?;
         check(Pool::Filters, claim.filters)?;
-        check(Pool::HoldingPatterns, claim.holding_patterns)?;
-        check(Pool::HoldingEntries, claim.holding_entries)
+        if S::PARTS.hashing {
+            check(Pool::UnanchoredPatterns, claim.unanchored)?;
+        }
+        if S::PARTS.holding {
+            check(Pool::HoldingPatterns, claim.holding_patterns)?;
+            check(Pool::HoldingEntries, claim.holding_entries)?;
+        }
+        Ok(())
     }
 
     #[cold]
@@ -145,9 +178,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Error::Full { pool, capacity }
     }
 
-    /// The innermost scope with a quota, from `scope` outwards.
+    /// The account of the innermost scope with a quota, from `scope` outwards.
     #[inline]
-    pub(super) fn nearest_quota(&self, scope: Link) -> Option<Id> {
-        self.scopes[scope.get()?].nearest_quota.get()
+    pub(super) fn account_of(&self, scope: Link) -> Link {
+        match scope.get() {
+            Some(id) if S::PARTS.quotas => self.scopes[id].account,
+            _ => Link::NONE,
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::Router;
 use super::listener::{Role, State};
 use crate::budget::Budget;
 use crate::index::Found;
-use crate::slots::{Id, Link};
+use crate::slots::{Id, Link, Serial};
 use crate::storage::Storage;
 use crate::store::{Grip, Measure};
 use crate::{Deferred, Ended, Overflow, Tagged};
@@ -35,7 +35,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     fn was_listening(&self, id: Id, event: Id) -> bool {
         let listener = &self.listeners[id];
-        listener.state == State::Open && listener.serial <= self.store.events[event].serial
+        listener.state == State::Open && listener.serial <= Serial(self.store.events[event].serial)
     }
 
     #[inline]
@@ -83,7 +83,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     fn offer(&mut self, event: Id, id: Id, queue: Id, deferred: &mut Deferred<E>) {
         let (backlog, weight) = (&self.queues.backlogs[queue], self.store.events[event].weight);
-        let holds = backlog.overflow == Overflow::Hold;
+        let holds = S::PARTS.holding && backlog.overflow == Overflow::Hold;
         if !holds && !backlog.fits(weight) {
             if backlog.overflow != Overflow::DropOldest || weight > backlog.bytes_max {
                 return self.miss(id, queue, deferred);

@@ -58,7 +58,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     #[inline]
     pub(super) fn set_holding(&mut self, queue: Id, is_holding: bool) {
-        if self.queues.backlogs[queue].is_holding == is_holding {
+        if !S::PARTS.holding || self.queues.backlogs[queue].is_holding == is_holding {
             return;
         }
         self.queues.backlogs[queue].is_holding = is_holding;
@@ -117,6 +117,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
         let head = if self.admitted == id.link() { &mut self.admitted } else { &mut line.newest };
         list::unlink(head, &mut self.listeners, id, publisher_links);
+    }
+
+    #[inline]
+    pub(super) fn has_admitted(&self) -> bool {
+        S::PARTS.holding && self.admitted.is_some()
     }
 
     pub(super) fn wake_one_publisher(&mut self, deferred: &mut Deferred<E>) {

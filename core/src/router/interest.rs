@@ -8,7 +8,7 @@ use crate::budget::Budget;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::width::CHUNK_LEN;
-use crate::{Ended, Error, Filter, Pattern, Patterns, Tagged};
+use crate::{Ended, Error, Filter, Pattern, Patterns, Quantity, Tagged};
 
 /// A listener's patterns all go in one step, which this bounds.
 const PATTERNS_MAX: usize = 1024;
@@ -25,20 +25,23 @@ impl Interest {
 }
 
 impl Claim {
-    /// What it takes to store `patterns`, beside `others` that the listener already has.
+    /// Adds what it takes to store `patterns`, beside `others` that the listener already has.
     #[inline]
-    pub(super) fn for_patterns(patterns: &impl Patterns, others: usize) -> Result<Self, Error> {
-        let mut claim = Self::default();
+    pub(super) fn add_patterns<S: Storage>(
+        &mut self,
+        patterns: &impl Patterns,
+        others: usize,
+    ) -> Result<(), Error> {
         let count = others.saturating_add(patterns.patterns().size_hint().0);
-        Error::check_size("number of patterns", count, PATTERNS_MAX)?;
+        Error::check_size(Quantity::Patterns, count, PATTERNS_MAX)?;
         for pattern in patterns.patterns() {
-            Error::check_size("pattern length", pattern.text.len(), Pattern::LEN_MAX)?;
-            claim.patterns += 1;
-            claim.chunks += pattern.text.len().div_ceil(CHUNK_LEN);
-            claim.unanchored += usize::from(pattern.is_unanchored());
-            claim.filters += usize::from(pattern.as_regex().is_some());
+            Error::check_size(Quantity::PatternLen, pattern.text.len(), Pattern::LEN_MAX)?;
+            self.patterns += 1;
+            self.chunks += pattern.text.len().div_ceil(CHUNK_LEN);
+            self.unanchored += usize::from(S::PARTS.hashing && pattern.is_unanchored());
+            self.filters += usize::from(pattern.as_regex().is_some());
         }
-        Ok(claim)
+        Ok(())
     }
 }
 
@@ -84,7 +87,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let entry = &self.index.entries[id];
             claim.patterns += 1;
             claim.chunks += entry.chunks();
-            claim.unanchored += usize::from(entry.is_unanchored());
+            claim.unanchored += usize::from(entry.is_unanchored);
             next = entry.sibling;
             self.tests.release(entry.test);
             self.index.remove(id);

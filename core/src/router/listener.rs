@@ -10,15 +10,14 @@ use super::interest::Interest;
 use super::key::{Key, KeyKind, RawKey};
 use super::{Router, ScopeId};
 use crate::list::{self, Links};
-use crate::slots::{Chained, Id, Link};
+use crate::slots::{Chained, Id, Link, Serial};
 use crate::storage::{Blank, Storage};
 use crate::store::Grip;
 use crate::wheel::Timed;
 use crate::{Ended, Error, Instant, Tagged};
 
 pub(super) struct Listener {
-    /// Zero while the slot is vacant.
-    pub(super) serial: u64,
+    pub(super) serial: Serial,
     pub(super) since: Instant,
     /// It is on the wheel exactly while it is open and this is not `NEVER`.
     pub(super) deadline: Instant,
@@ -79,7 +78,7 @@ impl Role {
 
 impl Blank for Listener {
     const BLANK: Self = Self {
-        serial: 0,
+        serial: Serial::VACANT,
         since: Instant::ZERO,
         deadline: Instant::ZERO,
         waker: None,
@@ -124,8 +123,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// # Errors
     /// [`Ended::Closed`] if the key is stale, in which case nothing changes.
     #[inline]
-    pub fn cancel(&mut self, key: impl Key) -> Result<Option<Waker>, Ended> {
-        self.find(key).map(|id| self.release(id).0).ok_or(Ended::Closed)
+    pub fn cancel<K: Key>(&mut self, key: K) -> Result<Option<Waker>, Ended> {
+        self.cancel_raw(key.raw(), K::KIND)
+    }
+
+    #[inline]
+    pub(crate) fn cancel_raw(
+        &mut self,
+        key: RawKey,
+        kind: KeyKind,
+    ) -> Result<Option<Waker>, Ended> {
+        self.find_raw(key, kind).map(|id| self.release(id).0).ok_or(Ended::Closed)
     }
 
     /// Has a later step wake `waker`, once, when the listener has something new.
@@ -134,7 +142,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// a listener that has ended, so look at the listener in the same lock hold.
     #[inline]
     pub fn set_waker(&mut self, key: impl Key, waker: &Waker) -> Option<Waker> {
-        let id = self.find(key)?;
+        self.replace_waker(self.find(key)?, waker)
+    }
+
+    #[inline]
+    fn replace_waker(&mut self, id: Id, waker: &Waker) -> Option<Waker> {
         let listener = &mut self.listeners[id];
         let is_known = listener.waker.as_ref().is_some_and(|known| known.will_wake(waker));
         if is_known || listener.state != State::Open {
@@ -177,13 +189,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let serial = self.next_serial()?;
 
         self.charge(scope.link(), claim);
-        let id = self.listeners.insert(Listener {
-            serial: serial.get(),
-            since: self.now,
-            scope,
-            state: State::Open,
-            ..Listener::BLANK
-        });
+        // A vacant slot has no waker, and its links and deadline are set below.
+        let (id, listener) = self.listeners.claim();
+        (listener.serial, listener.since) = (Serial(serial.get()), self.now);
+        (listener.scope, listener.role, listener.state) = (scope, Role::Timer, State::Open);
         let siblings = &mut self.scopes[scope].listeners;
         list::push(siblings, &mut self.listeners, id, |listener| &mut listener.in_scope);
         self.arm(id, deadline);
@@ -201,6 +210,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.listeners[id].state = state;
         let role = self.listeners[id].role;
         match role {
+            _ if !S::PARTS.holding => {}
             Role::Publisher { queue, .. } => self.unlink_publisher(id, queue),
             Role::Subscription { queue, .. } => {
                 self.set_holding(queue, false);
@@ -221,7 +231,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             Role::Timer => claim.timers = 1,
             Role::Publisher { queue, .. } => {
                 claim.waits = 1;
-                self.admit_next_publisher(queue);
+                if S::PARTS.holding {
+                    self.admit_next_publisher(queue);
+                }
             }
             Role::Wait { event, .. } => {
                 claim.waits = 1;
@@ -231,7 +243,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
             Role::Subscription { queue, .. } => {
                 claim.subscriptions = 1;
-                if self.queues.backlogs[queue].grip() == Grip::Pinned {
+                if S::PARTS.holding && self.queues.backlogs[queue].grip() == Grip::Pinned {
                     claim.holding_patterns = claim.patterns;
                     claim.holding_entries = self.queues.backlogs[queue].len_max as usize;
                 }
@@ -242,7 +254,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
         let siblings = &mut self.scopes[scope].listeners;
         list::unlink(siblings, &mut self.listeners, id, |listener| &mut listener.in_scope);
-        self.listeners[id].serial = 0;
+        self.listeners[id].serial = Serial::VACANT;
         let waker = self.listeners[id].waker.take();
         self.listeners.remove(id);
         (waker, 1 + claim.patterns)
@@ -251,9 +263,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// The slot that `key` names, unless the key is stale.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn find<K: Key>(&self, key: K) -> Option<Id> {
-        let RawKey { id, serial } = key.raw();
+        self.find_raw(key.raw(), K::KIND)
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn find_raw(&self, RawKey { id, serial }: RawKey, kind: KeyKind) -> Option<Id> {
         let listener = self.listeners.get(id)?;
-        let is_current = listener.serial == serial.get() && listener.role.kind() == K::KIND;
+        let is_current = listener.serial == Serial(serial.get()) && listener.role.kind() == kind;
         (is_current && !self.is_closing(listener.scope)).then_some(id)
     }
 
@@ -263,7 +279,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             State::Ended(reason) => Err(reason),
             State::Served => Err(Ended::Closed),
             State::Open if self.listeners[id].deadline <= self.now => Err(self.timeout_reason(id)),
-            State::Open => self.stopped.map_or(Ok(()), Err),
+            State::Open => self.shutdown_reason().map_or(Ok(()), Err),
         }
     }
 
@@ -272,7 +288,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let listener = &self.listeners[self.find(key)?];
         match listener.state {
             State::Ended(Ended::TimedOut | Ended::ScopeTimedOut) => Some(listener.deadline),
-            State::Ended(reason) if Some(reason) == self.stopped => Some(self.now),
+            State::Ended(reason) if Some(reason) == self.shutdown_reason() => Some(self.now),
             _ => None,
         }
     }

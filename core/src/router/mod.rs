@@ -23,9 +23,9 @@ mod wait;
 use core::fmt;
 use core::num::NonZeroU64;
 
-use self::claim::Meters;
-pub(crate) use self::key::PublisherKey;
+use self::claim::{Account, Meters};
 pub use self::key::{Key, ScopeId, SubscriptionKey, TimerKey, WaitKey};
+pub(crate) use self::key::{KeyKind, PublisherKey, RawKey};
 use self::listener::Listener;
 pub(crate) use self::publish::Origin;
 use self::scope::Scope;
@@ -35,9 +35,9 @@ use crate::filter::Tests;
 use crate::index::Index;
 use crate::list::Fifo;
 use crate::slots::{Id, Link, Slots};
-use crate::storage::{InlineStorage, Storage};
+use crate::storage::{InlineStorage, Place, Storage};
 use crate::store::{History, Queues, Store};
-use crate::wheel::Wheel;
+use crate::wheel::{Buckets, Wheel};
 use crate::width::Count;
 use crate::{Delivery, Ended, Error, Instant, Limits, Position, Tagged};
 
@@ -70,7 +70,7 @@ pub struct Router<E, S: Storage> {
     /// The last serial number given to a scope or listener. At a billion a second, the
     /// numbers last 584 years; after that they are refused, and never wrap.
     serial: u64,
-    stopped: Option<Ended>,
+    stopped: Place<Ended>,
     /// How many listener slots the shutdown has visited.
     swept: Count,
     /// Closed scopes that still own something, each before any scope around it.
@@ -83,13 +83,14 @@ pub struct Router<E, S: Storage> {
     admitted: Link,
     meters: Meters,
     scopes: Slots<S::Scopes<Scope>>,
+    accounts: Slots<S::Quotas<Account>>,
     listeners: Slots<S::Listeners<Listener>>,
     index: Index<S>,
     tests: Tests<E, S>,
     store: Store<E, S>,
     queues: Queues<S>,
     history: History<S>,
-    wheel: Wheel,
+    wheel: Wheel<S::Wheel<Buckets>>,
     storage: S,
 }
 
@@ -116,19 +117,20 @@ impl<E: Tagged> Router<E, crate::Heap> {
         use crate::Pool;
         use crate::storage::reserve;
 
-        let lens = crate::limits::Lens::of(&limits)?;
+        let lens = crate::lens::Lens::of(&limits)?;
         let mut router = Self::empty(crate::Heap(limits));
         reserve(&mut router.scopes.arena, lens.scopes, Pool::Scopes)?;
+        reserve(&mut router.accounts.arena, lens.quotas, Pool::Quotas)?;
         reserve(&mut router.listeners.arena, lens.listeners, Pool::Waits)?;
         reserve(&mut router.index.entries.arena, lens.patterns, Pool::Patterns)?;
         reserve(&mut router.index.chunks.arena, lens.chunks, Pool::PatternBytes)?;
         reserve(&mut router.tests.slots.arena, lens.filters, Pool::Filters)?;
         reserve(&mut router.store.events.arena, lens.events, Pool::Events)?;
         reserve(&mut router.queues.backlogs.arena, lens.subscriptions, Pool::Subscriptions)?;
-        reserve(&mut router.queues.ranking.rows, lens.subscriptions, Pool::Subscriptions)?;
+        reserve(&mut router.queues.ranking.rows, lens.ranks, Pool::Subscriptions)?;
         reserve(&mut router.queues.entries.arena, lens.entries, Pool::QueueEntries)?;
         reserve(&mut router.history.ring, lens.history, Pool::HistoryEvents)?;
-        router.index.buckets = alloc::vec![(0, 0); lens.patterns];
+        router.index.buckets = alloc::vec![(0, 0); lens.buckets];
         Ok(router)
     }
 }
@@ -139,7 +141,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             now: Instant::ZERO,
             epoch: 0,
             serial: 0,
-            stopped: None,
+            stopped: Place::Empty,
             swept: 0,
             closing: Fifo::EMPTY,
             offered_to: Link::NONE,
@@ -147,6 +149,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             admitted: Link::NONE,
             meters: Meters::ZERO,
             scopes: Slots::EMPTY,
+            accounts: Slots::EMPTY,
             listeners: Slots::EMPTY,
             index: Index::EMPTY,
             tests: Tests::EMPTY,
@@ -176,7 +179,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     pub fn advance(&mut self, now: Instant) {
         const LAST: Instant = Instant::from_ticks(Instant::NEVER.ticks() - 1);
-        if self.stopped.is_none() {
+        if self.shutdown_reason().is_none() {
             self.now = now.min(LAST).max(self.now);
         }
     }
@@ -203,17 +206,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Events that were accepted are delivered first and stay readable. History is dropped.
     /// Only the first call counts.
     pub fn shut_down(&mut self, reason: Ended) {
-        self.stopped.get_or_insert(reason);
+        self.stopped = Place::Full(self.shutdown_reason().unwrap_or(reason));
     }
 
     /// Why the router was shut down, if it was.
+    #[inline]
     pub fn shutdown_reason(&self) -> Option<Ended> {
-        self.stopped
+        self.stopped.get().copied()
     }
 
     #[inline]
     fn check_running(&self) -> Result<(), Error> {
-        self.stopped.map_or(Ok(()), |reason| Err(reason.into()))
+        self.shutdown_reason().map_or(Ok(()), |reason| Err(reason.into()))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use crate::budget::Budget;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::store::{Largest, Measure};
-use crate::{Deferred, Ended, Error, Overflow, Pool, Position, Refused, Tagged};
+use crate::{Deferred, Ended, Error, Overflow, Pool, Position, Quantity, Refused, Tagged};
 
 /// A listener of the publisher's own, which the event treats differently.
 #[derive(Clone, Copy)]
@@ -76,12 +76,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ) -> Result<usize, Error> {
         self.check_running()?;
         let weight = event.weight();
-        Error::check_size("tag length", event.tag().len(), self.limits().tag_len.into())?;
-        Error::check_size("event's weight", weight, self.limits().event_bytes)?;
+        Error::check_size(Quantity::TagLen, event.tag().len(), self.limits().tag_len.into())?;
+        Error::check_size(Quantity::Weight, weight, self.limits().event_bytes)?;
         if self.store.sequence == u64::MAX {
             return Err(Error::Exhausted);
         }
-        if self.meters.holding_entries.used > 0 {
+        if S::PARTS.holding && self.meters.holding_entries.used > 0 {
             self.check_not_held(event, origin, deferred)?;
         }
         if self.store.shortage(weight, self.limits()).is_some() {
@@ -107,7 +107,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             budget.spend(1);
             if self.has_chores() {
                 self.do_chore(deferred, &mut budget);
-            } else if !self.history.evict(&mut self.store, self.storage.limits()) {
+            } else if !(S::PARTS.history
+                && self.history.evict(&mut self.store, self.storage.limits()))
+            {
                 let measure = if pool == Pool::Events { Measure::Events } else { Measure::Bytes };
                 if !self.shrink_largest_backlog(measure, deferred) {
                     return Err(self.full(pool));

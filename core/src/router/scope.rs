@@ -3,20 +3,19 @@
 //! Closing marks a scope and queues it. From then on, it and everything under it count as
 //! gone, while later steps release them from the leaves up.
 
-use super::claim::Claim;
+use super::claim::{Account, Claim};
 use super::{Router, ScopeId};
 use crate::list::{self, Links};
-use crate::slots::{Chained, Id, Link};
+use crate::slots::{Chained, Id, Link, Serial};
 use crate::storage::{Blank, Place, Storage};
-use crate::width::Count;
-use crate::{Deferred, Ended, Error, Instant, Label, Quota, Tagged};
+
+use crate::{Deferred, Ended, Error, Instant, Label, Quantity, Quota, Tagged};
 
 /// Bounds every walk towards the root.
 const DEPTH_MAX: usize = 32;
 
 pub(super) struct Scope {
-    /// Zero while the slot is vacant.
-    pub(super) serial: u64,
+    pub(super) serial: Serial,
     /// The earliest of its own deadline and those around it. It caps its listeners' deadlines.
     pub(super) deadline: Instant,
     pub(super) label: Place<Label>,
@@ -25,26 +24,22 @@ pub(super) struct Scope {
     /// Its place among its parent's children or, once it is closed, in the closing queue.
     siblings: Links,
     pub(super) listeners: Link,
-    /// Itself or the nearest scope around it that has a quota. Only those keep `used`.
-    pub(super) nearest_quota: Link,
-    pub(super) quota: Quota,
-    pub(super) used: [Count; Quota::POOLS.len()],
+    /// The account of the nearest scope that has a quota, from this one outwards.
+    pub(super) account: Link,
     depth: u8,
     is_closed: bool,
 }
 
 impl Blank for Scope {
     const BLANK: Self = Self {
-        serial: 0,
+        serial: Serial::VACANT,
         deadline: Instant::ZERO,
         label: Place::Empty,
         parent: Link::NONE,
         children: Link::NONE,
         siblings: Links::NONE,
         listeners: Link::NONE,
-        nearest_quota: Link::NONE,
-        quota: Quota([0; Quota::POOLS.len()]),
-        used: [0; Quota::POOLS.len()],
+        account: Link::NONE,
         depth: 0,
         is_closed: false,
     };
@@ -80,24 +75,26 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             depth += self.scopes[parent].depth;
             deadline = deadline.min(self.scopes[parent].deadline);
         }
-        Error::check_size("depth of nested scopes", depth.into(), DEPTH_MAX)?;
-        self.check_claim(parent_link, &one_scope())?;
+        Error::check_size(Quantity::ScopeDepth, depth.into(), DEPTH_MAX)?;
+        let has_quota = quota != Quota::UNLIMITED;
+        self.check_claim(parent_link, &Claim { quotas: has_quota.into(), ..one_scope() })?;
         let serial = self.next_serial()?.get();
 
         self.charge(parent_link, &one_scope());
+        let mut account = self.account_of(parent_link);
+        if S::PARTS.quotas && has_quota {
+            account =
+                self.accounts.insert(Account { quota, outer: account, ..Account::BLANK }).link();
+        }
         let id = self.scopes.insert(Scope {
-            serial,
+            serial: Serial(serial),
             deadline,
             label: Place::Full(label),
             parent: parent_link,
-            nearest_quota: self.nearest_quota(parent_link).map_or(Link::NONE, Id::link),
-            quota,
+            account,
             depth,
             ..Scope::BLANK
         });
-        if quota != Quota::UNLIMITED {
-            self.scopes[id].nearest_quota = id.link();
-        }
         if let Some(parent) = parent_link.get() {
             let mut children = self.scopes[parent].children;
             list::push(&mut children, &mut self.scopes, id, |scope| &mut scope.siblings);
@@ -127,7 +124,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     #[inline]
     pub(super) fn check_scope(&self, scope: ScopeId) -> Result<Id, Ended> {
-        if let Some(reason) = self.stopped {
+        if let Some(reason) = self.shutdown_reason() {
             return Err(reason);
         }
         let id = self.find_scope(scope).ok_or(Ended::Closed)?;
@@ -140,16 +137,21 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     fn find_scope(&self, scope: ScopeId) -> Option<Id> {
         let id = scope.id();
-        let is_current = scope.serial != 0 && self.scopes.get(id)?.serial == scope.serial;
+        let is_current = scope.serial != 0 && self.scopes.get(id)?.serial == Serial(scope.serial);
         (is_current && !self.is_closing(id)).then_some(id)
     }
 
     /// Whether a scope, or one around it, is closed and awaits teardown.
     #[inline]
     pub(super) fn is_closing(&self, id: Id) -> bool {
-        !self.closing.is_empty()
-            && core::iter::successors(Some(id), |&id| self.scopes[id].parent.get())
-                .any(|id| self.scopes[id].is_closed)
+        let mut next = if self.closing.is_empty() { Link::NONE } else { id.link() };
+        while let Some(scope) = next.get().map(|id| &self.scopes[id]) {
+            if scope.is_closed {
+                return true;
+            }
+            next = scope.parent;
+        }
+        false
     }
 
     /// Releases one listener, or one empty scope, of those that are closed.
@@ -166,8 +168,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return cost;
         } else {
             self.closing.pop_front(&mut self.scopes);
-            self.refund(self.scopes[id].parent, &one_scope());
-            self.scopes[id].serial = 0;
+            let (parent, account) = (self.scopes[id].parent, self.account_of(id.link()));
+            self.refund(parent, &one_scope());
+            if let Some(own) = account.get().filter(|_| account != self.account_of(parent)) {
+                self.accounts.remove(own);
+            }
+            self.scopes[id].serial = Serial::VACANT;
             self.scopes[id].label = Place::Empty;
             self.scopes.remove(id);
         }

@@ -75,7 +75,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.store.has_dead()
             | !self.closing.is_empty()
             | self.queues.has_discarded()
-            | self.admitted.is_some()
+            | self.has_admitted()
             | self.tests.has_released()
             | self.must_trim_history()
     }
@@ -85,7 +85,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         budget.spend(1);
         if self.store.has_dead() {
             self.store.drop_one_dead(deferred);
-        } else if self.admitted.is_some() {
+        } else if self.has_admitted() {
             self.wake_one_publisher(deferred);
         } else if self.tests.has_released() {
             self.tests.drop_one(deferred);
@@ -102,8 +102,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// the bus alive for ever.
     #[inline]
     pub(super) fn must_trim_history(&self) -> bool {
-        !self.history.is_empty()
-            && (self.history.is_over_budget(self.limits()) || self.stopped.is_some())
+        S::PARTS.history
+            && !self.history.is_empty()
+            && (self.history.is_over_budget(self.limits()) || self.shutdown_reason().is_some())
     }
 
     /// Deadlines count as passed only up to the time of the oldest undelivered event.
@@ -127,7 +128,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// The reason for the shutdown, while there are slots that it has not visited.
     #[inline]
     fn unswept(&self) -> Option<Ended> {
-        self.stopped.filter(|_| self.swept < self.listeners.meter().peak)
+        self.shutdown_reason().filter(|_| self.swept < self.listeners.meter().peak)
     }
 
     /// Returns the cost.

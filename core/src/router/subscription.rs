@@ -13,8 +13,8 @@ use crate::storage::Storage;
 use crate::store::{Grip, Replay};
 
 use crate::{
-    AsPattern, Delivery, Ended, Error, Filter, Gap, Instant, Overflow, Patterns, Queue, QueueStats,
-    Tagged,
+    AsPattern, Delivery, Ended, Error, Filter, Gap, Instant, Overflow, Patterns, Pool, Quantity,
+    Queue, QueueStats, Tagged,
 };
 
 /// What [`Router::recv`] finds.
@@ -47,13 +47,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         deadline: Instant,
     ) -> Result<SubscriptionKey, Error> {
         if queue.events == 0 || queue.bytes == 0 {
-            return Err(Error::Zero { what: "queue's bound" });
+            return Err(Error::Zero { what: Quantity::QueueBound });
         }
-        let mut claim = Claim::for_patterns(&patterns, 0)?;
-        claim.subscriptions = 1;
-        claim.filters += usize::from(filter.is_some());
+        let mut claim =
+            Claim { subscriptions: 1, filters: filter.is_some().into(), ..Claim::default() };
+        claim.add_patterns::<S>(&patterns, 0)?;
         if queue.overflow == Overflow::Hold {
-            Error::check_size("holding queue's bound", queue.events, self.limits().queue_entries)?;
+            if !S::PARTS.holding {
+                return Err(self.full(Pool::HoldingPatterns));
+            }
+            Error::check_size(Quantity::HoldingBound, queue.events, self.limits().queue_entries)?;
             (claim.holding_patterns, claim.holding_entries) = (claim.patterns, queue.events);
         }
         let key = self.join(scope, &claim, deadline)?;
@@ -126,7 +129,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (grip, weight) = (self.queues.backlogs[queue].grip(), self.store.events[event].weight);
         let delivery = self.delivery(event, |store| store.take(event, grip));
         self.queues.pass_event(queue, weight);
-        if grip == Grip::Pinned && !self.queues.backlogs[queue].is_full() {
+        if S::PARTS.holding && grip == Grip::Pinned && !self.queues.backlogs[queue].is_full() {
             self.set_holding(queue, false);
             self.admit_next_publisher(queue);
         }
@@ -139,7 +142,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             self.history.evict(&mut self.store, self.storage.limits());
             return Some(Received::Busy);
         }
-        let evicted = self.store.sequence - u64::from(self.history.events.used);
+        let retained = if S::PARTS.history { self.history.events.used } else { 0 };
+        let evicted = self.store.sequence - u64::from(retained);
         let backlog = &mut self.queues.backlogs[queue];
         let Replay { after, through } = backlog.replay;
         if backlog.restarted || after < evicted {
@@ -148,6 +152,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return Some(Received::Gap(gap));
         }
 
+        if !S::PARTS.history {
+            return None;
+        }
         let mut budget = Budget::new(self.limits().step_budget);
         for before in after..through {
             if budget.is_spent() {
@@ -219,7 +226,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if self.patterns_of(interest).any(|entry| self.is_same_pattern(entry, pattern)) {
             return Ok(false);
         }
-        let mut claim = Claim::for_patterns(&pattern, self.patterns_of(interest).count())?;
+        let mut claim = Claim::default();
+        claim.add_patterns::<S>(&pattern, self.patterns_of(interest).count())?;
         claim.holding_patterns = usize::from(self.queues.backlogs[queue].grip() == Grip::Pinned);
         let scope = self.listeners[id].scope.link();
         self.check_claim(scope, &claim)?;

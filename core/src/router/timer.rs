@@ -35,7 +35,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub fn reset(&mut self, key: TimerKey, deadline: Instant) -> Result<(), Ended> {
         let id = self.find(key).ok_or(Ended::Closed)?;
         let scope = self.listeners[id].scope;
-        self.check_scope(ScopeId::new(scope, self.scopes[scope].serial))?;
+        self.check_scope(ScopeId::new(scope, self.scopes[scope].serial.0))?;
         self.end(id, State::Served);
         self.listeners[id].state = State::Open;
         self.arm(id, deadline);

@@ -3,7 +3,7 @@
 use super::listener::{Listener, Role};
 use super::{Router, ScopeId};
 use crate::budget::Budget;
-use crate::slots::{Id, Meter};
+use crate::slots::{Id, Meter, Serial};
 use crate::storage::Storage;
 use crate::width::CHUNK_LEN;
 use crate::width::Count;
@@ -90,6 +90,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             Pool::Timers => slots(self.meters.timers),
             Pool::Patterns => slots(self.index.entries.meter()),
             Pool::PatternBytes => scaled(self.index.chunks.meter(), CHUNK_LEN),
+            Pool::Quotas => slots(self.accounts.meter()),
             Pool::UnanchoredPatterns => slots(self.meters.unanchored),
             Pool::HoldingPatterns => slots(self.meters.holding_patterns),
             Pool::Filters => slots(self.tests.slots.meter()),
@@ -140,7 +141,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     fn scope_holding(&self, id: Id) -> Option<Holding> {
         let label = self.scopes[id].label.get().filter(|_| !self.is_closing(id))?;
         Some(Holding {
-            scope: ScopeId::new(id, self.scopes[id].serial),
+            scope: ScopeId::new(id, self.scopes[id].serial.0),
             label: label.clone(),
             kind: HoldingKind::Scope,
             patterns: 0,
@@ -149,7 +150,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     fn listener_holding(&self, listener: &Listener) -> Option<Holding> {
-        if listener.serial == 0 {
+        if listener.serial == Serial::VACANT {
             return None;
         }
         let mut holding = self.scope_holding(listener.scope)?;

@@ -23,9 +23,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         filter: Option<&Filter<E>>,
         deadline: Instant,
     ) -> Result<WaitKey, Error> {
-        let mut claim = Claim::for_patterns(&patterns, 0)?;
-        claim.waits = 1;
-        claim.filters += usize::from(filter.is_some());
+        let mut claim = Claim { waits: 1, filters: filter.is_some().into(), ..Claim::default() };
+        claim.add_patterns::<S>(&patterns, 0)?;
         let key = self.join(scope, &claim, deadline)?;
         self.listeners[key.id].role = Role::Wait {
             interest: self.add_interest(key.id, &patterns, filter),

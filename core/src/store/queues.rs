@@ -12,6 +12,7 @@ use crate::storage::{Blank, Storage};
 use crate::width::{Count, saturate};
 use crate::{Overflow, Queue};
 
+#[repr(Rust, packed(4))]
 pub(crate) struct Entry {
     ordinal: u64,
     event: Id,
@@ -142,7 +143,7 @@ pub(crate) enum Largest {
 pub(crate) struct Queues<S: Storage> {
     pub(crate) backlogs: Slots<S::Subscriptions<Backlog>>,
     pub(crate) entries: Slots<S::Entries<Entry>>,
-    pub(crate) ranking: Ranking<S::Subscriptions<Row>>,
+    pub(crate) ranking: Ranking<S::Ranks<Row>>,
     /// How many of the backlogs are timed.
     pub(crate) timed: Count,
     /// The entries of discarded backlogs, by [`Grip`], for later steps to free.
@@ -168,7 +169,9 @@ impl<S: Storage> Queues<S> {
             ..Backlog::BLANK
         });
         self.timed += Count::from(queue.is_timed);
-        self.ranking.enrol(id);
+        if S::PARTS.ranking {
+            self.ranking.enrol(id);
+        }
         id
     }
 
@@ -189,7 +192,7 @@ impl<S: Storage> Queues<S> {
         backlog.len += 1;
         backlog.bytes += store.events[event].weight;
         store.retain(event, backlog.grip());
-        if backlog.grip() == Grip::Loose {
+        if S::PARTS.ranking && backlog.grip() == Grip::Loose {
             self.ranking.grew(id, [backlog.len as usize, backlog.bytes]);
         }
     }
@@ -238,11 +241,12 @@ impl<S: Storage> Queues<S> {
 
     #[inline]
     pub(crate) fn has_discarded(&self) -> bool {
-        !self.discarded[0].is_empty() | !self.discarded[1].is_empty()
+        !self.discarded[Grip::Loose as usize].is_empty()
+            | (S::PARTS.holding && !self.discarded[Grip::Pinned as usize].is_empty())
     }
 
     pub(crate) fn free_one_discarded<E: Clone>(&mut self, store: &mut Store<E, S>) {
-        let grip = if self.discarded[Grip::Loose as usize].is_empty() {
+        let grip = if S::PARTS.holding && self.discarded[Grip::Loose as usize].is_empty() {
             Grip::Pinned
         } else {
             Grip::Loose
@@ -254,6 +258,16 @@ impl<S: Storage> Queues<S> {
     }
 
     pub(crate) fn seek_largest(&mut self, measure: Measure) -> Largest {
+        if !S::PARTS.ranking {
+            let mut largest = (Largest::Nothing, 0);
+            for id in (0..self.backlogs.meter().peak).map(Id) {
+                let size = self.backlogs[id].evictable(measure);
+                if size > largest.1 {
+                    largest = (Largest::Found(id), size);
+                }
+            }
+            return largest.0;
+        }
         let Some((id, ceiling @ 1..)) = self.ranking.top(measure) else {
             return Largest::Nothing;
         };

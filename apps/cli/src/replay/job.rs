@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
+use anyhow::ensure;
 use serde::Serialize;
 use tagbus_salt::{Event, JobData, JobTag};
 use tagbus_std::simulated::{Gather, Scope};
@@ -73,16 +74,15 @@ impl Job {
     }
 
     /// Makes ready for a return. Until there is an announcement, whoever returns is expected.
-    pub fn expect_return(&mut self, minion: &str, data: JobData<'_>) -> Result<(), Error> {
+    pub fn expect_return(&mut self, minion: &str, data: JobData<'_>) -> anyhow::Result<()> {
         if self.summary.fun.is_none() {
             self.summary.fun = data.function();
         }
         if !self.summary.announced {
-            let (what, size, max) =
-                ("number of minions in an unannounced job", self.unannounced + 1, UNNAMED_MAX);
-            if size > max {
-                return Err(Error::TooLarge { what, size, max });
-            }
+            ensure!(
+                self.unannounced < UNNAMED_MAX,
+                "more than {UNNAMED_MAX} minions have returned, and none was announced"
+            );
             self.unannounced += usize::from(self.gather.add(minion)?);
             if data.is_scheduled() {
                 self.gather.seal();

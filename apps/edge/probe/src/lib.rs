@@ -1,8 +1,7 @@
 //! What the three probes share. Each is the same embassy firmware around a different router.
 //!
 //! The job: an interrupt publishes pulses and a task follows them. `WAITS` waits with a
-//! deadline are served by one event, then left to time out, then cancelled. A periodic timer
-//! paces it all.
+//! deadline are served by one event, then left to time out, then cancelled. A timer paces it all.
 
 #![no_std]
 

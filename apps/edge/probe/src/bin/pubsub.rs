@@ -1,16 +1,15 @@
 //! The nearest job on embassy's `PubSubChannel`. It has no patterns, so every subscriber reads
-//! every event and compares the tag, and a wait is a subscriber under `with_timeout`.
+//! every event and compares the tag, and a wait is a task with a subscriber under `with_timeout`.
 
 #![no_std]
 #![no_main]
 
 use board::interrupt;
 use embassy_executor::Spawner;
-use embassy_futures::join::{join, join_array};
-use embassy_futures::select::select;
+
 use embassy_sync::blocking_mutex::raw::CriticalSectionRawMutex;
 use embassy_sync::pubsub::PubSubChannel;
-use embassy_time::{Duration, Ticker, Timer, with_timeout};
+use embassy_time::{Duration, Timer, with_timeout};
 use probe::{Event, TIMEOUT_MS, WAITS, event, must};
 
 static BUS: PubSubChannel<CriticalSectionRawMutex, Event, 8, { WAITS + 4 }, 1> =
@@ -30,35 +29,34 @@ async fn follow_pulses() {
     }
 }
 
-/// Waits for a return, and says whether one came in time.
-async fn wait() -> bool {
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    Served,
+    TimedOut,
+    Cancelled,
+}
+
+#[embassy_executor::task(pool_size = WAITS)]
+async fn wait(round: Round) {
     let mut events = must(BUS.subscriber());
     let is_return = |tag: &str| tag.starts_with("job/") && tag.ends_with("/ret");
     let matched = async { while !is_return(events.next_message_pure().await.tag()) {} };
-    with_timeout(Duration::from_millis(TIMEOUT_MS), matched).await.is_ok()
+    // There is no scope to close, so a wait that is cancelled gives up at once.
+    let timeout = Duration::from_millis(if round == Round::Cancelled { 0 } else { TIMEOUT_MS });
+    assert!(with_timeout(timeout, matched).await.is_ok() == (round == Round::Served));
 }
 
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
     probe::start();
     spawner.spawn(must(follow_pulses()));
-    let mut rounds = Ticker::every(Duration::from_millis(TIMEOUT_MS));
-
-    for round in ["served", "timed out", "cancelled"] {
-        rounds.next().await;
-        let waits = join_array([(); WAITS].map(|()| wait()));
-        let answer = async {
-            if round == "served" {
-                BUS.immediate_publisher().publish_immediate(event("job/1/ret"));
-            }
-        };
-        let cancel = Timer::after_millis(if round == "cancelled" { 1 } else { 100 * TIMEOUT_MS });
-        match select(join(waits, answer), cancel).await {
-            embassy_futures::select::Either::First((served, ())) => {
-                assert!(served == [round == "served"; WAITS])
-            }
-            embassy_futures::select::Either::Second(()) => assert!(round == "cancelled"),
+    for round in [Round::Served, Round::TimedOut, Round::Cancelled] {
+        (0..WAITS).for_each(|_| spawner.spawn(must(wait(round))));
+        Timer::after_millis(TIMEOUT_MS / 4).await;
+        if round == Round::Served {
+            BUS.immediate_publisher().publish_immediate(event("job/1/ret"));
         }
+        Timer::after_millis(2 * TIMEOUT_MS).await;
     }
     probe::finish()
 }

@@ -1,4 +1,4 @@
-//! The job on tagbus: scopes, waits, a subscription, both kinds of timer, and globs.
+//! The job on tagbus: scopes, waits, a subscription, a timer, and globs.
 
 #![no_std]
 #![no_main]
@@ -21,9 +21,11 @@ inline_storage! {
         timers: 4,
         patterns: WAITS + 4,
         pattern_bytes: if WAITS > 16 { 16 * (WAITS + 4) } else { 512 },
-        events: 8,
+        events: 8, queue_entries: 12,
     }
 }
+
+const TIMEOUT: Duration = Duration::from_millis(TIMEOUT_MS);
 
 static BUS: StaticBus<Event, Pools, Micros> = StaticBus::new();
 
@@ -42,22 +44,20 @@ async fn drive() {
 async fn main(spawner: Spawner) {
     probe::start();
     spawner.spawn(must(drive()));
-    let timeout = Duration::from_millis(TIMEOUT_MS);
     let device = must(BUS.bus().scope("device"));
     let mut pulses = must(device.subscribe(Pattern::glob(black_box("meter/?/pulse")), 4));
-    let mut rounds = must(device.every(timeout));
 
     for expected in [None, Some(Ended::TimedOut), Some(Ended::Closed)] {
-        must(rounds.tick().await);
-        let job = must(device.scope("job"));
+        must(must(device.timer(TIMEOUT)).await);
+        let round = must(device.scope("round"));
         let mut waits = [const { None }; WAITS];
         for wait in &mut waits {
-            *wait = Some(must(job.wait(Pattern::glob(black_box("job/*/ret")), timeout)));
+            *wait = Some(must(round.wait(Pattern::glob(black_box("job/*/ret")), TIMEOUT)));
         }
         match expected {
             None => _ = must(BUS.bus().publish(event("job/1/ret"))),
-            Some(Ended::TimedOut) => must(must(job.timer(timeout)).await),
-            Some(_) => job.close(),
+            Some(Ended::Closed) => round.close(),
+            Some(_) => {}
         }
         for wait in waits.iter_mut().flatten() {
             assert!(wait.await.err() == expected);

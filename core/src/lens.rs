@@ -1,0 +1,95 @@
+//! From limits to the length of each arena.
+
+use crate::storage::Parts;
+use crate::width::SLOTS_MAX;
+use crate::{Limits, LimitsError, Pool};
+
+// Up to these sizes, a search is about as quick as a lookup, and far smaller.
+const SEARCHED_DEADLINES_MAX: usize = 32;
+const SEARCHED_PATTERNS_MAX: usize = 32;
+const SEARCHED_BACKLOGS_MAX: usize = 8;
+
+/// The length of each arena.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Lens {
+    pub scopes: usize,
+    pub listeners: usize,
+    pub subscriptions: usize,
+    pub patterns: usize,
+    pub chunks: usize,
+    pub filters: usize,
+    pub events: usize,
+    pub entries: usize,
+    pub history: usize,
+    pub quotas: usize,
+    pub buckets: usize,
+    pub ranks: usize,
+    pub wheels: usize,
+}
+
+impl Lens {
+    pub(crate) const fn of(limits: &Limits) -> Result<Self, LimitsError> {
+        let lens = Self {
+            scopes: limits.scopes,
+            listeners: (limits.waits)
+                .saturating_add(limits.subscriptions)
+                .saturating_add(limits.timers),
+            subscriptions: limits.subscriptions,
+            patterns: limits.patterns,
+            chunks: limits.chunks,
+            filters: limits.filters,
+            events: limits.events,
+            entries: limits.queue_entries,
+            history: limits.history_events,
+            quotas: limits.capacity(Pool::Quotas),
+            buckets: limits.patterns,
+            ranks: limits.subscriptions,
+            wheels: 1,
+        };
+        let checks = [
+            (lens.scopes, Pool::Scopes),
+            (lens.subscriptions, Pool::Subscriptions),
+            (limits.timers, Pool::Timers),
+            (lens.listeners, Pool::Waits),
+            (lens.patterns, Pool::Patterns),
+            (lens.chunks, Pool::PatternBytes),
+            (lens.filters, Pool::Filters),
+            (lens.events, Pool::Events),
+            (lens.entries, Pool::QueueEntries),
+            (lens.history, Pool::HistoryEvents),
+        ];
+        let mut index = 0;
+        while index < checks.len() {
+            let (len, pool) = checks[index];
+            if len > SLOTS_MAX {
+                return Err(LimitsError::TooLarge { pool });
+            }
+            index += 1;
+        }
+        Ok(lens)
+    }
+
+    pub const fn parts(&self, limits: &Limits) -> Parts {
+        Parts {
+            quotas: self.quotas > 0,
+            filters: self.filters > 0,
+            holding: limits.holding_patterns > 0,
+            history: self.history > 0,
+            hashing: self.buckets > 0,
+            ranking: self.ranks > 0,
+        }
+    }
+
+    pub const fn inline(limits: &Limits) -> Self {
+        match Self::of(limits) {
+            Ok(lens) => Self {
+                buckets: if lens.buckets > SEARCHED_PATTERNS_MAX { lens.buckets } else { 0 },
+                ranks: if lens.ranks > SEARCHED_BACKLOGS_MAX { lens.ranks } else { 0 },
+                wheels: (lens.listeners > SEARCHED_DEADLINES_MAX) as usize,
+                ..lens
+            },
+            Err(_) => panic!("a pool is too large: without `alloc`, the most is 65,534 slots"),
+        }
+    }
+}
