@@ -40,7 +40,9 @@ pub trait Clock {
 /// let scope = BUS.bus().scope("main")?;
 /// let mut pressed = scope.wait("button", None)?;
 /// BUS.bus().publish_from_interrupt("button")?;
-/// assert!(pressed.try_take().is_some());
+/// while pressed.try_take().is_none() {
+///     BUS.bus().idle(|_until| { /* sleep */ });
+/// }
 /// # Ok::<(), tagbus_core::Error>(())
 /// ```
 pub struct StaticBus<E, S: InlineStorage, C> {
