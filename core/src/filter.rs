@@ -157,3 +157,15 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
         }
     }
 }
+
+#[cfg(feature = "audit")]
+impl<E, S: Storage> Tests<E, S> {
+    /// The tests that are in use.
+    pub(crate) fn audit(&mut self) -> std::collections::BTreeSet<Id> {
+        let mut live = self.slots.audit();
+        for id in core::iter::successors(self.released.get(), |&id| self.slots[id].next.get()) {
+            assert!(live.remove(&id), "a test is released twice");
+        }
+        live
+    }
+}

@@ -37,7 +37,7 @@
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
-#[cfg(any(feature = "std", test))]
+#[cfg(any(feature = "std", feature = "audit", test))]
 extern crate std;
 
 // Structures that each do one job, and know nothing of the router.

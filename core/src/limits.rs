@@ -292,6 +292,11 @@ impl Limits {
         Self { step_budget, ..self }
     }
 
+    /// The longest tag, in bytes.
+    pub const fn tag_len_max(&self) -> usize {
+        self.tag_len as usize
+    }
+
     /// The capacity of `pool`.
     #[inline]
     pub const fn capacity(&self, pool: Pool) -> usize {

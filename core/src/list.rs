@@ -108,3 +108,29 @@ impl Fifo {
         self.tail = other.tail;
     }
 }
+
+/// The members of a doubly linked list, once its back links are found to be right.
+#[cfg(feature = "audit")]
+pub(crate) fn audit(mut next: Link, mut links: impl FnMut(Id) -> Links) -> std::vec::Vec<Id> {
+    let mut members = std::vec::Vec::<Id>::new();
+    while let Some(id) = next.get() {
+        assert_eq!(links(id).prev.get().as_ref(), members.last(), "a back link");
+        members.push(id);
+        next = links(id).next;
+    }
+    members
+}
+
+#[cfg(feature = "audit")]
+impl Fifo {
+    /// Its members, once its tail is found to be right.
+    pub(crate) fn audit(
+        &self,
+        slots: &mut impl IndexMut<Id, Output: Chained>,
+    ) -> std::vec::Vec<Id> {
+        let members: std::vec::Vec<_> =
+            core::iter::successors(self.head.get(), |&id| slots[id].next_mut().get()).collect();
+        assert_eq!(members.last().copied(), self.tail.get(), "a queue's tail");
+        members
+    }
+}

@@ -166,3 +166,18 @@ impl<A: Arena> IndexMut<Id> for Slots<A> {
         &mut self.arena.as_mut()[id.index()]
     }
 }
+
+#[cfg(feature = "audit")]
+impl<A: Arena<Item: Chained>> Slots<A> {
+    /// The slots that are in use, once the free list is found to agree with the counts.
+    pub(crate) fn audit(&mut self) -> std::collections::BTreeSet<Id> {
+        let mut live: std::collections::BTreeSet<_> = (0..self.meter.peak).map(Id).collect();
+        let mut next = self.free;
+        while let Some(id) = next.get() {
+            assert!(live.remove(&id), "a slot is free twice, or was never used");
+            next = *self[id].next_mut();
+        }
+        assert_eq!(live.len(), self.len(), "used slots");
+        live
+    }
+}

@@ -199,6 +199,29 @@ impl Buckets {
     }
 }
 
+#[cfg(feature = "audit")]
+impl<A: Arena<Item = Buckets>> Wheel<A> {
+    /// The armed slots, once each is found to be where its deadline belongs.
+    pub(crate) fn audit(&self, slots: &impl Index<Id, Output: Timed>) -> std::vec::Vec<Id> {
+        let members = |head| list::audit(head, |id| *slots[id].wheel_links());
+        let mut armed = members(self.spill);
+        for buckets in self.buckets.as_ref() {
+            for (bucket, &head) in buckets.heads.iter().enumerate() {
+                assert_eq!(
+                    buckets.occupied[bucket / WORD_BITS] >> (bucket % WORD_BITS) & 1 == 1,
+                    head.is_some()
+                );
+                for id in members(head) {
+                    assert_eq!(buckets.bucket_of(slots[id].deadline()), bucket);
+                    armed.push(id);
+                }
+            }
+        }
+        assert!(armed.iter().all(|&id| self.floor <= slots[id].deadline()), "the floor");
+        armed
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::vec::Vec;

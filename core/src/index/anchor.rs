@@ -61,6 +61,7 @@ pub(super) fn next_segment(text: &[u8], from: usize) -> Option<core::ops::Range<
 }
 
 /// Counts the filed anchors by site and length, so that a probe tries only what is there.
+#[cfg_attr(feature = "audit", derive(PartialEq))]
 pub(super) struct Census {
     wholes: Count,
     segments: Count,
@@ -131,6 +132,7 @@ type Mask = u16;
 const _: () = assert!(AFFIX_LEN_MAX <= Mask::BITS as usize);
 
 /// Bit and count `n` are for length `n + 1`.
+#[cfg_attr(feature = "audit", derive(PartialEq))]
 struct Lengths<const MAX: usize> {
     in_use: Mask,
     counts: [Count; MAX],

@@ -7,6 +7,8 @@
 //! pattern that is filed for the whole of a probe is found whatever else comes and goes.
 
 mod anchor;
+#[cfg(feature = "audit")]
+mod audit;
 mod probe;
 mod text;
 

@@ -25,7 +25,7 @@ pub(super) struct Probe {
     start: u16,
     len: u16,
     /// What is left of its chain, and its hash.
-    next: Link,
+    pub(super) next: Link,
     hash: Count,
 }
 

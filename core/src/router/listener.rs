@@ -23,7 +23,7 @@ pub(super) struct Listener {
     pub(super) deadline: Instant,
     pub(super) waker: Option<Waker>,
     on_wheel: Links,
-    in_scope: Links,
+    pub(super) in_scope: Links,
     pub(super) scope: Id,
     pub(super) role: Role,
     pub(super) state: State,

@@ -6,6 +6,8 @@
 //! event, and the shutdown last of all. So events and deadlines take effect in the order of
 //! their times, however the work is sliced.
 
+#[cfg(feature = "audit")]
+mod audit;
 mod claim;
 mod fanout;
 mod holding;

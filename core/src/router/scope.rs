@@ -20,14 +20,14 @@ pub(super) struct Scope {
     pub(super) deadline: Instant,
     pub(super) label: Place<Label>,
     pub(super) parent: Link,
-    children: Link,
+    pub(super) children: Link,
     /// Its place among its parent's children or, once it is closed, in the closing queue.
-    siblings: Links,
+    pub(super) siblings: Links,
     pub(super) listeners: Link,
     /// The account of the nearest scope that has a quota, from this one outwards.
     pub(super) account: Link,
     depth: u8,
-    is_closed: bool,
+    pub(super) is_closed: bool,
 }
 
 impl Blank for Scope {

@@ -4,6 +4,8 @@
 //! When the last reference goes, a reader takes the value by move; otherwise the event
 //! becomes *dead*, and keeps its slot and weight until a step hands it over to be dropped.
 
+#[cfg(feature = "audit")]
+mod audit;
 mod history;
 mod queues;
 mod ranking;

@@ -289,3 +289,41 @@ impl<S: Storage> Queues<S> {
         }
     }
 }
+
+#[cfg(feature = "audit")]
+impl<S: Storage> Queues<S> {
+    /// The references that the entries hold, once each queue is found to add up.
+    pub(super) fn audit<E>(&mut self, store: &Store<E, S>) -> std::vec::Vec<(Id, Grip)> {
+        let mut linked = std::vec::Vec::new();
+        for id in self.backlogs.audit() {
+            let backlog = &self.backlogs[id];
+            let entries = backlog.entries.audit(&mut self.entries);
+            let bytes =
+                entries.iter().map(|&entry| store.events[self.entries[entry].event].weight).sum();
+            assert_eq!(
+                (entries.len(), bytes),
+                (backlog.len as usize, backlog.bytes),
+                "a backlog's size"
+            );
+            assert!(
+                entries.iter().map(|&entry| self.entries[entry].ordinal).is_sorted_by(|a, b| a < b)
+            );
+            assert!(backlog.len <= backlog.len_max && backlog.accounted <= backlog.matched);
+            linked.extend(entries.into_iter().map(|entry| (entry, backlog.grip())));
+        }
+        for grip in [Grip::Loose, Grip::Pinned] {
+            linked.extend(
+                self.discarded[grip as usize]
+                    .audit(&mut self.entries)
+                    .into_iter()
+                    .map(|entry| (entry, grip)),
+            );
+        }
+        linked.sort_by_key(|&(entry, _)| entry);
+        assert!(
+            self.entries.audit().iter().eq(linked.iter().map(|(entry, _)| entry)),
+            "leaked or shared entries"
+        );
+        linked.into_iter().map(|(entry, grip)| (self.entries[entry].event, grip)).collect()
+    }
+}

@@ -1,0 +1,45 @@
+//! A naive router, and a driver that holds the real one to it.
+//!
+//! [`check`] reads any bytes as a choice of limits and a script of operations.
+
+mod choices;
+mod driver;
+mod naive;
+mod pools;
+
+use tagbus_core::{InlineStorage, Router, inline_storage};
+
+use crate::choices::Choices;
+use crate::driver::Driver;
+
+inline_storage! {
+    struct Searched { scopes: 3, waits: 2, subscriptions: 3, timers: 1, events: 3, queue_entries: 4, step_budget: 1 }
+}
+
+inline_storage! {
+    struct SearchedWithAll {
+        waits: 6, quotas: 2, filters: 2, holding_patterns: 3, events: 6, event_bytes: 40, history_events: 3, step_budget: 1,
+    }
+}
+
+inline_storage! {
+    struct Indexed {
+        scopes: 6, waits: 30, subscriptions: 9, quotas: 3, filters: 4, holding_patterns: 4, events: 10, event_bytes: 60,
+        history_events: 8, history_bytes: 30, step_budget: 1,
+    }
+}
+
+/// Runs a script on both routers, and panics at the first difference or inconsistency.
+pub fn check(script: &[u8]) {
+    fn inline<S: InlineStorage>(is_indexed: bool, choices: Choices<'_>) {
+        Driver::run(Router::<_, S>::new(), is_indexed, choices);
+    }
+    let mut choices = Choices::new(script);
+    match choices.below(6) {
+        0 => inline::<Searched>(false, choices),
+        1 => inline::<SearchedWithAll>(false, choices),
+        #[cfg(feature = "heap")]
+        3.. => Driver::run(Router::with_limits(choices.limits()).unwrap(), true, choices),
+        _ => inline::<Indexed>(true, choices),
+    }
+}
