@@ -7,17 +7,17 @@ use crate::width::NESTING_MAX;
 
 #[cfg(feature = "std")]
 std::thread_local! {
-    static DEPTH: core::cell::Cell<u8> = const { core::cell::Cell::new(0) };
+    static DEPTH: core::cell::Cell<usize> = const { core::cell::Cell::new(0) };
 }
 
 /// Runs wakers and drops, one level deeper. With `std`, `user_code` must not unwind.
 #[inline]
 pub(crate) fn descend(user_code: impl FnOnce()) {
     #[cfg(feature = "std")]
-    let outer = DEPTH.replace(DEPTH.get().saturating_add(1));
+    DEPTH.set(DEPTH.get() + 1);
     user_code();
     #[cfg(feature = "std")]
-    DEPTH.set(outer);
+    DEPTH.set(DEPTH.get() - 1);
 }
 
 /// The calls that have left the lock and will come back to it.
@@ -38,7 +38,7 @@ impl Returning {
 
     pub(crate) fn is_too_deep(&self) -> bool {
         #[cfg(feature = "std")]
-        return DEPTH.get() >= NESTING_MAX;
+        return DEPTH.get() >= NESTING_MAX.into();
         #[cfg(not(feature = "std"))]
         return self.0 >= NESTING_MAX;
     }

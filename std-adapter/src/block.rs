@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use crate::signal::Signal;
+use crate::system;
 
 /// Gives every future a blocking form: `wait.block()`, `subscription.recv().block()`,
 /// `gather.next().block()`, `scope.send(event).block()`.
@@ -14,7 +15,7 @@ pub trait Block: Future + Sized {
     /// Do not call it from async code, a waker or a payload's drop: it stops the whole thread,
     /// which may be the one that would complete it.
     fn block(self) -> Self::Output {
-        thread_local! {
+        system::thread_local! {
             static SIGNAL: Arc<Signal> = Arc::default();
         }
         // The thread-local is gone if this runs in another one's destructor.
@@ -24,7 +25,7 @@ pub trait Block: Future + Sized {
         loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(output) => return output,
-                Poll::Pending => signal.wait(None),
+                Poll::Pending => signal.wait(),
             }
         }
     }

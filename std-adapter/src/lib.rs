@@ -23,6 +23,7 @@
 mod block;
 mod signal;
 pub mod simulated;
+mod system;
 mod threaded;
 
 pub use block::Block;

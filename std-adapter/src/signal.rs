@@ -1,8 +1,10 @@
 //! A waker for a thread.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::task::Wake;
 use std::time::Duration;
+
+use crate::system::{Condvar, Mutex, wait_for};
 
 /// Remembers a wake-up until its thread sleeps. The thread's park token would not do: user
 /// code that runs in between may use it up.
@@ -13,22 +15,20 @@ pub(crate) struct Signal {
 }
 
 impl Signal {
-    /// Sleeps until it is woken, or for at most `timeout`.
-    pub(crate) fn wait(&self, timeout: Option<Duration>) {
-        let is_raised = self.is_raised.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_lowered = |is_raised: &mut bool| !*is_raised;
-        let mut is_raised = match timeout {
-            None => self
-                .raised
-                .wait_while(is_raised, is_lowered)
-                .unwrap_or_else(PoisonError::into_inner),
-            Some(timeout) => {
-                self.raised
-                    .wait_timeout_while(is_raised, timeout, is_lowered)
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .0
-            }
-        };
+    /// Sleeps until it is woken.
+    pub(crate) fn wait(&self) {
+        let mut is_raised = self.is_raised.lock().unwrap_or_else(PoisonError::into_inner);
+        while !std::mem::take(&mut *is_raised) {
+            is_raised = self.raised.wait(is_raised).unwrap_or_else(PoisonError::into_inner);
+        }
+    }
+
+    /// Sleeps for at most `timeout`, and less if it is woken.
+    pub(crate) fn nap(&self, timeout: Duration) {
+        let mut is_raised = self.is_raised.lock().unwrap_or_else(PoisonError::into_inner);
+        if !*is_raised {
+            is_raised = wait_for(&self.raised, is_raised, timeout);
+        }
         *is_raised = false;
     }
 }

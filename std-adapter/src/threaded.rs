@@ -1,13 +1,14 @@
 //! The host: a mutex, the monotonic clock, and a thread that sleeps until the next deadline.
 
 use std::cell::Cell;
-use std::sync::{Arc, Barrier, Mutex, PoisonError, Weak};
-use std::task::{Context, Poll};
-use std::{fmt, io, thread, time};
+use std::sync::{Arc, PoisonError, Weak};
+use std::task::{Context, Poll, Wake};
+use std::{fmt, io};
 
 use tagbus_core::{Bus, BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
 
 use crate::signal::Signal;
+use crate::system::{self, Mutex, Stopwatch, thread};
 
 /// Polls in a row that may find something ready before the task is made to yield.
 const READY_STREAK_MAX: u32 = 128;
@@ -22,7 +23,7 @@ pub struct Threaded<E>(Arc<Shared<E>>);
 
 struct Shared<E> {
     state: Mutex<BusState<E, Heap>>,
-    start: time::Instant,
+    start: Stopwatch,
 }
 
 impl<E: Tagged> Host for Threaded<E> {
@@ -48,19 +49,19 @@ impl<E: Tagged> Host for Threaded<E> {
         cx: &mut Context<'_>,
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
-        thread_local! {
+        system::thread_local! {
             /// The task that polled last, by its waker's address, and its streak.
             static STREAK: Cell<(usize, u32)> = const { Cell::new((0, 0)) };
         }
-        let (task, (last_task, streak)) = (cx.waker().data().addr(), STREAK.get());
+        let (task, (last_task, streak)) = (cx.waker().data().addr(), STREAK.with(Cell::get));
         let streak = if task == last_task { streak } else { 0 };
         if streak >= READY_STREAK_MAX {
-            STREAK.set((task, (streak + 1) % (READY_STREAK_MAX + YIELDS)));
+            STREAK.with(|cell| cell.set((task, (streak + 1) % (READY_STREAK_MAX + YIELDS))));
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
         let poll = poll(cx);
-        STREAK.set((task, streak + u32::from(poll.is_ready())));
+        STREAK.with(|cell| cell.set((task, streak + u32::from(poll.is_ready()))));
         poll
     }
 }
@@ -69,11 +70,16 @@ impl<E: Tagged + Send + 'static> Launch for Threaded<E> {
     type Error = StartError;
 
     fn launch(limits: Limits) -> Result<Self, StartError> {
+        #[cfg(not(loom))]
+        let state = BusState::with_limits(limits);
+        // A model must take the same steps each time that it runs, so it has no random hash key.
+        #[cfg(loom)]
+        let state = tagbus_core::Router::with_limits(limits).map(BusState::new);
         let shared = Arc::new(Shared {
-            state: Mutex::new(BusState::with_limits(limits).map_err(StartError::Limits)?),
-            start: time::Instant::now(),
+            state: Mutex::new(state.map_err(StartError::Limits)?),
+            start: Stopwatch::now(),
         });
-        let (weak, started) = (Arc::downgrade(&shared), Arc::new(Barrier::new(2)));
+        let (weak, started) = (Arc::downgrade(&shared), Arc::<Signal>::default());
         let timer_started = started.clone();
         thread::Builder::new()
             .name("tagbus-timer".into())
@@ -86,10 +92,10 @@ impl<E: Tagged + Send + 'static> Launch for Threaded<E> {
 }
 
 /// Holds the bus only while it works, so that the last user's handle still frees it.
-fn run_timer<E: Tagged>(shared: &Weak<Shared<E>>, started: &Barrier) {
+fn run_timer<E: Tagged>(shared: &Weak<Shared<E>>, started: &Arc<Signal>) {
     let signal = Arc::new(Signal::default());
     let waker = signal.clone().into();
-    started.wait();
+    started.wake_by_ref();
     while let Some(bus) = shared.upgrade().map(Threaded).map(Bus::from_host) {
         match bus.drive(&waker) {
             Drive::Again => {}
@@ -97,7 +103,7 @@ fn run_timer<E: Tagged>(shared: &Weak<Shared<E>>, started: &Barrier) {
             Drive::Sleep(until) => {
                 let nap = (until != Instant::NEVER).then(|| bus.between(bus.now(), until));
                 drop(bus);
-                signal.wait(nap);
+                nap.map_or_else(|| signal.wait(), |nap| signal.nap(nap));
             }
         }
     }

@@ -136,16 +136,25 @@ fn the_slower_heartbeat_holds_for_both() {
     let mut pair = Pair { host: End::new(&["up/*"]), device: drowsy };
     (0..50).for_each(|_| pair.recover());
     assert_eq!(pair.host.notices, [Notice::Up]);
+
+    pair.device = End::new(&["down/*"]);
+    (0..20).for_each(|_| pair.recover());
+    assert_eq!(pair.device.notices, [RESTARTED, Notice::Up]);
 }
 
 #[test]
 fn a_peer_of_another_version_is_named_once() {
     // A hello that is nothing but its kind, the version 9, and their CRC.
     let hello = [0x00, 0x01, 0x06, 0x09, 0x1e, 0xac, 0xd3, 0x89, 0x00];
-    let mut end = End::<tagbus_core::Event>::new(&[]);
+    let mut end = Pair::connected().host;
     for _ in 0..3 {
         end.link.handle_input(&hello);
         end.speak();
     }
     assert_eq!(end.notices, [Notice::Incompatible(9)]);
+
+    // It says hello again, so that the peer learns of the mismatch too.
+    end.bus.host().advance(secs(1));
+    end.speak();
+    assert!(end.wire.make_contiguous().starts_with(&[0x00, 0x01]));
 }

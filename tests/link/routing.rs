@@ -1,3 +1,5 @@
+use std::task::{Context, Waker};
+
 use tagbus_core::link::{Link, Notice, Options};
 use tagbus_core::{Error, Event, Gap, Overflow, Pattern, Pool, Queue, Quota, Regex};
 use tagbus_tests::{in_use, secs};
@@ -117,4 +119,31 @@ fn a_regex_or_no_heartbeat_is_refused_at_the_start() {
         Link::<_, _>::new(scope(), Pattern::ALL, Options::DEFAULT.heartbeat(secs(0))),
         Err(Error::Zero { .. })
     ));
+}
+
+#[test]
+fn a_queue_that_overflows_all_the_time_still_sends() {
+    let host = End::with(&[], Options::DEFAULT.queue(Queue::new(2)), Quota::UNLIMITED);
+    let mut pair = Pair { host, device: End::new(&["x"]) };
+    pair.settle();
+    for round in 0..100 {
+        (0..3).for_each(|number| pair.host.publish("x", 3 * round + number));
+        let link = &mut pair.host.link;
+        assert!(link.poll(&mut Context::from_waker(Waker::noop()), |_| ()).is_pending());
+        pair.device.link.handle_input(link.output());
+        link.consume_output(usize::MAX);
+        pair.device.speak();
+        link.handle_input(&Vec::from_iter(pair.device.wire.drain(..)));
+    }
+    assert_eq!(pair.device.seen("x").len(), 100);
+}
+
+#[test]
+fn events_that_are_passed_over_put_nothing_on_the_wire_until_a_heartbeat() {
+    let mut pair = Pair::connected();
+    (0..100)
+        .for_each(|_| assert!(pair.host.bus.publish(Event::new("down/x", vec![0; 99])).is_ok()));
+    assert_eq!(pair.exchange(|_| ()), 0);
+    pair.recover();
+    assert_eq!(pair.device.notices, [Notice::Gap(Gap::Lost(100))]);
 }

@@ -4,6 +4,7 @@
 
 mod gathers;
 mod history;
+mod hostile;
 mod loops;
 mod patterns;
 mod payloads;

@@ -13,20 +13,26 @@ use crate::{Error, Gap, Host, Scope, Sending};
 
 #[derive(Default)]
 struct Missing {
-    has_restarted: bool,
+    /// If there was a restart, what was lost before it.
+    before_restart: Option<u64>,
     lost: u64,
 }
 
 impl Missing {
     fn report(&mut self, stats: &mut Stats, notify: &mut dyn FnMut(Notice)) {
-        let Self { has_restarted, lost } = core::mem::take(self);
-        if lost > 0 {
-            stats.lost = stats.lost.saturating_add(lost);
-            notify(Notice::Gap(Gap::Lost(lost)));
-        }
-        if has_restarted {
+        let Self { before_restart, lost } = core::mem::take(self);
+        if let Some(lost) = before_restart {
+            report_lost(lost, stats, notify);
             notify(Notice::Gap(Gap::Restarted));
         }
+        report_lost(lost, stats, notify);
+    }
+}
+
+fn report_lost(events: u64, stats: &mut Stats, notify: &mut dyn FnMut(Notice)) {
+    if events > 0 {
+        stats.lost = stats.lost.saturating_add(events);
+        notify(Notice::Gap(Gap::Lost(events)));
     }
 }
 
@@ -52,7 +58,8 @@ impl<H: Host, const WINDOW: usize> Inbox<H, WINDOW> {
     }
 
     pub(super) fn note_restart(&mut self) {
-        self.trailing.has_restarted = true;
+        let Missing { before_restart, lost } = core::mem::take(&mut self.trailing);
+        self.trailing.before_restart = Some(lost.saturating_add(before_restart.unwrap_or(0)));
     }
 
     /// `None` is an event that could not be built.
@@ -87,7 +94,7 @@ impl<H: Host, const WINDOW: usize> Inbox<H, WINDOW> {
             match result.map_err(|refused| refused.error) {
                 Ok(_) => stats.received += 1,
                 Err(Error::Ended(_)) => return,
-                Err(_) => Missing { has_restarted: false, lost: 1 }.report(stats, notify),
+                Err(_) => report_lost(1, stats, notify),
             }
         }
         self.trailing.report(stats, notify);

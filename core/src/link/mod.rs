@@ -20,7 +20,7 @@ use core::ops::Range;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
-use self::frame::{BadFrame, Deframer, FRAME_LEN_MIN, Frame, Terms};
+use self::frame::{BadFrame, Deframer, FRAME_LEN_MIN, Frame, Status, Terms};
 use self::inbox::Inbox;
 pub use self::io::Stopped;
 use self::session::Session;
@@ -31,6 +31,9 @@ use crate::{
     Ended, Error, Gap, Host, Pattern, Patterns, Quantity, Queue, RecvError, Scope, Subscription,
     Tagged, Timer,
 };
+
+/// Events that one poll passes over before it lets other tasks run.
+const PASSED_OVER_MAX: usize = 128;
 
 /// One end of a link, which wants the events that match the patterns `P`.
 ///
@@ -196,6 +199,8 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
         self.stats.stranded += stranded + queue.queued as u64;
         self.stats.overflowed += queue.lost;
         self.has_dropped = true;
+        // The old peer's heartbeat may have been far slower. The next poll sees any error.
+        _ = self.restart_heartbeat();
         // The old one goes first, so that its slot is free. If another takes that, the link ends.
         self.outbox.slot.release();
         match Self::open_outbox(&self.scope, self.queue) {
@@ -207,13 +212,9 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
     fn poll_with(&mut self, waker: &Waker, notify: &mut dyn FnMut(Notice)) -> Result<(), Ended> {
         while let Poll::Ready(fired) = self.heartbeat.poll_fired(Some(waker)) {
             fired?;
-            self.session.handle_beat();
+            self.session.handle_beat(self.foreign_version.is_some());
             notify(Notice::Stats(self.stats()));
-            if let Err(Error::Ended(reason)) =
-                self.heartbeat.reset(Duration::from_millis(self.session.heartbeat_ms().into()))
-            {
-                return Err(reason);
-            }
+            self.restart_heartbeat()?;
         }
         if let Some((version, is_told @ false)) = &mut self.foreign_version {
             *is_told = true;
@@ -236,35 +237,44 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
 
     fn fill_output(&mut self, waker: &Waker) -> Result<(), Ended> {
         let room = self.inbox.room();
-        let mut send =
-            |frame| self.unsent = 0..frame::encode(&frame, &mut self.output).unwrap_or(0);
-        let event;
+
         if let Some(hello) = self.session.poll_hello() {
-            send(Frame::Hello(hello));
+            self.send(Frame::Hello(hello));
         } else if let Some(status) = self.session.poll_status(room, WINDOW.div_ceil(2) as u16) {
-            send(Frame::Status(status));
+            self.send(Frame::Status(status));
         } else if let Some((index, len_max)) = self.session.poll_want() {
             let pattern = self.wants.patterns().nth(index.into()).map(frame::spell);
             let len_max = len_max.min(frame::content_len_max(FRAME));
-            send(Frame::Want { index, pattern: pattern.filter(|(_, text)| text.len() <= len_max) });
-        } else if self.session.may_send() {
+            let want =
+                Frame::Want { index, pattern: pattern.filter(|(_, text)| text.len() <= len_max) };
+            self.unsent = 0..frame::encode(&want, &mut self.output).unwrap_or(0);
+        } else if self.session.may_send()
+            && let Some(event) = self.next_event(waker)?
+        {
+            let Status { frames_sent, offered, credit, .. } =
+                self.session.send(room).unwrap_or_default();
+            self.send(Frame::Event {
+                frames_sent,
+                offered,
+                credit,
+                tag: event.tag(),
+                payload: event.bytes(),
+            });
+            self.stats.sent += 1;
+        }
+        Ok(())
+    }
+
+    /// The next event that can be sent. The peer learns of those that are passed over from the
+    /// totals in that event, or in the next heartbeat.
+    fn next_event(&mut self, waker: &Waker) -> Result<Option<H::Event>, Ended> {
+        for _ in 0..PASSED_OVER_MAX {
             match self.outbox.poll_one(Some(waker)) {
-                Poll::Pending => return Ok(()),
+                Poll::Pending => return Ok(None),
                 Poll::Ready(Ok(next))
                     if self.session.fits(next.tag().len(), next.bytes().len()) =>
                 {
-                    event = next.event;
-                    let frame::Status { frames_sent, offered, credit, .. } =
-                        self.session.send(room).unwrap_or_default();
-                    send(Frame::Event {
-                        frames_sent,
-                        offered,
-                        credit,
-                        tag: event.tag(),
-                        payload: event.bytes(),
-                    });
-                    self.stats.sent += 1;
-                    return Ok(());
+                    return Ok(Some(next.event));
                 }
                 Poll::Ready(Ok(_)) => {
                     self.stats.too_large += 1;
@@ -274,13 +284,20 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
                 Poll::Ready(Err(RecvError::Gap(_))) => {}
                 Poll::Ready(Err(RecvError::Ended(reason))) => return Err(reason),
             }
-            // A status tells the peer of the gap, and keeps the caller coming back for more.
-            self.session
-                .poll_status(room, 0)
-                .into_iter()
-                .for_each(|status| send(Frame::Status(status)));
         }
-        Ok(())
+        waker.wake_by_ref();
+        Ok(None)
+    }
+
+    fn send(&mut self, frame: Frame<'_>) {
+        self.unsent = 0..frame::encode(&frame, &mut self.output).unwrap_or(0);
+    }
+
+    fn restart_heartbeat(&mut self) -> Result<(), Ended> {
+        match self.heartbeat.reset(Duration::from_millis(self.session.heartbeat_ms().into())) {
+            Err(Error::Ended(reason)) => Err(reason),
+            _ => Ok(()),
+        }
     }
 }
 

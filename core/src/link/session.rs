@@ -66,7 +66,9 @@ impl Session {
         self.peer.as_ref().and_then(|peer| peer.theirs).map_or(0, |theirs| theirs.wants_refused)
     }
 
-    pub(super) fn handle_beat(&mut self) {
+    /// A peer that speaks another version is greeted again, so that it learns of ours.
+    pub(super) fn handle_beat(&mut self, is_peer_foreign: bool) {
+        self.owes_hello |= is_peer_foreign;
         match &mut self.peer {
             Some(peer) if peer.is_confirmed => {
                 peer.silent_beats = peer.silent_beats.saturating_add(1);
@@ -78,7 +80,7 @@ impl Session {
 
     /// The stream has ended. The session can go on over another.
     pub(super) fn handle_cut(&mut self) {
-        self.handle_beat();
+        self.handle_beat(false);
         if let Some(peer) = &mut self.peer {
             peer.silent_beats = SILENT_BEATS_MAX;
         }

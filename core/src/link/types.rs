@@ -104,7 +104,8 @@ pub struct Stats {
     pub overflowed: u64,
     /// Events that were refused as too large for the peer, or for a frame.
     pub too_large: u64,
-    /// Events for a peer that then restarted, without having said what became of them.
+    /// Events for a peer that then restarted, without having said what became of them. Some
+    /// may be among the two counts above as well.
     pub stranded: u64,
     /// Frames that were damaged.
     pub corrupt_frames: u64,

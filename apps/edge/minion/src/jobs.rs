@@ -2,27 +2,31 @@
 
 use core::time::Duration;
 
+use embassy_sync::blocking_mutex::raw::CriticalSectionRawMutex;
+use embassy_sync::channel::Channel;
 use embassy_time::Instant;
 use protocol::{Job, Reading, Return, Usage};
 use tagbus_core::{Ended, Error, Gap, Overflow, Pattern, Queue, RecvError};
 
 use crate::{BUS, Event, add, sensors, state};
 
-/// Does jobs one at a time. The queue holds the link back, so no job is dropped here.
+type ReturnTag = heapless::String<28>;
+
+/// A job that waits for the host. It runs beside the others: in their loop, they would hold
+/// the link back, and the host's reply behind them.
+static CLOCK_JOB: Channel<CriticalSectionRawMutex, (ReturnTag, Duration), 1> = Channel::new();
+
+/// Does jobs in order. The queue holds the link back, so no job is dropped here.
 pub async fn serve() -> Result<(), Error> {
     let scope = BUS.scope("jobs")?;
     let mut jobs =
         scope.subscribe(Pattern::prefix(protocol::JOB), Queue::new(2).overflow(Overflow::Hold))?;
     while let Ok(job) = jobs.recv().await {
-        let result = match job.decode() {
-            Ok(job) => run(job).await,
-            Err(_) => Return::Failed,
-        };
         // An id that fits a job's tag may still be too long for a return's.
-        let mut tag = heapless::String::<40>::new();
-        if [protocol::RETURN, &job.tag()[protocol::JOB.len()..]]
-            .iter()
-            .all(|part| tag.push_str(part).is_ok())
+        let mut tag = ReturnTag::new();
+        let parts = [protocol::RETURN, &job.tag()[protocol::JOB.len()..]];
+        if parts.iter().all(|part| tag.push_str(part).is_ok())
+            && let Some(result) = job.decode().map_or(Some(Return::Failed), |job| run(job, &tag))
         {
             crate::publish(&tag, &result);
         }
@@ -30,8 +34,9 @@ pub async fn serve() -> Result<(), Error> {
     Ok(())
 }
 
-async fn run(job: Job) -> Return {
-    match job {
+/// `None` means that the return comes later.
+fn run(job: Job, tag: &ReturnTag) -> Option<Return> {
+    Some(match job {
         Job::Ping => Return::Pong,
         Job::Read { sensor, divisor } => {
             let reading = sensors::read(sensor);
@@ -43,8 +48,16 @@ async fn run(job: Job) -> Return {
             stack_bytes: board::stack::deepest(),
         }),
         Job::SetClock { timeout_ms } => {
-            set_clock(Duration::from_millis(timeout_ms.into())).await.unwrap_or(Return::Failed)
+            CLOCK_JOB.try_send((tag.clone(), Duration::from_millis(timeout_ms.into()))).err()?;
+            Return::Failed
         }
+    })
+}
+
+pub async fn serve_clock_jobs() -> ! {
+    loop {
+        let (tag, timeout) = CLOCK_JOB.receive().await;
+        crate::publish(&tag, &set_clock(timeout).await.unwrap_or(Return::Failed));
     }
 }
 

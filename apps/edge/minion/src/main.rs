@@ -10,7 +10,7 @@ mod state;
 use board::clock::Micros;
 use board::interrupt;
 use embassy_executor::Spawner;
-use embassy_futures::select::select4;
+use embassy_futures::select::select5;
 use embassy_time::{Instant, Timer};
 use protocol::Start;
 use tagbus_core::link::{Link, Notice, Options};
@@ -45,7 +45,14 @@ async fn main(spawner: Spawner) {
     if let Ok(driver) = drive() {
         spawner.spawn(driver);
         // None of these ends unless something is badly wrong.
-        select4(link(), jobs::serve(), jobs::work_off_data(), sensors::report()).await;
+        select5(
+            link(),
+            jobs::serve(),
+            jobs::serve_clock_jobs(),
+            jobs::work_off_data(),
+            sensors::report(),
+        )
+        .await;
     }
     board::reset();
 }

@@ -80,6 +80,11 @@ async fn its_requests_are_answered_or_time_out() {
     let (request, bus) = (host.scope.wait(protocol::ASK_TIME, PATIENCE).unwrap(), host.bus.clone());
     tokio::spawn(async move {
         let request = request.await.unwrap();
+        // The reply comes behind more jobs than the minion's queue holds.
+        for id in 0..4 {
+            bus.publish(Event::encode(format!("{}x{id}", protocol::JOB), &Job::Ping).unwrap())
+                .unwrap();
+        }
         bus.publish(Event::encode(request.decode::<&str>().unwrap(), &NOON).unwrap()).unwrap();
     });
     assert_eq!(host.run(Job::SetClock { timeout_ms: 50_000 }).await, Return::ClockSet);

@@ -77,7 +77,7 @@ impl Host {
     pub async fn attach(device: &mut Device) -> Self {
         let bus: Bus = Bus::new(Limits::default());
         let scope = bus.scope("test").unwrap();
-        let start = scope.wait(protocol::START, PATIENCE + Duration::from_secs(600)).unwrap();
+        let start = scope.wait(protocol::START, 10 * PATIENCE).unwrap();
         let uart = device.connect("uart").await;
 
         let (mut tasks, is_noisy) = (JoinSet::new(), Arc::new(AtomicBool::new(false)));

@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Plants concurrency faults in a copy of the tree, one at a time, and expects loom to find each."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    name: str
+    file: str
+    sound: str
+    faulty: str
+
+
+FAULTS = [
+    Fault(
+        "an earlier deadline does not wake a driver that has an alarm",
+        "core/src/bus/locking.rs",
+        "|| state.router.deadline_floor() < state.alarm",
+        "|| (state.alarm == Instant::NEVER && state.router.deadline_floor() < state.alarm)",
+    ),
+    Fault(
+        "a waker is kept although another task has polled since",
+        "core/src/router/listener.rs",
+        "is_some_and(|known| known.will_wake(waker))",
+        "is_some()",
+    ),
+    Fault(
+        "a wake-up that comes before the thread sleeps is forgotten",
+        "std-adapter/src/signal.rs",
+        "        while !std::mem::take",
+        "        *is_raised = false;\n        while !std::mem::take",
+    ),
+    Fault(
+        "a shutdown overtakes an event that was accepted",
+        "core/src/router/step.rs",
+        "Some(event) = self.store.current() {",
+        "Some(event) = self.store.current().filter(|_| self.unswept().is_none()) {",
+    ),
+    Fault(
+        "a publisher returns before its event is delivered",
+        "core/src/bus/locking.rs",
+        "Goal::Delivered(after)",
+        "Goal::Delivered(before)",
+    ),
+    Fault(
+        "a reader that makes room does not tell the held publisher",
+        "core/src/router/subscription.rs",
+        "self.admit_next_publisher(queue);",
+        "",
+    ),
+    Fault(
+        "the last handle leaves without waking the driver",
+        "core/src/bus/host.rs",
+        "driver.wake();",
+        "drop(driver);",
+    ),
+]
+
+
+def passes(tree: Path) -> bool:
+    command = ["cargo", "test", "--locked", "-q", "-p", "tagbus-std", "--test", "loom"]
+    env = os.environ | {"RUSTFLAGS": "--cfg loom", "CARGO_TARGET_DIR": str(tree / "target")}
+    built = subprocess.run([*command, "--no-run"], cwd=tree, env=env, capture_output=True, text=True)
+    if built.returncode != 0:
+        sys.exit(f"the models do not build:\n{built.stderr}")
+    # A model that fails can hang while it unwinds, so its first panic is enough.
+    run = ["timeout", "300", *command, "--", "--nocapture"]
+    with subprocess.Popen(run, cwd=tree, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as tests:
+        if any("panicked" in line for line in tests.stderr or []):
+            tests.terminate()
+            return False
+    if tests.returncode != 0:
+        sys.exit(f"the models ended with status {tests.returncode}, and without a panic")
+    return True
+
+
+def main() -> int:
+    missed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        tree = Path(folder) / "tree"
+        shutil.copytree(Path(__file__).parent.parent, tree, ignore=shutil.ignore_patterns("target", ".git"))
+        if not passes(tree):
+            sys.exit("the models fail before any fault is planted")
+        for fault in FAULTS:
+            source = (tree / fault.file).read_text()
+            if source.count(fault.sound) != 1:
+                sys.exit(f"{fault.file} has changed; update the fault: {fault.name}")
+            (tree / fault.file).write_text(source.replace(fault.sound, fault.faulty))
+            is_missed = passes(tree)
+            (tree / fault.file).write_text(source)
+            print("MISSED" if is_missed else "caught", fault.name, flush=True)
+            missed += is_missed
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

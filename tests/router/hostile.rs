@@ -1,0 +1,60 @@
+//! Shapes that would make a careless router slow. Work is counted in steps of a fixed budget.
+
+use tagbus_std::{Deferred, Heap, Instant, Limits, Pattern, Quota, Router};
+
+use crate::{Note, at, note};
+
+/// The steps that it takes to deliver `tag` among `count` waits, and then to expire the rest.
+fn steps(count: usize, glob: impl Fn(usize) -> String, tag: &str) -> [usize; 2] {
+    let limits = Limits::default().waits(count).pattern_bytes(count * 200).step_budget(100);
+    let mut router = Router::<Note, Heap>::with_limits(limits).unwrap();
+    let scope = router.open_scope(None, "test".into(), Quota::UNLIMITED, Instant::NEVER).unwrap();
+    for number in 0..count {
+        router.wait(scope, Pattern::glob(&glob(number)), None, at(1 << 50)).unwrap();
+    }
+    let settle =
+        |router: &mut Router<_, _>| (1..).find(|_| !router.step(&mut Deferred::new())).unwrap();
+    router.publish(note(tag, 0), &mut Deferred::new()).unwrap();
+    let delivering = settle(&mut router);
+    router.advance(at(1 << 50));
+    [delivering, settle(&mut router)]
+}
+
+/// Ten times the size takes about ten times the steps: no fewer, which would mean longer ones.
+fn assert_linear(steps: impl Fn(usize) -> usize, size: usize) {
+    let (few, many) = (steps(size / 10), steps(size));
+    assert!(few >= 10 && (8 * few..=12 * few).contains(&many), "{few} steps, then {many}");
+}
+
+#[test]
+fn patterns_that_share_a_long_prefix_are_still_told_apart() {
+    for shared in [10, 150] {
+        let prefix = "x".repeat(shared);
+        let [delivering, _] = steps(
+            100_000,
+            |number| format!("{prefix}{number:06}/*"),
+            &format!("{prefix}054321/ret"),
+        );
+        assert!(delivering <= 5, "{delivering} steps with {shared} bytes shared");
+    }
+}
+
+#[test]
+fn waits_on_one_tag_take_linear_time_in_bounded_steps() {
+    assert_linear(|count| steps(count, |_| "x".into(), "x")[0], 100_000);
+}
+
+#[test]
+fn deadlines_on_one_tick_take_linear_time_in_bounded_steps() {
+    assert_linear(|count| steps(count, |number| number.to_string(), "x")[1], 100_000);
+}
+
+#[test]
+fn starry_globs_on_a_long_tag_are_each_tried_once_and_paid_for() {
+    let tag = "a".repeat(1024);
+    let trying = |count| steps(count, |_| "*a*a*a*a*[b]".into(), &tag)[0];
+    let probing = trying(1);
+    assert_linear(|count| trying(count) - probing, 10_000);
+    let [delivering, _] = steps(10_000, |_| "*a*a*a*a*b".into(), &tag);
+    assert!(delivering <= 10_000 * 12 / 100, "{delivering} steps");
+}
