@@ -66,12 +66,16 @@ FAULTS = [
 def passes(tree: Path) -> bool:
     command = ["cargo", "test", "--locked", "-q", "-p", "tagbus-std", "--test", "loom"]
     env = os.environ | {"RUSTFLAGS": "--cfg loom", "CARGO_TARGET_DIR": str(tree / "target")}
-    built = subprocess.run([*command, "--no-run"], cwd=tree, env=env, capture_output=True, text=True)
+    built = subprocess.run(
+        [*command, "--no-run"], cwd=tree, env=env, capture_output=True, text=True
+    )
     if built.returncode != 0:
         sys.exit(f"the models do not build:\n{built.stderr}")
     # A model that fails can hang while it unwinds, so its first panic is enough.
     run = ["timeout", "300", *command, "--", "--nocapture"]
-    with subprocess.Popen(run, cwd=tree, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as tests:
+    with subprocess.Popen(
+        run, cwd=tree, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as tests:
         if any("panicked" in line for line in tests.stderr or []):
             tests.terminate()
             return False
@@ -84,7 +88,9 @@ def main() -> int:
     missed = 0
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder) / "tree"
-        shutil.copytree(Path(__file__).parent.parent, tree, ignore=shutil.ignore_patterns("target", ".git"))
+        shutil.copytree(
+            Path(__file__).parent.parent, tree, ignore=shutil.ignore_patterns("target", ".git")
+        )
         if not passes(tree):
             sys.exit("the models fail before any fault is planted")
         for fault in FAULTS:

@@ -120,3 +120,19 @@ fn sending_fails_once_the_scopes_deadline_has_passed() {
     thread::sleep(millis(5));
     assert_eq!(scope.send("x").block().unwrap_err().error, Ended::ScopeTimedOut.into());
 }
+
+#[test]
+fn a_hot_publisher_starves_neither_deadlines_nor_other_threads() {
+    let bus = Bus::<&str>::new(Limits::default());
+    let scope = bus.scope("test").unwrap();
+    let _crowd: Vec<_> = (0..1000).map(|_| scope.subscribe("hot", 1).unwrap()).collect();
+    thread::scope(|threads| {
+        threads.spawn(|| while bus.publish("hot").is_ok() {});
+        for _ in 0..50 {
+            let wait = scope.wait("cold", secs(3600)).unwrap();
+            assert!(bus.publish("cold").is_ok() && wait.block().is_ok());
+            assert_eq!(scope.timer(millis(1)).unwrap().block(), Ok(()));
+        }
+        bus.shutdown();
+    });
+}

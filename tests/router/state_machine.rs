@@ -3,7 +3,8 @@
 use std::task::Poll;
 
 use tagbus_std::{
-    Deferred, Ended, Error, Heap, Instant, Limits, Pattern, Queue, Quota, Received, ScopeId, Tagged,
+    Deferred, Ended, Error, Heap, Instant, Limits, Pattern, Queue, Quota, Received, ScopeId,
+    Tagged, UsageCursor,
 };
 
 use crate::{Note, at, note};
@@ -174,4 +175,31 @@ fn a_costly_regex_uses_up_a_step() {
     (0..20).for_each(|_| assert!(router.wait(scope, &regex, None, Instant::NEVER).is_ok()));
     publish(&mut router, &format!("j/{}", "a".repeat(200)));
     assert!(settle(&mut router) >= 20);
+}
+
+#[test]
+fn a_report_finds_each_survivor_once_whatever_happens_under_its_cursor() {
+    for doomed in 0..6 {
+        for pause in 0..10 {
+            let (mut router, _) = start(Limits::default().step_budget(1));
+            let scopes = [(); 6].map(|()| open(&mut router, None));
+            scopes.iter().for_each(|&scope| assert!(router.wait(scope, "x", None, at(9)).is_ok()));
+            let (mut cursor, mut found) = (UsageCursor::default(), Vec::new());
+            for step in 0.. {
+                if step == pause + doomed {
+                    router.close_scope(scopes[doomed]);
+                    settle(&mut router);
+                    let heir = open(&mut router, None);
+                    router.timer(heir, at(9)).unwrap();
+                }
+                found.extend(router.next_holding(&mut cursor).map(|holding| holding.scope));
+                if cursor.is_finished() {
+                    break;
+                }
+            }
+            for survivor in scopes.iter().filter(|&&scope| scope != scopes[doomed]) {
+                assert_eq!(found.iter().filter(|&scope| scope == survivor).count(), 2);
+            }
+        }
+    }
 }
