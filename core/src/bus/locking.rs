@@ -7,7 +7,6 @@ use core::task::Waker;
 
 use super::{Bus, BusState, Host};
 use crate::contain::contain;
-
 use crate::{Deadline, Deferred, Error, Instant, Router, Storage, Tagged};
 
 pub(crate) type RouterOf<H> = Router<<H as Host>::Event, <H as Host>::Storage>;

@@ -8,7 +8,6 @@ use core::task::{Context, Poll, Waker, ready};
 use futures_core::{FusedStream, Stream};
 
 use super::listening::Listening;
-
 use super::{Host, Scope};
 use crate::width::BATCH_LEN;
 use crate::{

@@ -17,7 +17,6 @@ use core::hash::Hasher;
 use self::anchor::{Census, Site};
 pub(crate) use self::probe::Found;
 use self::probe::Probe;
-
 use self::text::{Chunk, Scratch};
 use crate::list::{self, Links};
 use crate::pattern::{Kind, Pattern};

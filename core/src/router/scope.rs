@@ -8,7 +8,6 @@ use super::{Router, ScopeId};
 use crate::list::{self, Links};
 use crate::slots::{Chained, Id, Link, Serial};
 use crate::storage::{Blank, Place, Storage};
-
 use crate::{Deferred, Ended, Error, Instant, Label, Quantity, Quota, Tagged};
 
 /// Bounds every walk towards the root.

@@ -11,7 +11,6 @@ use crate::queue::Start;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::store::{Grip, Replay};
-
 use crate::{
     AsPattern, Delivery, Ended, Error, Filter, Gap, Instant, Overflow, Patterns, Pool, Quantity,
     Queue, QueueStats, Tagged,

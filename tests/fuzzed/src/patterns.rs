@@ -8,8 +8,12 @@ use tagbus_core::{
 /// other is a pattern, of the kind that its first byte picks.
 pub fn patterns(script: &[u8]) {
     let script = String::from_utf8_lossy(script);
-    let limits =
-        Limits::SMALL.subscriptions(64).patterns(64).pattern_bytes(1 << 16).unanchored_patterns(64);
+    let limits = Limits::SMALL
+        .subscriptions(64)
+        .queue_entries(64)
+        .patterns(64)
+        .pattern_bytes(1 << 16)
+        .unanchored_patterns(64);
     let mut router = Router::<&str, Heap>::with_limits(limits).unwrap();
     let scope = router.open_scope(None, "fuzz".into(), Quota::UNLIMITED, Instant::NEVER).unwrap();
     let mut readers = Vec::<(SubscriptionKey, u8, &str)>::new();
