@@ -67,7 +67,7 @@ def passes(tree: Path) -> bool:
     command = ["cargo", "test", "--locked", "-q", "-p", "tagbus-std", "--test", "loom"]
     env = os.environ | {"RUSTFLAGS": "--cfg loom", "CARGO_TARGET_DIR": str(tree / "target")}
     built = subprocess.run(
-        [*command, "--no-run"], cwd=tree, env=env, capture_output=True, text=True
+        [*command, "--no-run"], check=False, cwd=tree, env=env, capture_output=True, text=True
     )
     if built.returncode != 0:
         sys.exit(f"the models do not build:\n{built.stderr}")
