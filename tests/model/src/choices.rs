@@ -1,9 +1,9 @@
 //! Reads a script's bytes as the arguments of operations. Values come from small sets, so that
 //! they collide.
 
-use tagbus_core::{Instant, Overflow, Pattern, Quota};
+use tagbus_core::{Instant, Overflow, Quota};
 
-use crate::naive::{Caps, Note, Want};
+use crate::naive::{Caps, Want};
 
 const TAGS: &[&str] = &["a", "b", "a/b", "a/b/c", "c/b/a", "", "é/b/é", LONG];
 const LONG: &str = "a/0123456789/0123456789/0123456789/0123456789/0123456789/0123456789/b/c";
@@ -80,16 +80,13 @@ impl<'a> Choices<'a> {
             .tag_len(60 + size() as u16)
     }
 
-    pub fn note(&mut self, number: u64) -> Note {
-        Note { tag: self.among(TAGS), number, weight: self.among(&[1, 1, 1, 0, 2, 5, 9, 30]) }
+    pub fn tag(&mut self) -> &'static str {
+        self.among(TAGS)
     }
 
     pub fn want(&mut self) -> Want {
         let (glob, is_unanchored) = self.among(GLOBS);
-        // What a glob only needs to start with, end with or contain is stored without its stars.
-        let core = glob.trim_matches('*');
-        let len = if core.contains(['*', '?', '[']) { glob.len() } else { core.len() };
-        Want { pattern: Pattern::glob(glob), len, is_unanchored }
+        Want { is_unanchored, ..Want::glob(glob) }
     }
 
     pub fn wants(&mut self) -> Vec<Want> {

@@ -3,18 +3,21 @@
 //! The real one takes only a few steps after each, so most operations meet work that is paused
 //! halfway. It is audited after every step.
 
-use std::collections::BTreeSet;
-use std::task::Poll;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, Wake, Waker};
 
 use tagbus_core::{
-    Deferred, Delivery, Ended, Error, Filter, HoldingKind, Instant, Overflow, Pool, Position,
-    Quantity, Queue, Received, Router, ScopeId, Storage, SubscriptionKey, TimerKey, UsageCursor,
-    WaitKey,
+    Deferred, Delivery, Ended, Error, Filter, HoldingKind, Instant, Overflow, Pool, Quantity,
+    Received, Router, ScopeId, Storage, SubscriptionKey, TimerKey, UsageCursor, WaitKey,
 };
 
 use crate::choices::Choices;
-use crate::naive::{Backlog, Kind, Listener, Naive, Note, Scope, is_even};
-use crate::pools::{CHUNK_LEN, backlog_of};
+use crate::naive::{Backlog, Kind, Listener, Naive, Next, Note, Scope, is_even};
+use crate::operation::{Operation, Role};
+use crate::pools::backlog_of;
 
 #[derive(Clone, Copy)]
 enum Key {
@@ -34,142 +37,154 @@ macro_rules! with_key {
     };
 }
 
-pub struct Driver<'a, S: Storage> {
-    real: Router<Note, S>,
-    naive: Naive,
-    choices: Choices<'a>,
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+pub struct Driver<S: Storage> {
+    pub real: Router<Note, S>,
+    pub naive: Naive,
     /// By the naive router's indices. Stale ones stay, and are used.
     scopes: Vec<ScopeId>,
     keys: Vec<Key>,
+    /// The listeners whose last read found nothing, and left a waker.
+    parked: BTreeMap<usize, Arc<Woken>>,
     /// Subscriptions whose losses the real router may not have reached yet. Reading one of them
     /// early would spare it a loss, which is the one thing that a pause may change.
     losing: BTreeSet<usize>,
 }
 
-impl<'a, S: Storage> Driver<'a, S> {
-    pub fn run(mut real: Router<Note, S>, is_indexed: bool, mut choices: Choices<'a>) {
-        let [serial, sequence] =
-            [(); 2].map(|()| if choices.one_in(16) { u64::MAX - 30 } else { 0 });
-        real.start_counting_at(serial, sequence);
+impl<S: Storage> Driver<S> {
+    pub fn new(real: Router<Note, S>, is_indexed: bool) -> Self {
         let naive = Naive {
             limits: *real.limits(),
             is_indexed,
             now: Instant::ZERO,
-            serial,
-            sequence,
+            serial: 0,
+            sequence: 0,
             stopped: None,
             scopes: Vec::new(),
             listeners: Vec::new(),
             history: Default::default(),
             entry_shortages: 0,
         };
-        let mut driver = Self {
-            real,
-            naive,
-            choices,
-            scopes: Vec::new(),
-            keys: Vec::new(),
-            losing: BTreeSet::new(),
-        };
-        let pace = driver.choices.among(&[1, 2, 4, 12, 256]);
-        while !driver.choices.is_finished() {
-            driver.operate();
-            driver.real.audit();
-            for _ in 0..driver.choices.below(pace) {
-                if !driver.step() {
-                    driver.compare_usage();
-                    break;
-                }
-            }
-        }
-        driver.finish();
+        let (scopes, keys, parked, losing) = Default::default();
+        Self { real, naive, scopes, keys, parked, losing }
     }
 
-    fn operate(&mut self) {
-        let (now, key) = (self.naive.now, self.choices.recent(self.keys.len()));
-        let scope = self.choices.recent(self.scopes.len());
-        let is_open = |scope: usize| self.naive.scope_ended(scope).is_none();
-        match (
-            self.choices.below(32),
-            scope.filter(|&scope| is_open(scope) || self.choices.one_in(8)),
-            key,
-        ) {
-            (0, parent, _) | (_, parent @ None, _) => self.open_scope(parent),
-            (1, Some(scope), _) => {
-                assert_eq!(self.real.close_scope(self.scopes[scope]), self.naive.close_scope(scope))
+    pub fn run(mut self, mut choices: Choices<'_>) {
+        [self.naive.serial, self.naive.sequence] =
+            [(); 2].map(|()| if choices.one_in(16) { u64::MAX - 30 } else { 0 });
+        self.real.start_counting_at(self.naive.serial, self.naive.sequence);
+        let pace = choices.among(&[1, 2, 4, 12, 256]);
+        while !choices.is_finished() {
+            self.apply(choices.operation(&self.naive));
+            if (0..choices.below(pace)).any(|_| !self.step()) {
+                self.compare_at_rest();
             }
-            (2, ..) if self.choices.one_in(16) => {
-                let reason = self.choices.among(&[Ended::Shutdown, Ended::DriverGone]);
+        }
+        self.finish();
+    }
+
+    pub fn apply(&mut self, operation: Operation) {
+        match operation {
+            Operation::OpenScope { parent, quota: (quota, caps), deadline } => {
+                let outer = parent.map(|parent| self.scopes[parent]);
+                let real =
+                    self.patiently(|real| real.open_scope(outer, "s".into(), quota, deadline));
+                let scope = Scope { parent, caps, deadline, is_open: true };
+                assert_eq!(real.err(), self.naive.open_scope(scope).err());
+                self.scopes.extend(real);
+            }
+            Operation::CloseScope(scope) => {
+                assert_eq!(
+                    self.real.close_scope(self.scopes[scope]),
+                    self.naive.close_scope(scope)
+                );
+            }
+            Operation::ShutDown(reason) => {
                 self.real.shut_down(reason);
                 self.naive.shut_down(reason);
             }
-            (2..=4, ..) => {
-                let time = self.choices.time(now);
+            Operation::Advance(time) => {
                 self.real.advance(time);
                 self.naive.advance(time);
             }
-            (5..=10, Some(scope), _) => self.listen(scope),
-            (11..=12, _, Some(key)) => {
+            Operation::Listen { scope, role, wants, is_filtered, deadline } => {
+                let kind = Kind::Timer;
+                self.listen(
+                    role,
+                    Listener { scope, wants, is_filtered, deadline, kind, ended: None },
+                );
+            }
+            Operation::Cancel(key) => {
                 let is_found = with_key!(self.keys[key], |key| self.real.cancel(key).is_ok());
                 assert_eq!(is_found, self.naive.listeners[key].take().is_some());
+                self.parked.remove(&key);
             }
-            (13..=15, _, Some(key)) => self.change(key),
-            (16..=22, _, Some(key)) => self.read(key),
-            _ => self.publish(),
+            Operation::Reset(key, deadline) if let Key::Timer(timer) = self.keys[key] => {
+                assert_eq!(self.real.reset(timer, deadline), self.naive.reset(key, deadline));
+            }
+            Operation::SetDeadline(key, deadline) | Operation::Reset(key, deadline) => {
+                let any = self.keys[key];
+                let real =
+                    self.patiently(|real| with_key!(any, |key| real.set_deadline(key, deadline)));
+                assert_eq!(real, Ok(self.naive.set_deadline(key, deadline)));
+            }
+            Operation::AddPattern(key, want) if let Key::Subscription(reader) = self.keys[key] => {
+                let real = self.patiently(|real| real.add_pattern(reader, want.pattern));
+                assert_eq!(real, self.naive.change_pattern(key, want, true));
+            }
+            Operation::RemovePattern(key, want)
+                if let Key::Subscription(reader) = self.keys[key] =>
+            {
+                let real = self.patiently(|real| real.remove_pattern(reader, want.pattern));
+                assert_eq!(real, self.naive.change_pattern(key, want, false));
+            }
+            Operation::AddPattern(..) | Operation::RemovePattern(..) => {}
+            Operation::Read(key) => self.read(key),
+            Operation::Publish { tag, weight } => {
+                self.publish(Note { tag, weight, number: self.naive.sequence.wrapping_add(1) });
+            }
         }
+        self.real.audit();
     }
 
-    fn open_scope(&mut self, parent: Option<usize>) {
-        let parent = parent
-            .or_else(|| self.choices.recent(self.scopes.len()).filter(|_| self.choices.one_in(4)));
-        let (quota, caps) = self.choices.quota(CHUNK_LEN);
-        let deadline = if self.choices.one_in(3) {
-            self.choices.deadline(self.naive.now)
-        } else {
-            Instant::NEVER
-        };
-        let parent_id = parent.map(|parent| self.scopes[parent]);
-        let real =
-            self.patiently(|real| real.open_scope(parent_id, "scope".into(), quota, deadline));
-        assert_eq!(
-            real.err(),
-            self.naive.open_scope(Scope { parent, caps, deadline, is_open: true }).err()
-        );
-        self.scopes.extend(real);
-    }
-
-    fn listen(&mut self, scope: usize) {
-        let (id, deadline) = (self.scopes[scope], self.choices.deadline(self.naive.now));
-        let (mut wants, mut filter) =
-            (self.choices.wants(), self.choices.one_in(4).then_some(Filter::from_fn(is_even)));
-        let patterns: Vec<_> = wants.iter().map(|want| want.pattern).collect();
-        let (real, kind) = match self.choices.below(5) {
-            0 => {
-                (wants, filter) = (Vec::new(), None);
-                (self.patiently(|real| real.timer(id, deadline)).map(Key::Timer), Kind::Timer)
+    fn listen(&mut self, role: Role, mut listener: Listener) {
+        let (scope, deadline) = (self.scopes[listener.scope], listener.deadline);
+        let filter = listener.is_filtered.then_some(Filter::from_fn(is_even));
+        let patterns: Vec<_> = listener.wants.iter().map(|want| want.pattern).collect();
+        let real = match role {
+            Role::Timer => {
+                (listener.wants, listener.is_filtered) = (Vec::new(), false);
+                self.patiently(|real| real.timer(scope, deadline)).map(Key::Timer)
             }
-            1 | 2 => (
-                self.patiently(|real| real.wait(id, &patterns[..], filter.as_ref(), deadline))
-                    .map(Key::Wait),
-                Kind::Wait(None),
-            ),
-            _ => {
-                let (queue, mut backlog) = self.queue();
+            Role::Wait => {
+                listener.kind = Kind::Wait(None);
+                self.patiently(|real| real.wait(scope, &patterns[..], filter.as_ref(), deadline))
+                    .map(Key::Wait)
+            }
+            Role::Subscription(bounds) => {
+                let (queue, mut backlog) = bounds.queues(self.naive.sequence);
                 let key = self.patiently(|real| {
-                    real.subscribe(id, &patterns[..], filter.as_ref(), queue, deadline)
+                    real.subscribe(scope, &patterns[..], filter.as_ref(), queue, deadline)
                 });
-                if backlog.overflow == Overflow::Hold
+                if bounds.overflow == Overflow::Hold
                     && self.is_refused_outright(&backlog, key.err())
                 {
                     return;
                 }
                 backlog.eviction_order =
                     key.ok().and_then(|key| self.real.eviction_order(key)).unwrap_or(0);
-                (key.map(Key::Subscription), Kind::Subscription(backlog))
+                listener.kind = Kind::Subscription(backlog);
+                key.map(Key::Subscription)
             }
         };
-        let listener =
-            Listener { scope, wants, is_filtered: filter.is_some(), deadline, kind, ended: None };
         assert_eq!(real.err(), self.naive.join(listener).err());
         self.keys.extend(real);
     }
@@ -190,67 +205,7 @@ impl<'a, S: Storage> Driver<'a, S> {
         size > max
     }
 
-    fn queue(&mut self) -> (Queue, Backlog) {
-        let (events_max, bytes_max) =
-            (self.choices.among(&[1, 2, 3, 9]), self.choices.among(&[999, 999, 3, 10]));
-        let (overflow, newest) = (self.choices.overflow(), self.naive.sequence);
-        let queue = Queue::new(events_max).bytes(bytes_max).overflow(overflow);
-        let seen = newest.saturating_add(1).saturating_sub(self.choices.below(8) as u64);
-        let (queue, after, has_restarted) = match self.choices.below(8) {
-            0 => (queue.with_history(), 0, false),
-            1 => (queue.after(Position { epoch: 7, sequence: seen }), 0, true),
-            2 | 3 => (
-                queue.after(Position { epoch: 0, sequence: seen }),
-                if seen > newest { 0 } else { seen },
-                seen > newest,
-            ),
-            _ => (queue, newest, false),
-        };
-        (
-            queue,
-            Backlog {
-                events_max,
-                bytes_max,
-                overflow,
-                replay: (after, newest),
-                has_restarted,
-                ..Backlog::default()
-            },
-        )
-    }
-
-    fn change(&mut self, key: usize) {
-        let (deadline, want) = (self.choices.deadline(self.naive.now), self.choices.want());
-        match (self.keys[key], self.choices.below(3)) {
-            (Key::Timer(timer), 1..) => {
-                assert_eq!(self.real.reset(timer, deadline), self.naive.reset(key, deadline))
-            }
-            (Key::Subscription(reader), 1) => {
-                assert_eq!(
-                    self.patiently(|real| real.add_pattern(reader, want.pattern)),
-                    self.naive.change_pattern(key, want, true)
-                );
-            }
-            (Key::Subscription(reader), 2) => {
-                let has = self.naive.listeners[key]
-                    .as_ref()
-                    .and_then(|listener| listener.wants.first().copied());
-                let want = has.filter(|_| self.choices.one_in(2)).unwrap_or(want);
-                assert_eq!(
-                    self.patiently(|real| real.remove_pattern(reader, want.pattern)),
-                    self.naive.change_pattern(key, want, false)
-                );
-            }
-            (any, _) => {
-                let real =
-                    self.patiently(|real| with_key!(any, |key| real.set_deadline(key, deadline)));
-                assert_eq!(real, Ok(self.naive.set_deadline(key, deadline)));
-            }
-        }
-    }
-
-    fn publish(&mut self) {
-        let note = self.choices.note(self.naive.sequence.wrapping_add(1));
+    fn publish(&mut self, note: Note) {
         let mut after = self.naive.clone();
         let expected = after.publish(note);
         let runs_out_of_entries = after.entry_shortages > self.naive.entry_shortages;
@@ -281,35 +236,49 @@ impl<'a, S: Storage> Driver<'a, S> {
     }
 
     fn read(&mut self, key: usize) {
-        let unwrap = |delivery: Delivery<Note>| {
-            assert_eq!(delivery.position.sequence, delivery.number);
-            delivery.event
-        };
+        self.parked.remove(&key);
         match self.keys[key] {
-            Key::Wait(wait) => assert_eq!(
-                self.eventually(|real| real.take(wait).map_ok(unwrap)),
-                self.naive.take(key)
-            ),
+            Key::Wait(wait) => {
+                let real = self.eventually(key, |real| real.take(wait).map_ok(note_of));
+                assert_eq!(real, self.naive.take(key));
+            }
             Key::Timer(timer) => {
-                assert_eq!(self.eventually(|real| real.fired(timer)), self.naive.fired(key))
+                assert_eq!(self.eventually(key, |real| real.fired(timer)), self.naive.fired(key));
             }
             Key::Subscription(reader) => {
                 if self.losing.contains(&key) {
                     self.settle();
                 }
-                let real = self.eventually(|real| {
-                    loop {
-                        return Poll::Ready(match real.recv(reader) {
-                            Received::Event(delivery) => Ok(Ok(unwrap(delivery))),
-                            Received::Gap(gap) => Ok(Err(gap)),
-                            Received::Ended(reason) => Err(reason),
-                            Received::Empty => return Poll::Pending,
-                            Received::Busy => continue,
-                        });
-                    }
+                let real = self.eventually(key, |real| {
+                    std::iter::repeat_with(|| real.recv(reader)).find_map(next_of).unwrap()
                 });
                 assert_eq!(real, self.naive.recv(key));
             }
+        }
+    }
+
+    /// Has a subscription look at one event of history, given a budget of 1. Returns false if
+    /// it has come to the end of what it can read.
+    #[cfg(test)]
+    pub fn replay_one(&mut self, key: usize) -> bool {
+        let Key::Subscription(reader) = self.keys[key] else { panic!("not a subscription") };
+        match next_of(self.real.recv(reader)) {
+            None => self.naive.pass_over_one(key),
+            Some(Poll::Ready(next)) => assert_eq!(Some(next), self.naive.recv(key)),
+            Some(Poll::Pending) => return false,
+        }
+        true
+    }
+
+    /// Checks all that can be compared once the real router has no work left.
+    pub fn compare_at_rest(&mut self) {
+        self.compare_usage();
+        for (&key, woken) in &self.parked {
+            let has_news = self.naive.listeners[key].as_ref().is_none_or(|listener| {
+                !listener.is_listening()
+                    || backlog_of(listener).is_some_and(|it| !it.items.is_empty())
+            });
+            assert!(!has_news || woken.0.load(Relaxed), "listener {key} was not woken");
         }
     }
 
@@ -366,7 +335,7 @@ impl<'a, S: Storage> Driver<'a, S> {
     }
 
     /// Reads what is left, closes everything, and expects every pool back at zero.
-    fn finish(mut self) {
+    pub fn finish(mut self) {
         for key in 0..self.keys.len() {
             let backlog = self.naive.listeners[key].as_ref().and_then(backlog_of);
             (0..backlog.map_or(1, |backlog| backlog.items.len() + 3)).for_each(|_| self.read(key));
@@ -377,7 +346,7 @@ impl<'a, S: Storage> Driver<'a, S> {
         assert!(Pool::ALL.iter().all(|&pool| self.real.gauge(pool).used == 0));
     }
 
-    fn step(&mut self) -> bool {
+    pub fn step(&mut self) -> bool {
         let has_more = self.real.step(&mut Deferred::new());
         assert_eq!(has_more, self.real.has_work());
         self.real.audit();
@@ -387,7 +356,7 @@ impl<'a, S: Storage> Driver<'a, S> {
         has_more
     }
 
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         assert!((0..100_000).any(|_| !self.step()), "the work never ends");
     }
 
@@ -405,16 +374,37 @@ impl<'a, S: Storage> Driver<'a, S> {
     }
 
     /// What `look` finds at the earliest, or `None` if it finds nothing once the work is done.
+    /// The listener is then left with a waker.
     fn eventually<T>(
         &mut self,
+        key: usize,
         mut look: impl FnMut(&mut Router<Note, S>) -> Poll<T>,
     ) -> Option<T> {
         loop {
             match look(&mut self.real) {
                 Poll::Ready(found) => return Some(found),
                 Poll::Pending if self.real.has_work() => _ = self.step(),
-                Poll::Pending => return None,
+                Poll::Pending => break,
             }
         }
+        let waker = Waker::from(self.parked.entry(key).or_default().clone());
+        with_key!(self.keys[key], |key| self.real.set_waker(key, &waker));
+        None
     }
+}
+
+fn note_of(delivery: Delivery<Note>) -> Note {
+    assert_eq!(delivery.position.sequence, delivery.number);
+    delivery.event
+}
+
+/// In the naive router's terms, unless the real one is busy.
+fn next_of(received: Received<Note>) -> Option<Poll<Next>> {
+    Some(match received {
+        Received::Event(delivery) => Poll::Ready(Ok(Ok(note_of(delivery)))),
+        Received::Gap(gap) => Poll::Ready(Ok(Err(gap))),
+        Received::Ended(reason) => Poll::Ready(Err(reason)),
+        Received::Empty => Poll::Pending,
+        Received::Busy => return None,
+    })
 }

@@ -5,6 +5,9 @@
 mod choices;
 mod driver;
 mod naive;
+mod operation;
+#[cfg(test)]
+mod paused;
 mod pools;
 
 use tagbus_core::{InlineStorage, Router, inline_storage};
@@ -32,14 +35,14 @@ inline_storage! {
 /// Runs a script on both routers, and panics at the first difference or inconsistency.
 pub fn check(script: &[u8]) {
     fn inline<S: InlineStorage>(is_indexed: bool, choices: Choices<'_>) {
-        Driver::run(Router::<_, S>::new(), is_indexed, choices);
+        Driver::new(Router::<_, S>::new(), is_indexed).run(choices);
     }
     let mut choices = Choices::new(script);
     match choices.below(6) {
         0 => inline::<Searched>(false, choices),
         1 => inline::<SearchedWithAll>(false, choices),
         #[cfg(feature = "heap")]
-        3.. => Driver::run(Router::with_limits(choices.limits()).unwrap(), true, choices),
+        3.. => Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices),
         _ => inline::<Indexed>(true, choices),
     }
 }

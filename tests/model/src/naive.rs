@@ -36,6 +36,18 @@ pub struct Want {
     pub is_unanchored: bool,
 }
 
+impl Want {
+    pub fn glob(glob: &'static str) -> Self {
+        // What a glob only needs to start with, end with or contain is stored without its stars.
+        let core = glob.trim_matches('*');
+        let len = if core.contains(['*', '?', '[']) { glob.len() } else { core.len() };
+        Self { pattern: Pattern::glob(glob), len, is_unanchored: false }
+    }
+}
+
+/// What a subscription's reader meets.
+pub type Next = Result<Result<Note, Gap>, Ended>;
+
 /// A quota, for the first six pools.
 pub type Caps = [usize; 6];
 
@@ -385,7 +397,16 @@ impl Naive {
         Some(if reason == Ended::TimedOut { Ok(()) } else { Err(reason) })
     }
 
-    pub fn recv(&mut self, key: usize) -> Option<Result<Result<Note, Gap>, Ended>> {
+    /// A read that is cut short has gone past the next event of history, which it must not want.
+    #[cfg(test)]
+    pub fn pass_over_one(&mut self, key: usize) {
+        let listener = self.listeners[key].as_mut().unwrap();
+        listener.backlog().replay.0 += 1;
+        let number = listener.backlog().replay.0;
+        assert!(!listener.matches(self.history.iter().find(|it| it.number == number).unwrap()));
+    }
+
+    pub fn recv(&mut self, key: usize) -> Option<Next> {
         let Some(listener) = &mut self.listeners[key] else { return Some(Err(Ended::Closed)) };
         let (evicted, (after, through)) =
             (self.sequence - self.history.len() as u64, listener.backlog().replay);
