@@ -1,0 +1,216 @@
+#!/usr/bin/env python3
+"""Tests cargo-mutants' mutants of the core with one build, in place of one build for each.
+
+Every mutant becomes a copy of its function's body behind a switch. A copy that does not compile
+is unviable. Each of the others is switched on for the tests that reach its function, quickest first.
+
+usage: mutants.py [FILE]    where FILE names the mutants to try, such as target/mutants/missed.txt
+"""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+OUT = ROOT / "target/mutants"
+TREE = OUT / "tree"
+PACKAGES = ["-p", "tagbus-core", "-p", "tagbus-model", "-p", "tagbus-tests", "--all-features"]
+ENV = os.environ | {
+    "RUSTC_BOOTSTRAP": "tagbus_core",
+    "RUSTFLAGS": "--cap-lints allow",
+    "RUST_BACKTRACE": "0",
+    "CARGO_PROFILE_TEST_DEBUG": "false",
+    "CARGO_TARGET_DIR": str(OUT / "build"),
+    "SCRIPTS": "400",
+}
+SECONDS_PER_TEST_MAX = 5
+
+# A `const fn` is mutated only where it is called at run time.
+SWITCH = """
+extern crate std as host;
+const fn mutant(first: u32, last: u32) -> bool {
+    const fn never(_: u32, _: u32) -> bool { false }
+    fn is_chosen(first: u32, last: u32) -> bool {
+        use host::{env::var, fs::File, io::Write, sync::{LazyLock, Once}};
+        static CHOSEN: LazyLock<Option<u32>> = LazyLock::new(|| var("MUTANT").ok()?.parse().ok());
+        static LOG: LazyLock<File> = LazyLock::new(|| File::create(var("REACHED").unwrap()).unwrap());
+        static LOGGED: [Once; 8192] = [const { Once::new() }; 8192];
+        if let Some(chosen) = *CHOSEN { return first <= chosen && chosen <= last; }
+        LOGGED[first as usize].call_once(|| (&*LOG).write_all(&first.to_le_bytes()).unwrap());
+        false
+    }
+    core::intrinsics::const_eval_select((first, last), never, is_chosen)
+}
+"""
+
+
+class Mutant(NamedTuple):
+    name: str
+    file: str
+    body_start: int
+    body: str
+
+
+class Test(NamedTuple):
+    seconds: float
+    command: list[str]
+    directory: Path
+    reached: set[int]
+
+
+def cargo(*arguments: str) -> Iterator[Any]:
+    command = ["cargo", *arguments, "--message-format=json"]
+    output = subprocess.run(command, cwd=TREE, env=ENV, stdout=subprocess.PIPE, check=False).stdout
+    return map(json.loads, output.splitlines())
+
+
+def offsets(source: str, span: Any) -> tuple[int, int]:
+    lines = source.splitlines(keepends=True)
+    start, end = (
+        sum(map(len, lines[: place["line"] - 1])) + place["column"] - 1
+        for place in (span["start"], span["end"])
+    )
+    return start, end
+
+
+def list_mutants() -> tuple[list[Mutant], list[str]]:
+    """Those that can be switched, and the names of those that need a build of their own."""
+    command = ["cargo", "mutants", "-p", "tagbus-core", "--list", "--json"]
+    listed = json.loads(subprocess.check_output(command, cwd=ROOT))
+    bodies = {(it["file"], str(it["function"])): it["span"] for it in listed if it["genre"] == "FnValue"}
+    mutants, others = [], []
+    for it in listed:
+        # Two copies of a closure or an iterator chain are two types.
+        if not it["function"] or "impl " in it["function"]["return_type"]:
+            others.append(it["name"])
+            continue
+        source = (ROOT / it["file"]).read_text()
+        start, end = offsets(source, bodies[it["file"], str(it["function"])])
+        cut, resume = offsets(source, it["span"])
+        rest = source[resume:end]
+        if not it["replacement"] and it["genre"] != "UnaryOperator":
+            rest = rest.removeprefix(",")
+        mutants.append(Mutant(it["name"], it["file"], start, source[start:cut] + it["replacement"] + rest))
+    return sorted(mutants, key=lambda mutant: (mutant.file, mutant.body_start)), others
+
+
+def write(file: str, content: bytes) -> None:
+    path = TREE / file
+    if not path.exists() or path.read_bytes() != content:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+def weave(mutants: list[Mutant], viable: set[int]) -> dict[int, int]:
+    """Writes the tree. Returns, for each mutant, the first one in the same function."""
+    functions: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number in sorted(viable):
+        functions[mutants[number].file][mutants[number].body_start].append(number)
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    for file in subprocess.check_output(listing, cwd=ROOT, text=True).splitlines():
+        if not file.startswith("core/src/"):
+            write(file, (ROOT / file).read_bytes())
+            continue
+        source = (ROOT / file).read_text()
+        for start, numbers in sorted(functions[file].items(), reverse=True):
+            copies = "".join(
+                f"\n/*<{n}*/ if crate::mutant({n}, {n}) {{ return {{ {mutants[n].body}\n}}; }} /*>*/"
+                for n in numbers
+            )
+            switch = f"if crate::mutant({numbers[0]}, {numbers[-1]}) {{{copies}\n}}\n"
+            source = source[:start] + switch + source[start:]
+        if file == "core/src/lib.rs":
+            features = "#![no_std]\n#![feature(const_eval_select, core_intrinsics)]"
+            source = source.replace("#![no_std]", features) + SWITCH
+        write(file, source.replace("inline(always)", "inline").encode())
+    return {n: numbers[0] for file in functions.values() for numbers in file.values() for n in numbers}
+
+
+def mutant_at(span: Any) -> int | None:
+    while span["expansion"]:
+        span = span["expansion"]["span"]
+    if not span["file_name"].startswith("core/"):
+        return None
+    before = (TREE / span["file_name"]).read_bytes()[: span["byte_start"]]
+    _, marker, inside = before.rpartition(b"/*<")
+    return int(inside.split(b"*")[0]) if marker and b"/*>*/" not in inside else None
+
+
+def build(mutants: list[Mutant]) -> tuple[dict[int, int], list[Any]]:
+    """Drops mutants until the rest compile. Returns those, and the test programs."""
+    known = OUT / "unviable.txt"
+    unviable = set(known.read_text().splitlines()) if known.exists() else set()
+    viable = {number for number, mutant in enumerate(mutants) if mutant.name not in unviable}
+    while True:
+        first_of = weave(mutants, viable)
+        messages = list(cargo("test", "--no-run", *PACKAGES))
+        errors = [it["message"] for it in messages if it.get("message", {}).get("level") == "error"]
+        if not errors:
+            return first_of, [it for it in messages if it.get("executable")]
+        broken = {mutant_at(span) for error in errors for span in error["spans"] if span["is_primary"]}
+        if not broken & viable:
+            sys.exit("".join(error["rendered"] for error in errors))
+        viable = {number for number in viable if number not in broken}
+
+
+def passes(command: list[str], directory: Path, seconds: float, **variables: str) -> bool:
+    limited = ["prlimit", f"--as={8 << 30}", "--core=0", *command]
+    try:
+        run = subprocess.run(limited, cwd=directory, env=ENV | variables, timeout=seconds, capture_output=True, check=False)
+    except subprocess.TimeoutExpired:
+        return False
+    return run.returncode == 0
+
+
+def list_tests(programs: list[Any]) -> Iterator[Test]:
+    log = OUT / "reached"
+    for program in programs:
+        executable, directory = program["executable"], Path(program["manifest_path"]).parent
+        listing = subprocess.check_output([executable, "--list"], text=True)
+        for name in (line[:-6] for line in listing.splitlines() if line.endswith(": test")):
+            command, start = [executable, "--exact", name], time.monotonic()
+            log.write_bytes(b"")
+            if passes(command, directory, SECONDS_PER_TEST_MAX, REACHED=str(log)):
+                reached = {first for (first,) in struct.iter_unpack("<I", log.read_bytes())}
+                yield Test(time.monotonic() - start, command, directory, reached)
+            else:
+                print(f"left out, as it is slow or fails without a mutant: {name}", flush=True)
+
+
+def main() -> None:
+    wanted = set(Path(sys.argv[1]).read_text().splitlines()) if len(sys.argv) > 1 else None
+    mutants, others = list_mutants()
+    first_of, programs = build(mutants)
+    unviable = [mutant.name for number, mutant in enumerate(mutants) if number not in first_of]
+    for file, names in [("unviable.txt", unviable), ("not-woven.txt", others)]:
+        (OUT / file).write_text("".join(f"{name}\n" for name in names))
+    tests = sorted(list_tests(programs))
+
+    def is_caught(number: int) -> bool:
+        return not all(
+            passes(test.command, test.directory, 2 + 4 * test.seconds, MUTANT=str(number))
+            for test in tests
+            if first_of[number] in test.reached
+        )
+
+    tried = [number for number in sorted(first_of) if wanted is None or mutants[number].name in wanted]
+    missed = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for number, caught in zip(tried, pool.map(is_caught, tried), strict=True):
+            if not caught:
+                missed.append(mutants[number].name)
+                print(f"missed {missed[-1]}", flush=True)
+    (OUT / "missed.txt").write_text("".join(f"{name}\n" for name in missed))
+    print(f"{len(tried) - len(missed)} of {len(tried)} caught, {len(unviable)} unviable, {len(others)} not woven")
+
+
+if __name__ == "__main__":
+    main()
