@@ -3,185 +3,148 @@
 //! One operation registers a request with a deadline and polls it, as its task would, then
 //! publishes the answer to the oldest request and takes that answer.
 
-use std::borrow::Borrow;
-use std::collections::HashMap;
-use std::hash::Hash;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
+use std::sync::Arc;
+use std::thread;
 
-use foldhash::fast::RandomState;
-use tagbus_tokio::{Bus, Deferred, Heap, Instant, Limits, Quota, Router, Tagged};
-use tokio::sync::oneshot;
-use tokio::time::{Timeout, timeout};
+use hashbrown::HashMap;
+use tagbus_benches::{
+    Answer, IDIOM, Locked, Sharded, TIMEOUT, Table, poll, ready, returns, router, task_waker,
+};
+use tagbus_tokio::{Bus, Deferred, Limits};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
 
-use crate::race::{Row, race};
+use crate::race::{Contest, OPERATIONS_PER_ROUND, Side, digest, repeat};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-const IDIOM: &str = "Mutex<HashMap> + oneshot + timeout";
-
-#[derive(Clone, Copy)]
-struct Answer {
-    tag: &'static str,
-    value: u64,
-}
-
-impl Tagged for Answer {
-    fn tag(&self) -> &str {
-        self.tag
+/// Asks for all of `answers` but one, and returns the operation to time. Each request has the
+/// place of its answer.
+fn cycle<T>(
+    answers: &'static [Answer],
+    mut table: T,
+    ask: impl Fn(&mut T, usize, &'static str),
+    answer: impl Fn(&mut T, usize, Answer) -> u64,
+) -> impl FnMut() -> u64 {
+    let mut vacant = answers.len() - 1;
+    (0..vacant).for_each(|place| ask(&mut table, place, answers[place].tag));
+    move || {
+        ask(&mut table, vacant, answers[vacant].tag);
+        vacant = if vacant + 1 == answers.len() { 0 } else { vacant + 1 };
+        answer(&mut table, vacant, answers[vacant])
     }
 }
 
-/// Tags are built beforehand, and lent to each side.
-#[derive(Clone, Copy)]
-struct Requests {
-    tags: &'static [&'static str],
-    newest: usize,
-}
-
-impl Requests {
-    fn new(size: usize) -> Self {
-        let tag = |n: usize| {
-            &*format!("salt/job/202612250730{:08}/ret/web-{:02}", n * 7919 % 100_000_000, n % 100)
-                .leak()
-        };
-        Self { tags: (0..=size).map(tag).collect::<Vec<_>>().leak(), newest: size }
-    }
-
-    /// The place and tag of a new request, and the place of the oldest with its answer.
-    fn next(&mut self) -> ((usize, &'static str), (usize, Answer)) {
-        let new = self.newest;
-        self.newest = if new + 1 == self.tags.len() { 0 } else { new + 1 };
-        let answer = Answer { tag: self.tags[self.newest], value: self.newest as u64 };
-        ((new, self.tags[new]), (self.newest, answer))
-    }
-
-    /// Fills the table, and returns the operation to time.
-    fn cycle<T>(
-        mut self,
-        mut table: T,
-        ask: impl Fn(&mut T, usize, &'static str),
-        answer: impl Fn(&mut T, usize, Answer) -> u64,
-    ) -> impl FnMut() -> u64 {
-        (0..self.newest).for_each(|place| ask(&mut table, place, self.tags[place]));
-        move || {
-            let ((new, tag), (oldest, value)) = self.next();
-            ask(&mut table, new, tag);
-            answer(&mut table, oldest, value)
-        }
-    }
-}
-
-/// A waker that is reference-counted, as a task's is.
-struct Task;
-
-impl Wake for Task {
-    fn wake(self: Arc<Self>) {}
-}
-
-fn poll<F: Future>(future: Pin<&mut F>, waker: &Waker) -> Poll<F::Output> {
-    future.poll(&mut Context::from_waker(waker))
-}
-
-fn against_idiom<K: Key, F: FnMut() -> u64>(
-    case: &'static str,
-    size: usize,
-    ours: impl FnOnce(Requests, Waker) -> F,
-) -> Row {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let _inside = runtime.enter();
-    let (requests, waker) = (Requests::new(size), Waker::from(Arc::new(Task)));
-    let (ours_ns, peer_ns) = race(ours(requests, waker.clone()), idiom::<K>(requests, &waker));
-    Row { case, size, peer: IDIOM, ours_ns, peer_ns }
-}
-
-/// A table of requests has to own its keys, as `Box<str>`, unless its tags live for ever.
-trait Key: From<&'static str> + Borrow<str> + Hash + Eq {}
-
-impl<K: From<&'static str> + Borrow<str> + Hash + Eq> Key for K {}
-
-fn idiom<K: Key>(requests: Requests, waker: &Waker) -> impl FnMut() -> u64 {
-    type Pending = Pin<Box<Option<Timeout<oneshot::Receiver<Answer>>>>>;
-    let table = HashMap::with_capacity_and_hasher(2 * requests.tags.len(), RandomState::default());
-    let senders = Arc::new(Mutex::new(table));
-    let pending: Vec<Pending> = requests.tags.iter().map(|_| Box::pin(None)).collect();
-    requests.cycle(
-        (senders, pending),
-        |(senders, pending), place, tag| {
-            let (sender, receiver) = oneshot::channel();
-            senders.lock().unwrap().insert(K::from(tag), sender);
-            pending[place].set(Some(timeout(TIMEOUT, receiver)));
+fn idiom<T: Table>(table: Arc<T>, answers: &'static [Answer]) -> impl FnMut() -> u64 {
+    let pending: Vec<_> = answers.iter().map(|_| Box::pin(None)).collect();
+    cycle(
+        answers,
+        (table, pending, task_waker()),
+        |(table, pending, waker), place, tag| {
+            pending[place].set(Some(timeout(TIMEOUT, table.ask(tag))));
             assert!(poll(pending[place].as_mut().as_pin_mut().unwrap(), waker).is_pending());
         },
-        |(senders, pending), place, answer| {
-            let sender = senders.lock().unwrap().remove(answer.tag);
-            assert!(
-                sender.is_some_and(|sender: oneshot::Sender<Answer>| sender.send(answer).is_ok())
-            );
-            let Poll::Ready(Ok(Ok(answer))) =
-                poll(pending[place].as_mut().as_pin_mut().unwrap(), waker)
-            else {
-                panic!("no answer");
-            };
+        |(table, pending, waker), place, answer| {
+            table.answer(answer);
+            let answer = ready(poll(pending[place].as_mut().as_pin_mut().unwrap(), waker));
             pending[place].set(None);
-            answer.value
+            answer.unwrap().unwrap().value
         },
     )
 }
 
+fn against_idiom<T: Table>(answers: &'static [Answer], ours: Side) -> Contest {
+    Contest::new(ours, IDIOM, repeat(idiom(Arc::new(T::new(answers.len())), answers)))
+}
+
 /// The state machine alone, which has no lock, clock or waker.
-pub fn core(size: usize) -> Row {
-    against_idiom::<Box<str>, _>("cycle-core", size, |requests, _| {
-        let mut router =
-            Router::<Answer, Heap>::with_limits(Limits::default().waits(size + 1)).unwrap();
-        let scope =
-            router.open_scope(None, "requests".into(), Quota::UNLIMITED, Instant::NEVER).unwrap();
-        requests.cycle(
-            (router, Deferred::new(), vec![None; size + 1]),
-            move |(router, _, keys), place, tag| {
-                router.advance(router.now().plus(100));
-                let deadline = router.now().plus(TIMEOUT.as_nanos() as u64);
-                keys[place] = Some(router.wait(scope, tag, None, deadline).unwrap());
-            },
-            |(router, deferred, keys), place, answer| {
-                router.publish(answer, deferred).unwrap();
-                while router.step(deferred) {}
-                let Poll::Ready(Ok(answer)) = router.take(keys[place].unwrap()) else {
-                    panic!("no answer")
-                };
-                answer.value
-            },
-        )
-    })
+fn on_router(answers: &'static [Answer]) -> Side {
+    let (router, scope) = router(Limits::default().waits(answers.len()));
+    repeat(cycle(
+        answers,
+        (router, Deferred::new(), vec![None; answers.len()]),
+        move |(router, _, keys), place, tag| {
+            router.advance(router.now().plus(100));
+            let deadline = router.now().plus(TIMEOUT.as_nanos() as u64);
+            keys[place] = Some(router.wait(scope, tag, None, deadline).unwrap());
+        },
+        |(router, deferred, keys), place, answer| {
+            router.publish(answer, deferred).unwrap();
+            while router.step(deferred) {}
+            ready(router.take(keys[place].unwrap())).unwrap().value
+        },
+    ))
 }
 
-pub fn tokio(size: usize) -> Row {
-    through_tokio::<Box<str>>("cycle-tokio", size)
+fn on_bus(bus: &Bus<Answer>, answers: &'static [Answer]) -> impl FnMut() -> u64 + use<> {
+    cycle(
+        answers,
+        (
+            bus.scope("requests").unwrap(),
+            Vec::from_iter(answers.iter().map(|_| None)),
+            task_waker(),
+        ),
+        |(scope, pending, waker), place, tag| {
+            let wait = pending[place].insert(scope.wait(tag, TIMEOUT).unwrap());
+            assert!(poll(Pin::new(wait), waker).is_pending());
+        },
+        |(scope, pending, waker), place, answer| {
+            scope.bus().publish(answer).unwrap();
+            let answer = ready(poll(Pin::new(pending[place].as_mut().unwrap()), waker));
+            pending[place] = None;
+            answer.unwrap().value
+        },
+    )
 }
 
-/// The idiom at its best, in a program that makes up no tag at run time.
-pub fn tokio_static_keys(size: usize) -> Row {
-    through_tokio::<&str>("cycle-tokio/static-keys", size)
+pub fn core(size: usize) -> Contest {
+    let answers = returns(size + 1);
+    against_idiom::<Locked>(answers, on_router(answers))
 }
 
-fn through_tokio<K: Key>(case: &'static str, size: usize) -> Row {
-    against_idiom::<K, _>(case, size, |requests, waker| {
-        let scope = Bus::new(Limits::default().waits(size + 1)).scope("requests").unwrap();
-        requests.cycle(
-            (scope, waker, (0..=size).map(|_| None).collect::<Vec<_>>()),
-            |(scope, waker, pending), place, tag| {
-                let wait = pending[place].insert(scope.wait(tag, TIMEOUT).unwrap());
-                assert!(poll(Pin::new(wait), waker).is_pending());
-            },
-            |(scope, waker, pending), place, answer| {
-                scope.bus().publish(answer).unwrap();
-                let mut wait = pending[place].take().unwrap();
-                let Poll::Ready(Ok(answer)) = poll(Pin::new(&mut wait), waker) else {
-                    panic!("no answer")
-                };
-                answer.value
-            },
-        )
-    })
+/// The least that any table could do: no deadline, no owner, and keys that it only borrows.
+pub fn floor(size: usize) -> Contest {
+    let answers = returns(size + 1);
+    let bare = cycle(
+        answers,
+        HashMap::with_capacity(2 * answers.len()),
+        |table, place, tag| assert!(table.insert(tag, place as u64).is_none()),
+        |table, _, answer| table.remove(answer.tag).unwrap(),
+    );
+    Contest::new(on_router(answers), "hashbrown insert + remove", repeat(bare))
+}
+
+pub fn tokio<T: Table>(size: usize) -> Contest {
+    let (answers, bus) = (returns(size + 1), Bus::new(Limits::default().waits(size + 1)));
+    against_idiom::<T>(answers, repeat(on_bus(&bus, answers)))
+}
+
+pub fn threads(size: usize) -> Contest {
+    on_two_threads::<Locked>(size, IDIOM)
+}
+
+pub fn threads_sharded(size: usize) -> Contest {
+    on_two_threads::<Sharded>(size, "DashMap + oneshot + timeout")
+}
+
+fn on_two_threads<T: Table>(size: usize, name: &'static str) -> Contest {
+    fn together(mut operations: [impl FnMut() -> u64 + Send + 'static; 2]) -> Side {
+        let runtime = Handle::current();
+        Box::new(move |stopwatch| {
+            stopwatch.time(2 * OPERATIONS_PER_ROUND, || {
+                thread::scope(|threads| {
+                    let running = operations.each_mut().map(|operation| {
+                        threads.spawn(|| {
+                            let _inside = runtime.enter();
+                            digest((0..OPERATIONS_PER_ROUND).map(|_| operation()))
+                        })
+                    });
+                    digest(running.into_iter().map(|thread| thread.join().unwrap()))
+                })
+            })
+        })
+    }
+    let halves = <[_; 2]>::from(returns(size + 2).split_at(size / 2 + 1));
+    let (bus, table) = (Bus::new(Limits::default().waits(size + 2)), Arc::new(T::new(size + 2)));
+    let ours = together(halves.map(|half| on_bus(&bus, half)));
+    Contest::new(ours, name, together(halves.map(|half| idiom(table.clone(), half))))
 }

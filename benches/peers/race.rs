@@ -1,39 +1,87 @@
-//! Timing two ways of doing the same work, on a machine that may be noisy.
+//! Timing several ways of doing the same work, on a machine that may be noisy.
 
-use std::time::Instant;
+use std::hint::black_box;
+use std::time::{Duration, Instant};
 
-use serde::Serialize;
+pub const OPERATIONS_PER_ROUND: usize = 30_000;
 
-const ROUNDS: usize = 41;
-const OPERATIONS_PER_ROUND: usize = 50_000;
+/// Does one round of the work, times what counts, and returns a digest of its results.
+pub type Side = Box<dyn FnMut(&mut Stopwatch) -> u64>;
 
-#[derive(Serialize)]
-pub struct Row {
-    pub case: &'static str,
-    pub size: usize,
-    pub peer: &'static str,
-    pub ours_ns: f64,
-    pub peer_ns: f64,
+/// Tagbus, and the peers of which the fastest is reported.
+pub struct Contest {
+    pub ours: Side,
+    pub peers: Vec<(&'static str, Side)>,
 }
 
-/// Each side does one operation per call and returns its result. They take turns, so that
-/// both meet the same noise. Returns the median time of an operation for each.
-pub fn race(mut ours: impl FnMut() -> u64, mut peer: impl FnMut() -> u64) -> (f64, f64) {
-    let (mut our_times, mut peer_times) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        let results = (round(&mut ours, &mut our_times), round(&mut peer, &mut peer_times));
-        assert_eq!(results.0, results.1, "the two sides must produce the same results");
+#[derive(Default)]
+pub struct Stopwatch {
+    elapsed: Duration,
+    operations: usize,
+}
+
+impl Stopwatch {
+    /// Times `work`, which completes this many operations.
+    pub fn time(&mut self, operations: usize, mut work: impl FnMut() -> u64) -> u64 {
+        let start = Instant::now();
+        let digest = counted(&mut work);
+        self.elapsed += start.elapsed();
+        self.operations += operations;
+        digest
     }
-    (median(our_times), median(peer_times))
 }
 
+/// Callgrind counts what happens inside this function.
 #[inline(never)]
-fn round(operation: &mut impl FnMut() -> u64, times: &mut Vec<f64>) -> u64 {
-    let start = Instant::now();
-    let digest =
-        (0..OPERATIONS_PER_ROUND).fold(0u64, |digest, _| digest.rotate_left(1) ^ operation());
-    times.push(start.elapsed().as_nanos() as f64 / OPERATIONS_PER_ROUND as f64);
-    digest
+fn counted(work: &mut dyn FnMut() -> u64) -> u64 {
+    black_box(work())
+}
+
+/// Callgrind writes its counts after each call of this one.
+#[inline(never)]
+fn end_round(stopwatch: &Stopwatch) -> f64 {
+    black_box(stopwatch.elapsed.as_nanos() as f64 / stopwatch.operations as f64)
+}
+
+/// A digest of results whose order matters.
+pub fn digest(results: impl Iterator<Item = u64>) -> u64 {
+    results.fold(0, |digest, result| digest.rotate_left(1).wrapping_add(result))
+}
+
+/// The side that does one operation for each call of `operation`.
+pub fn repeat(mut operation: impl FnMut() -> u64 + 'static) -> Side {
+    Box::new(move |stopwatch| {
+        let results = || digest((0..OPERATIONS_PER_ROUND).map(|_| operation()));
+        stopwatch.time(OPERATIONS_PER_ROUND, results)
+    })
+}
+
+impl Contest {
+    pub fn new(ours: Side, name: &'static str, peer: Side) -> Self {
+        Self { ours, peers: vec![(name, peer)] }
+    }
+
+    /// The sides take turns, so that all meet the same noise. Returns our median time for an
+    /// operation, and the name and median of the fastest peer.
+    pub fn run(mut self, rounds: usize) -> (f64, &'static str, f64) {
+        let mut times = vec![Vec::new(); 1 + self.peers.len()];
+        for _ in 0..rounds {
+            let sides =
+                [&mut self.ours].into_iter().chain(self.peers.iter_mut().map(|it| &mut it.1));
+            let mut expected = None;
+            for (side, times) in sides.zip(&mut times) {
+                let mut stopwatch = Stopwatch::default();
+                let digest = side(&mut stopwatch);
+                times.push(end_round(&stopwatch));
+                assert_eq!(digest, *expected.get_or_insert(digest), "the sides' results differ");
+            }
+        }
+        let mut medians = times.into_iter().map(median);
+        let ours = medians.next().unwrap();
+        let peers = self.peers.iter().map(|peer| peer.0).zip(medians);
+        let (name, fastest) = peers.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+        (ours, name, fastest)
+    }
 }
 
 fn median(mut times: Vec<f64>) -> f64 {
