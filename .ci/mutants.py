@@ -9,6 +9,7 @@ usage: mutants.py [FILE]    where FILE names the mutants to try, such as target/
 
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -28,6 +29,7 @@ ENV = os.environ | {
     "RUSTFLAGS": "--cap-lints allow",
     "RUST_BACKTRACE": "0",
     "CARGO_PROFILE_TEST_DEBUG": "false",
+    "CARGO_INCREMENTAL": "0",
     "CARGO_TARGET_DIR": str(OUT / "build"),
     "SCRIPTS": "400",
 }
@@ -130,7 +132,8 @@ def weave(mutants: list[Mutant], viable: set[int]) -> dict[int, int]:
         if file == "core/src/lib.rs":
             features = "#![no_std]\n#![feature(const_eval_select, core_intrinsics)]"
             source = source.replace("#![no_std]", features) + SWITCH
-        write(file, source.replace("inline(always)", "inline").encode())
+        # Inlining the copies would make the build take several times as long.
+        write(file, re.sub(r"(?m)^ *#\[.*\binline\b.*\]$", "", source).encode())
     return {n: numbers[0] for file in functions.values() for numbers in file.values() for n in numbers}
 
 

@@ -2,8 +2,8 @@
 
 use core::fmt;
 
-use crate::width::CHUNK_LEN;
-use crate::width::SLOTS_MAX;
+use crate::budget::Budget;
+use crate::width::{CHUNK_LEN, SLOTS_MAX};
 
 /// Something that a router has a fixed amount of. Each is sized by the method of
 /// [`Limits`] with the same name.
@@ -196,7 +196,7 @@ impl Limits {
             self.patterns = listeners.saturating_add(spare);
         }
         if self.derives_chunks {
-            self.chunks = self.patterns.saturating_mul(2);
+            self.chunks = self.patterns;
         }
         self
     }
@@ -227,7 +227,7 @@ impl Limits {
         Self { patterns, ..self }.derive()
     }
 
-    /// Sizes [`Pool::PatternBytes`]: 96 for each pattern, or 32 without `alloc`.
+    /// Sizes [`Pool::PatternBytes`]: 48 for each pattern, or 16 without `alloc`.
     pub const fn pattern_bytes(mut self, bytes: usize) -> Self {
         self.derives_chunks = false;
         self.chunks = bytes.div_ceil(CHUNK_LEN);
@@ -288,7 +288,11 @@ impl Limits {
     ///
     /// A smaller budget holds the lock for less time and takes it more often.
     pub const fn step_budget(self, units: usize) -> Self {
-        let step_budget = if units == 0 { 1 } else { units };
+        let step_budget = match units {
+            0 => 1,
+            1..Budget::MAX => units,
+            _ => Budget::MAX,
+        };
         Self { step_budget, ..self }
     }
 

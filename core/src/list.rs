@@ -1,7 +1,5 @@
 //! Lists linked through slots by index. A list's owner holds only its ends.
 
-use core::ops::IndexMut;
-
 use crate::slots::{Chained, Id, Link};
 
 /// A slot's place in a doubly linked list.
@@ -16,35 +14,46 @@ impl Links {
 }
 
 /// Puts `id` first in the list that starts at `head`. `links` picks which of a slot's lists.
-#[inline]
+#[cfg_attr(feature = "alloc", inline(always))]
 pub(crate) fn push<T>(
     head: &mut Link,
-    slots: &mut impl IndexMut<Id, Output = T>,
+    slots: &mut [T],
     id: Id,
     links: impl Fn(&mut T) -> &mut Links,
 ) {
-    *links(&mut slots[id]) = Links { prev: Link::NONE, next: *head };
-    if let Some(second) = head.get() {
-        links(&mut slots[second]).prev = id.link();
+    let next = core::mem::replace(head, id.link());
+    *links(&mut slots[id.index()]) = Links { prev: Link::NONE, next };
+    if let Some(second) = slots.get_mut(next.index()) {
+        links(second).prev = id.link();
     }
-    *head = id.link();
 }
 
 /// Takes `id` out of the list that starts at `head`.
-#[inline]
+#[cfg_attr(feature = "alloc", inline(always))]
 pub(crate) fn unlink<T>(
     head: &mut Link,
-    slots: &mut impl IndexMut<Id, Output = T>,
+    slots: &mut [T],
     id: Id,
     links: impl Fn(&mut T) -> &mut Links,
 ) {
-    let Links { prev, next } = *links(&mut slots[id]);
-    match prev.get() {
-        Some(prev) => links(&mut slots[prev]).next = next,
+    let place = *links(&mut slots[id.index()]);
+    bypass(head, slots, place, links);
+}
+
+/// [`unlink`], for a caller that has read the slot's links.
+#[cfg_attr(feature = "alloc", inline(always))]
+pub(crate) fn bypass<T>(
+    head: &mut Link,
+    slots: &mut [T],
+    Links { prev, next }: Links,
+    links: impl Fn(&mut T) -> &mut Links,
+) {
+    match slots.get_mut(prev.index()) {
+        Some(before) => links(before).next = next,
         None => *head = next,
     }
-    if let Some(next) = next.get() {
-        links(&mut slots[next]).prev = prev;
+    if let Some(after) = slots.get_mut(next.index()) {
+        links(after).prev = prev;
     }
 }
 
@@ -52,6 +61,7 @@ pub(crate) fn unlink<T>(
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fifo {
     head: Link,
+    /// It means nothing while the queue is empty.
     tail: Link,
 }
 
@@ -64,19 +74,23 @@ impl Fifo {
     }
 
     #[inline]
+    pub(crate) fn head(&self) -> Link {
+        self.head
+    }
+
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         !self.head.is_some()
     }
 
+    /// Adds a slot that links to nothing.
     #[inline]
-    pub(crate) fn push_back(&mut self, slots: &mut impl IndexMut<Id, Output: Chained>, id: Id) {
-        *slots[id].next_mut() = Link::NONE;
-        let (head, tail) = (id.link(), id.link());
-        self.append(slots, Self { head, tail });
+    pub(crate) fn push_back(&mut self, slots: &mut [impl Chained], id: Id) {
+        self.append(slots, Self { head: id.link(), tail: id.link() });
     }
 
-    pub(crate) fn push_front(&mut self, slots: &mut impl IndexMut<Id, Output: Chained>, id: Id) {
-        *slots[id].next_mut() = self.head;
+    pub(crate) fn push_front(&mut self, slots: &mut [impl Chained], id: Id) {
+        *slots[id.index()].next_mut() = self.head;
         if self.is_empty() {
             self.tail = id.link();
         }
@@ -84,26 +98,27 @@ impl Fifo {
     }
 
     #[inline]
-    pub(crate) fn pop_front(
-        &mut self,
-        slots: &mut impl IndexMut<Id, Output: Chained>,
-    ) -> Option<Id> {
+    pub(crate) fn pop_front(&mut self, slots: &mut [impl Chained]) -> Option<Id> {
         let id = self.head.get()?;
-        self.head = *slots[id].next_mut();
-        if self.is_empty() {
-            self.tail = Link::NONE;
-        }
+        self.pass(*slots[id.index()].next_mut());
         Some(id)
     }
 
+    /// [`Self::pop_front`], for a caller that has read the front slot's link.
     #[inline]
-    pub(crate) fn append(&mut self, slots: &mut impl IndexMut<Id, Output: Chained>, other: Self) {
+    pub(crate) fn pass(&mut self, second: Link) {
+        self.head = second;
+    }
+
+    #[inline]
+    pub(crate) fn append(&mut self, slots: &mut [impl Chained], other: Self) {
         if other.is_empty() {
             return;
         }
-        match self.tail.get() {
-            Some(tail) => *slots[tail].next_mut() = other.head,
-            None => self.head = other.head,
+        if self.is_empty() {
+            self.head = other.head;
+        } else {
+            *slots[self.tail.index()].next_mut() = other.head;
         }
         self.tail = other.tail;
     }
@@ -124,13 +139,11 @@ pub(crate) fn audit(mut next: Link, mut links: impl FnMut(Id) -> Links) -> std::
 #[cfg(feature = "audit")]
 impl Fifo {
     /// Its members, once its tail is found to be right.
-    pub(crate) fn audit(
-        &self,
-        slots: &mut impl IndexMut<Id, Output: Chained>,
-    ) -> std::vec::Vec<Id> {
+    pub(crate) fn audit(&self, slots: &mut [impl Chained]) -> std::vec::Vec<Id> {
         let members: std::vec::Vec<_> =
-            core::iter::successors(self.head.get(), |&id| slots[id].next_mut().get()).collect();
-        assert_eq!(members.last().copied(), self.tail.get(), "a queue's tail");
+            core::iter::successors(self.head.get(), |&id| slots[id.index()].next_mut().get())
+                .collect();
+        assert!(members.last().is_none_or(|last| last.link() == self.tail), "a queue's tail");
         members
     }
 }

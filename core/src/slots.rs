@@ -40,6 +40,13 @@ impl Link {
         self.0.checked_sub(1).map(Id)
     }
 
+    /// The index, which for no link is past the end of every arena. One comparison then checks
+    /// both that there is a slot and that it is within bounds.
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        (self.0 as usize).wrapping_sub(1)
+    }
+
     #[inline]
     pub(crate) fn take(&mut self) -> Option<Id> {
         core::mem::replace(self, Self::NONE).get()
@@ -99,7 +106,7 @@ pub(crate) struct Slots<A> {
 impl<A: Arena<Item: Chained>> Slots<A> {
     pub(crate) const EMPTY: Self = Self { arena: A::EMPTY, free: Link::NONE, meter: Meter::ZERO };
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn insert(&mut self, value: A::Item) -> Id {
         let (id, slot) = self.claim();
         // A vacant slot owns nothing, so there is nothing to drop.
@@ -108,7 +115,7 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     }
 
     /// Takes a slot as its last occupant left it.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn claim(&mut self) -> (Id, &mut A::Item) {
         let id = self.free.get().unwrap_or_else(|| self.touch_fresh());
         let slot = &mut self.arena.as_mut()[id.index()];
@@ -129,8 +136,8 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     /// Frees a slot. The caller has taken out whatever it owned.
     #[inline]
     pub(crate) fn remove(&mut self, id: Id) {
-        *self[id].next_mut() = self.free;
-        self.free = id.link();
+        let slot = &mut self.arena.as_mut()[id.index()];
+        *slot.next_mut() = core::mem::replace(&mut self.free, id.link());
         self.meter.used -= 1;
     }
 
@@ -138,6 +145,27 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     #[inline]
     pub(crate) fn get(&self, id: Id) -> Option<&A::Item> {
         self.arena.as_ref().get(id.index())
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, link: Link) -> Option<&A::Item> {
+        self.arena.as_ref().get(link.index())
+    }
+
+    #[inline]
+    pub(crate) fn at_mut(&mut self, link: Link) -> Option<&mut A::Item> {
+        self.arena.as_mut().get_mut(link.index())
+    }
+
+    #[inline]
+    pub(crate) fn all(&self) -> &[A::Item] {
+        self.arena.as_ref()
+    }
+
+    /// For several accesses in a row, which then need not find the arena again.
+    #[inline]
+    pub(crate) fn all_mut(&mut self) -> &mut [A::Item] {
+        self.arena.as_mut()
     }
 
     #[inline]

@@ -8,16 +8,13 @@
 //! A bucket's bit is set exactly when its list is not empty, and an armed slot is on exactly
 //! one list. Both hold between calls, so a slot can be disarmed in the middle of a cascade.
 
-use core::ops::{Index, IndexMut};
-
 use crate::budget::Budget;
 use crate::list::{self, Links};
 use crate::slots::{Id, Link};
 use crate::storage::{Arena, Blank};
 use crate::width::WHEEL_LEVEL_BITS as BITS;
 
-/// The differing digit is above `elapsed`'s, so it is never zero.
-const BUCKETS_PER_LEVEL: usize = (1 << BITS) - 1;
+const BUCKETS_PER_LEVEL: usize = 1 << BITS;
 const BUCKETS: usize = u64::BITS.div_ceil(BITS) as usize * BUCKETS_PER_LEVEL;
 const WORD_BITS: usize = usize::BITS as usize;
 
@@ -50,9 +47,9 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
     }
 
     /// Files a slot under its deadline, which must stay as it is until it leaves the wheel.
-    #[inline]
-    pub(crate) fn arm(&mut self, slots: &mut impl IndexMut<Id, Output: Timed + Sized>, id: Id) {
-        let deadline = slots[id].deadline();
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn arm(&mut self, slots: &mut [impl Timed], id: Id) {
+        let deadline = slots[id.index()].deadline();
         self.floor = self.floor.min(deadline);
         let head = match self.buckets.as_mut() {
             [buckets] if deadline > buckets.elapsed => {
@@ -66,26 +63,30 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn disarm(&mut self, slots: &mut impl IndexMut<Id, Output: Timed + Sized>, id: Id) {
+    pub(crate) fn disarm(&mut self, slots: &mut [impl Timed], id: Id) {
+        let (links, deadline) = (*slots[id.index()].wheel_links(), slots[id.index()].deadline());
         // Only the first slot of a list has to know which list that is.
-        let heads_bucket = !slots[id].wheel_links().prev.is_some() && self.spill != id.link();
-        let ([buckets], true) = (self.buckets.as_mut(), heads_bucket) else {
-            return list::unlink(&mut self.spill, slots, id, Timed::wheel_links_mut);
+        let head = match self.buckets.as_mut() {
+            [buckets] if !links.prev.is_some() && self.spill != id.link() => {
+                let bucket = buckets.bucket_of(deadline);
+                if !links.next.is_some() {
+                    buckets.take(bucket);
+                }
+                &mut buckets.heads[bucket]
+            }
+            _ => &mut self.spill,
         };
-        let bucket = buckets.bucket_of(slots[id].deadline());
-        let mut head = buckets.take(bucket);
-        list::unlink(&mut head, slots, id, Timed::wheel_links_mut);
-        buckets.heads[bucket] = head;
-        buckets.occupied[bucket / WORD_BITS] |= usize::from(head.is_some()) << (bucket % WORD_BITS);
+        list::bypass(head, slots, links, Timed::wheel_links_mut);
     }
 
     /// Finds a slot whose deadline is not after `now`, for the caller to disarm.
     ///
     /// `None` means that the budget is spent, or else that the floor has risen above `now`.
     /// `now` must not go backwards.
+    #[inline]
     pub(crate) fn next_due(
         &mut self,
-        slots: &mut impl IndexMut<Id, Output: Timed + Sized>,
+        slots: &mut [impl Timed],
         now: u64,
         budget: &mut Budget,
     ) -> Option<Id> {
@@ -98,10 +99,10 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
                 return earliest.get().filter(|_| deadline <= now);
             };
             if let Some(id) = self.spill.get() {
-                if slots[id].deadline() <= now {
+                if slots[id.index()].deadline() <= now {
                     return Some(id);
                 }
-                self.disarm(slots, id);
+                list::unlink(&mut self.spill, slots, id, Timed::wheel_links_mut);
                 self.arm(slots, id);
                 continue;
             }
@@ -122,7 +123,7 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
     }
 
     /// When the wheel next needs a call: the earliest deadline or, in a crowd, a little before.
-    pub(crate) fn next_call(&self, slots: &impl Index<Id, Output: Timed>) -> u64 {
+    pub(crate) fn next_call(&self, slots: &[impl Timed]) -> u64 {
         let exact = |head, len_max| earliest_of(slots, head, len_max).map(|(_, deadline)| deadline);
         match self.buckets.as_ref() {
             [_] if self.spill.is_some() => self.floor,
@@ -134,24 +135,20 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
         }
     }
 
-    pub(crate) fn raise_floor(&mut self, slots: &impl Index<Id, Output: Timed>) {
+    pub(crate) fn raise_floor(&mut self, slots: &[impl Timed]) {
         self.floor = self.next_call(slots);
     }
 }
 
 /// The earliest slot of a list and its deadline, unless the list is longer than `len_max`.
-fn earliest_of(
-    slots: &impl Index<Id, Output: Timed>,
-    mut next: Link,
-    mut len_max: usize,
-) -> Option<(Link, u64)> {
+fn earliest_of(slots: &[impl Timed], mut next: Link, mut len_max: usize) -> Option<(Link, u64)> {
     let mut earliest = (Link::NONE, NEVER);
     while let Some(id) = next.get() {
         len_max = len_max.checked_sub(1)?;
-        if slots[id].deadline() < earliest.1 {
-            earliest = (next, slots[id].deadline());
+        if slots[id.index()].deadline() < earliest.1 {
+            earliest = (next, slots[id.index()].deadline());
         }
-        next = slots[id].wheel_links().next;
+        next = slots[id.index()].wheel_links().next;
     }
     Some(earliest)
 }
@@ -174,15 +171,15 @@ impl Buckets {
     #[inline]
     fn bucket_of(&self, deadline: u64) -> usize {
         let level = (deadline ^ self.elapsed).ilog2() / BITS;
-        let digit = (deadline >> (level * BITS)) as usize & BUCKETS_PER_LEVEL;
-        level as usize * BUCKETS_PER_LEVEL + digit - 1
+        let digit = (deadline >> (level * BITS)) as usize % BUCKETS_PER_LEVEL;
+        level as usize * BUCKETS_PER_LEVEL + digit
     }
 
     /// The first and last tick that a bucket stands for.
     fn span_of(&self, bucket: usize) -> (u64, u64) {
-        let level = bucket / BUCKETS_PER_LEVEL;
-        let (shift, digit) = (level as u32 * BITS, (bucket - level * BUCKETS_PER_LEVEL + 1) as u64);
-        let first = ((self.elapsed >> shift) & !(BUCKETS_PER_LEVEL as u64) | digit) << shift;
+        let shift = (bucket / BUCKETS_PER_LEVEL) as u32 * BITS;
+        let digit = (bucket % BUCKETS_PER_LEVEL) as u64;
+        let first = ((self.elapsed >> shift >> BITS << BITS) + digit) << shift;
         (first, first | ((1 << shift) - 1))
     }
 
@@ -202,8 +199,8 @@ impl Buckets {
 #[cfg(feature = "audit")]
 impl<A: Arena<Item = Buckets>> Wheel<A> {
     /// The armed slots, once each is found to be where its deadline belongs.
-    pub(crate) fn audit(&self, slots: &impl Index<Id, Output: Timed>) -> std::vec::Vec<Id> {
-        let members = |head| list::audit(head, |id| *slots[id].wheel_links());
+    pub(crate) fn audit(&self, slots: &[impl Timed]) -> std::vec::Vec<Id> {
+        let members = |head| list::audit(head, |id| *slots[id.index()].wheel_links());
         let mut armed = members(self.spill);
         for buckets in self.buckets.as_ref() {
             for (bucket, &head) in buckets.heads.iter().enumerate() {
@@ -212,24 +209,20 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
                     head.is_some()
                 );
                 for id in members(head) {
-                    assert_eq!(buckets.bucket_of(slots[id].deadline()), bucket);
+                    assert_eq!(buckets.bucket_of(slots[id.index()].deadline()), bucket);
                     armed.push(id);
                 }
             }
         }
-        assert!(armed.iter().all(|&id| self.floor <= slots[id].deadline()), "the floor");
+        assert!(armed.iter().all(|&id| self.floor <= slots[id.index()].deadline()), "the floor");
         armed
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::vec::Vec;
-
     use super::*;
     use crate::width::Count;
-
-    struct Timers(Vec<(u64, Links)>);
 
     impl Timed for (u64, Links) {
         fn deadline(&self) -> u64 {
@@ -240,19 +233,6 @@ mod tests {
         }
         fn wheel_links_mut(&mut self) -> &mut Links {
             &mut self.1
-        }
-    }
-
-    impl Index<Id> for Timers {
-        type Output = (u64, Links);
-        fn index(&self, id: Id) -> &Self::Output {
-            &self.0[id.index()]
-        }
-    }
-
-    impl IndexMut<Id> for Timers {
-        fn index_mut(&mut self, id: Id) -> &mut Self::Output {
-            &mut self.0[id.index()]
         }
     }
 
@@ -268,15 +248,15 @@ mod tests {
             let scale = rng.u32(1..64);
             let distance = |rng: &mut fastrand::Rng| rng.u64(..) >> rng.u32(64 - scale..64);
             let mut wheel = Wheel::<A>::EMPTY;
-            let mut timers = Timers(std::vec![(NEVER, Links::NONE); 40]);
+            let mut timers = [(NEVER, Links::NONE); 40];
             let mut now = (1u64 << rng.u32(..64)).saturating_sub(rng.u64(..300));
             for _ in 0..400 {
                 let id = Id(rng.usize(..40) as Count);
-                if timers[id].0 != NEVER {
+                if timers[id.index()].0 != NEVER {
                     wheel.disarm(&mut timers, id);
                 }
-                timers[id].0 = now.saturating_sub(1).saturating_add(distance(&mut rng));
-                if timers[id].0 != NEVER {
+                timers[id.index()].0 = now.saturating_sub(1).saturating_add(distance(&mut rng));
+                if timers[id.index()].0 != NEVER {
                     wheel.arm(&mut timers, id);
                 }
                 now = now.saturating_add(distance(&mut rng) / 16).min(NEVER - 1);
@@ -284,20 +264,20 @@ mod tests {
                 // Often stops in the middle of a cascade.
                 for _ in 0..rng.usize(..12) {
                     if let Some(id) = wheel.next_due(&mut timers, now, &mut Budget::new(1)) {
-                        assert!(timers[id].0 <= now, "early, seed {seed}");
+                        assert!(timers[id.index()].0 <= now, "early, seed {seed}");
                         wheel.disarm(&mut timers, id);
-                        timers[id].0 = NEVER;
+                        timers[id.index()].0 = NEVER;
                     }
                 }
-                let earliest = timers.0.iter().map(|timer| timer.0).min().unwrap();
+                let earliest = timers.iter().map(|timer| timer.0).min().unwrap();
                 assert!(wheel.floor() <= earliest, "seed {seed}");
                 assert!(wheel.next_call(&timers) <= earliest, "seed {seed}");
             }
             while let Some(id) = wheel.next_due(&mut timers, NEVER - 1, &mut Budget::new(9999)) {
                 wheel.disarm(&mut timers, id);
-                timers[id].0 = NEVER;
+                timers[id.index()].0 = NEVER;
             }
-            assert!(timers.0.iter().all(|timer| timer.0 == NEVER), "seed {seed}");
+            assert!(timers.iter().all(|timer| timer.0 == NEVER), "seed {seed}");
         }
     }
 }

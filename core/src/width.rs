@@ -7,10 +7,12 @@
 #[cfg(feature = "alloc")]
 mod chosen {
     pub(crate) type Count = u32;
+    pub(crate) type TextLen = u16;
+    pub(crate) type ClassSet = u128;
     pub(crate) const PATTERN_LEN_MAX: usize = 1024;
     /// Most of Salt's tags fit in one.
     pub(crate) const CHUNK_LEN: usize = 48;
-    pub(crate) const AFFIX_LEN_MAX: usize = 64;
+    pub(crate) const AFFIX_LEN_MAX: usize = 59;
     pub(crate) const RUN_LEN_MAX: usize = 8;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 6;
     pub(crate) const BATCH_LEN: usize = 32;
@@ -20,9 +22,11 @@ mod chosen {
 #[cfg(not(feature = "alloc"))]
 mod chosen {
     pub(crate) type Count = u16;
+    pub(crate) type TextLen = u8;
+    pub(crate) type ClassSet = u32;
     pub(crate) const PATTERN_LEN_MAX: usize = 128;
     pub(crate) const CHUNK_LEN: usize = 16;
-    pub(crate) const AFFIX_LEN_MAX: usize = 16;
+    pub(crate) const AFFIX_LEN_MAX: usize = 13;
     pub(crate) const RUN_LEN_MAX: usize = 4;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 1;
     pub(crate) const BATCH_LEN: usize = 2;

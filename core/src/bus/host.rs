@@ -9,7 +9,8 @@ use crate::{Instant, Limits, Router, Storage, Tagged};
 /// A cheap handle to a lock around a [`BusState`], and to a clock.
 ///
 /// An adapter also runs a driver, which calls [`Bus::drive`](crate::Bus::drive) and sleeps as
-/// it is told. Without one, events are still delivered, but deadlines do not fire.
+/// it is told. Without one, events are still delivered, but a deadline fires only when a
+/// later call happens to notice it.
 pub trait Host: Clone {
     /// What is published.
     type Event: Tagged;

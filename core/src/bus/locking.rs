@@ -37,6 +37,7 @@ impl Goal {
 }
 
 /// What is left to do when a hold ends.
+#[derive(Default)]
 struct Leftover {
     goal: Option<Goal>,
     driver: Option<Waker>,
@@ -44,21 +45,18 @@ struct Leftover {
 
 impl<E: Tagged, S: Storage> BusState<E, S> {
     /// Takes at most one step towards `goal`, as the last thing in a hold.
-    #[inline(never)]
-    fn work_towards(&mut self, goal: Goal, deferred: &mut Deferred<E>) -> Leftover {
-        let may_finish = !self.returning.is_too_deep();
-        let mut is_met = goal.is_met(&self.router);
-        if !is_met && may_finish {
-            is_met = !self.step(deferred) || goal.is_met(&self.router);
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn work_towards(&mut self, goal: Goal, deferred: &mut Deferred<E>, leftover: &mut Leftover) {
+        let mut is_stuck = false;
+        if !goal.is_met(&self.router) {
+            is_stuck = self.returning.is_too_deep();
+            if !is_stuck && self.step(deferred) && !goal.is_met(&self.router) {
+                self.returning.leave();
+                leftover.goal = Some(goal);
+            }
         }
-        let goes_on = !is_met && may_finish;
-        if goes_on {
-            self.returning.leave();
-        }
-        let needs_driver = (!is_met && !may_finish) || self.router.deadline_floor() < self.alarm;
-        Leftover {
-            goal: goes_on.then_some(goal),
-            driver: if needs_driver { self.driver.take() } else { None },
+        if is_stuck || self.router.deadline_floor() < self.alarm {
+            leftover.driver = self.driver.take();
         }
     }
 
@@ -228,33 +226,32 @@ impl<H: Host> Bus<H> {
         call: &mut (impl FnMut(&mut StateOf<H>, &mut Deferred<H::Event>) -> Goal + ?Sized),
     ) {
         let mut deferred = Deferred::new();
-        let mut leftover = None;
+        let mut leftover = Leftover::default();
         self.host.lock(
             #[cfg_attr(feature = "alloc", inline(always))]
             |state| {
                 let goal = call(state, &mut deferred);
-                if !goal.is_met(&state.router) || state.router.deadline_floor() < state.alarm {
-                    leftover = Some(state.work_towards(goal, &mut deferred));
-                }
+                state.work_towards(goal, &mut deferred, &mut leftover);
             },
         );
         deferred.run();
-        if let Some(leftover) = leftover {
+        if leftover.goal.is_some() || leftover.driver.is_some() {
             self.finish(leftover, &mut deferred);
         }
     }
 
+    #[inline(never)]
     fn finish(&self, mut leftover: Leftover, deferred: &mut Deferred<H::Event>) {
         loop {
-            if let Some(driver) = leftover.driver {
+            if let Some(driver) = leftover.driver.take() {
                 contain(|| driver.wake());
             }
-            let Some(goal) = leftover.goal else {
+            let Some(goal) = leftover.goal.take() else {
                 return;
             };
-            leftover = self.host.lock(|state| {
+            self.host.lock(|state| {
                 state.returning.come_back();
-                state.work_towards(goal, deferred)
+                state.work_towards(goal, deferred, &mut leftover);
             });
             deferred.run();
         }

@@ -172,19 +172,25 @@ impl<H: Host> Subscription<H> {
         self.slot.bus.run(|router| router.ended_at(self.slot.key?))
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn poll_one(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
         loop {
-            let received = self.slot.poll(waker, |router, key| match router.recv(key) {
-                Received::Empty => Poll::Pending,
-                received => Poll::Ready(received),
-            });
-            return Poll::Ready(match ready!(received) {
-                Received::Event(delivery) => Ok(delivery),
-                Received::Gap(gap) => Err(RecvError::Gap(gap)),
-                Received::Ended(reason) => Err(RecvError::Ended(*self.ended.get_or_insert(reason))),
-                Received::Busy | Received::Empty => continue,
-            });
+            let next = self.slot.poll(
+                waker,
+                #[cfg_attr(feature = "alloc", inline(always))]
+                |router, key| match router.recv(key) {
+                    Received::Event(delivery) => Poll::Ready(Some(Ok(delivery))),
+                    Received::Gap(gap) => Poll::Ready(Some(Err(RecvError::Gap(gap)))),
+                    Received::Ended(reason) => {
+                        Poll::Ready(Some(Err(RecvError::Ended(*self.ended.get_or_insert(reason)))))
+                    }
+                    Received::Busy => Poll::Ready(None),
+                    Received::Empty => Poll::Pending,
+                },
+            );
+            if let Some(next) = ready!(next) {
+                return Poll::Ready(next);
+            }
         }
     }
 

@@ -1,42 +1,97 @@
 //! Anchors: the pieces of literal text that patterns are filed under.
 
+use core::ops::Range;
+
 use crate::pattern::Literal;
 use crate::storage::Blank;
-use crate::width::{AFFIX_LEN_MAX, Count, RUN_LEN_MAX};
+use crate::width::{AFFIX_LEN_MAX, ClassSet, Count, RUN_LEN_MAX};
 
-/// Where in a tag an anchor is looked for, in the order of probing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
+/// Where in a tag an anchor is looked for, and how long it is.
+#[derive(Clone, Copy)]
 pub(super) enum Site {
-    /// Nowhere: the pattern is a candidate for every tag.
-    None = 0,
     /// The whole tag.
     Whole,
-    Prefix,
-    Suffix,
+    Prefix(usize),
+    Suffix(usize),
     /// All that lies between two slashes.
     Segment,
     /// A few bytes anywhere.
-    Run,
+    Run(usize),
+}
+
+/// The number of a [`Site`], in the order of probing. Two more are for patterns with no anchor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Class(pub(super) u8);
+
+const SEGMENT: usize = 2 * AFFIX_LEN_MAX + 1;
+const SITES: usize = SEGMENT + RUN_LEN_MAX + 1;
+
+const _: () = assert!(SITES <= ClassSet::BITS as usize);
+
+impl Class {
+    /// A candidate for every tag, which is cheap to try, or is one of few.
+    pub(super) const EVERYWHERE: Self = Self(u8::MAX);
+    /// A candidate for every tag, which counts against [`Pool::UnanchoredPatterns`](crate::Pool).
+    pub(super) const UNANCHORED: Self = Self(u8::MAX - 1);
+
+    #[inline]
+    pub(super) fn has_site(self) -> bool {
+        usize::from(self.0) < SITES
+    }
+
+    #[inline]
+    pub(super) fn site(self) -> Site {
+        match usize::from(self.0) {
+            0 => Site::Whole,
+            class @ ..=AFFIX_LEN_MAX => Site::Prefix(class),
+            class @ ..SEGMENT => Site::Suffix(class - AFFIX_LEN_MAX),
+            SEGMENT => Site::Segment,
+            class => Site::Run(class - SEGMENT),
+        }
+    }
 }
 
 impl Site {
+    #[inline]
+    pub(super) fn class(self) -> Class {
+        Class(match self {
+            Self::Whole => 0,
+            Self::Prefix(len) => len,
+            Self::Suffix(len) => AFFIX_LEN_MAX + len,
+            Self::Segment => SEGMENT,
+            Self::Run(len) => SEGMENT + len,
+        } as u8)
+    }
+
+    /// A bit for the byte at the anchor's loose end. Most anchors are cut at a slash, so a tag
+    /// that has another byte there is ruled out with no hashing.
+    #[inline]
+    pub(super) fn edge(self, anchor: &[u8]) -> usize {
+        let byte = match self {
+            Self::Prefix(_) => anchor.last(),
+            Self::Suffix(_) | Self::Run(_) => anchor.first(),
+            Self::Whole | Self::Segment => None,
+        };
+        1usize.rotate_left(byte.map_or(0, |&byte| byte.into()))
+    }
+
     /// While one run is in use, every tag is probed at every byte. A pattern therefore puts
     /// up with this much more of a crowd elsewhere before it takes one.
     pub(super) fn handicap(self) -> usize {
-        if self == Self::Run { 8 } else { 0 }
+        if let Self::Run(_) = self { 8 } else { 0 }
     }
 }
 
 /// Calls `offer` with each anchor in a literal, those that cover more of it first.
+#[inline]
 pub(super) fn anchors<'a>(literal: Literal<'a>, mut offer: impl FnMut(Site, &'a [u8])) {
     let bytes = literal.bytes;
     let affix_len = bytes.len().min(AFFIX_LEN_MAX);
     if literal.starts_tag {
-        offer(Site::Prefix, &bytes[..affix_len]);
+        offer(Site::Prefix(affix_len), &bytes[..affix_len]);
     }
     if literal.ends_tag {
-        offer(Site::Suffix, &bytes[bytes.len() - affix_len..]);
+        offer(Site::Suffix(affix_len), &bytes[bytes.len() - affix_len..]);
     }
     if (literal.starts_tag || literal.ends_tag) && affix_len == bytes.len() {
         // A part of it could only be less selective.
@@ -48,104 +103,48 @@ pub(super) fn anchors<'a>(literal: Literal<'a>, mut offer: impl FnMut(Site, &'a 
         offer(Site::Segment, &bytes[segment]);
     }
     for run in bytes.windows(bytes.len().clamp(1, RUN_LEN_MAX)) {
-        offer(Site::Run, run);
+        offer(Site::Run(run.len()), run);
     }
 }
 
 /// The first stretch from `from` on that has a slash on both sides.
 #[inline]
-pub(super) fn next_segment(text: &[u8], from: usize) -> Option<core::ops::Range<usize>> {
+pub(super) fn next_segment(text: &[u8], from: usize) -> Option<Range<usize>> {
     let slash_from = |from| Some(from + text.get(from..)?.iter().position(|&byte| byte == b'/')?);
     let start = slash_from(from)? + 1;
     Some(start..slash_from(start)?)
 }
 
-/// Counts the filed anchors by site and length, so that a probe tries only what is there.
-#[cfg_attr(feature = "audit", derive(PartialEq))]
+/// Counts the filed anchors by class, so that a probe tries only what is there.
 pub(super) struct Census {
-    wholes: Count,
-    segments: Count,
-    prefixes: Lengths<AFFIX_LEN_MAX>,
-    suffixes: Lengths<AFFIX_LEN_MAX>,
-    runs: Lengths<RUN_LEN_MAX>,
+    pub(super) in_use: ClassSet,
+    pub(super) counts: [Count; SITES],
+    /// The edges of all that have been filed since the class was last empty.
+    pub(super) edges: [usize; SITES],
 }
 
 impl Blank for Census {
-    const BLANK: Self = Self {
-        wholes: 0,
-        segments: 0,
-        prefixes: Lengths::EMPTY,
-        suffixes: Lengths::EMPTY,
-        runs: Lengths::EMPTY,
-    };
+    const BLANK: Self = Self { in_use: 0, counts: [0; SITES], edges: [0; SITES] };
 }
 
 impl Census {
-    /// Counts an anchor in (`change` is 1) or out (-1).
-    #[cfg_attr(feature = "alloc", inline(always))]
-    pub(super) fn count(&mut self, site: Site, len: u8, change: i8) {
-        match site {
-            Site::None => {}
-            Site::Whole => self.wholes = self.wholes.wrapping_add_signed(change.into()),
-            Site::Segment => self.segments = self.segments.wrapping_add_signed(change.into()),
-            Site::Prefix => self.prefixes.count(len, change),
-            Site::Suffix => self.suffixes.count(len, change),
-            Site::Run => self.runs.count(len, change),
+    #[inline]
+    pub(super) fn add(&mut self, class: Class, edge: usize) {
+        let class = usize::from(class.0);
+        if self.counts[class] == 0 {
+            self.in_use |= 1 << class;
+            self.edges[class] = 0;
         }
+        self.counts[class] += 1;
+        self.edges[class] |= edge;
     }
 
     #[inline]
-    pub(super) fn has(&self, site: Site) -> bool {
-        match site {
-            Site::None => true,
-            Site::Whole => self.wholes > 0,
-            Site::Segment => self.segments > 0,
-            Site::Prefix | Site::Suffix | Site::Run => self.len_after(site, 0).is_some(),
+    pub(super) fn remove(&mut self, class: Class) {
+        let class = usize::from(class.0);
+        self.counts[class] -= 1;
+        if self.counts[class] == 0 {
+            self.in_use &= !(1 << class);
         }
-    }
-
-    /// Whether any anchor is less than a whole tag.
-    #[inline]
-    pub(super) fn has_parts(&self) -> bool {
-        self.prefixes.in_use | self.suffixes.in_use | self.runs.in_use != 0 || self.segments > 0
-    }
-
-    /// The shortest length in use at `site` that is above `len`.
-    #[inline]
-    pub(super) fn len_after(&self, site: Site, len: usize) -> Option<usize> {
-        let in_use = match site {
-            Site::Prefix => self.prefixes.in_use,
-            Site::Suffix => self.suffixes.in_use,
-            Site::Run => self.runs.in_use,
-            Site::None | Site::Whole | Site::Segment => 0,
-        };
-        let longer = in_use.checked_shr(len as u32).filter(|&bits| bits != 0)?;
-        Some(len + 1 + longer.trailing_zeros() as usize)
-    }
-}
-
-#[cfg(feature = "alloc")]
-type Mask = u64;
-#[cfg(not(feature = "alloc"))]
-type Mask = u16;
-
-const _: () = assert!(AFFIX_LEN_MAX <= Mask::BITS as usize);
-
-/// Bit and count `n` are for length `n + 1`.
-#[cfg_attr(feature = "audit", derive(PartialEq))]
-struct Lengths<const MAX: usize> {
-    in_use: Mask,
-    counts: [Count; MAX],
-}
-
-impl<const MAX: usize> Lengths<MAX> {
-    const EMPTY: Self = Self { in_use: 0, counts: [0; MAX] };
-
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn count(&mut self, len: u8, change: i8) {
-        let bit = usize::from(len) - 1;
-        let count = &mut self.counts[bit];
-        *count = count.wrapping_add_signed(change.into());
-        self.in_use = self.in_use & !(1 << bit) | Mask::from(*count > 0) << bit;
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::vec::Vec;
 
 use super::Index;
-use super::anchor::{Census, Site};
+use super::anchor::Census;
 use crate::list;
-use crate::slots::{Chained, Id, Link};
+use crate::slots::{Id, Link};
 use crate::storage::{Blank, Storage};
 
 impl<S: Storage> Index<S> {
@@ -14,11 +14,11 @@ impl<S: Storage> Index<S> {
     pub(crate) fn audit(&mut self) -> (BTreeSet<Id>, Vec<Id>) {
         let (stored, mut chunks) = (self.entries.audit(), self.chunks.audit());
         for &id in &stored {
-            let mut next = self.entries[id].text;
+            let mut next = self.entries[id].text.next;
             for _ in 0..self.entries[id].chunks() {
                 let chunk = next.get().expect("a pattern has all its chunks");
                 assert!(chunks.remove(&chunk), "a chunk is free, or shared");
-                next = *self.chunks[chunk].next_mut();
+                next = self.chunks[chunk].next;
             }
             assert!(!next.is_some(), "a pattern has a chunk too many");
         }
@@ -26,17 +26,19 @@ impl<S: Storage> Index<S> {
 
         let chain = |head| list::audit(head, |id| self.entries[id].chain);
         let (mut filed, mut census) = (chain(self.everywhere), Census::BLANK);
-        assert!(filed.iter().all(|&id| self.entries[id].site == Site::None));
+        assert!(filed.iter().all(|&id| !self.entries[id].class.has_site()));
         for (index, &(head, len)) in self.buckets.as_ref().iter().enumerate() {
             let members = chain(Link(head));
             assert_eq!(members.len(), len as usize, "a chain's length");
             for entry in members.iter().map(|&id| &self.entries[id]) {
                 assert_eq!(self.bucket_index(entry.hash), index);
-                census.count(entry.site, entry.anchor_len, 1);
+                census.add(entry.class, 0);
             }
             filed.extend(members);
         }
-        assert!(self.census.as_ref().iter().all(|kept| *kept == census), "the census");
+        for kept in self.census.as_ref() {
+            assert_eq!((kept.in_use, kept.counts), (census.in_use, census.counts), "the census");
+        }
         assert!(
             self.probe.next.get().is_none_or(|id| filed.contains(&id)),
             "the probe is on an unfiled pattern"

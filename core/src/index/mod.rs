@@ -14,15 +14,19 @@ mod text;
 
 use core::hash::Hasher;
 
-use self::anchor::{Census, Site};
+use self::anchor::{Census, Class, Site};
 pub(crate) use self::probe::Found;
 use self::probe::Probe;
-use self::text::{Chunk, Scratch};
+use self::text::Chunk;
+pub(crate) use self::text::extra_chunks;
+use crate::budget::Budget;
 use crate::list::{self, Links};
-use crate::pattern::{Kind, Pattern};
+use crate::pattern::{Kind, Literal, Pattern};
 use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Arena, Blank, Storage};
-use crate::width::{CHUNK_LEN, Count};
+use crate::width::{AFFIX_LEN_MAX, Count, TextLen};
+
+const COLLISIONS_MAX: Count = 6;
 
 /// A stored pattern.
 pub(crate) struct Entry {
@@ -32,13 +36,12 @@ pub(crate) struct Entry {
     pub(crate) test: Link,
     chain: Links,
     hash: Count,
-    text: Link,
-    len: u16,
+    class: Class,
     kind: Kind,
-    site: Site,
-    anchor_len: u8,
-    /// As [`Pattern::is_unanchored`] said.
-    pub(crate) is_unanchored: bool,
+    len: TextLen,
+    /// How much plain text a glob starts and ends with. Only the rest has to be interpreted.
+    ends: (TextLen, TextLen),
+    text: Chunk,
 }
 
 impl Blank for Entry {
@@ -48,12 +51,11 @@ impl Blank for Entry {
         test: Link::NONE,
         chain: Links::NONE,
         hash: 0,
-        text: Link::NONE,
-        len: 0,
+        class: Class(0),
         kind: Kind::Exact,
-        site: Site::None,
-        anchor_len: 0,
-        is_unanchored: false,
+        len: 0,
+        ends: (0, 0),
+        text: Chunk::BLANK,
     };
 }
 
@@ -65,19 +67,42 @@ impl Chained for Entry {
 }
 
 impl Entry {
-    #[inline]
     pub(crate) fn chunks(&self) -> usize {
-        usize::from(self.len).div_ceil(CHUNK_LEN)
+        extra_chunks(self.len.into())
     }
 
-    /// The most that verifying it against `tag` costs, in units of budget.
+    /// As [`Pattern::is_unanchored`] said.
     #[inline]
-    pub(crate) fn cost(&self, tag: &str) -> usize {
-        match self.kind {
-            Kind::Glob | Kind::Contains => 1 + usize::from(self.len) * tag.len() / 1024,
-            Kind::Exact | Kind::Prefix | Kind::Suffix => 1,
-        }
+    pub(crate) fn is_unanchored(&self) -> bool {
+        self.class == Class::UNANCHORED
     }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn matches(&self, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
+        self.kind.matches(text, tag, |text, tag| self.search(text, tag, budget))
+    }
+
+    #[inline(never)]
+    fn search(&self, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
+        let (head, rest) = text.split_at(self.ends.0.into());
+        let (middle, tail) = rest.split_at(rest.len() - usize::from(self.ends.1));
+        // The tail first: tags differ more at that end.
+        tag.strip_suffix(tail).and_then(|tag| tag.strip_prefix(head)).is_some_and(|tag| {
+            budget.spend(middle.len() * tag.len() / 1024);
+            self.kind.search(middle, tag)
+        })
+    }
+}
+
+/// Where a pattern is filed.
+struct Anchor {
+    class: Class,
+    hash: Count,
+    edge: usize,
+}
+
+impl Anchor {
+    const NONE: Self = Self { class: Class::EVERYWHERE, hash: 0, edge: 0 };
 }
 
 /// The first link and the length of a chain. Plain integers, so that the allocator can hand
@@ -107,7 +132,7 @@ impl<S: Storage> Index<S> {
         buckets: Arena::EMPTY,
         everywhere: Link::NONE,
         census: Arena::EMPTY,
-        probe: Probe::START,
+        probe: Probe::IDLE,
         seed: 0,
     };
 
@@ -121,113 +146,129 @@ impl<S: Storage> Index<S> {
         test: Link,
     ) -> Id {
         let text = pattern.text.as_bytes();
-        let (site, anchor_len, hash) = match pattern.kind {
-            _ if !S::PARTS.hashing => (Site::None, 0, 0),
-            Kind::Exact => (Site::Whole, 0, self.hash(Site::Whole, text)),
-            _ => self.least_crowded_anchor(pattern),
+        let mut ends = (0, 0);
+        let Anchor { class, hash, edge } = match (pattern.kind, text.len()) {
+            _ if !S::PARTS.hashing => Anchor::NONE,
+            // These have only one anchor.
+            (Kind::Exact, _) => self.anchor(Site::Whole, text),
+            (Kind::Prefix, len @ 1..=AFFIX_LEN_MAX) => self.anchor(Site::Prefix(len), text),
+            _ => self.least_crowded_anchor(pattern, &mut ends),
         };
-        let id = self.entries.insert(Entry {
-            owner,
-            sibling,
-            test,
-            chain: Links::NONE,
-            hash,
-            text: self.chunks.store(text),
-            len: text.len() as u16,
-            kind: pattern.kind,
-            site,
-            anchor_len,
-            is_unanchored: S::PARTS.hashing && pattern.is_unanchored(),
-        });
-        self.relink(id, 1, |head, entries| list::push(head, entries, id, |entry| &mut entry.chain));
+        let (id, entry) = self.entries.claim();
+        (entry.owner, entry.sibling, entry.test) = (owner, sibling, test);
+        (entry.hash, entry.class, entry.kind) = (hash, class, pattern.kind);
+        (entry.len, entry.ends) = (text.len() as TextLen, ends);
+        self.chunks.store(&mut entry.text, text);
+
+        let push = |head: &mut Link, entries: &mut [Entry]| {
+            list::push(head, entries, id, |entry| &mut entry.chain);
+        };
+        if S::PARTS.hashing && class.has_site() {
+            self.census.as_mut()[0].add(class, edge);
+            self.relink(hash, 1, push);
+        } else {
+            push(&mut self.everywhere, self.entries.all_mut());
+        }
         id
     }
 
-    /// Stops probes from finding a pattern. It can still be verified directly.
+    /// Stops probes from finding a pattern. It can still be verified directly. Returns its sibling.
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn unfile(&mut self, id: Id) {
-        self.probe.skip(id, self.entries[id].chain.next);
-        self.relink(id, -1, |head, entries| {
-            list::unlink(head, entries, id, |entry| &mut entry.chain)
-        });
+    pub(crate) fn unfile(&mut self, id: Id) -> Link {
+        let entry = &self.entries[id];
+        let Entry { class, hash, sibling, chain, .. } = *entry;
+        self.probe.skip(id, entry);
+        let unlink = |head: &mut Link, entries: &mut [Entry]| {
+            list::bypass(head, entries, chain, |entry| &mut entry.chain);
+        };
+        if S::PARTS.hashing && class.has_site() {
+            self.census.as_mut()[0].remove(class);
+            self.relink(hash, -1, unlink);
+        } else {
+            unlink(&mut self.everywhere, self.entries.all_mut());
+        }
+        sibling
     }
 
-    /// Frees a pattern that has been unfiled.
+    /// Frees a pattern that has been unfiled. Returns the number of its extra chunks.
     #[inline]
-    pub(crate) fn remove(&mut self, id: Id) {
-        self.chunks.free(self.entries[id].text);
+    pub(crate) fn remove(&mut self, id: Id) -> usize {
+        let chunks = self.chunks.free(&self.entries[id].text);
         self.entries.remove(id);
+        chunks
     }
 
     /// Whether the entry was made from a pattern of this kind and text.
     pub(crate) fn is_same(&self, id: Id, pattern: Pattern<'_>) -> bool {
-        let entry = &self.entries[id];
-        (entry.kind, usize::from(entry.len)) == (pattern.kind, pattern.text.len())
-            && self.chunks.equals(entry.text, pattern.text.as_bytes())
+        let (entry, wanted) = (&self.entries[id], pattern.text.as_bytes());
+        entry.kind == pattern.kind
+            && self.chunks.load(&entry.text, entry.len.into(), &mut |text| text == wanted)
+    }
+
+    /// Whether `tag` matches. A search that takes more than a glance is paid for.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn verify(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
+        let len = entry.len.into();
+        match entry.text.whole(len) {
+            Some(text) => entry.matches(text, tag, budget),
+            None => {
+                self.chunks.load(&entry.text, len, &mut |text| entry.matches(text, tag, budget))
+            }
+        }
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn verify(&self, entry: &Entry, tag: &str) -> bool {
-        let (tag, len) = (tag.as_bytes(), usize::from(entry.len));
-        let part = match entry.kind {
-            Kind::Exact => Some(tag).filter(|tag| tag.len() == len),
-            Kind::Prefix => tag.get(..len),
-            Kind::Suffix => tag.len().checked_sub(len).and_then(|start| tag.get(start..)),
-            Kind::Contains | Kind::Glob => return self.search(entry, tag),
-        };
-        part.is_some_and(|part| self.chunks.equals(entry.text, part))
+    fn anchor(&self, site: Site, bytes: &[u8]) -> Anchor {
+        Anchor { class: site.class(), hash: self.hash(site, bytes), edge: site.edge(bytes) }
     }
 
-    /// Apart from [`Self::verify`], so that only these kinds pay for the scratch's stack.
-    #[inline(never)]
-    fn search(&self, entry: &Entry, tag: &[u8]) -> bool {
-        let mut scratch = Scratch::new();
-        let text = self.chunks.load(entry.text, entry.len.into(), &mut scratch);
-        entry.kind.search(text, tag)
-    }
-
-    fn least_crowded_anchor(&self, pattern: Pattern<'_>) -> (Site, u8, Count) {
-        let mut best = (Site::None, 0, 0);
+    /// Also measures the plain `ends` of a glob.
+    fn least_crowded_anchor(&self, pattern: Pattern<'_>, ends: &mut (TextLen, TextLen)) -> Anchor {
+        let mut best = Anchor::NONE;
         // Among equal crowds, the longer anchor is met in fewer tags.
         let mut best_rank = (usize::MAX, 0);
-        pattern.literals(|literal| {
+        pattern.literals(|literal @ Literal { bytes, starts_tag, ends_tag }| {
+            match pattern.kind {
+                Kind::Glob if starts_tag => ends.0 = bytes.len() as TextLen,
+                Kind::Glob if ends_tag => ends.1 = bytes.len() as TextLen,
+                _ => {}
+            }
             anchor::anchors(literal, |site, bytes| {
                 let shortness = usize::MAX - bytes.len();
-                if (site.handicap(), shortness) >= best_rank {
-                    return;
-                }
-                let hash = self.hash(site, bytes);
-                let rank = (self.bucket(hash).1 as usize + site.handicap(), shortness);
-                if rank < best_rank {
-                    // A segment's length is not used, so it does no harm that it may not fit.
-                    (best, best_rank) = ((site, bytes.len() as u8, hash), rank);
+                if (site.handicap(), shortness) < best_rank {
+                    let anchor = self.anchor(site, bytes);
+                    let rank = (self.crowd(anchor.hash) + site.handicap(), shortness);
+                    if rank < best_rank {
+                        (best, best_rank) = (anchor, rank);
+                    }
                 }
             });
         });
+        if best.class == Class::EVERYWHERE && pattern.is_unanchored() {
+            best.class = Class::UNANCHORED;
+        }
         best
     }
 
-    /// Lets `edit` add an entry to its chain (`change` is 1) or take it out (-1).
+    /// About how many patterns have this anchor. A short chain that starts with another anchor
+    /// is taken for a collision, which costs a probe far less than a pattern that it must verify.
+    fn crowd(&self, hash: Count) -> usize {
+        let (first, len) = self.bucket(hash);
+        let is_collision = |first: &Entry| len <= COLLISIONS_MAX && first.hash != hash;
+        if self.entries.at(Link(first)).is_some_and(is_collision) { 0 } else { len as usize }
+    }
+
+    /// Lets `edit` add an entry to a bucket's chain (`change` is 1) or take one out (-1).
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn relink(
-        &mut self,
-        id: Id,
-        change: i8,
-        edit: impl FnOnce(&mut Link, &mut Slots<S::Patterns<Entry>>),
-    ) {
-        let Entry { site, anchor_len, hash, .. } = self.entries[id];
-        if !S::PARTS.hashing || site == Site::None {
-            return edit(&mut self.everywhere, &mut self.entries);
-        }
-        self.census.as_mut()[0].count(site, anchor_len, change);
+    fn relink(&mut self, hash: Count, change: i8, edit: impl FnOnce(&mut Link, &mut [Entry])) {
         let index = self.bucket_index(hash);
         let (first, len) = &mut self.buckets.as_mut()[index];
         let mut head = Link(*first);
-        edit(&mut head, &mut self.entries);
+        edit(&mut head, self.entries.all_mut());
         (*first, *len) = (head.0, len.wrapping_add_signed(change.into()));
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn hash(&self, site: Site, bytes: &[u8]) -> Count {
         #[cfg(feature = "alloc")]
         let mut hasher =
@@ -239,7 +280,7 @@ impl<S: Storage> Index<S> {
         hasher.write_u64(self.seed);
         hasher.write(bytes);
         // An integer goes through one more round of mixing, which similar tags need.
-        hasher.write_u8(site as u8);
+        hasher.write_u8(site.class().0);
         hasher.finish() as Count
     }
 

@@ -1,16 +1,18 @@
 //! Walks the anchors of one tag, and the chain under each, a little at a time.
 
-use super::Index;
-use super::anchor::{Census, Site, next_segment};
+use core::ops::Range;
+
+use super::anchor::{Class, Site, next_segment};
+use super::{Entry, Index};
 use crate::budget::Budget;
 use crate::pattern::find;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
-use crate::width::Count;
+use crate::width::{ClassSet, Count};
 
 pub(crate) enum Found {
-    /// A pattern that matches. The same one may be found again.
-    Match(Id),
+    /// The owner and the test of a pattern that matches. The same one may be found again.
+    Match { owner: Id, test: Link },
     /// The budget is spent. Call again with the same tag.
     Paused,
     /// There are no more, and the next call starts on a new tag.
@@ -19,117 +21,115 @@ pub(crate) enum Found {
 
 /// How far the walk has come.
 pub(super) struct Probe {
-    /// Where the next anchor is looked for.
-    site: Site,
-    /// The last anchor tried there is `tag[start..start + len]`.
-    start: u16,
-    len: u16,
-    /// What is left of its chain, and its hash.
+    has_started: bool,
+    /// The classes that were in use at the start, and have not been tried to the end.
+    classes: ClassSet,
+    /// Where in the tag the first of them goes on.
+    from: u16,
+    /// What is left of the last anchor's chain, and its hash.
     pub(super) next: Link,
     hash: Count,
 }
 
 impl Probe {
-    pub(super) const START: Self =
-        Self { site: Site::None, start: 0, len: 0, next: Link::NONE, hash: 0 };
+    pub(super) const IDLE: Self =
+        Self { has_started: false, classes: 0, from: 0, next: Link::NONE, hash: 0 };
 
     #[inline]
-    pub(super) fn skip(&mut self, unfiled: Id, after: Link) {
+    pub(super) fn skip(&mut self, unfiled: Id, entry: &Entry) {
         if self.next == unfiled.link() {
-            self.next = after;
+            self.next = entry.chain.next;
         }
     }
 
-    /// Moves on to the tag's next anchor of a site and length that is in use.
-    #[inline]
-    fn advance<'t>(&mut self, tag: &'t [u8], census: &Census) -> Option<(Site, &'t [u8])> {
-        if self.site == Site::Whole {
-            self.site = Site::Prefix;
-            if census.has(Site::Whole) {
-                return Some((Site::Whole, tag));
-            }
-        }
-        if !census.has_parts() {
-            return None;
-        }
-        loop {
-            if census.has(self.site)
-                && let Some((start, len)) = self.next_at_site(tag, census)
-            {
-                (self.start, self.len) = (start as u16, len as u16);
-                return Some((self.site, &tag[start..start + len]));
-            }
-            (self.start, self.len) = (0, 0);
-            self.site = match self.site {
-                Site::Prefix => Site::Suffix,
-                Site::Suffix => Site::Segment,
-                Site::Segment => Site::Run,
-                _ => return None,
-            };
-        }
-    }
-
-    fn next_at_site(&self, tag: &[u8], census: &Census) -> Option<(usize, usize)> {
-        let (start, len) = (usize::from(self.start), usize::from(self.len));
-        let longer = || census.len_after(self.site, len).filter(|&len| len <= tag.len());
-        match self.site {
+    /// Moves on to the next place where the tag may have an anchor at `site`, or else to the
+    /// next class. The place may run past the tag's end.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn advance(&mut self, site: Site, tag: &[u8]) -> Option<Range<usize>> {
+        let from = usize::from(self.from);
+        let (place, resume) = match site {
+            Site::Whole => (Some(0..tag.len()), None),
+            Site::Prefix(len) => (Some(0..len), None),
+            Site::Suffix(len) => (tag.len().checked_sub(len).map(|start| start..tag.len()), None),
             Site::Segment => {
-                next_segment(tag, start + len).map(|segment| (segment.start, segment.len()))
+                let segment = next_segment(tag, from);
+                (segment.clone(), segment.map(|segment| segment.end))
             }
-            Site::Suffix => longer().map(|len| (tag.len() - len, len)),
-            Site::Run if len > 0 && start + len < tag.len() => Some((start + 1, len)),
-            _ => longer().map(|len| (0, len)),
+            Site::Run(len) => (Some(from..from + len), (from + len < tag.len()).then(|| from + 1)),
+        };
+        self.from = resume.unwrap_or(0) as u16;
+        if resume.is_none() {
+            self.classes &= self.classes - 1;
         }
+        place
     }
+}
 
-    /// Whether the last anchor has occurred before in the tag, so that its chain was walked.
-    /// Without this, a tag like `aaaa…` would have one chain verified once for each byte.
-    #[inline]
-    fn is_repeat(&self, tag: &[u8], site: Site) -> bool {
-        let (start, end) = (usize::from(self.start), usize::from(self.start + self.len));
-        match site {
-            Site::Segment => find(&tag[..end], &tag[start - 1..=end]).is_some(),
-            Site::Run => find(&tag[..end - 1], &tag[start..end]).is_some(),
-            _ => false,
-        }
+/// Whether an anchor has occurred before in the tag, so that its chain was walked. Without
+/// this, a tag like `aaaa…` would have one chain verified once for each byte.
+#[inline]
+fn is_repeat(tag: &[u8], site: Site, Range { start, end }: Range<usize>) -> bool {
+    match site {
+        Site::Segment => find(&tag[..end], &tag[start - 1..=end]).is_some(),
+        Site::Run(_) => find(&tag[..end - 1], &tag[start..end]).is_some(),
+        _ => false,
     }
 }
 
 impl<S: Storage> Index<S> {
     /// Finds the next filed pattern that matches `tag`, which is at most `u16::MAX` bytes long.
-    #[inline]
-    pub(crate) fn next_match(&mut self, tag: &str, budget: &mut Budget) -> Found {
-        if self.probe.site == Site::None {
-            self.probe.site = Site::Whole;
-            self.probe.next = self.everywhere;
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn next_match(&mut self, tag: &[u8], budget: &mut Budget) -> Found {
+        if !self.probe.has_started {
+            self.probe.has_started = true;
+            self.probe.classes = self.census.as_ref().first().map_or(0, |census| census.in_use);
+            (self.probe.next, self.probe.hash) = (self.everywhere, 0);
         }
-        while !budget.is_spent() {
-            if let Some(id) = self.probe.next.get() {
-                let entry = &self.entries[id];
+        loop {
+            if let Some(entry) = self.entries.at(self.probe.next) {
                 self.probe.next = entry.chain.next;
-                budget.spend(entry.cost(tag));
-                if (!S::PARTS.hashing || entry.hash == self.probe.hash) && self.verify(entry, tag) {
-                    return Found::Match(id);
+                budget.spend(1);
+                if (!S::PARTS.hashing || entry.hash == self.probe.hash)
+                    && self.verify(entry, tag, budget)
+                {
+                    return Found::Match { owner: entry.owner, test: entry.test };
                 }
-                continue;
-            }
-            budget.spend(1);
-            let census = self.census.as_ref().first();
-            let Some((site, anchor)) =
-                census.and_then(|census| self.probe.advance(tag.as_bytes(), census))
-            else {
-                self.probe = Probe::START;
+            } else if S::PARTS.hashing && self.probe.classes != 0 {
+                self.try_next_anchor(tag, budget);
+            } else {
+                self.probe.has_started = false;
                 return Found::Done;
-            };
-            self.probe.hash = self.hash(site, anchor);
-            let chain = Link(self.bucket(self.probe.hash).0);
-            if chain.is_some() {
-                budget.spend(usize::from(self.probe.start) / 32);
-                if !self.probe.is_repeat(tag.as_bytes(), site) {
-                    self.probe.next = chain;
-                }
+            }
+            if budget.is_spent() {
+                return Found::Paused;
             }
         }
-        Found::Paused
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn try_next_anchor(&mut self, tag: &[u8], budget: &mut Budget) {
+        budget.spend(1);
+        match Class(self.probe.classes.trailing_zeros() as u8).site() {
+            // Apart, so that the commonest case is compiled for itself.
+            Site::Whole => self.try_anchor(Site::Whole, tag, budget),
+            site => self.try_anchor(site, tag, budget),
+        }
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn try_anchor(&mut self, site: Site, tag: &[u8], budget: &mut Budget) {
+        let Some(place) = self.probe.advance(site, tag) else { return };
+        let Some(anchor) = tag.get(place.clone()) else { return };
+        if self.census.as_ref()[0].edges[usize::from(site.class().0)] & site.edge(anchor) == 0 {
+            return;
+        }
+        self.probe.hash = self.hash(site, anchor);
+        let chain = Link(self.bucket(self.probe.hash).0);
+        if chain.is_some() {
+            budget.spend(place.start / 32);
+            if !is_repeat(tag, site, place) {
+                self.probe.next = chain;
+            }
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The text of patterns, in chains of equal chunks.
+//! The text of patterns: a first chunk in the pattern's own slot, and a chain for any more.
 //!
 //! Any free chunk serves any pattern, so the arena cannot fragment.
 
@@ -6,9 +6,15 @@ use crate::slots::{Chained, Link, Slots};
 use crate::storage::{Arena, Blank};
 use crate::width::{CHUNK_LEN, PATTERN_LEN_MAX};
 
+/// The chunks that a text of `len` bytes takes beyond its first.
+#[inline]
+pub(crate) fn extra_chunks(len: usize) -> usize {
+    if len <= CHUNK_LEN { 0 } else { (len - 1) / CHUNK_LEN }
+}
+
 pub(crate) struct Chunk {
     bytes: [u8; CHUNK_LEN],
-    next: Link,
+    pub(super) next: Link,
 }
 
 impl Blank for Chunk {
@@ -22,61 +28,62 @@ impl Chained for Chunk {
     }
 }
 
-/// Room to lay a pattern out in one piece.
-pub(super) type Scratch = heapless::Vec<[u8; CHUNK_LEN], { PATTERN_LEN_MAX.div_ceil(CHUNK_LEN) }>;
+impl Chunk {
+    /// The text that starts here, if it also ends here.
+    #[inline]
+    pub(super) fn whole(&self, len: usize) -> Option<&[u8]> {
+        self.bytes.get(..len)
+    }
+}
 
 impl<A: Arena<Item = Chunk>> Slots<A> {
     #[inline]
-    pub(super) fn store(&mut self, text: &[u8]) -> Link {
-        let mut next = Link::NONE;
-        let mut rest = text;
-        // From the end, so that each chunk knows the one after it.
-        while !rest.is_empty() {
-            let start =
-                if rest.len() <= CHUNK_LEN { 0 } else { (rest.len() - 1) / CHUNK_LEN * CHUNK_LEN };
-            let (id, chunk) = self.claim();
-            chunk.bytes[..rest.len() - start].copy_from_slice(&rest[start..]);
-            chunk.next = core::mem::replace(&mut next, id.link());
-            rest = &rest[..start];
-        }
-        next
+    pub(super) fn store(&mut self, first: &mut Chunk, text: &[u8]) {
+        let (start, rest) = text.split_at(text.len().min(CHUNK_LEN));
+        first.bytes[..start.len()].copy_from_slice(start);
+        first.next = if rest.is_empty() { Link::NONE } else { self.store_chain(rest) };
     }
 
+    fn store_chain(&mut self, text: &[u8]) -> Link {
+        let (mut first, mut last) = (Link::NONE, Link::NONE);
+        for piece in text.chunks(CHUNK_LEN) {
+            let (id, chunk) = self.claim();
+            chunk.bytes[..piece.len()].copy_from_slice(piece);
+            chunk.next = Link::NONE;
+            *self.at_mut(last).map_or(&mut first, |last| &mut last.next) = id.link();
+            last = id.link();
+        }
+        first
+    }
+
+    /// Frees the chain behind a first chunk. Returns its length.
     #[inline]
-    pub(super) fn free(&mut self, mut next: Link) {
+    pub(super) fn free(&mut self, first: &Chunk) -> usize {
+        let (mut next, mut len) = (first.next, 0);
         while let Some(id) = next.get() {
             next = self[id].next;
             self.remove(id);
+            len += 1;
         }
+        len
     }
 
-    /// Compares a chain with text of the length that was stored in it.
-    #[inline]
-    pub(super) fn equals(&self, mut next: Link, text: &[u8]) -> bool {
-        text.chunks(CHUNK_LEN).all(|piece| {
-            next.get().is_some_and(|id| {
-                next = self[id].next;
-                self[id].bytes.starts_with(piece)
-            })
-        })
-    }
-
-    /// The text in one piece, which takes a copy only if it has several chunks.
-    #[inline]
-    pub(super) fn load<'a>(
-        &'a self,
-        mut next: Link,
+    /// Lends a text to `read`, laid out in one piece. Not inlined, so that only its callers
+    /// pay for that stack.
+    #[inline(never)]
+    pub(super) fn load(
+        &self,
+        first: &Chunk,
         len: usize,
-        scratch: &'a mut Scratch,
-    ) -> &'a [u8] {
-        if let Some(text) = next.get().and_then(|id| self[id].bytes.get(..len)) {
-            return text;
-        }
-        while let Some(id) = next.get() {
+        read: &mut dyn FnMut(&[u8]) -> bool,
+    ) -> bool {
+        let mut scratch = heapless::Vec::<_, { PATTERN_LEN_MAX.div_ceil(CHUNK_LEN) }>::new();
+        let mut next = Some(first);
+        while let Some(chunk) = next {
             // No stored pattern is longer than the scratch.
-            _ = scratch.push(self[id].bytes);
-            next = self[id].next;
+            _ = scratch.push(chunk.bytes);
+            next = self.at(chunk.next);
         }
-        &scratch.as_flattened()[..len]
+        read(&scratch.as_flattened()[..len])
     }
 }

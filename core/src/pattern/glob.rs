@@ -11,8 +11,18 @@ pub(crate) struct Literal<'a> {
     pub(crate) ends_tag: bool,
 }
 
-pub(super) fn is_special(byte: u8) -> bool {
-    matches!(byte, b'*' | b'?' | b'[')
+/// Where the first byte is that may not stand for itself.
+#[inline]
+pub(super) fn find_special(glob: &[u8]) -> Option<usize> {
+    #[cfg(feature = "alloc")]
+    return memchr::memchr3(b'*', b'?', b'[', glob);
+    #[cfg(not(feature = "alloc"))]
+    glob.iter().position(|byte| matches!(byte, b'*' | b'?' | b'['))
+}
+
+pub(super) fn has_literal(glob: &[u8]) -> bool {
+    let mut tokens = Tokens::new(glob);
+    core::iter::from_fn(|| tokens.next()).any(|token| matches!(token, Token::Byte(_)))
 }
 
 pub(super) fn matches(glob: &[u8], mut tag: &[u8]) -> bool {
@@ -54,7 +64,9 @@ pub(super) fn literals<'a>(glob: &'a [u8], mut visit: impl FnMut(Literal<'a>)) {
     let mut tokens = Tokens::new(glob);
     let mut start = 0;
     loop {
-        let end = glob.len() - tokens.rest.len();
+        let end =
+            find_special(tokens.rest).map_or(glob.len(), |at| glob.len() - tokens.rest.len() + at);
+        tokens.rest = &glob[end..];
         let token = tokens.next();
         if matches!(token, Some(Token::Byte(_))) {
             continue;

@@ -85,12 +85,13 @@ impl<'a> Pattern<'a> {
     /// of a set, and `[!a-z]` one outside it. A backslash is plain text: see
     /// [`escape`](Self::escape). Every string is a valid glob, and matching takes at most
     /// the product of the two lengths.
+    #[inline]
     pub fn glob(glob: &'a str) -> Self {
         let inner = glob.strip_suffix('*').unwrap_or(glob);
         let is_open_ended = inner.len() < glob.len();
         let (inner, starts_open) =
             inner.strip_prefix('*').map_or((inner, false), |inner| (inner, true));
-        if inner.bytes().any(glob::is_special) {
+        if glob::find_special(inner.as_bytes()).is_some() {
             return Self::new(Kind::Glob, glob);
         }
         let kind = match (starts_open, is_open_ended) {
@@ -125,7 +126,9 @@ impl<'a> Pattern<'a> {
         match self.regex {
             #[cfg(feature = "regex")]
             Some(regex) => regex.is_match(tag),
-            _ => self.kind.matches(self.text.as_bytes(), tag.as_bytes()),
+            _ => self.kind.matches(self.text.as_bytes(), tag.as_bytes(), |text, tag| {
+                self.kind.search(text, tag)
+            }),
         }
     }
 
@@ -153,9 +156,7 @@ impl<'a> Pattern<'a> {
         if self.kind != Kind::Glob {
             return self.regex.is_some() && self.kind == Kind::Prefix && self.text.is_empty();
         }
-        let mut anchored = false;
-        self.literals(|_| anchored = true);
-        !anchored
+        !glob::has_literal(self.text.as_bytes())
     }
 }
 
@@ -167,16 +168,24 @@ impl<'a> From<&'a str> for Pattern<'a> {
 }
 
 impl Kind {
-    fn matches(self, text: &[u8], tag: &[u8]) -> bool {
-        match self {
-            Self::Exact => tag == text,
-            Self::Prefix => tag.starts_with(text),
-            Self::Suffix => tag.ends_with(text),
-            Self::Contains | Self::Glob => self.search(text, tag),
-        }
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn matches(
+        self,
+        text: &[u8],
+        tag: &[u8],
+        search: impl FnOnce(&[u8], &[u8]) -> bool,
+    ) -> bool {
+        let part = match self {
+            Self::Exact => Some(tag),
+            Self::Prefix => tag.get(..text.len()),
+            Self::Suffix => tag.get(tag.len().wrapping_sub(text.len())..),
+            Self::Contains | Self::Glob => return search(text, tag),
+        };
+        part == Some(text)
     }
 
     /// For the two kinds whose text may be anywhere in the tag.
+    #[inline]
     pub(crate) fn search(self, text: &[u8], tag: &[u8]) -> bool {
         if self == Self::Glob { glob::matches(text, tag) } else { find(tag, text).is_some() }
     }

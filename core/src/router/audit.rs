@@ -41,7 +41,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             self.listeners[id].state == State::Open && self.listeners[id].deadline != Instant::NEVER
         };
         assert_same(
-            self.wheel.audit(&self.listeners),
+            self.wheel.audit(self.listeners.all()),
             listeners.iter().copied().filter(is_armed),
             "armed listeners",
         );
@@ -81,7 +81,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     fn audit_scopes(&mut self, listeners: &BTreeSet<Id>) {
-        let (scopes, closing) = (self.scopes.audit(), self.closing.audit(&mut self.scopes));
+        let (scopes, closing) = (self.scopes.audit(), self.closing.audit(self.scopes.all_mut()));
         let (mut reached, mut owned) = (closing.clone(), Vec::new());
         for &id in &scopes {
             let scope = &self.scopes[id];

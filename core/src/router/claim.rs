@@ -71,7 +71,7 @@ impl Meters {
         holding_entries: Meter::ZERO,
     };
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn each<S: Storage>(&mut self, claim: &Claim, change: impl Fn(&mut Meter, Count)) {
         let apply = |meter, amount: usize| {
             if amount > 0 {
@@ -115,8 +115,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     fn book(&mut self, owner: Link, claim: &Claim, change: impl Fn(&mut Count, Count)) {
         let mut next = self.account_of(owner);
-        while let Some(id) = next.get() {
-            let account = &mut self.accounts[id];
+        while let Some(account) = self.accounts.at_mut(next) {
             for (used, amount) in account.used.iter_mut().zip(claim.under_quota()) {
                 change(used, amount as Count);
             }
@@ -127,8 +126,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     fn check_quotas(&self, owner: Link, claim: &Claim) -> Result<(), Error> {
         let mut next = self.account_of(owner);
-        while let Some(id) = next.get() {
-            let account = &self.accounts[id];
+        while let Some(account) = self.accounts.at(next) {
             for (index, amount) in claim.under_quota().into_iter().enumerate() {
                 let (pool, cap) = (Quota::POOLS[index], account.quota.0[index]);
                 if cap != Count::MAX && amount > (cap - account.used[index]) as usize {
@@ -181,9 +179,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// The account of the innermost scope with a quota, from `scope` outwards.
     #[inline]
     pub(super) fn account_of(&self, scope: Link) -> Link {
-        match scope.get() {
-            Some(id) if S::PARTS.quotas => self.scopes[id].account,
-            _ => Link::NONE,
-        }
+        // Most routers have no quota, and need not look at the scope.
+        let has_any = S::PARTS.quotas && self.accounts.len() > 0;
+        self.scopes.at(scope).filter(|_| has_any).map_or(Link::NONE, |scope| scope.account)
     }
 }

@@ -1,7 +1,7 @@
 //! Fan-out: one cursor takes each accepted event, in order, to its listeners.
 
 use super::Router;
-use super::listener::{Role, State};
+use super::listener::{Listener, Role, State};
 use crate::budget::Budget;
 use crate::index::Found;
 use crate::slots::{Id, Link, Serial};
@@ -11,104 +11,160 @@ use crate::{Deferred, Ended, Overflow, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Goes on with `event` until it is finished, or the budget or the batch runs out.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn fan_out(&mut self, event: Id, deferred: &mut Deferred<E>, budget: &mut Budget) {
-        while !budget.is_spent() && deferred.has_room() {
-            if let Some(id) = self.offered_to.take() {
+        loop {
+            if self.offered_to.is_some() {
                 budget.spend(1);
-                if let Role::Subscription { queue, .. } = self.listeners[id].role
-                    && self.was_listening(id, event)
-                {
-                    self.offer(event, id, queue, deferred);
+                self.offer_again(event, deferred);
+            } else {
+                let tag = self.store.events[event].value().tag().as_bytes();
+                match self.index.next_match(tag, budget) {
+                    Found::Match { owner, test } => {
+                        self.deliver(event, owner, test, deferred, budget)
+                    }
+                    Found::Paused => return,
+                    Found::Done => return self.finish_fan_out(event, deferred),
                 }
-                continue;
             }
-            match self.index.next_match(self.store.events[event].value().tag(), budget) {
-                Found::Match(pattern) => self.deliver(event, pattern, deferred, budget),
-                Found::Paused => return,
-                Found::Done => return self.finish_fan_out(event, deferred),
+            if budget.is_spent() || !deferred.has_room() {
+                return;
             }
         }
     }
 
     /// Whether a slot holds an open listener that was there when the event was accepted.
-    #[inline]
     fn was_listening(&self, id: Id, event: Id) -> bool {
         let listener = &self.listeners[id];
         listener.state == State::Open && listener.serial <= Serial(self.store.events[event].serial)
     }
 
-    #[inline]
-    fn deliver(&mut self, event: Id, pattern: Id, deferred: &mut Deferred<E>, budget: &mut Budget) {
-        let entry = &self.index.entries[pattern];
-        let (id, stored) = (entry.owner, &self.store.events[event]);
-        let role = self.listeners[id].role;
-        let is_spared = |queue| {
-            self.queues.backlogs[queue].last_offered == stored.sequence
-                || stored.origin == id.link()
-        };
-        if !self.was_listening(id, event)
-            || matches!(role, Role::Subscription { queue, .. } if is_spared(queue))
-        {
+    /// Gives an event to the owner of a filed pattern, who is therefore open.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn deliver(
+        &mut self,
+        event: Id,
+        id: Id,
+        test: Link,
+        deferred: &mut Deferred<E>,
+        budget: &mut Budget,
+    ) {
+        let (stored, Listener { serial, role, .. }) =
+            (&self.store.events[event], &self.listeners[id]);
+        if *serial > Serial(stored.serial) {
             return;
         }
-        let mut passes = |test| self.tests.passes(test, stored.value(), budget);
-        match passes(entry.test).and_then(|so_far| Ok(so_far && passes(role.interest().filter)?)) {
-            Ok(true) => {}
-            Ok(false) => return,
-            Err(reason) => {
-                return budget.spend(self.end_and_wake(id, State::Ended(reason), deferred));
-            }
-        }
-
-        if self.asker_of(event).is_some() {
-            self.store.events[event].origin = Link::NONE;
-        }
-        match role {
+        let (sequence, has_origin) = (stored.sequence, stored.origin.is_some());
+        let has_conditions = |filter: Link| has_origin | test.is_some() | filter.is_some();
+        match *role {
             Role::Wait { interest, .. } => {
-                self.store.retain(event, Grip::Pinned);
-                let event = event.link();
-                self.listeners[id].role = Role::Wait { interest, event };
-                budget.spend(self.end_and_wake(id, State::Served, deferred));
+                if has_conditions(interest.filter)
+                    && !self.screen(event, id, test, deferred, budget)
+                {
+                    return;
+                }
+                self.store.events[event].retain(Grip::Pinned, &mut self.store.pinned);
+                let (role, listener) =
+                    (Role::Wait { interest, event: event.link() }, &mut self.listeners[id]);
+                listener.role = role;
+                deferred.wake(listener.waker.take());
+                budget.spend(self.end_open(id, role, State::Served));
             }
-            Role::Subscription { queue, .. } => {
-                self.queues.backlogs[queue].last_offered = self.store.events[event].sequence;
-                self.offer(event, id, queue, deferred);
+            Role::Subscription { interest, queue } => {
+                if self.queues.backlogs[queue].last_offered != sequence
+                    && (!has_conditions(interest.filter)
+                        || self.screen(event, id, test, deferred, budget))
+                {
+                    self.queues.backlogs[queue].last_offered = sequence;
+                    self.offer(event, id, queue, deferred);
+                }
             }
             Role::Timer | Role::Publisher { .. } => {}
         }
     }
 
+    /// Whether a listener is to get an event that its pattern has matched, given the pattern's
+    /// `test`, the listener's filter and the event's origin. If so, the event has been heard.
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn screen(
+        &mut self,
+        event: Id,
+        id: Id,
+        test: Link,
+        deferred: &mut Deferred<E>,
+        budget: &mut Budget,
+    ) -> bool {
+        let (stored, is_request) = (&self.store.events[event], self.asker_of(event).is_some());
+        if !is_request && stored.origin == id.link() {
+            return false;
+        }
+        for test in [test, self.listeners[id].role.interest().filter] {
+            match self.tests.passes(test, stored.value(), budget) {
+                Ok(true) => {}
+                Ok(false) => return false,
+                Err(reason) => {
+                    budget.spend(self.end_and_wake(id, State::Ended(reason), deferred));
+                    return false;
+                }
+            }
+        }
+        if is_request {
+            self.store.events[event].origin = Link::NONE;
+        }
+        true
+    }
+
     /// Queues an event or counts it as lost, or else makes a little room and comes back.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn offer(&mut self, event: Id, id: Id, queue: Id, deferred: &mut Deferred<E>) {
-        let (backlog, weight) = (&self.queues.backlogs[queue], self.store.events[event].weight);
+        let backlog = &self.queues.backlogs[queue];
         let holds = S::PARTS.holding && backlog.overflow == Overflow::Hold;
-        if !holds && !backlog.fits(weight) {
-            if backlog.overflow != Overflow::DropOldest || weight > backlog.bytes_max {
-                return self.miss(id, queue, deferred);
-            }
-            self.queues.drop_oldest(queue, &mut self.store);
+        if !backlog.fits(self.store.events[event].weight) && !holds {
+            return self.overflow(event, id, queue, deferred);
+        }
+        if self.queues.entries.len() == self.limits().queue_entries {
+            return self.free_an_entry(id, queue, deferred);
+        }
+        self.queues.push(queue, &mut self.store, event);
+        if holds && self.queues.backlogs[queue].is_full() {
+            self.set_holding(queue, true);
+        }
+        deferred.wake(self.listeners[id].waker.take());
+    }
+
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn offer_again(&mut self, event: Id, deferred: &mut Deferred<E>) {
+        if let Some(id) = self.offered_to.take()
+            && let Role::Subscription { queue, .. } = self.listeners[id].role
+            && self.was_listening(id, event)
+        {
+            self.offer(event, id, queue, deferred);
+        }
+    }
+
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn overflow(&mut self, event: Id, id: Id, queue: Id, deferred: &mut Deferred<E>) {
+        let (backlog, weight) = (&self.queues.backlogs[queue], self.store.events[event].weight);
+        if backlog.overflow != Overflow::DropOldest || weight > backlog.bytes_max {
+            return self.miss(id, queue, deferred);
+        }
+        self.queues.drop_oldest(queue, &mut self.store);
+        self.offered_to = id.link();
+    }
+
+    #[cfg_attr(feature = "alloc", cold)]
+    fn free_an_entry(&mut self, id: Id, queue: Id, deferred: &mut Deferred<E>) {
+        if self.queues.has_discarded() {
+            self.queues.free_one_discarded(&mut self.store);
+        } else if !self.shrink_largest_backlog(Measure::Events, deferred) {
+            // Holding queues have every entry. They stay within their reservations, so this is
+            // not one of them.
+            return self.miss(id, queue, deferred);
+        }
+        if self.listeners[id].state == State::Open {
             self.offered_to = id.link();
-        } else if self.queues.entries.len() == self.limits().queue_entries {
-            if self.queues.has_discarded() {
-                self.queues.free_one_discarded(&mut self.store);
-            } else if !self.shrink_largest_backlog(Measure::Events, deferred) {
-                // Holding queues have every entry. They stay within their reservations, so
-                // this is not one of them.
-                return self.miss(id, queue, deferred);
-            }
-            if self.listeners[id].state == State::Open {
-                self.offered_to = id.link();
-            } else {
-                self.queues.backlogs[queue].miss();
-            }
         } else {
-            self.queues.push(queue, &mut self.store, event);
-            if holds && self.queues.backlogs[queue].is_full() {
-                self.set_holding(queue, true);
-            }
-            deferred.wake(self.listeners[id].waker.take());
+            self.queues.backlogs[queue].miss();
         }
     }
 
@@ -130,13 +186,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             .filter(|&id| matches!(self.listeners[id].role, Role::Wait { .. }))
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn finish_fan_out(&mut self, event: Id, deferred: &mut Deferred<E>) {
         if let Some(asker) = self.asker_of(event)
             && self.was_listening(asker, event)
         {
             self.end_and_wake(asker, State::Ended(Ended::Unheard), deferred);
         }
-        self.store.finish_current();
+        self.store.finish_current(event);
     }
 }

@@ -62,11 +62,31 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return;
         }
         self.queues.backlogs[queue].is_holding = is_holding;
-        let (head, backlogs) = (&mut self.full_holders, &mut self.queues.backlogs);
+        let (head, backlogs) = (&mut self.full_holders, self.queues.backlogs.all_mut());
         if is_holding {
             list::push(head, backlogs, queue, |backlog| &mut backlog.holding);
         } else {
             list::unlink(head, backlogs, queue, |backlog| &mut backlog.holding);
+        }
+    }
+
+    /// Lets a publisher in if a read has made room in a holding queue.
+    pub(super) fn ease_holding(&mut self, queue: Id) {
+        if !self.queues.backlogs[queue].is_full() {
+            self.set_holding(queue, false);
+            self.admit_next_publisher(queue);
+        }
+    }
+
+    /// Takes a listener that is ending out of all that has to do with holding.
+    pub(super) fn stop_holding(&mut self, id: Id, role: Role) {
+        match role {
+            Role::Publisher { queue, .. } => self.unlink_publisher(id, queue),
+            Role::Subscription { queue, .. } => {
+                self.set_holding(queue, false);
+                self.admit_all_publishers(queue);
+            }
+            Role::Wait { .. } | Role::Timer => {}
         }
     }
 
@@ -77,7 +97,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let key = self.join(scope, &claim, Instant::NEVER)?;
         self.listeners[key.id].role = Role::Publisher { links: Links::NONE, queue };
         let line = &mut self.queues.backlogs[queue].publishers;
-        list::push(&mut line.newest, &mut self.listeners, key.id, publisher_links);
+        list::push(&mut line.newest, self.listeners.all_mut(), key.id, publisher_links);
         if !line.oldest.is_some() {
             line.oldest = key.id.link();
         }
@@ -93,7 +113,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let backlog = &self.queues.backlogs[queue];
         if let (Some(id), false) = (backlog.publishers.oldest.get(), backlog.is_holding) {
             self.unlink_publisher(id, queue);
-            list::push(&mut self.admitted, &mut self.listeners, id, publisher_links);
+            list::push(&mut self.admitted, self.listeners.all_mut(), id, publisher_links);
         }
     }
 
@@ -110,13 +130,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Takes a publisher out of its queue's line, or off the admitted list.
-    pub(super) fn unlink_publisher(&mut self, id: Id, queue: Id) {
+    fn unlink_publisher(&mut self, id: Id, queue: Id) {
         let line = &mut self.queues.backlogs[queue].publishers;
         if line.oldest == id.link() {
             line.oldest = publisher_links(&mut self.listeners[id]).prev;
         }
         let head = if self.admitted == id.link() { &mut self.admitted } else { &mut line.newest };
-        list::unlink(head, &mut self.listeners, id, publisher_links);
+        list::unlink(head, self.listeners.all_mut(), id, publisher_links);
     }
 
     #[inline]

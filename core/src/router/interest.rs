@@ -5,9 +5,9 @@
 use super::Router;
 use super::claim::Claim;
 use crate::budget::Budget;
+use crate::index::extra_chunks;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
-use crate::width::CHUNK_LEN;
 use crate::{Ended, Error, Filter, Pattern, Patterns, Quantity, Tagged};
 
 /// A listener's patterns all go in one step, which this bounds.
@@ -26,7 +26,7 @@ impl Interest {
 
 impl Claim {
     /// Adds what it takes to store `patterns`, beside `others` that the listener already has.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn add_patterns<S: Storage>(
         &mut self,
         patterns: &impl Patterns,
@@ -37,7 +37,7 @@ impl Claim {
         for pattern in patterns.patterns() {
             Error::check_size(Quantity::PatternLen, pattern.text.len(), Pattern::LEN_MAX)?;
             self.patterns += 1;
-            self.chunks += pattern.text.len().div_ceil(CHUNK_LEN);
+            self.chunks += extra_chunks(pattern.text.len());
             self.unanchored += usize::from(S::PARTS.hashing && pattern.is_unanchored());
             self.filters += usize::from(pattern.as_regex().is_some());
         }
@@ -46,7 +46,7 @@ impl Claim {
 }
 
 impl<E: Tagged, S: Storage> Router<E, S> {
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn add_interest(
         &mut self,
         owner: Id,
@@ -60,7 +60,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Interest { patterns: first, filter: self.tests.add_filter(filter) }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn store_pattern(&mut self, owner: Id, pattern: Pattern<'_>, sibling: Link) -> Link {
         let test = self.tests.add_for(pattern);
         self.index.insert(pattern, owner, sibling, test).link()
@@ -71,26 +71,25 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub(super) fn unfile_interest(&mut self, interest: Interest) -> usize {
         let (mut next, mut count) = (interest.patterns, 0);
         while let Some(id) = next.get() {
-            self.index.unfile(id);
-            next = self.index.entries[id].sibling;
+            next = self.index.unfile(id);
             count += 1;
         }
         count
     }
 
     /// Frees an interest that has been unfiled. Returns what is to be refunded.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn remove_interest(&mut self, interest: Interest) -> Claim {
         let mut claim = Claim::default();
         let mut next = interest.patterns;
         while let Some(id) = next.get() {
             let entry = &self.index.entries[id];
-            claim.patterns += 1;
-            claim.chunks += entry.chunks();
-            claim.unanchored += usize::from(entry.is_unanchored);
+            let (is_unanchored, test) = (entry.is_unanchored(), entry.test);
             next = entry.sibling;
-            self.tests.release(entry.test);
-            self.index.remove(id);
+            claim.patterns += 1;
+            claim.chunks += self.index.remove(id);
+            claim.unanchored += usize::from(is_unanchored);
+            self.tests.release(test);
         }
         self.tests.release(interest.filter);
         claim
@@ -108,11 +107,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         event: &E,
         budget: &mut Budget,
     ) -> Result<bool, Ended> {
-        let tag = event.tag();
+        let tag = event.tag().as_bytes();
         for id in self.patterns_of(interest) {
             let entry = &self.index.entries[id];
-            budget.spend(entry.cost(tag));
-            if self.index.verify(entry, tag) && self.tests.passes(entry.test, event, budget)? {
+            budget.spend(1);
+            if self.index.verify(entry, tag, budget)
+                && self.tests.passes(entry.test, event, budget)?
+            {
                 return self.tests.passes(interest.filter, event, budget);
             }
         }

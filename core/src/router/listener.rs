@@ -127,25 +127,26 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.cancel_raw(key.raw(), K::KIND)
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn cancel_raw(
         &mut self,
         key: RawKey,
         kind: KeyKind,
     ) -> Result<Option<Waker>, Ended> {
-        self.find_raw(key, kind).map(|id| self.release(id).0).ok_or(Ended::Closed)
+        let id = self.find_raw(key, kind).ok_or(Ended::Closed)?;
+        Ok(self.release(id, self.listeners[id].role).0)
     }
 
     /// Has a later step wake `waker`, once, when the listener has something new.
     ///
     /// Returns the waker that it replaces, to be dropped outside the lock. It does nothing for
     /// a listener that has ended, so look at the listener in the same lock hold.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn set_waker(&mut self, key: impl Key, waker: &Waker) -> Option<Waker> {
         self.replace_waker(self.find(key)?, waker)
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn replace_waker(&mut self, id: Id, waker: &Waker) -> Option<Waker> {
         let listener = &mut self.listeners[id];
         let is_known = listener.waker.as_ref().is_some_and(|known| known.will_wake(waker));
@@ -189,43 +190,47 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let serial = self.next_serial()?;
 
         self.charge(scope.link(), claim);
-        // A vacant slot has no waker, and its links and deadline are set below.
+        let owner = &mut self.scopes[scope];
+        let deadline = deadline.min(owner.deadline);
+        // A vacant slot has no waker, and its links are set below.
         let (id, listener) = self.listeners.claim();
         (listener.serial, listener.since) = (Serial(serial.get()), self.now);
         (listener.scope, listener.role, listener.state) = (scope, Role::Timer, State::Open);
-        let siblings = &mut self.scopes[scope].listeners;
-        list::push(siblings, &mut self.listeners, id, |listener| &mut listener.in_scope);
-        self.arm(id, deadline);
+        listener.deadline = deadline;
+        let listeners = self.listeners.all_mut();
+        list::push(&mut owner.listeners, listeners, id, |listener| &mut listener.in_scope);
+        if deadline != Instant::NEVER {
+            self.wheel.arm(listeners, id);
+        }
         Ok(RawKey { id, serial })
     }
 
     /// Stops an open listener from listening. It keeps its slot and all that it was given.
     /// Returns the cost.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(super) fn end(&mut self, id: Id, state: State) -> usize {
-        if self.listeners[id].state != State::Open {
-            return 1;
-        }
-        self.disarm(id);
+        let listener = &self.listeners[id];
+        if listener.state == State::Open { self.end_open(id, listener.role, state) } else { 1 }
+    }
+
+    /// Here and in [`Self::release`] the caller passes the role, which it has just looked at,
+    /// so that the code for the other roles falls away.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn end_open(&mut self, id: Id, role: Role, state: State) -> usize {
         self.listeners[id].state = state;
-        let role = self.listeners[id].role;
-        match role {
-            _ if !S::PARTS.holding => {}
-            Role::Publisher { queue, .. } => self.unlink_publisher(id, queue),
-            Role::Subscription { queue, .. } => {
-                self.set_holding(queue, false);
-                self.admit_all_publishers(queue);
-            }
-            Role::Wait { .. } | Role::Timer => {}
+        self.disarm(id);
+        if S::PARTS.holding && matches!(role, Role::Publisher { .. } | Role::Subscription { .. }) {
+            self.stop_holding(id, role);
         }
         1 + self.unfile_interest(role.interest())
     }
 
     /// Frees a listener's slot and all that it refers to. Returns its waker, and the cost.
-    #[inline]
-    pub(super) fn release(&mut self, id: Id) -> (Option<Waker>, usize) {
-        self.end(id, State::Served);
-        let Listener { role, scope, .. } = self.listeners[id];
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn release(&mut self, id: Id, role: Role) -> (Option<Waker>, usize) {
+        if self.listeners[id].state == State::Open {
+            self.end_open(id, role, State::Served);
+        }
         let mut claim = self.remove_interest(role.interest());
         match role {
             Role::Timer => claim.timers = 1,
@@ -250,13 +255,14 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 self.queues.close(queue);
             }
         }
-        self.refund(scope.link(), &claim);
 
-        let siblings = &mut self.scopes[scope].listeners;
-        list::unlink(siblings, &mut self.listeners, id, |listener| &mut listener.in_scope);
-        self.listeners[id].serial = Serial::VACANT;
-        let waker = self.listeners[id].waker.take();
+        let listener = &mut self.listeners[id];
+        listener.serial = Serial::VACANT;
+        let (scope, place, waker) = (listener.scope, listener.in_scope, listener.waker.take());
         self.listeners.remove(id);
+        let (siblings, listeners) = (&mut self.scopes[scope].listeners, self.listeners.all_mut());
+        list::bypass(siblings, listeners, place, |listener| &mut listener.in_scope);
+        self.refund(scope.link(), &claim);
         (waker, 1 + claim.patterns)
     }
 
@@ -302,19 +308,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn arm(&mut self, id: Id, deadline: Instant) {
         let listener = &mut self.listeners[id];
         listener.deadline = deadline.min(self.scopes[listener.scope].deadline);
         if listener.deadline != Instant::NEVER {
-            self.wheel.arm(&mut self.listeners, id);
+            self.wheel.arm(self.listeners.all_mut(), id);
         }
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
     fn disarm(&mut self, id: Id) {
         if self.listeners[id].deadline != Instant::NEVER {
-            self.wheel.disarm(&mut self.listeners, id);
+            self.wheel.disarm(self.listeners.all_mut(), id);
         }
     }
 }

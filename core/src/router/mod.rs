@@ -36,12 +36,12 @@ pub use self::usage::{Gauge, Holding, HoldingKind, UsageCursor};
 use crate::filter::Tests;
 use crate::index::Index;
 use crate::list::Fifo;
-use crate::slots::{Id, Link, Slots};
+use crate::slots::{Link, Slots};
 use crate::storage::{InlineStorage, Place, Storage};
 use crate::store::{History, Queues, Store};
 use crate::wheel::{Buckets, Wheel};
 use crate::width::Count;
-use crate::{Delivery, Ended, Error, Instant, Limits, Position, Tagged};
+use crate::{Ended, Error, Instant, Limits, Position, Tagged};
 
 /// The router itself, for programs that bring their own loop. Most want a [`Bus`](crate::Bus).
 ///
@@ -227,14 +227,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let serial = NonZeroU64::new(self.serial.wrapping_add(1)).ok_or(Error::Exhausted)?;
         self.serial = serial.get();
         Ok(serial)
-    }
-
-    /// Wraps the value that `read` gets from a stored event.
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn delivery(&mut self, id: Id, read: impl FnOnce(&mut Store<E, S>) -> E) -> Delivery<E> {
-        let stored = &self.store.events[id];
-        let (epoch, sequence, at) = (self.epoch, stored.sequence, stored.at);
-        Delivery { event: read(&mut self.store), position: Position { epoch, sequence }, at }
     }
 }
 

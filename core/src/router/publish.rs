@@ -27,7 +27,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// # Errors
     /// Hands the event back if it is held, too large, or cannot be given room, or if the
     /// router has been shut down. After [`Error::Busy`], run `deferred`, step, and try again.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn publish(
         &mut self,
         event: E,
@@ -56,7 +56,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let weight = lent.as_ref().map(|event| self.admit(event, origin, deferred)).transpose()?;
         if let Some((event, weight)) = lent.take().zip(weight) {
             let id = self.store.accept(event, weight, self.now, self.serial, origin);
-            self.history.record(&mut self.store, id, self.storage.limits());
+            if S::PARTS.history && self.limits().history_events > 0 {
+                self.history.record(&mut self.store, id, self.storage.limits());
+            }
         }
         Ok(self.position())
     }
@@ -90,6 +92,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Ok(weight)
     }
 
+    #[cfg_attr(feature = "alloc", inline(never))]
     fn make_room(&mut self, weight: usize, deferred: &mut Deferred<E>) -> Result<(), Error> {
         // Nobody is to lose an event to memory that unfinished work would free.
         if self.has_work() {

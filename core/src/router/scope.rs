@@ -96,7 +96,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         });
         if let Some(parent) = parent_link.get() {
             let mut children = self.scopes[parent].children;
-            list::push(&mut children, &mut self.scopes, id, |scope| &mut scope.siblings);
+            list::push(&mut children, self.scopes.all_mut(), id, |scope| &mut scope.siblings);
             self.scopes[parent].children = children;
         }
         Ok(ScopeId::new(id, serial))
@@ -112,7 +112,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         };
         self.detach(id);
         // At the back, so that a scope inside it that was closed earlier still has a parent.
-        self.closing.push_back(&mut self.scopes, id);
+        self.scopes[id].siblings = Links::NONE;
+        self.closing.push_back(self.scopes.all_mut(), id);
         true
     }
 
@@ -121,7 +122,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.check_scope(scope).err()
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn check_scope(&self, scope: ScopeId) -> Result<Id, Ended> {
         if let Some(reason) = self.shutdown_reason() {
             return Err(reason);
@@ -160,13 +161,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         };
         if let Some(child) = self.scopes[id].children.get() {
             self.detach(child);
-            self.closing.push_front(&mut self.scopes, child);
+            self.closing.push_front(self.scopes.all_mut(), child);
         } else if let Some(listener) = self.scopes[id].listeners.get() {
-            let (waker, cost) = self.release(listener);
+            let (waker, cost) = self.release(listener, self.listeners[listener].role);
             deferred.wake(waker);
             return cost;
         } else {
-            self.closing.pop_front(&mut self.scopes);
+            self.closing.pop_front(self.scopes.all_mut());
             let (parent, account) = (self.scopes[id].parent, self.account_of(id.link()));
             self.refund(parent, &one_scope());
             if let Some(own) = account.get().filter(|_| account != self.account_of(parent)) {
@@ -183,7 +184,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.scopes[id].is_closed = true;
         if let Some(parent) = self.scopes[id].parent.get() {
             let mut children = self.scopes[parent].children;
-            list::unlink(&mut children, &mut self.scopes, id, |scope| &mut scope.siblings);
+            list::unlink(&mut children, self.scopes.all_mut(), id, |scope| &mut scope.siblings);
             self.scopes[parent].children = children;
         }
     }

@@ -19,7 +19,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             if self.has_chores() {
                 self.do_chore(deferred, budget);
             } else if self.has_due_deadlines() {
-                self.expire_one(deferred, budget);
+                self.expire(deferred, budget);
             } else if let Some(event) = self.store.current() {
                 self.fan_out(event, deferred, budget);
             } else if let Some(reason) = self.unswept() {
@@ -45,12 +45,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// When time alone will next give the router work: at its earliest deadline or, if many
     /// lie close together, somewhat before. It is [`Instant::NEVER`] if there is none.
     pub fn next_deadline(&self) -> Instant {
-        Instant::from_ticks(self.wheel.next_call(&self.listeners))
+        Instant::from_ticks(self.wheel.next_call(self.listeners.all()))
     }
 
     /// Makes [`Self::deadline_floor`] the same as [`Self::next_deadline`].
     pub(crate) fn raise_deadline_floor(&mut self) {
-        self.wheel.raise_floor(&self.listeners);
+        self.wheel.raise_floor(self.listeners.all());
     }
 
     /// No deadline is earlier than this.
@@ -62,7 +62,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Whether all events up to this sequence number have reached their listeners.
     #[inline]
     pub(crate) fn has_delivered(&self, sequence: u64) -> bool {
-        self.store.current().is_none_or(|event| self.store.events[event].sequence > sequence)
+        self.store.current_event().is_none_or(|event| event.sequence > sequence)
     }
 
     pub(super) fn check_delivered(&self) -> Result<(), Error> {
@@ -80,7 +80,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             | self.must_trim_history()
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(never))]
     pub(super) fn do_chore(&mut self, deferred: &mut Deferred<E>, budget: &mut Budget) {
         budget.spend(1);
         if self.store.has_dead() {
@@ -110,18 +110,24 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Deadlines count as passed only up to the time of the oldest undelivered event.
     #[inline]
     fn horizon(&self) -> Instant {
-        self.store.current().map_or(self.now, |event| self.store.events[event].at)
+        self.store.current_event().map_or(self.now, |event| event.at)
     }
 
     #[inline]
     fn has_due_deadlines(&self) -> bool {
-        self.deadline_floor() <= self.horizon()
+        self.deadline_floor() <= self.now && self.deadline_floor() <= self.horizon()
     }
 
-    fn expire_one(&mut self, deferred: &mut Deferred<E>, budget: &mut Budget) {
+    /// Ending a listener makes no chore that an expiry would have to wait for.
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn expire(&mut self, deferred: &mut Deferred<E>, budget: &mut Budget) {
         let horizon = self.horizon().ticks();
-        if let Some(id) = self.wheel.next_due(&mut self.listeners, horizon, budget) {
-            budget.spend(self.end_and_wake(id, State::Ended(self.timeout_reason(id)), deferred));
+        while deferred.has_room()
+            && let Some(id) = self.wheel.next_due(self.listeners.all_mut(), horizon, budget)
+        {
+            let (role, state) = (self.listeners[id].role, State::Ended(self.timeout_reason(id)));
+            deferred.wake(self.listeners[id].waker.take());
+            budget.spend(self.end_open(id, role, state));
         }
     }
 
@@ -132,7 +138,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Returns the cost.
-    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn end_and_wake(
         &mut self,
         id: Id,

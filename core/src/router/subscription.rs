@@ -1,7 +1,5 @@
 //! Subscriptions: listeners with a queue, which may start in history.
 
-use heapless::VecView;
-
 use super::claim::Claim;
 use super::interest::Interest;
 use super::listener::{Role, State};
@@ -82,61 +80,59 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Takes what comes next in a subscription.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn recv(&mut self, key: SubscriptionKey) -> Received<E> {
-        let Some((id, interest, queue)) = self.find_subscription(key) else {
+        let Some((id, _, queue)) = self.find_subscription(key) else {
             return Received::Ended(Ended::Closed);
         };
         if self.queues.backlogs[queue].is_in_history()
-            && let Some(received) = self.replay(id, interest, queue)
+            && let Some(received) = self.replay(id, queue)
         {
             return received;
         }
-        match (self.queues.front(queue), self.listeners[id].state) {
-            (Ok(event), _) => Received::Event(self.take_front(queue, event)),
-            (Err(0), State::Ended(reason)) => Received::Ended(reason),
-            (Err(0), _) => Received::Empty,
-            (Err(lost), _) => {
-                self.queues.pass_gap(queue, lost);
-                Received::Gap(Gap::Lost(lost))
-            }
+        if let Some(delivery) = self.take_queued(queue) {
+            return Received::Event(delivery);
+        }
+        match (self.queues.take_gap(queue), self.listeners[id].state) {
+            (0, State::Ended(reason)) => Received::Ended(reason),
+            (0, _) => Received::Empty,
+            (lost, _) => Received::Gap(Gap::Lost(lost)),
         }
     }
 
     /// Takes up to `limit` events that need no search and have no gap before them.
     #[inline]
-    pub(crate) fn recv_queued(
+    pub(crate) fn recv_queued<const N: usize>(
         &mut self,
         key: SubscriptionKey,
-        batch: &mut VecView<Delivery<E>>,
+        batch: &mut heapless::Vec<Delivery<E>, N>,
         limit: usize,
     ) {
         let Some((_, _, queue)) = self.find_subscription(key) else {
             return;
         };
         if !self.queues.backlogs[queue].is_in_history() {
-            let limit = limit.min(batch.capacity() - batch.len());
-            let events = core::iter::from_fn(|| {
-                self.queues.front(queue).ok().map(|event| self.take_front(queue, event))
-            });
-            batch.extend(events.take(limit));
+            while batch.len() < limit.min(N)
+                && let Some(delivery) = self.take_queued(queue)
+            {
+                _ = batch.push(delivery);
+            }
         }
     }
 
-    #[inline]
-    fn take_front(&mut self, queue: Id, event: Id) -> Delivery<E> {
-        let (grip, weight) = (self.queues.backlogs[queue].grip(), self.store.events[event].weight);
-        let delivery = self.delivery(event, |store| store.take(event, grip));
-        self.queues.pass_event(queue, weight);
-        if S::PARTS.holding && grip == Grip::Pinned && !self.queues.backlogs[queue].is_full() {
-            self.set_holding(queue, false);
-            self.admit_next_publisher(queue);
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn take_queued(&mut self, queue: Id) -> Option<Delivery<E>> {
+        let holds = S::PARTS.holding && self.queues.backlogs[queue].grip() == Grip::Pinned;
+        let delivery = self.queues.take(queue, &mut self.store, self.epoch)?;
+        if holds {
+            self.ease_holding(queue);
         }
-        delivery
+        Some(delivery)
     }
 
     /// Reads on in history. `None` means that it has all been read.
-    fn replay(&mut self, id: Id, interest: Interest, queue: Id) -> Option<Received<E>> {
+    #[cfg_attr(feature = "alloc", cold)]
+    fn replay(&mut self, id: Id, queue: Id) -> Option<Received<E>> {
         if self.must_trim_history() {
             self.history.evict(&mut self.store, self.storage.limits());
             return Some(Received::Busy);
@@ -154,6 +150,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if !S::PARTS.history {
             return None;
         }
+        let interest = self.listeners[id].role.interest();
         let mut budget = Budget::new(self.limits().step_budget);
         for before in after..through {
             if budget.is_spent() {
@@ -161,9 +158,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
             budget.spend(1);
             let event = self.history.get(self.store.sequence - before - 1, self.limits())?;
-            let found = match self.wants(interest, self.store.events[event].value(), &mut budget) {
-                Ok(is_wanted) => is_wanted
-                    .then(|| self.delivery(event, |store| store.events[event].value().clone())),
+            let stored = &self.store.events[event];
+            let found = match self.wants(interest, stored.value(), &mut budget) {
+                Ok(is_wanted) => {
+                    is_wanted.then(|| stored.deliver(stored.value().clone(), self.epoch))
+                }
                 Err(reason) => return Some(self.abandon_replay(id, queue, reason)),
             };
             self.queues.backlogs[queue].replay.after = before + 1;
@@ -287,7 +286,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             && self.tests.is_for(self.index.entries[entry].test, pattern)
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn find_subscription(&self, key: SubscriptionKey) -> Option<(Id, Interest, Id)> {
         let id = self.find(key)?;
         match self.listeners[id].role {

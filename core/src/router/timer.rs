@@ -13,12 +13,14 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// # Errors
     /// If there is no room, or the scope or the router has ended.
+    #[inline]
     pub fn timer(&mut self, scope: ScopeId, deadline: Instant) -> Result<TimerKey, Error> {
         let claim = Claim { timers: 1, ..Claim::default() };
         self.join(scope, &claim, deadline).map(TimerKey)
     }
 
     /// Whether a timer has fired, or why it never will. It keeps its slot until cancelled.
+    #[inline]
     pub fn fired(&self, key: TimerKey) -> Poll<Result<(), Ended>> {
         match self.find(key).map(|id| self.listeners[id].state) {
             Some(State::Open) => Poll::Pending,

@@ -3,7 +3,7 @@
 use core::task::Poll;
 
 use super::claim::Claim;
-use super::listener::{Role, State};
+use super::listener::{Listener, Role, State};
 use super::{Router, ScopeId, WaitKey};
 use crate::slots::Link;
 use crate::storage::Storage;
@@ -39,19 +39,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let Some(id) = self.find(key) else {
             return Poll::Ready(Err(Ended::Closed));
         };
-        let listener = &self.listeners[id];
-        let outcome = match (listener.state, listener.role) {
+        let Listener { state, role: Role::Wait { interest, event }, .. } = self.listeners[id]
+        else {
+            return Poll::Ready(Err(Ended::Closed));
+        };
+        let outcome = match (state, event.get()) {
+            (_, Some(event)) => Ok(self.store.take(event, Grip::Pinned, self.epoch)),
             (State::Ended(reason), _) => Err(reason),
-            (State::Served, Role::Wait { interest, event }) if let Some(event) = event.get() => {
-                let delivery = self.delivery(event, |store| store.take(event, Grip::Pinned));
-                let event = Link::NONE;
-                self.listeners[id].role = Role::Wait { interest, event };
-                Ok(delivery)
-            }
             _ => return Poll::Pending,
         };
         // The step that ended it took its waker.
-        self.release(id);
+        self.release(id, Role::Wait { interest, event: Link::NONE });
         Poll::Ready(outcome)
     }
 }

@@ -17,7 +17,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         limits: &Limits,
         waited: Vec<Id>,
     ) {
-        let pending = self.pending.audit(&mut self.events);
+        let pending = self.pending.audit(self.events.all_mut());
         let retained: Vec<_> = (0..).map_while(|age| history.get(age, limits)).collect();
         for newest_first in [&retained, &pending.iter().rev().copied().collect()] {
             assert!(
@@ -47,7 +47,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         for (id, count) in counts {
             let event = &self.events[id];
             assert!(
-                event.value.get().is_some() && [event.loose, event.pins] == count,
+                event.value.get().is_some() && [event.references - event.pins, event.pins] == count,
                 "an event's counts"
             );
             bytes += event.weight;
@@ -55,6 +55,6 @@ impl<E: Clone, S: Storage> Store<E, S> {
                 pinned = (pinned.0 + 1, pinned.1 + event.weight);
             }
         }
-        assert_eq!((bytes, pinned), (self.bytes.used, (self.pinned_events, self.pinned_bytes)));
+        assert_eq!((bytes, pinned), (self.bytes.used, (self.pinned.events, self.pinned.bytes)));
     }
 }

@@ -20,20 +20,16 @@ impl<S: Storage> History<S> {
     pub(crate) const EMPTY: Self =
         Self { ring: Arena::EMPTY, oldest: 0, events: Meter::ZERO, bytes: Meter::NO_BYTES };
 
-    /// Retains the event that was just accepted. That may leave history over its byte
+    /// Retains the event that was just accepted, in a ring that is not of length zero. That may leave history over its byte
     /// budget, to be trimmed by later steps.
-    #[inline]
     pub(crate) fn record<E: Clone>(&mut self, store: &mut Store<E, S>, id: Id, limits: &Limits) {
-        if limits.history_events == 0 {
-            return;
-        }
         if self.events.used as usize == limits.history_events {
             self.evict(store, limits);
         }
         let place = self.place(self.events.used as usize, limits);
         self.ring.touch(place + 1);
         self.ring.as_mut()[place] = id;
-        store.retain(id, Grip::Loose);
+        store.events[id].retain(Grip::Loose, &mut store.pinned);
         self.events.used += 1;
         self.bytes.used += store.events[id].weight;
         self.note_peak(limits);

@@ -17,7 +17,7 @@ use crate::list::Fifo;
 use crate::slots::{Chained, Id, Link, Meter, Slots};
 use crate::storage::{Blank, Place, Storage};
 use crate::width::Count;
-use crate::{Deferred, Instant, Limits, Pool};
+use crate::{Deferred, Delivery, Instant, Limits, Pool, Position};
 
 /// Whether the store may take a reference back when it runs out of room.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,8 @@ pub(crate) struct Stored<E> {
     /// The publisher's own listener. A subscription does not get the event. A wait ends if
     /// nobody does, and the first delivery clears that.
     pub(crate) origin: Link,
-    loose: Count,
+    references: Count,
+    /// Those of the references that cannot be taken back.
     pins: Count,
     next: Link,
 }
@@ -49,6 +50,43 @@ impl<E> Stored<E> {
             None => panic!("an event that is referred to has its value"),
         }
     }
+
+    #[inline]
+    pub(crate) fn retain(&mut self, grip: Grip, pinned: &mut Pinned) {
+        self.references += 1;
+        if grip == Grip::Pinned {
+            self.pins += 1;
+            if self.pins == 1 {
+                pinned.events += 1;
+                pinned.bytes += self.weight;
+            }
+        }
+    }
+
+    /// Returns whether that was the last reference.
+    #[inline]
+    fn let_go(&mut self, grip: Grip, pinned: &mut Pinned) -> bool {
+        if grip == Grip::Pinned {
+            self.pins -= 1;
+            if self.pins == 0 {
+                pinned.events -= 1;
+                pinned.bytes -= self.weight;
+            }
+        }
+        self.references -= 1;
+        self.references == 0
+    }
+
+    #[inline]
+    pub(crate) fn deliver(&self, event: E, epoch: u64) -> Delivery<E> {
+        Delivery { event, position: Position { epoch, sequence: self.sequence }, at: self.at }
+    }
+}
+
+/// The events that cannot be evicted.
+pub(crate) struct Pinned {
+    events: Count,
+    bytes: usize,
 }
 
 impl<E> Blank for Stored<E> {
@@ -59,7 +97,7 @@ impl<E> Blank for Stored<E> {
         serial: 0,
         weight: 0,
         origin: Link::NONE,
-        loose: 0,
+        references: 0,
         pins: 0,
         next: Link::NONE,
     };
@@ -80,8 +118,7 @@ pub(crate) struct Store<E, S: Storage> {
     /// Accepted events whose fan-out is not finished, oldest first.
     pending: Fifo,
     dead: Link,
-    pinned_events: Count,
-    pinned_bytes: usize,
+    pub(crate) pinned: Pinned,
 }
 
 impl<E: Clone, S: Storage> Store<E, S> {
@@ -91,8 +128,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         sequence: 0,
         pending: Fifo::EMPTY,
         dead: Link::NONE,
-        pinned_events: 0,
-        pinned_bytes: 0,
+        pinned: Pinned { events: 0, bytes: 0 },
     };
 
     /// The pool that has no room for an event of this weight as things stand.
@@ -103,7 +139,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
 
     /// The pool that would have no room even if all that can be evicted were.
     pub(crate) fn lasting_shortage(&self, weight: usize, limits: &Limits) -> Option<Pool> {
-        Self::shortage_beside(self.pinned_events as usize, self.pinned_bytes, weight, limits)
+        Self::shortage_beside(self.pinned.events as usize, self.pinned.bytes, weight, limits)
     }
 
     #[inline]
@@ -123,7 +159,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
     }
 
     /// Gives an event the next sequence number and queues it for fan-out. There is room.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn accept(
         &mut self,
         event: E,
@@ -141,11 +177,11 @@ impl<E: Clone, S: Storage> Store<E, S> {
             serial,
             weight,
             origin,
-            loose: 1,
+            references: 1,
             pins: 0,
             next: Link::NONE,
         });
-        self.pending.push_back(&mut self.events, id);
+        self.pending.push_back(self.events.all_mut(), id);
         id
     }
 
@@ -156,45 +192,37 @@ impl<E: Clone, S: Storage> Store<E, S> {
     }
 
     #[inline]
-    pub(crate) fn finish_current(&mut self) {
-        if let Some(id) = self.pending.pop_front(&mut self.events) {
-            self.release(id, Grip::Loose);
-        }
+    pub(crate) fn current_event(&self) -> Option<&Stored<E>> {
+        self.events.at(self.pending.head())
     }
 
-    #[inline]
-    pub(crate) fn retain(&mut self, id: Id, grip: Grip) {
-        let event = &mut self.events[id];
-        if grip == Grip::Loose {
-            event.loose += 1;
-            return;
-        }
-        event.pins += 1;
-        if event.pins == 1 {
-            self.pinned_events += 1;
-            self.pinned_bytes += event.weight;
-        }
+    /// Moves the fan-out cursor past `id`.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn finish_current(&mut self, id: Id) {
+        self.pending.pass(self.events[id].next);
+        self.release(id, Grip::Loose);
     }
 
     #[inline]
     pub(crate) fn release(&mut self, id: Id, grip: Grip) {
-        if self.let_go(id, grip) {
-            self.events[id].next = core::mem::replace(&mut self.dead, id.link());
+        let event = &mut self.events[id];
+        if event.let_go(grip, &mut self.pinned) {
+            event.next = core::mem::replace(&mut self.dead, id.link());
         }
     }
 
     /// Trades a reference for the value: a clone or, for the last reader, the value itself.
     /// If `Clone` panics, nothing has changed.
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn take(&mut self, id: Id, grip: Grip) -> E {
+    pub(crate) fn take(&mut self, id: Id, grip: Grip, epoch: u64) -> Delivery<E> {
         let event = &mut self.events[id];
-        let is_last = event.loose + event.pins == 1;
-        let moved = if is_last { event.value.take() } else { None };
-        let value = moved.unwrap_or_else(|| event.value().clone());
-        if self.let_go(id, grip) {
-            self.free(id);
+        let moved = if event.references == 1 { event.value.take() } else { None };
+        let delivery = event.deliver(moved.unwrap_or_else(|| event.value().clone()), epoch);
+        if event.let_go(grip, &mut self.pinned) {
+            self.bytes.used -= event.weight;
+            self.events.remove(id);
         }
-        value
+        delivery
     }
 
     #[inline]
@@ -205,33 +233,13 @@ impl<E: Clone, S: Storage> Store<E, S> {
     #[inline]
     pub(crate) fn drop_one_dead(&mut self, deferred: &mut Deferred<E>) {
         if let Some(id) = self.dead.get() {
-            self.dead = self.events[id].next;
-            if let Some(value) = self.events[id].value.take() {
+            let event = &mut self.events[id];
+            self.dead = event.next;
+            self.bytes.used -= event.weight;
+            if let Some(value) = event.value.take() {
                 deferred.drop_event(value);
             }
-            self.free(id);
+            self.events.remove(id);
         }
-    }
-
-    /// Returns whether that was the last reference.
-    #[inline]
-    fn let_go(&mut self, id: Id, grip: Grip) -> bool {
-        let event = &mut self.events[id];
-        if grip == Grip::Loose {
-            event.loose -= 1;
-        } else {
-            event.pins -= 1;
-            if event.pins == 0 {
-                self.pinned_events -= 1;
-                self.pinned_bytes -= event.weight;
-            }
-        }
-        event.loose == 0 && event.pins == 0
-    }
-
-    #[inline]
-    fn free(&mut self, id: Id) {
-        self.bytes.used -= self.events[id].weight;
-        self.events.remove(id);
     }
 }

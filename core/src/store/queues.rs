@@ -10,7 +10,7 @@ use crate::list::{Fifo, Links};
 use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Blank, Storage};
 use crate::width::{Count, saturate};
-use crate::{Overflow, Queue};
+use crate::{Delivery, Overflow, Queue};
 
 #[repr(Rust, packed(4))]
 pub(crate) struct Entry {
@@ -123,6 +123,14 @@ impl Backlog {
         self.lost += 1;
     }
 
+    /// Leaves the front entry behind.
+    #[inline]
+    fn pass(&mut self, second: Link, weight: usize) {
+        self.entries.pass(second);
+        self.len -= 1;
+        self.bytes -= weight;
+    }
+
     /// How much of it could be evicted.
     fn evictable(&self, measure: Measure) -> usize {
         match (self.grip(), measure) {
@@ -182,51 +190,61 @@ impl<S: Storage> Queues<S> {
     }
 
     /// Queues an event. There is a free entry.
-    #[inline]
-    pub(crate) fn push<E: Clone>(&mut self, id: Id, store: &mut Store<E, S>, event: Id) {
-        let backlog = &mut self.backlogs[id];
-        let (ordinal, next) = (backlog.matched, Link::NONE);
-        let entry = self.entries.insert(Entry { ordinal, event, next });
-        backlog.entries.push_back(&mut self.entries, entry);
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn push<E>(&mut self, id: Id, store: &mut Store<E, S>, event: Id) {
+        let (backlog, stored) = (&mut self.backlogs[id], &mut store.events[event]);
+        let (ordinal, grip) = (backlog.matched, backlog.grip());
+        let sizes = (backlog.len + 1, backlog.bytes + stored.weight);
+        (backlog.len, backlog.bytes) = sizes;
         backlog.matched += 1;
-        backlog.len += 1;
-        backlog.bytes += store.events[event].weight;
-        store.retain(event, backlog.grip());
-        if S::PARTS.ranking && backlog.grip() == Grip::Loose {
-            self.ranking.grew(id, [backlog.len as usize, backlog.bytes]);
+        stored.retain(grip, &mut store.pinned);
+        let entry = self.entries.insert(Entry { ordinal, event, next: Link::NONE });
+        backlog.entries.push_back(self.entries.all_mut(), entry);
+        if S::PARTS.ranking && grip == Grip::Loose {
+            self.ranking.grew(id, [sizes.0 as usize, sizes.1]);
         }
     }
 
-    /// What the reader meets next: an event, or the size of a gap, which is zero at the end.
-    #[inline]
-    pub(crate) fn front(&self, id: Id) -> Result<Id, u64> {
-        let backlog = &self.backlogs[id];
-        match backlog.entries.front().map(|entry| &self.entries[entry]) {
-            Some(entry) if entry.ordinal == backlog.accounted => Ok(entry.event),
-            Some(entry) => Err(entry.ordinal - backlog.accounted),
-            None => Err(backlog.matched - backlog.accounted),
+    /// Takes the event that the reader meets next, unless there is a gap before it.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn take<E: Clone>(
+        &mut self,
+        id: Id,
+        store: &mut Store<E, S>,
+        epoch: u64,
+    ) -> Option<Delivery<E>> {
+        let backlog = &mut self.backlogs[id];
+        let first = backlog.entries.front()?;
+        let Entry { ordinal, event, next } = self.entries[first];
+        if ordinal != backlog.accounted {
+            return None;
         }
+        let weight = store.events[event].weight;
+        let delivery = store.take(event, backlog.grip(), epoch);
+        backlog.accounted += 1;
+        backlog.pass(next, weight);
+        self.entries.remove(first);
+        Some(delivery)
     }
 
-    /// Notes that the reader has been told of a gap.
-    pub(crate) fn pass_gap(&mut self, id: Id, size: u64) {
-        self.backlogs[id].accounted += size;
-    }
-
-    /// Removes the front entry, whose reference the reader has taken over.
+    /// Takes the gap that the reader meets next. Returns its size, which is zero if there is none.
     #[inline]
-    pub(crate) fn pass_event(&mut self, id: Id, weight: usize) {
-        self.backlogs[id].accounted += 1;
-        self.pop(id, weight);
+    pub(crate) fn take_gap(&mut self, id: Id) -> u64 {
+        let backlog = &mut self.backlogs[id];
+        let end =
+            self.entries.at(backlog.entries.head()).map_or(backlog.matched, |first| first.ordinal);
+        end - core::mem::replace(&mut backlog.accounted, end)
     }
 
     /// Loses the oldest event of a queue.
     pub(crate) fn drop_oldest<E: Clone>(&mut self, id: Id, store: &mut Store<E, S>) {
-        if let Some(entry) = self.backlogs[id].entries.front() {
-            let event = self.entries[entry].event;
-            self.pop(id, store.events[event].weight);
-            self.backlogs[id].lost += 1;
-            store.release(event, self.backlogs[id].grip());
+        let backlog = &mut self.backlogs[id];
+        if let Some(first) = backlog.entries.front() {
+            let Entry { event, next, .. } = self.entries[first];
+            backlog.lost += 1;
+            backlog.pass(next, store.events[event].weight);
+            self.entries.remove(first);
+            store.release(event, backlog.grip());
         }
     }
 
@@ -234,7 +252,7 @@ impl<S: Storage> Queues<S> {
     pub(crate) fn discard(&mut self, id: Id) {
         let backlog = &mut self.backlogs[id];
         let entries = core::mem::replace(&mut backlog.entries, Fifo::EMPTY);
-        self.discarded[backlog.grip() as usize].append(&mut self.entries, entries);
+        self.discarded[backlog.grip() as usize].append(self.entries.all_mut(), entries);
         backlog.lost += u64::from(backlog.len);
         (backlog.len, backlog.bytes) = (0, 0);
     }
@@ -251,7 +269,7 @@ impl<S: Storage> Queues<S> {
         } else {
             Grip::Loose
         };
-        if let Some(entry) = self.discarded[grip as usize].pop_front(&mut self.entries) {
+        if let Some(entry) = self.discarded[grip as usize].pop_front(self.entries.all_mut()) {
             store.release(self.entries[entry].event, grip);
             self.entries.remove(entry);
         }
@@ -278,16 +296,6 @@ impl<S: Storage> Queues<S> {
         self.ranking.lower_top(measure, size);
         Largest::Searching
     }
-
-    #[inline]
-    fn pop(&mut self, id: Id, weight: usize) {
-        let backlog = &mut self.backlogs[id];
-        if let Some(entry) = backlog.entries.pop_front(&mut self.entries) {
-            backlog.len -= 1;
-            backlog.bytes -= weight;
-            self.entries.remove(entry);
-        }
-    }
 }
 
 #[cfg(feature = "audit")]
@@ -297,7 +305,7 @@ impl<S: Storage> Queues<S> {
         let mut linked = std::vec::Vec::new();
         for id in self.backlogs.audit() {
             let backlog = &self.backlogs[id];
-            let entries = backlog.entries.audit(&mut self.entries);
+            let entries = backlog.entries.audit(self.entries.all_mut());
             let bytes =
                 entries.iter().map(|&entry| store.events[self.entries[entry].event].weight).sum();
             assert_eq!(
@@ -314,7 +322,7 @@ impl<S: Storage> Queues<S> {
         for grip in [Grip::Loose, Grip::Pinned] {
             linked.extend(
                 self.discarded[grip as usize]
-                    .audit(&mut self.entries)
+                    .audit(self.entries.all_mut())
                     .into_iter()
                     .map(|entry| (entry, grip)),
             );

@@ -88,6 +88,7 @@ impl<A: Arena<Item = Row>> Ranking<A> {
         }
     }
 
+    #[inline(never)]
     fn raise(&mut self, heap: usize, queue: Id, size: usize) {
         let row = &mut self.rows.as_mut()[queue.index()];
         row.ceiling[heap] = size;

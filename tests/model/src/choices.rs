@@ -66,7 +66,7 @@ impl<'a> Choices<'a> {
             .subscriptions(size())
             .timers(size())
             .patterns(size())
-            .pattern_bytes(size() * 96)
+            .pattern_bytes(size() * 24)
             .quotas(size())
             .unanchored_patterns(size())
             .holding_patterns(size())

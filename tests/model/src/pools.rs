@@ -83,7 +83,9 @@ impl Naive {
                 listeners.filter(|listener| matches!(listener.kind, Kind::Timer)).count()
             }
             Pool::Patterns => wants.count(),
-            Pool::PatternBytes => wants.map(|want| want.len.next_multiple_of(CHUNK_LEN)).sum(),
+            Pool::PatternBytes => wants
+                .map(|want| want.len.next_multiple_of(CHUNK_LEN).saturating_sub(CHUNK_LEN))
+                .sum(),
             Pool::UnanchoredPatterns => {
                 wants.filter(|want| want.is_unanchored && self.is_indexed).count()
             }

@@ -20,7 +20,8 @@ inline_storage! {
         subscriptions: 4,
         timers: 4,
         patterns: WAITS + 4,
-        pattern_bytes: if WAITS > 16 { 16 * (WAITS + 4) } else { 512 },
+        // With the 16 bytes in each of 20 patterns, that makes 512.
+        pattern_bytes: 192,
         events: 8, queue_entries: 12,
     }
 }
