@@ -168,7 +168,7 @@ impl Blank for Buckets {
 }
 
 impl Buckets {
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn bucket_of(&self, deadline: u64) -> usize {
         let level = (deadline ^ self.elapsed).ilog2() / BITS;
         let digit = (deadline >> (level * BITS)) as usize % BUCKETS_PER_LEVEL;

@@ -32,16 +32,20 @@ impl<H: Host, K: Key> Listening<H, K> {
             return Poll::Pending;
         };
         let (mut poll, mut replaced) = (Poll::Pending, None);
-        self.bus.hold(
+        let has_chores = self.bus.host.lock(
             #[cfg_attr(feature = "alloc", inline(always))]
-            |state, _| {
+            |state| {
                 poll = look(&mut state.router, key);
                 if let (Poll::Pending, Some(waker)) = (&poll, waker) {
                     replaced = state.router.set_waker(key, waker);
                 }
-                Goal::Chores
+                // Finding nothing changes nothing, and few other looks leave any work.
+                poll.is_ready() && state.router.has_chores()
             },
         );
+        if has_chores {
+            self.bus.do_chores();
+        }
         drop(replaced);
         poll
     }
@@ -72,6 +76,11 @@ impl<H: Host, K: Key> Listening<H, K> {
 }
 
 impl<H: Host> Bus<H> {
+    #[cold]
+    fn do_chores(&self) {
+        self.hold(|_, _| Goal::Chores);
+    }
+
     #[inline(never)]
     fn cancel(&self, key: RawKey, kind: KeyKind) {
         let _waker = self.run(|router| router.cancel_raw(key, kind).ok().flatten());

@@ -204,21 +204,19 @@ impl<H: Host> Subscription<H> {
             return Poll::Ready(Ok(0));
         };
         let mut staged = Staged { events: heapless::Vec::new(), batch };
-        self.slot.bus.run(|router| router.recv_queued(key, &mut staged.events, limit));
-        if staged.events.is_empty() {
-            // A gap, the end, history, or nothing yet.
-            staged.batch.extend([ready!(self.poll_one(waker))?]);
-            return Poll::Ready(Ok(1));
-        }
         let mut count = 0;
         loop {
+            self.slot.bus.run(|router| router.recv_queued(key, &mut staged.events, limit - count));
             let may_have_more = staged.events.is_full();
             count += staged.events.len();
             staged.hand_over();
-            if !may_have_more || count == limit {
+            if count == 0 {
+                // A gap, the end, history, or nothing yet.
+                staged.batch.extend([ready!(self.poll_one(waker))?]);
+                return Poll::Ready(Ok(1));
+            } else if !may_have_more || count == limit {
                 return Poll::Ready(Ok(count));
             }
-            self.slot.bus.run(|router| router.recv_queued(key, &mut staged.events, limit - count));
         }
     }
 }

@@ -15,7 +15,6 @@ mod text;
 use core::hash::Hasher;
 
 use self::anchor::{Census, Class, Site};
-pub(crate) use self::probe::Found;
 use self::probe::Probe;
 use self::text::Chunk;
 pub(crate) use self::text::extra_chunks;

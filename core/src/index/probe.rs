@@ -10,15 +10,6 @@ use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::width::{ClassSet, Count};
 
-pub(crate) enum Found {
-    /// The owner and the test of a pattern that matches. The same one may be found again.
-    Match { owner: Id, test: Link },
-    /// The budget is spent. Call again with the same tag.
-    Paused,
-    /// There are no more, and the next call starts on a new tag.
-    Done,
-}
-
 /// How far the walk has come.
 pub(super) struct Probe {
     has_started: bool,
@@ -77,14 +68,33 @@ fn is_repeat(tag: &[u8], site: Site, Range { start, end }: Range<usize>) -> bool
 }
 
 impl<S: Storage> Index<S> {
-    /// Finds the next filed pattern that matches `tag`, which is at most `u16::MAX` bytes long.
-    #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn next_match(&mut self, tag: &[u8], budget: &mut Budget) -> Found {
+    /// Starts a probe, unless one is paused.
+    #[inline]
+    pub(crate) fn start_probe(&mut self) {
         if !self.probe.has_started {
             self.probe.has_started = true;
             self.probe.classes = self.census.as_ref().first().map_or(0, |census| census.in_use);
             (self.probe.next, self.probe.hash) = (self.everywhere, 0);
         }
+    }
+
+    /// Ends the probe if it has nothing left to try. Returns whether it did.
+    #[inline]
+    pub(crate) fn finish_probe(&mut self) -> bool {
+        let is_over = !self.probe.next.is_some() && (!S::PARTS.hashing || self.probe.classes == 0);
+        if is_over {
+            self.probe.has_started = false;
+        }
+        is_over
+    }
+
+    /// Probes on, until a pattern matches, the budget is spent or nothing is left to try.
+    /// Returns that pattern's owner and test.
+    ///
+    /// The tag is the same for all of a probe, and at most `u16::MAX` bytes long. A pattern may
+    /// be found more than once.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn next_match(&mut self, tag: &[u8], budget: &mut Budget) -> Option<(Id, Link)> {
         loop {
             if let Some(entry) = self.entries.at(self.probe.next) {
                 self.probe.next = entry.chain.next;
@@ -92,16 +102,15 @@ impl<S: Storage> Index<S> {
                 if (!S::PARTS.hashing || entry.hash == self.probe.hash)
                     && self.verify(entry, tag, budget)
                 {
-                    return Found::Match { owner: entry.owner, test: entry.test };
+                    return Some((entry.owner, entry.test));
                 }
             } else if S::PARTS.hashing && self.probe.classes != 0 {
                 self.try_next_anchor(tag, budget);
             } else {
-                self.probe.has_started = false;
-                return Found::Done;
+                return None;
             }
             if budget.is_spent() {
-                return Found::Paused;
+                return None;
             }
         }
     }

@@ -3,28 +3,27 @@
 use super::Router;
 use super::listener::{Listener, Role, State};
 use crate::budget::Budget;
-use crate::index::Found;
 use crate::slots::{Id, Link, Serial};
 use crate::storage::Storage;
-use crate::store::{Grip, Measure};
+use crate::store::{Grip, Measure, Offer};
 use crate::{Deferred, Ended, Overflow, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Goes on with `event` until it is finished, or the budget or the batch runs out.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn fan_out(&mut self, event: Id, deferred: &mut Deferred<E>, budget: &mut Budget) {
+        self.index.start_probe();
         loop {
             if self.offered_to.is_some() {
                 budget.spend(1);
                 self.offer_again(event, deferred);
+            } else if self.index.finish_probe() {
+                budget.spend(1);
+                return self.finish_fan_out(event, deferred);
             } else {
                 let tag = self.store.events[event].value().tag().as_bytes();
-                match self.index.next_match(tag, budget) {
-                    Found::Match { owner, test } => {
-                        self.deliver(event, owner, test, deferred, budget)
-                    }
-                    Found::Paused => return,
-                    Found::Done => return self.finish_fan_out(event, deferred),
+                if let Some((owner, test)) = self.index.next_match(tag, budget) {
+                    self.deliver(event, owner, test, deferred, budget);
                 }
             }
             if budget.is_spent() || !deferred.has_room() {
@@ -71,13 +70,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 budget.spend(self.end_open(id, role, State::Served));
             }
             Role::Subscription { interest, queue } => {
-                if self.queues.backlogs[queue].last_offered != sequence
-                    && (!has_conditions(interest.filter)
-                        || self.screen(event, id, test, deferred, budget))
-                {
+                // Another of its patterns may have matched before.
+                let last_offered = &mut self.queues.backlogs[queue].last_offered;
+                if *last_offered == sequence {
+                    return;
+                } else if !has_conditions(interest.filter) {
+                    *last_offered = sequence;
+                } else if self.screen(event, id, test, deferred, budget) {
                     self.queues.backlogs[queue].last_offered = sequence;
-                    self.offer(event, id, queue, deferred);
+                } else {
+                    return;
                 }
+                self.offer(event, id, queue, deferred);
             }
             Role::Timer | Role::Publisher { .. } => {}
         }
@@ -117,17 +121,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Queues an event or counts it as lost, or else makes a little room and comes back.
     #[cfg_attr(feature = "alloc", inline(always))]
     fn offer(&mut self, event: Id, id: Id, queue: Id, deferred: &mut Deferred<E>) {
-        let backlog = &self.queues.backlogs[queue];
-        let holds = S::PARTS.holding && backlog.overflow == Overflow::Hold;
-        if !backlog.fits(self.store.events[event].weight) && !holds {
-            return self.overflow(event, id, queue, deferred);
-        }
-        if self.queues.entries.len() == self.limits().queue_entries {
-            return self.free_an_entry(id, queue, deferred);
-        }
-        self.queues.push(queue, &mut self.store, event);
-        if holds && self.queues.backlogs[queue].is_full() {
-            self.set_holding(queue, true);
+        let entries_max = self.limits().queue_entries;
+        match self.queues.offer(queue, &mut self.store, event, entries_max) {
+            Offer::Queued => {}
+            Offer::Filled => self.set_holding(queue, true),
+            Offer::Overflows => return self.overflow(event, id, queue, deferred),
+            Offer::NoEntry => return self.free_an_entry(id, queue, deferred),
         }
         deferred.wake(self.listeners[id].waker.take());
     }

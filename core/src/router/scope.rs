@@ -144,14 +144,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Whether a scope, or one around it, is closed and awaits teardown.
     #[inline]
     pub(super) fn is_closing(&self, id: Id) -> bool {
-        let mut next = if self.closing.is_empty() { Link::NONE } else { id.link() };
-        while let Some(scope) = next.get().map(|id| &self.scopes[id]) {
-            if scope.is_closed {
-                return true;
-            }
-            next = scope.parent;
-        }
-        false
+        !self.closing.is_empty() && self.is_within_closed(id)
+    }
+
+    #[cfg_attr(feature = "alloc", cold)]
+    fn is_within_closed(&self, id: Id) -> bool {
+        core::iter::successors(self.scopes.get(id), |scope| self.scopes.at(scope.parent))
+            .any(|scope| scope.is_closed)
     }
 
     /// Releases one listener, or one empty scope, of those that are closed.

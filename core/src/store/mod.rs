@@ -11,7 +11,7 @@ mod queues;
 mod ranking;
 
 pub(crate) use self::history::History;
-pub(crate) use self::queues::{Largest, Queues, Replay};
+pub(crate) use self::queues::{Largest, Offer, Queues, Replay};
 pub(crate) use self::ranking::Measure;
 use crate::list::Fifo;
 use crate::slots::{Chained, Id, Link, Meter, Slots};
@@ -217,11 +217,15 @@ impl<E: Clone, S: Storage> Store<E, S> {
     pub(crate) fn take(&mut self, id: Id, grip: Grip, epoch: u64) -> Delivery<E> {
         let event = &mut self.events[id];
         let moved = if event.references == 1 { event.value.take() } else { None };
-        let delivery = event.deliver(moved.unwrap_or_else(|| event.value().clone()), epoch);
-        if event.let_go(grip, &mut self.pinned) {
-            self.bytes.used -= event.weight;
-            self.events.remove(id);
-        }
+        let Some(value) = moved else {
+            let delivery = event.deliver(event.value().clone(), epoch);
+            event.let_go(grip, &mut self.pinned);
+            return delivery;
+        };
+        let delivery = event.deliver(value, epoch);
+        event.let_go(grip, &mut self.pinned);
+        self.bytes.used -= event.weight;
+        self.events.remove(id);
         delivery
     }
 

@@ -103,11 +103,6 @@ impl Backlog {
     }
 
     #[inline]
-    pub(crate) fn fits(&self, weight: usize) -> bool {
-        self.len < self.len_max && weight <= self.bytes_max.saturating_sub(self.bytes)
-    }
-
-    #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.len >= self.len_max || self.bytes >= self.bytes_max
     }
@@ -139,6 +134,16 @@ impl Backlog {
             (Grip::Loose, Measure::Bytes) => self.bytes,
         }
     }
+}
+
+/// What became of an event that a queue was offered.
+pub(crate) enum Offer {
+    Queued,
+    /// It is queued, and has filled a queue that holds publishers.
+    Filled,
+    /// It would pass the queue's own bound.
+    Overflows,
+    NoEntry,
 }
 
 /// One move in the search for the largest backlog.
@@ -189,20 +194,36 @@ impl<S: Storage> Queues<S> {
         self.backlogs.remove(id);
     }
 
-    /// Queues an event. There is a free entry.
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn push<E>(&mut self, id: Id, store: &mut Store<E, S>, event: Id) {
+    pub(crate) fn offer<E>(
+        &mut self,
+        id: Id,
+        store: &mut Store<E, S>,
+        event: Id,
+        entries_max: usize,
+    ) -> Offer {
         let (backlog, stored) = (&mut self.backlogs[id], &mut store.events[event]);
-        let (ordinal, grip) = (backlog.matched, backlog.grip());
-        let sizes = (backlog.len + 1, backlog.bytes + stored.weight);
-        (backlog.len, backlog.bytes) = sizes;
-        backlog.matched += 1;
-        stored.retain(grip, &mut store.pinned);
+        let holds = S::PARTS.holding && backlog.overflow == Overflow::Hold;
+        // Each stored event is in a queue at most once, so the store's own limit bounds the sum.
+        let (len, bytes) = (backlog.len + 1, backlog.bytes + stored.weight);
+        if (len > backlog.len_max || bytes > backlog.bytes_max) && !holds {
+            return Offer::Overflows;
+        } else if self.entries.len() == entries_max {
+            return Offer::NoEntry;
+        }
+        let ordinal = backlog.matched;
+        (backlog.len, backlog.bytes, backlog.matched) = (len, bytes, ordinal + 1);
         let entry = self.entries.insert(Entry { ordinal, event, next: Link::NONE });
         backlog.entries.push_back(self.entries.all_mut(), entry);
-        if S::PARTS.ranking && grip == Grip::Loose {
-            self.ranking.grew(id, [sizes.0 as usize, sizes.1]);
+        if holds {
+            stored.retain(Grip::Pinned, &mut store.pinned);
+            return if backlog.is_full() { Offer::Filled } else { Offer::Queued };
         }
+        stored.retain(Grip::Loose, &mut store.pinned);
+        if S::PARTS.ranking {
+            self.ranking.grew(id, [len as usize, bytes]);
+        }
+        Offer::Queued
     }
 
     /// Takes the event that the reader meets next, unless there is a gap before it.
@@ -231,8 +252,11 @@ impl<S: Storage> Queues<S> {
     #[inline]
     pub(crate) fn take_gap(&mut self, id: Id) -> u64 {
         let backlog = &mut self.backlogs[id];
-        let end =
-            self.entries.at(backlog.entries.head()).map_or(backlog.matched, |first| first.ordinal);
+        let first = self.entries.at(backlog.entries.head());
+        let end = first.map_or(backlog.matched, |first| first.ordinal);
+        if end == backlog.accounted {
+            return 0;
+        }
         end - core::mem::replace(&mut backlog.accounted, end)
     }
 
