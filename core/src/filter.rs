@@ -117,6 +117,21 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
         }
     }
 
+    /// Whether an event passes a pattern's test, and then a listener's filter.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn pass(
+        &self,
+        [test, filter]: [Link; 2],
+        event: &E,
+        budget: &mut Budget,
+    ) -> Result<bool, Ended> {
+        if !test.is_some() & !filter.is_some() {
+            return Ok(true);
+        }
+        Ok(self.passes(test, event, budget)? && self.passes(filter, event, budget)?)
+    }
+
+    #[inline(never)]
     fn run(&self, id: Id, event: &E, budget: &mut Budget) -> Result<bool, Ended> {
         budget.spend(1);
         contain(|| match self.slots[id].test.get() {

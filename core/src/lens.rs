@@ -43,7 +43,8 @@ impl Lens {
             entries: limits.queue_entries,
             history: limits.history_events,
             quotas: limits.capacity(Pool::Quotas),
-            buckets: limits.patterns,
+            // Half empty, so that few probes meet a pattern that they do not want.
+            buckets: limits.patterns.saturating_mul(2),
             ranks: limits.subscriptions,
             wheels: 1,
         };
@@ -84,7 +85,7 @@ impl Lens {
     pub const fn inline(limits: &Limits) -> Self {
         match Self::of(limits) {
             Ok(lens) => Self {
-                buckets: if lens.buckets > SEARCHED_PATTERNS_MAX { lens.buckets } else { 0 },
+                buckets: if lens.patterns > SEARCHED_PATTERNS_MAX { lens.buckets } else { 0 },
                 ranks: if lens.ranks > SEARCHED_BACKLOGS_MAX { lens.ranks } else { 0 },
                 wheels: (lens.listeners > SEARCHED_DEADLINES_MAX) as usize,
                 ..lens

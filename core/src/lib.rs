@@ -67,6 +67,8 @@ mod quota;
 mod time;
 
 // The state machine, and the futures over it.
+#[cfg(feature = "std")]
+mod backoff;
 mod bus;
 mod router;
 
@@ -118,9 +120,11 @@ pub use {
     storage::Heap,
 };
 
-/// For the expansion of [`inline_storage!`] alone.
+/// For the expansion of [`inline_storage!`], and for this project's adapters.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "std")]
+    pub use crate::backoff::lock;
     pub use crate::lens::Lens;
     pub use crate::storage::{Arenas, Blank, Constant, Parts};
 }

@@ -157,11 +157,6 @@ impl<A: Arena<Item: Chained>> Slots<A> {
         self.arena.as_mut().get_mut(link.index())
     }
 
-    #[inline]
-    pub(crate) fn all(&self) -> &[A::Item] {
-        self.arena.as_ref()
-    }
-
     /// For several accesses in a row, which then need not find the arena again.
     #[inline]
     pub(crate) fn all_mut(&mut self) -> &mut [A::Item] {

@@ -96,6 +96,14 @@ impl<T> Place<T> {
         }
     }
 
+    #[inline]
+    pub(crate) fn full(&self) -> &T {
+        match self {
+            Self::Empty => panic!("a place that is referred to has its value"),
+            Self::Full(value) => value,
+        }
+    }
+
     /// Inlined, it makes a device link `memmove` to shift the value past the tag.
     #[cfg_attr(not(feature = "alloc"), inline(never))]
     pub(crate) fn take(&mut self) -> Option<T> {
@@ -220,6 +228,7 @@ mod heap {
         type Item = T;
         const EMPTY: Self = Vec::new();
 
+        #[cold]
         fn touch(&mut self, len: usize) {
             debug_assert!(len <= self.capacity(), "an arena must not grow");
             if len > self.len() {

@@ -8,6 +8,7 @@
 //! A bucket's bit is set exactly when its list is not empty, and an armed slot is on exactly
 //! one list. Both hold between calls, so a slot can be disarmed in the middle of a cascade.
 
+use crate::Instant;
 use crate::budget::Budget;
 use crate::list::{self, Links};
 use crate::slots::{Id, Link};
@@ -22,61 +23,88 @@ const WORD_BITS: usize = usize::BITS as usize;
 /// driver the wake-ups that would only cascade.
 const PEEK_MAX: usize = 8;
 
-pub(crate) const NEVER: u64 = u64::MAX;
-
-pub(crate) trait Timed {
-    fn deadline(&self) -> u64;
-    fn wheel_links(&self) -> &Links;
-    fn wheel_links_mut(&mut self) -> &mut Links;
+/// A slot's deadline and its place on a list. These have an arena to themselves, beside their
+/// slots, so that a cascade runs through little memory.
+pub(crate) struct Timing {
+    deadline: Instant,
+    links: Links,
 }
 
-pub(crate) struct Wheel<A> {
+impl Blank for Timing {
+    const BLANK: Self = Self { deadline: Instant::ZERO, links: Links::NONE };
+}
+
+fn links(timing: &mut Timing) -> &mut Links {
+    &mut timing.links
+}
+
+pub(crate) struct Wheel<T, B> {
     /// No armed deadline is earlier. Disarming leaves it low, which costs one idle look.
-    floor: u64,
+    floor: Instant,
     spill: Link,
+    pub(crate) timings: T,
     /// One, or none. Without it, every slot stays on `spill`, which is searched.
-    buckets: A,
+    buckets: B,
 }
 
-impl<A: Arena<Item = Buckets>> Wheel<A> {
-    pub(crate) const EMPTY: Self = Self { floor: 0, spill: Link::NONE, buckets: A::EMPTY };
+impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
+    pub(crate) const EMPTY: Self =
+        Self { floor: Instant::ZERO, spill: Link::NONE, timings: T::EMPTY, buckets: B::EMPTY };
 
     #[inline]
-    pub(crate) fn floor(&self) -> u64 {
+    pub(crate) fn floor(&self) -> Instant {
         self.floor
     }
 
-    /// Files a slot under its deadline, which must stay as it is until it leaves the wheel.
+    /// The deadline that a slot was last armed with.
+    #[inline]
+    pub(crate) fn deadline(&self, id: Id) -> Instant {
+        self.timings.as_ref()[id.index()].deadline
+    }
+
+    /// Files a slot that is not armed under `deadline`, unless that is [`Instant::NEVER`].
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn arm(&mut self, slots: &mut [impl Timed], id: Id) {
-        let deadline = slots[id.index()].deadline();
+    pub(crate) fn arm(&mut self, id: Id, deadline: Instant) {
+        if id.index() >= self.timings.as_ref().len() {
+            self.timings.touch(id.index() + 1);
+        }
+        let timings = self.timings.as_mut();
+        timings[id.index()].deadline = deadline;
+        if deadline == Instant::NEVER {
+            return;
+        }
         self.floor = self.floor.min(deadline);
         let head = match self.buckets.as_mut() {
-            [buckets] if deadline > buckets.elapsed => {
+            [buckets] if deadline.ticks() > buckets.elapsed => {
                 let bucket = buckets.bucket_of(deadline);
                 buckets.occupied[bucket / WORD_BITS] |= 1 << (bucket % WORD_BITS);
                 &mut buckets.heads[bucket]
             }
             _ => &mut self.spill,
         };
-        list::push(head, slots, id, Timed::wheel_links_mut);
+        list::push(head, timings, id, links);
     }
 
+    /// Undoes [`Self::arm`].
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn disarm(&mut self, slots: &mut [impl Timed], id: Id) {
-        let (links, deadline) = (*slots[id.index()].wheel_links(), slots[id.index()].deadline());
+    pub(crate) fn disarm(&mut self, id: Id) {
+        let timings = self.timings.as_mut();
+        let Timing { deadline, links: place } = timings[id.index()];
+        if deadline == Instant::NEVER {
+            return;
+        }
         // Only the first slot of a list has to know which list that is.
         let head = match self.buckets.as_mut() {
-            [buckets] if !links.prev.is_some() && self.spill != id.link() => {
+            [buckets] if !place.prev.is_some() && self.spill != id.link() => {
                 let bucket = buckets.bucket_of(deadline);
-                if !links.next.is_some() {
+                if !place.next.is_some() {
                     buckets.take(bucket);
                 }
                 &mut buckets.heads[bucket]
             }
             _ => &mut self.spill,
         };
-        list::bypass(head, slots, links, Timed::wheel_links_mut);
+        list::bypass(head, timings, place, links);
     }
 
     /// Finds a slot whose deadline is not after `now`, for the caller to disarm.
@@ -84,37 +112,33 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
     /// `None` means that the budget is spent, or else that the floor has risen above `now`.
     /// `now` must not go backwards.
     #[inline]
-    pub(crate) fn next_due(
-        &mut self,
-        slots: &mut [impl Timed],
-        now: u64,
-        budget: &mut Budget,
-    ) -> Option<Id> {
+    pub(crate) fn next_due(&mut self, now: Instant, budget: &mut Budget) -> Option<Id> {
         while !budget.is_spent() {
             budget.spend(1);
             let [buckets] = self.buckets.as_mut() else {
-                let (earliest, deadline) = earliest_of(slots, self.spill, usize::MAX)?;
+                let (earliest, deadline) = self.earliest_of(self.spill, usize::MAX)?;
                 budget.spend(4);
                 self.floor = deadline;
                 return earliest.get().filter(|_| deadline <= now);
             };
             if let Some(id) = self.spill.get() {
-                if slots[id.index()].deadline() <= now {
+                let deadline = self.deadline(id);
+                if deadline <= now {
                     return Some(id);
                 }
-                list::unlink(&mut self.spill, slots, id, Timed::wheel_links_mut);
-                self.arm(slots, id);
+                list::unlink(&mut self.spill, self.timings.as_mut(), id, links);
+                self.arm(id, deadline);
                 continue;
             }
             match buckets.first().map(|bucket| (bucket, buckets.span_of(bucket))) {
                 Some((bucket, (first, last))) if first <= now => {
                     // Any time within the span leaves the later buckets where they are.
-                    buckets.elapsed = now.min(last);
+                    buckets.elapsed = now.min(last).ticks();
                     self.spill = buckets.take(bucket);
                 }
                 _ => {
-                    buckets.elapsed = now;
-                    self.raise_floor(slots);
+                    buckets.elapsed = now.ticks();
+                    self.raise_floor();
                     return None;
                 }
             }
@@ -123,34 +147,34 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
     }
 
     /// When the wheel next needs a call: the earliest deadline or, in a crowd, a little before.
-    pub(crate) fn next_call(&self, slots: &[impl Timed]) -> u64 {
-        let exact = |head, len_max| earliest_of(slots, head, len_max).map(|(_, deadline)| deadline);
+    pub(crate) fn next_call(&self) -> Instant {
+        let exact = |head, len_max| self.earliest_of(head, len_max).map(|(_, deadline)| deadline);
         match self.buckets.as_ref() {
             [_] if self.spill.is_some() => self.floor,
-            [buckets] => buckets.first().map_or(NEVER, |bucket| {
+            [buckets] => buckets.first().map_or(Instant::NEVER, |bucket| {
                 exact(buckets.heads[bucket], PEEK_MAX)
                     .unwrap_or_else(|| buckets.span_of(bucket).0.max(self.floor))
             }),
-            _ => exact(self.spill, usize::MAX).unwrap_or(NEVER),
+            _ => exact(self.spill, usize::MAX).unwrap_or(Instant::NEVER),
         }
     }
 
-    pub(crate) fn raise_floor(&mut self, slots: &[impl Timed]) {
-        self.floor = self.next_call(slots);
+    pub(crate) fn raise_floor(&mut self) {
+        self.floor = self.next_call();
     }
-}
 
-/// The earliest slot of a list and its deadline, unless the list is longer than `len_max`.
-fn earliest_of(slots: &[impl Timed], mut next: Link, mut len_max: usize) -> Option<(Link, u64)> {
-    let mut earliest = (Link::NONE, NEVER);
-    while let Some(id) = next.get() {
-        len_max = len_max.checked_sub(1)?;
-        if slots[id.index()].deadline() < earliest.1 {
-            earliest = (next, slots[id.index()].deadline());
+    /// The earliest slot of a list and its deadline, unless the list is longer than `len_max`.
+    fn earliest_of(&self, mut next: Link, mut len_max: usize) -> Option<(Link, Instant)> {
+        let mut earliest = (Link::NONE, Instant::NEVER);
+        while let Some(timing) = self.timings.as_ref().get(next.index()) {
+            len_max = len_max.checked_sub(1)?;
+            if timing.deadline < earliest.1 {
+                earliest = (next, timing.deadline);
+            }
+            next = timing.links.next;
         }
-        next = slots[id.index()].wheel_links().next;
+        Some(earliest)
     }
-    Some(earliest)
 }
 
 pub(crate) struct Buckets {
@@ -169,18 +193,19 @@ impl Blank for Buckets {
 
 impl Buckets {
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn bucket_of(&self, deadline: u64) -> usize {
+    fn bucket_of(&self, deadline: Instant) -> usize {
+        let deadline = deadline.ticks();
         let level = (deadline ^ self.elapsed).ilog2() / BITS;
         let digit = (deadline >> (level * BITS)) as usize % BUCKETS_PER_LEVEL;
         level as usize * BUCKETS_PER_LEVEL + digit
     }
 
     /// The first and last tick that a bucket stands for.
-    fn span_of(&self, bucket: usize) -> (u64, u64) {
+    fn span_of(&self, bucket: usize) -> (Instant, Instant) {
         let shift = (bucket / BUCKETS_PER_LEVEL) as u32 * BITS;
         let digit = (bucket % BUCKETS_PER_LEVEL) as u64;
         let first = ((self.elapsed >> shift >> BITS << BITS) + digit) << shift;
-        (first, first | ((1 << shift) - 1))
+        (Instant::from_ticks(first), Instant::from_ticks(first + ((1 << shift) - 1)))
     }
 
     fn first(&self) -> Option<usize> {
@@ -197,10 +222,10 @@ impl Buckets {
 }
 
 #[cfg(feature = "audit")]
-impl<A: Arena<Item = Buckets>> Wheel<A> {
+impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     /// The armed slots, once each is found to be where its deadline belongs.
-    pub(crate) fn audit(&self, slots: &[impl Timed]) -> std::vec::Vec<Id> {
-        let members = |head| list::audit(head, |id| *slots[id.index()].wheel_links());
+    pub(crate) fn audit(&self) -> std::vec::Vec<Id> {
+        let members = |head| list::audit(head, |id| self.timings.as_ref()[id.index()].links);
         let mut armed = members(self.spill);
         for buckets in self.buckets.as_ref() {
             for (bucket, &head) in buckets.heads.iter().enumerate() {
@@ -209,12 +234,12 @@ impl<A: Arena<Item = Buckets>> Wheel<A> {
                     head.is_some()
                 );
                 for id in members(head) {
-                    assert_eq!(buckets.bucket_of(slots[id.index()].deadline()), bucket);
+                    assert_eq!(buckets.bucket_of(self.deadline(id)), bucket);
                     armed.push(id);
                 }
             }
         }
-        assert!(armed.iter().all(|&id| self.floor <= slots[id.index()].deadline()), "the floor");
+        assert!(armed.iter().all(|&id| self.floor <= self.deadline(id)), "the floor");
         armed
     }
 }
@@ -224,60 +249,46 @@ mod tests {
     use super::*;
     use crate::width::Count;
 
-    impl Timed for (u64, Links) {
-        fn deadline(&self) -> u64 {
-            self.0
-        }
-        fn wheel_links(&self) -> &Links {
-            &self.1
-        }
-        fn wheel_links_mut(&mut self) -> &mut Links {
-            &mut self.1
-        }
-    }
-
     #[test]
     fn fires_what_is_due_and_nothing_else_at_every_scale() {
         check::<[Buckets; 1]>();
         check::<[Buckets; 0]>();
     }
 
-    fn check<A: Arena<Item = Buckets>>() {
+    fn check<B: Arena<Item = Buckets>>() {
+        const LAST: Instant = Instant::from_ticks(u64::MAX - 1);
         for seed in 0..300 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let scale = rng.u32(1..64);
             let distance = |rng: &mut fastrand::Rng| rng.u64(..) >> rng.u32(64 - scale..64);
-            let mut wheel = Wheel::<A>::EMPTY;
-            let mut timers = [(NEVER, Links::NONE); 40];
-            let mut now = (1u64 << rng.u32(..64)).saturating_sub(rng.u64(..300));
+            let mut wheel = Wheel::<[Timing; 40], B>::EMPTY;
+            let ids = || (0..40).map(Id);
+            let move_to = |wheel: &mut Wheel<[Timing; 40], B>, id, deadline| {
+                wheel.disarm(id);
+                wheel.arm(id, deadline);
+            };
+            ids().for_each(|id| wheel.arm(id, Instant::NEVER));
+            let mut now =
+                Instant::from_ticks((1u64 << rng.u32(..64)).saturating_sub(rng.u64(..300)));
             for _ in 0..400 {
-                let id = Id(rng.usize(..40) as Count);
-                if timers[id.index()].0 != NEVER {
-                    wheel.disarm(&mut timers, id);
-                }
-                timers[id.index()].0 = now.saturating_sub(1).saturating_add(distance(&mut rng));
-                if timers[id.index()].0 != NEVER {
-                    wheel.arm(&mut timers, id);
-                }
-                now = now.saturating_add(distance(&mut rng) / 16).min(NEVER - 1);
+                let (id, just_past) = (Id(rng.usize(..40) as Count), now.ticks().saturating_sub(1));
+                move_to(&mut wheel, id, Instant::from_ticks(just_past).plus(distance(&mut rng)));
+                now = now.plus(distance(&mut rng) / 16).min(LAST);
 
                 // Often stops in the middle of a cascade.
                 for _ in 0..rng.usize(..12) {
-                    if let Some(id) = wheel.next_due(&mut timers, now, &mut Budget::new(1)) {
-                        assert!(timers[id.index()].0 <= now, "early, seed {seed}");
-                        wheel.disarm(&mut timers, id);
-                        timers[id.index()].0 = NEVER;
+                    if let Some(id) = wheel.next_due(now, &mut Budget::new(1)) {
+                        assert!(wheel.deadline(id) <= now, "early, seed {seed}");
+                        move_to(&mut wheel, id, Instant::NEVER);
                     }
                 }
-                let earliest = timers.iter().map(|timer| timer.0).min().unwrap();
-                assert!(wheel.floor() <= earliest, "seed {seed}");
-                assert!(wheel.next_call(&timers) <= earliest, "seed {seed}");
+                let earliest = ids().map(|id| wheel.deadline(id)).min().unwrap();
+                assert!(wheel.floor() <= earliest && wheel.next_call() <= earliest, "seed {seed}");
             }
-            while let Some(id) = wheel.next_due(&mut timers, NEVER - 1, &mut Budget::new(9999)) {
-                wheel.disarm(&mut timers, id);
-                timers[id.index()].0 = NEVER;
+            while let Some(id) = wheel.next_due(LAST, &mut Budget::new(9999)) {
+                move_to(&mut wheel, id, Instant::NEVER);
             }
-            assert!(timers.iter().all(|timer| timer.0 == NEVER), "seed {seed}");
+            assert!(ids().all(|id| wheel.deadline(id) == Instant::NEVER), "seed {seed}");
         }
     }
 }

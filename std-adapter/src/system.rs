@@ -14,6 +14,8 @@ mod real {
     pub(crate) use std::time::Instant as Stopwatch;
     pub(crate) use std::{thread, thread_local};
 
+    pub(crate) use tagbus_core::__private::lock;
+
     /// Sleeps until it is notified, or for at most `timeout`. It may also wake for no reason.
     pub(crate) fn wait_for<'a, T>(
         condvar: &Condvar,
@@ -56,6 +58,11 @@ mod modelled {
         pub(crate) fn elapsed(&self) -> Duration {
             ELAPSED.get()
         }
+    }
+
+    /// Pausing before it locks changes nothing that a model could see.
+    pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap()
     }
 
     /// A short sleep passes at once. A long one never does, so relying on it is a deadlock.

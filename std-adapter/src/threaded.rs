@@ -1,7 +1,7 @@
 //! The host: a mutex, the monotonic clock, and a thread that sleeps until the next deadline.
 
 use std::cell::Cell;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake};
 use std::{fmt, io};
 
@@ -39,8 +39,7 @@ impl<E: Tagged> Host for Threaded<E> {
 
     #[inline(always)]
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
-        // User code runs before any link changes, so a panic leaves the state whole.
-        work(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut system::lock(&self.0.state))
     }
 
     /// Executors have no common way to say that a task's turn is over, so this counts.

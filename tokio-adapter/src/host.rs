@@ -1,7 +1,7 @@
 //! The host: a mutex, tokio's clock, and tokio's budget for a task's turn.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
 use tagbus_core::{BusState, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
@@ -33,8 +33,7 @@ impl<E: Tagged> Host for Tokio<E> {
 
     #[inline(always)]
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
-        // User code runs before any link changes, so a panic leaves the state whole.
-        work(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut tagbus_core::__private::lock(&self.0.state))
     }
 
     #[inline]

@@ -3,14 +3,15 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
-use core::hash::BuildHasher;
+use core::hash::{BuildHasher, Hasher};
+use core::ops::Range;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::roster::sealed::{Seat, Table};
 use super::roster::{Enrol, IntoRoster};
-use crate::Error;
+use crate::{Delivery, Error};
 
 /// A roster of any size, which keeps its members in the order that they came.
 ///
@@ -18,9 +19,10 @@ use crate::Error;
 pub struct HashRoster<E> {
     /// All names end to end, which spares an allocation for each.
     names: String,
-    /// Each with the end of its name.
-    seats: Vec<(usize, Seat<E>)>,
-    by_name: HashTable<usize>,
+    seats: Vec<(Range<usize>, Seat)>,
+    /// By seat, as far as any has had one.
+    early: Vec<Option<Delivery<E>>>,
+    by_name: HashTable<u32>,
     hasher: RandomState,
 }
 
@@ -30,25 +32,31 @@ impl<E> HashRoster<E> {
         Self::from_iter::<[&str; 0]>([])
     }
 
+    #[inline]
     fn seat_of(&mut self, name: &str) -> usize {
-        let Self { names, seats, by_name, hasher } = self;
+        let Self { names, seats, by_name, hasher, .. } = self;
+        let name_at = |&index: &u32| &names.as_bytes()[seats[index as usize].0.clone()];
         let entry = by_name.entry(
-            hasher.hash_one(name),
-            |&index| name_at(names, seats, index) == name,
-            |&index| hasher.hash_one(name_at(names, seats, index)),
+            hash(hasher, name.as_bytes()),
+            |index| name_at(index) == name.as_bytes(),
+            |index| hash(hasher, name_at(index)),
         );
-        let index = *entry.or_insert(seats.len()).get();
-        if index == seats.len() {
+        let next = u32::try_from(seats.len()).expect("a roster has fewer than 2^32 names");
+        let index = *entry.or_insert(next).get();
+        if index == next {
+            seats.push((names.len()..names.len() + name.len(), Seat::new(false)));
             names.push_str(name);
-            seats.push((names.len(), Seat::new(false)));
         }
-        index
+        index as usize
     }
 }
 
-fn name_at<'a, E>(names: &'a str, seats: &[(usize, Seat<E>)], index: usize) -> &'a str {
-    let start = index.checked_sub(1).map_or(0, |before| seats[before].0);
-    &names[start..seats[index].0]
+#[inline]
+fn hash(state: &RandomState, name: &[u8]) -> u64 {
+    let mut hasher = state.build_hasher();
+    hasher.write(name);
+    hasher.write_u8(0);
+    hasher.finish()
 }
 
 impl<E> Default for HashRoster<E> {
@@ -61,7 +69,8 @@ impl<E, N: AsRef<str>> FromIterator<N> for HashRoster<E> {
     fn from_iter<I: IntoIterator<Item = N>>(names: I) -> Self {
         let names = names.into_iter();
         let mut roster = Self {
-            names: String::new(),
+            names: String::with_capacity(names.size_hint().0.saturating_mul(8)),
+            early: Vec::new(),
             seats: Vec::with_capacity(names.size_hint().0),
             by_name: HashTable::with_capacity(names.size_hint().0),
             hasher: RandomState::default(),
@@ -79,20 +88,38 @@ impl<E> Table<E> for HashRoster<E> {
         self.seats.len()
     }
 
-    fn seat(&self, index: usize) -> &Seat<E> {
+    fn seat<'s>(&'s self, index: usize) -> &'s Seat
+    where
+        E: 's,
+    {
         &self.seats[index].1
     }
 
-    fn seat_mut(&mut self, index: usize) -> &mut Seat<E> {
+    fn seat_mut<'s>(&'s mut self, index: usize) -> &'s mut Seat
+    where
+        E: 's,
+    {
         &mut self.seats[index].1
     }
 
-    fn name(&self, index: usize) -> &str {
-        name_at(&self.names, &self.seats, index)
+    fn early_mut(&mut self, index: usize) -> &mut Option<Delivery<E>> {
+        if self.early.len() <= index {
+            self.early.resize_with(index + 1, || None);
+        }
+        &mut self.early[index]
     }
 
+    fn name(&self, index: usize) -> &str {
+        &self.names[self.seats[index].0.clone()]
+    }
+
+    #[inline]
     fn find(&self, name: &str, _prefix_len: usize) -> Option<usize> {
-        self.by_name.find(self.hasher.hash_one(name), |&index| self.name(index) == name).copied()
+        let name_at = |index: u32| &self.names.as_bytes()[self.seats[index as usize].0.clone()];
+        let found = self
+            .by_name
+            .find(hash(&self.hasher, name.as_bytes()), |&index| name_at(index) == name.as_bytes());
+        found.map(|&index| index as usize)
     }
 
     fn spare_seat(&mut self, name: &str) -> Option<usize> {

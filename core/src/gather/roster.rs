@@ -35,26 +35,32 @@ pub(super) mod sealed {
 
     /// What is known of one sender.
     #[derive(Debug)]
-    pub struct Seat<E> {
+    pub struct Seat {
         pub(crate) is_member: bool,
         pub(crate) has_answered: bool,
-        /// A reply that came before its sender was a member.
-        pub(crate) early: Option<Delivery<E>>,
+        /// It has a reply that came before it was a member.
+        pub(crate) has_early: bool,
         /// The next seat whose early reply is ready to be yielded.
         pub(crate) next_ready: Option<u32>,
     }
 
-    impl<E> Seat<E> {
+    impl Seat {
         pub(crate) const fn new(is_member: bool) -> Self {
-            Self { is_member, has_answered: false, early: None, next_ready: None }
+            Self { is_member, has_answered: false, has_early: false, next_ready: None }
         }
     }
 
     /// Seats are numbered from 0 and never move. A sender's name is its tag from `prefix_len` on.
     pub trait Table<E> {
         fn seats(&self) -> usize;
-        fn seat(&self, index: usize) -> &Seat<E>;
-        fn seat_mut(&mut self, index: usize) -> &mut Seat<E>;
+        fn seat<'s>(&'s self, index: usize) -> &'s Seat
+        where
+            E: 's;
+        fn seat_mut<'s>(&'s mut self, index: usize) -> &'s mut Seat
+        where
+            E: 's;
+        /// Where a seat's early reply is kept.
+        fn early_mut(&mut self, index: usize) -> &mut Option<Delivery<E>>;
         /// The name of a member.
         fn name(&self, index: usize) -> &str;
         fn find(&self, name: &str, prefix_len: usize) -> Option<usize>;
@@ -68,20 +74,21 @@ use sealed::{Seat, Table};
 /// A place in a [`SliceRoster`].
 pub struct Member<'a, E> {
     name: &'a str,
-    seat: Seat<E>,
+    seat: Seat,
+    early: Option<Delivery<E>>,
 }
 
 impl<'a, E> Member<'a, E> {
     /// A place for a member who is added later, and for that member's early reply.
-    pub const VACANT: Self = Self { name: "", seat: Seat::new(false) };
+    pub const VACANT: Self = Self { name: "", seat: Seat::new(false), early: None };
 
     /// A member who is known from the start.
     pub const fn new(name: &'a str) -> Self {
-        Self { name, seat: Seat::new(true) }
+        Self { name, seat: Seat::new(true), early: None }
     }
 
     fn is_vacant(&self) -> bool {
-        !self.seat.is_member && self.seat.early.is_none()
+        !self.seat.is_member && !self.seat.has_early
     }
 }
 
@@ -105,12 +112,13 @@ impl<'a, M> SliceRoster<'a, M> {
     {
         let places = members.as_mut();
         for index in 0..places.len() {
-            let Member { name, ref seat } = places[index];
+            let Member { name, ref seat, .. } = places[index];
             let is_repeat = places[..index]
                 .iter()
                 .any(|earlier| earlier.seat.is_member && earlier.name == name);
             // A slice may have served an earlier gather.
             places[index].seat = Seat::new(seat.is_member && !is_repeat);
+            places[index].early = None;
         }
         let names = core::marker::PhantomData;
         Self { members, names }
@@ -140,12 +148,22 @@ impl<'a, E: Tagged, M: AsRef<[Member<'a, E>]> + AsMut<[Member<'a, E>]>> Table<E>
         self.members.as_ref().len()
     }
 
-    fn seat(&self, index: usize) -> &Seat<E> {
+    fn seat<'s>(&'s self, index: usize) -> &'s Seat
+    where
+        E: 's,
+    {
         &self.members.as_ref()[index].seat
     }
 
-    fn seat_mut(&mut self, index: usize) -> &mut Seat<E> {
+    fn seat_mut<'s>(&'s mut self, index: usize) -> &'s mut Seat
+    where
+        E: 's,
+    {
         &mut self.members.as_mut()[index].seat
+    }
+
+    fn early_mut(&mut self, index: usize) -> &mut Option<Delivery<E>> {
+        &mut self.members.as_mut()[index].early
     }
 
     fn name(&self, index: usize) -> &str {
@@ -154,7 +172,7 @@ impl<'a, E: Tagged, M: AsRef<[Member<'a, E>]> + AsMut<[Member<'a, E>]>> Table<E>
 
     fn find(&self, name: &str, prefix_len: usize) -> Option<usize> {
         let is_from = |reply: &Delivery<E>| reply.tag().get(prefix_len..) == Some(name);
-        self.members.as_ref().iter().position(|place| match &place.seat.early {
+        self.members.as_ref().iter().position(|place| match &place.early {
             Some(reply) => is_from(reply),
             None => place.seat.is_member && place.name == name,
         })

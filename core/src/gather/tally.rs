@@ -63,7 +63,7 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
             return Ok(false);
         }
         self.members += 1;
-        if seat.early.is_some() {
+        if seat.has_early {
             let (first, last) = self.ready.unwrap_or((index, index));
             if last != index {
                 self.roster.seat_mut(last).next_ready = Some(index as u32);
@@ -74,6 +74,7 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
     }
 
     /// Sorts a reply that has just been received. There are no early ones ready.
+    #[inline]
     pub(super) fn sort(&mut self, delivery: Delivery<E>) -> Sorted<E> {
         let name = delivery.tag().get(self.prefix_len..).unwrap_or_default();
         let standing = match self
@@ -81,7 +82,7 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
             .find(name, self.prefix_len)
             .map(|index| self.roster.seat_mut(index))
         {
-            Some(seat) if seat.has_answered || seat.early.is_some() => Standing::Duplicate,
+            Some(seat) if seat.has_answered || seat.has_early => Standing::Duplicate,
             Some(seat) if seat.is_member => {
                 seat.has_answered = true;
                 Standing::Counted
@@ -96,7 +97,8 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
                     return Sorted::Lost;
                 };
                 self.early_room = room;
-                self.roster.seat_mut(index).early = Some(delivery);
+                self.roster.seat_mut(index).has_early = true;
+                *self.roster.early_mut(index) = Some(delivery);
                 return Sorted::Kept;
             }
         };
@@ -104,7 +106,14 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
     }
 
     /// The next early reply whose sender has been added or, once sealed, never will be.
+    #[inline]
     pub(super) fn next_early(&mut self) -> Option<Reply<E>> {
+        let may_have_any = self.ready.is_some() || (self.is_sealed && self.swept != usize::MAX);
+        if may_have_any { self.take_early() } else { None }
+    }
+
+    #[cold]
+    fn take_early(&mut self) -> Option<Reply<E>> {
         let (index, standing) = match self.ready {
             Some((first, last)) => {
                 let seat = self.roster.seat_mut(first);
@@ -113,13 +122,14 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
                 (first, Standing::Counted)
             }
             None if self.is_sealed => {
-                let is_kept = |&index: &usize| self.roster.seat(index).early.is_some();
+                let is_kept = |&index: &usize| self.roster.seat(index).has_early;
                 self.swept = (self.swept..self.roster.seats()).find(is_kept).unwrap_or(usize::MAX);
                 (Some(self.swept).filter(|&index| index != usize::MAX)?, Standing::Stranger)
             }
             None => return None,
         };
-        let delivery = self.roster.seat_mut(index).early.take()?;
+        self.roster.seat_mut(index).has_early = false;
+        let delivery = self.roster.early_mut(index).take()?;
         self.early_room = (self.early_room.0 + 1, self.early_room.1 + delivery.weight());
         Some(self.reply(delivery, standing))
     }

@@ -27,9 +27,8 @@ impl<S: Storage> Index<S> {
         let chain = |head| list::audit(head, |id| self.entries[id].chain);
         let (mut filed, mut census) = (chain(self.everywhere), Census::BLANK);
         assert!(filed.iter().all(|&id| !self.entries[id].class.has_site()));
-        for (index, &(head, len)) in self.buckets.as_ref().iter().enumerate() {
+        for (index, &head) in self.buckets.as_ref().iter().enumerate() {
             let members = chain(Link(head));
-            assert_eq!(members.len(), len as usize, "a chain's length");
             for entry in members.iter().map(|&id| &self.entries[id]) {
                 assert_eq!(self.bucket_index(entry.hash), index);
                 census.add(entry.class, 0);

@@ -25,12 +25,20 @@ use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Arena, Blank, Storage};
 use crate::width::{AFFIX_LEN_MAX, Count, TextLen};
 
-const COLLISIONS_MAX: Count = 6;
+/// How far a chain is followed to see how crowded an anchor is.
+const CROWD_MAX: usize = 16;
+
+/// Whose a pattern is. The queue is named too, so that fetching it need not wait for the listener.
+#[derive(Clone, Copy)]
+pub(crate) struct Owner {
+    pub(crate) listener: Id,
+    pub(crate) queue: Link,
+}
 
 /// A stored pattern.
 pub(crate) struct Entry {
     /// These three are the caller's.
-    pub(crate) owner: Id,
+    pub(crate) owner: Owner,
     pub(crate) sibling: Link,
     pub(crate) test: Link,
     chain: Links,
@@ -45,7 +53,7 @@ pub(crate) struct Entry {
 
 impl Blank for Entry {
     const BLANK: Self = Self {
-        owner: Id::BLANK,
+        owner: Owner { listener: Id::BLANK, queue: Link::NONE },
         sibling: Link::NONE,
         test: Link::NONE,
         chain: Links::NONE,
@@ -104,18 +112,18 @@ impl Anchor {
     const NONE: Self = Self { class: Class::EVERYWHERE, hash: 0, edge: 0 };
 }
 
-/// The first link and the length of a chain. Plain integers, so that the allocator can hand
-/// out a table as untouched zero pages.
-type Bucket = (Count, Count);
+/// The first link of a chain. A plain integer, so that the allocator can hand out a table as
+/// untouched zero pages.
+type Bucket = Count;
 
 impl Blank for Bucket {
-    const BLANK: Self = (0, 0);
+    const BLANK: Self = 0;
 }
 
 pub(crate) struct Index<S: Storage> {
     pub(crate) entries: Slots<S::Patterns<Entry>>,
     pub(crate) chunks: Slots<S::Chunks<Chunk>>,
-    /// As many as there can be patterns, or none where those are few.
+    /// There are none where patterns are few.
     pub(crate) buckets: S::Buckets<Bucket>,
     /// The chain of the patterns with no anchor.
     everywhere: Link,
@@ -140,7 +148,7 @@ impl<S: Storage> Index<S> {
     pub(crate) fn insert(
         &mut self,
         pattern: Pattern<'_>,
-        owner: Id,
+        owner: Owner,
         sibling: Link,
         test: Link,
     ) -> Id {
@@ -164,7 +172,7 @@ impl<S: Storage> Index<S> {
         };
         if S::PARTS.hashing && class.has_site() {
             self.census.as_mut()[0].add(class, edge);
-            self.relink(hash, 1, push);
+            self.relink(hash, push);
         } else {
             push(&mut self.everywhere, self.entries.all_mut());
         }
@@ -182,7 +190,7 @@ impl<S: Storage> Index<S> {
         };
         if S::PARTS.hashing && class.has_site() {
             self.census.as_mut()[0].remove(class);
-            self.relink(hash, -1, unlink);
+            self.relink(hash, unlink);
         } else {
             unlink(&mut self.everywhere, self.entries.all_mut());
         }
@@ -249,22 +257,21 @@ impl<S: Storage> Index<S> {
         best
     }
 
-    /// About how many patterns have this anchor. A short chain that starts with another anchor
-    /// is taken for a collision, which costs a probe far less than a pattern that it must verify.
+    /// How many patterns have the anchor with this hash.
     fn crowd(&self, hash: Count) -> usize {
-        let (first, len) = self.bucket(hash);
-        let is_collision = |first: &Entry| len <= COLLISIONS_MAX && first.hash != hash;
-        if self.entries.at(Link(first)).is_some_and(is_collision) { 0 } else { len as usize }
+        let first = self.entries.at(self.chain(hash));
+        let chain = core::iter::successors(first, |entry| self.entries.at(entry.chain.next));
+        chain.take(CROWD_MAX).filter(|entry| entry.hash == hash).count()
     }
 
-    /// Lets `edit` add an entry to a bucket's chain (`change` is 1) or take one out (-1).
+    /// Lets `edit` add an entry to a bucket's chain, or take one out.
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn relink(&mut self, hash: Count, change: i8, edit: impl FnOnce(&mut Link, &mut [Entry])) {
+    fn relink(&mut self, hash: Count, edit: impl FnOnce(&mut Link, &mut [Entry])) {
         let index = self.bucket_index(hash);
-        let (first, len) = &mut self.buckets.as_mut()[index];
+        let first = &mut self.buckets.as_mut()[index];
         let mut head = Link(*first);
         edit(&mut head, self.entries.all_mut());
-        (*first, *len) = (head.0, len.wrapping_add_signed(change.into()));
+        *first = head.0;
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
@@ -284,13 +291,13 @@ impl<S: Storage> Index<S> {
     }
 
     #[inline]
-    fn bucket(&self, hash: Count) -> Bucket {
-        self.buckets.as_ref()[self.bucket_index(hash)]
+    fn chain(&self, hash: Count) -> Link {
+        Link(self.buckets.as_ref()[self.bucket_index(hash)])
     }
 
     /// Scales the hash to the table, whose length need not be a power of two.
     #[inline]
     fn bucket_index(&self, hash: Count) -> usize {
-        ((u64::from(hash) * self.buckets.as_ref().len() as u64) >> Count::BITS) as usize
+        (u64::from(hash).wrapping_mul(self.buckets.as_ref().len() as u64) >> Count::BITS) as usize
     }
 }

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::anchor::{Class, Site, next_segment};
-use super::{Entry, Index};
+use super::{Entry, Index, Owner};
 use crate::budget::Budget;
 use crate::pattern::find;
 use crate::slots::{Id, Link};
@@ -94,7 +94,7 @@ impl<S: Storage> Index<S> {
     /// The tag is the same for all of a probe, and at most `u16::MAX` bytes long. A pattern may
     /// be found more than once.
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn next_match(&mut self, tag: &[u8], budget: &mut Budget) -> Option<(Id, Link)> {
+    pub(crate) fn next_match(&mut self, tag: &[u8], budget: &mut Budget) -> Option<(Owner, Link)> {
         loop {
             if let Some(entry) = self.entries.at(self.probe.next) {
                 self.probe.next = entry.chain.next;
@@ -133,7 +133,7 @@ impl<S: Storage> Index<S> {
             return;
         }
         self.probe.hash = self.hash(site, anchor);
-        let chain = Link(self.bucket(self.probe.hash).0);
+        let chain = self.chain(self.probe.hash);
         if chain.is_some() {
             budget.spend(place.start / 32);
             if !is_repeat(tag, site, place) {

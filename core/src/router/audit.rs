@@ -5,6 +5,7 @@ use std::vec::Vec;
 
 use super::listener::{Role, State};
 use super::{Router, SubscriptionKey};
+use crate::index::Owner;
 use crate::slots::{Id, Link, Serial};
 use crate::storage::Storage;
 use crate::store::Grip;
@@ -38,10 +39,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.audit_holding(&listeners);
 
         let is_armed = |&id: &Id| {
-            self.listeners[id].state == State::Open && self.listeners[id].deadline != Instant::NEVER
+            self.listeners[id].state == State::Open && self.wheel.deadline(id) != Instant::NEVER
         };
         assert_same(
-            self.wheel.audit(self.listeners.all()),
+            self.wheel.audit(),
             listeners.iter().copied().filter(is_armed),
             "armed listeners",
         );
@@ -112,7 +113,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let interest = self.listeners[id].role.interest();
             tests.extend(interest.filter.get());
             for pattern in self.patterns_of(interest) {
-                assert_eq!(self.index.entries[pattern].owner, id);
+                let Owner { listener, queue } = self.index.entries[pattern].owner;
+                let own_queue = match self.listeners[id].role {
+                    Role::Subscription { queue, .. } => queue.link(),
+                    _ => Link::NONE,
+                };
+                assert_eq!((listener, queue), (id, own_queue), "a pattern's owner");
                 tests.extend(self.index.entries[pattern].test.get());
                 patterns.push(pattern);
                 listening.extend((self.listeners[id].state == State::Open).then_some(pattern));

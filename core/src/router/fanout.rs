@@ -1,12 +1,23 @@
 //! Fan-out: one cursor takes each accepted event, in order, to its listeners.
 
 use super::Router;
-use super::listener::{Listener, Role, State};
+use super::listener::{Role, State};
 use crate::budget::Budget;
+use crate::index::Owner;
 use crate::slots::{Id, Link, Serial};
 use crate::storage::Storage;
 use crate::store::{Grip, Measure, Offer};
 use crate::{Deferred, Ended, Overflow, Tagged};
+
+/// What a listener needs that takes more of the router than the cursor's loop has borrowed.
+enum Detour {
+    /// A wait has been given the event, and is to end.
+    Served(Id, Role),
+    /// Its filter has failed.
+    Broken(Id, Ended),
+    /// A subscription's queue did not simply take the event.
+    Offered(Id, Id, Offer),
+}
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Goes on with `event` until it is finished, or the budget or the batch runs out.
@@ -21,13 +32,71 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 budget.spend(1);
                 return self.finish_fan_out(event, deferred);
             } else {
-                let tag = self.store.events[event].value().tag().as_bytes();
-                if let Some((owner, test)) = self.index.next_match(tag, budget) {
-                    self.deliver(event, owner, test, deferred, budget);
+                match self.hand_out(event, deferred, budget) {
+                    None => {}
+                    Some(Detour::Served(id, role)) => {
+                        budget.spend(self.end_open(id, role, State::Served))
+                    }
+                    Some(Detour::Broken(id, reason)) => {
+                        budget.spend(self.end_and_wake(id, State::Ended(reason), deferred))
+                    }
+                    Some(Detour::Offered(id, queue, offer)) => {
+                        self.follow_up(event, id, queue, offer, deferred)
+                    }
                 }
             }
             if budget.is_spent() || !deferred.has_room() {
                 return;
+            }
+        }
+    }
+
+    /// Gives `event` to one matching listener after another. Their patterns are filed, so they
+    /// are open.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn hand_out(
+        &mut self,
+        event: Id,
+        deferred: &mut Deferred<E>,
+        budget: &mut Budget,
+    ) -> Option<Detour> {
+        let (is_request, entries_max) =
+            (self.asker_of(event).is_some(), self.limits().queue_entries);
+        let (listeners, pinned) = (self.listeners.all_mut(), &mut self.store.pinned);
+        let stored = &mut self.store.events[event];
+        let (value, spared) =
+            (stored.value.full(), if is_request { Link::NONE } else { stored.origin });
+        let tag = value.tag().as_bytes();
+        loop {
+            let (Owner { listener: id, queue }, test) = self.index.next_match(tag, budget)?;
+            let listener = &mut listeners[id.index()];
+            let interest = listener.role.interest();
+            // Another of a subscription's patterns may have matched before.
+            let last_offered = self.queues.backlogs.at_mut(queue).map(|it| &mut it.last_offered);
+            let is_due = listener.serial <= Serial(stored.serial)
+                && id.link() != spared
+                && last_offered.as_deref() != Some(&stored.sequence);
+            let is_wanted = is_due
+                && match self.tests.pass([test, interest.filter], value, budget) {
+                    Ok(passes) => passes,
+                    Err(reason) => return Some(Detour::Broken(id, reason)),
+                };
+            if is_wanted {
+                stored.origin = spared;
+                let (Some(last_offered), Some(queue)) = (last_offered, queue.get()) else {
+                    stored.load.retain(Grip::Pinned, pinned);
+                    listener.role = Role::Wait { interest, event: event.link() };
+                    deferred.wake(listener.waker.take());
+                    return Some(Detour::Served(id, Role::Wait { interest, event: event.link() }));
+                };
+                *last_offered = stored.sequence;
+                match self.queues.offer(queue, (event, &mut stored.load), pinned, entries_max) {
+                    Offer::Queued => deferred.wake(listener.waker.take()),
+                    offer => return Some(Detour::Offered(id, queue, offer)),
+                }
+            }
+            if budget.is_spent() || !deferred.has_room() {
+                return None;
             }
         }
     }
@@ -38,91 +107,31 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         listener.state == State::Open && listener.serial <= Serial(self.store.events[event].serial)
     }
 
-    /// Gives an event to the owner of a filed pattern, who is therefore open.
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn deliver(
-        &mut self,
-        event: Id,
-        id: Id,
-        test: Link,
-        deferred: &mut Deferred<E>,
-        budget: &mut Budget,
-    ) {
-        let (stored, Listener { serial, role, .. }) =
-            (&self.store.events[event], &self.listeners[id]);
-        if *serial > Serial(stored.serial) {
-            return;
-        }
-        let (sequence, has_origin) = (stored.sequence, stored.origin.is_some());
-        let has_conditions = |filter: Link| has_origin | test.is_some() | filter.is_some();
-        match *role {
-            Role::Wait { interest, .. } => {
-                if has_conditions(interest.filter)
-                    && !self.screen(event, id, test, deferred, budget)
-                {
-                    return;
-                }
-                self.store.events[event].retain(Grip::Pinned, &mut self.store.pinned);
-                let (role, listener) =
-                    (Role::Wait { interest, event: event.link() }, &mut self.listeners[id]);
-                listener.role = role;
-                deferred.wake(listener.waker.take());
-                budget.spend(self.end_open(id, role, State::Served));
-            }
-            Role::Subscription { interest, queue } => {
-                // Another of its patterns may have matched before.
-                let last_offered = &mut self.queues.backlogs[queue].last_offered;
-                if *last_offered == sequence {
-                    return;
-                } else if !has_conditions(interest.filter) {
-                    *last_offered = sequence;
-                } else if self.screen(event, id, test, deferred, budget) {
-                    self.queues.backlogs[queue].last_offered = sequence;
-                } else {
-                    return;
-                }
-                self.offer(event, id, queue, deferred);
-            }
-            Role::Timer | Role::Publisher { .. } => {}
-        }
-    }
-
-    /// Whether a listener is to get an event that its pattern has matched, given the pattern's
-    /// `test`, the listener's filter and the event's origin. If so, the event has been heard.
     #[cfg_attr(feature = "alloc", inline(never))]
-    fn screen(
+    fn offer_again(&mut self, event: Id, deferred: &mut Deferred<E>) {
+        if let Some(id) = self.offered_to.take()
+            && let Role::Subscription { queue, .. } = self.listeners[id].role
+            && self.was_listening(id, event)
+        {
+            let (entries_max, store) = (self.limits().queue_entries, &mut self.store);
+            let offered = (event, &mut store.events[event].load);
+            let offer = self.queues.offer(queue, offered, &mut store.pinned, entries_max);
+            self.follow_up(event, id, queue, offer, deferred);
+        }
+    }
+
+    /// An event that was not queued is counted as lost, or else offered again once a little
+    /// room has been made.
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn follow_up(
         &mut self,
         event: Id,
         id: Id,
-        test: Link,
+        queue: Id,
+        offer: Offer,
         deferred: &mut Deferred<E>,
-        budget: &mut Budget,
-    ) -> bool {
-        let (stored, is_request) = (&self.store.events[event], self.asker_of(event).is_some());
-        if !is_request && stored.origin == id.link() {
-            return false;
-        }
-        for test in [test, self.listeners[id].role.interest().filter] {
-            match self.tests.passes(test, stored.value(), budget) {
-                Ok(true) => {}
-                Ok(false) => return false,
-                Err(reason) => {
-                    budget.spend(self.end_and_wake(id, State::Ended(reason), deferred));
-                    return false;
-                }
-            }
-        }
-        if is_request {
-            self.store.events[event].origin = Link::NONE;
-        }
-        true
-    }
-
-    /// Queues an event or counts it as lost, or else makes a little room and comes back.
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn offer(&mut self, event: Id, id: Id, queue: Id, deferred: &mut Deferred<E>) {
-        let entries_max = self.limits().queue_entries;
-        match self.queues.offer(queue, &mut self.store, event, entries_max) {
+    ) {
+        match offer {
             Offer::Queued => {}
             Offer::Filled => self.set_holding(queue, true),
             Offer::Overflows => return self.overflow(event, id, queue, deferred),
@@ -131,19 +140,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         deferred.wake(self.listeners[id].waker.take());
     }
 
-    #[cfg_attr(feature = "alloc", inline(never))]
-    fn offer_again(&mut self, event: Id, deferred: &mut Deferred<E>) {
-        if let Some(id) = self.offered_to.take()
-            && let Role::Subscription { queue, .. } = self.listeners[id].role
-            && self.was_listening(id, event)
-        {
-            self.offer(event, id, queue, deferred);
-        }
-    }
-
-    #[cfg_attr(feature = "alloc", inline(never))]
     fn overflow(&mut self, event: Id, id: Id, queue: Id, deferred: &mut Deferred<E>) {
-        let (backlog, weight) = (&self.queues.backlogs[queue], self.store.events[event].weight);
+        let (backlog, weight) =
+            (&self.queues.backlogs[queue], self.store.events[event].load.weight);
         if backlog.overflow != Overflow::DropOldest || weight > backlog.bytes_max {
             return self.miss(id, queue, deferred);
         }
@@ -151,7 +150,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.offered_to = id.link();
     }
 
-    #[cfg_attr(feature = "alloc", cold)]
     fn free_an_entry(&mut self, id: Id, queue: Id, deferred: &mut Deferred<E>) {
         if self.queues.has_discarded() {
             self.queues.free_one_discarded(&mut self.store);

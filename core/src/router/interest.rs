@@ -5,7 +5,7 @@
 use super::Router;
 use super::claim::Claim;
 use crate::budget::Budget;
-use crate::index::extra_chunks;
+use crate::index::{Owner, extra_chunks};
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::{Ended, Error, Filter, Pattern, Patterns, Quantity, Tagged};
@@ -49,7 +49,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn add_interest(
         &mut self,
-        owner: Id,
+        owner: Owner,
         patterns: &impl Patterns,
         filter: Option<&Filter<E>>,
     ) -> Interest {
@@ -61,7 +61,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(super) fn store_pattern(&mut self, owner: Id, pattern: Pattern<'_>, sibling: Link) -> Link {
+    pub(super) fn store_pattern(
+        &mut self,
+        owner: Owner,
+        pattern: Pattern<'_>,
+        sibling: Link,
+    ) -> Link {
         let test = self.tests.add_for(pattern);
         self.index.insert(pattern, owner, sibling, test).link()
     }

@@ -13,16 +13,14 @@ use crate::list::{self, Links};
 use crate::slots::{Chained, Id, Link, Serial};
 use crate::storage::{Blank, Storage};
 use crate::store::Grip;
-use crate::wheel::Timed;
 use crate::{Ended, Error, Instant, Tagged};
 
+/// On a host it fills one cache line. Its deadline is in the wheel, armed while it is open.
+#[cfg_attr(all(feature = "alloc", target_pointer_width = "64"), repr(align(64)))]
 pub(super) struct Listener {
     pub(super) serial: Serial,
     pub(super) since: Instant,
-    /// It is on the wheel exactly while it is open and this is not `NEVER`.
-    pub(super) deadline: Instant,
     pub(super) waker: Option<Waker>,
-    on_wheel: Links,
     pub(super) in_scope: Links,
     pub(super) scope: Id,
     pub(super) role: Role,
@@ -80,9 +78,7 @@ impl Blank for Listener {
     const BLANK: Self = Self {
         serial: Serial::VACANT,
         since: Instant::ZERO,
-        deadline: Instant::ZERO,
         waker: None,
-        on_wheel: Links::NONE,
         in_scope: Links::NONE,
         scope: Id::BLANK,
         role: Role::Timer,
@@ -95,23 +91,6 @@ impl Chained for Listener {
     #[inline]
     fn next_mut(&mut self) -> &mut Link {
         &mut self.in_scope.next
-    }
-}
-
-impl Timed for Listener {
-    #[inline]
-    fn deadline(&self) -> u64 {
-        self.deadline.ticks()
-    }
-
-    #[inline]
-    fn wheel_links(&self) -> &Links {
-        &self.on_wheel
-    }
-
-    #[inline]
-    fn wheel_links_mut(&mut self) -> &mut Links {
-        &mut self.on_wheel
     }
 }
 
@@ -172,7 +151,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let Some(id) = self.find(key).filter(|&id| self.check_listening(id).is_ok()) else {
             return false;
         };
-        self.disarm(id);
+        self.wheel.disarm(id);
         self.arm(id, deadline);
         true
     }
@@ -196,12 +175,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (id, listener) = self.listeners.claim();
         (listener.serial, listener.since) = (Serial(serial.get()), self.now);
         (listener.scope, listener.role, listener.state) = (scope, Role::Timer, State::Open);
-        listener.deadline = deadline;
         let listeners = self.listeners.all_mut();
         list::push(&mut owner.listeners, listeners, id, |listener| &mut listener.in_scope);
-        if deadline != Instant::NEVER {
-            self.wheel.arm(listeners, id);
-        }
+        self.wheel.arm(id, deadline);
         Ok(RawKey { id, serial })
     }
 
@@ -218,7 +194,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn end_open(&mut self, id: Id, role: Role, state: State) -> usize {
         self.listeners[id].state = state;
-        self.disarm(id);
+        self.wheel.disarm(id);
         if S::PARTS.holding && matches!(role, Role::Publisher { .. } | Role::Subscription { .. }) {
             self.stop_holding(id, role);
         }
@@ -284,24 +260,24 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         match self.listeners[id].state {
             State::Ended(reason) => Err(reason),
             State::Served => Err(Ended::Closed),
-            State::Open if self.listeners[id].deadline <= self.now => Err(self.timeout_reason(id)),
+            State::Open if self.wheel.deadline(id) <= self.now => Err(self.timeout_reason(id)),
             State::Open => self.shutdown_reason().map_or(Ok(()), Err),
         }
     }
 
     /// When a listener stopped listening, if a deadline or the shutdown stopped it.
     pub(crate) fn ended_at(&self, key: impl Key) -> Option<Instant> {
-        let listener = &self.listeners[self.find(key)?];
-        match listener.state {
-            State::Ended(Ended::TimedOut | Ended::ScopeTimedOut) => Some(listener.deadline),
+        let id = self.find(key)?;
+        match self.listeners[id].state {
+            State::Ended(Ended::TimedOut | Ended::ScopeTimedOut) => Some(self.wheel.deadline(id)),
             State::Ended(reason) if Some(reason) == self.shutdown_reason() => Some(self.now),
             _ => None,
         }
     }
 
+    #[inline]
     pub(super) fn timeout_reason(&self, id: Id) -> Ended {
-        let listener = &self.listeners[id];
-        if listener.deadline == self.scopes[listener.scope].deadline {
+        if self.wheel.deadline(id) == self.scopes[self.listeners[id].scope].deadline {
             Ended::ScopeTimedOut
         } else {
             Ended::TimedOut
@@ -309,17 +285,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     pub(super) fn arm(&mut self, id: Id, deadline: Instant) {
-        let listener = &mut self.listeners[id];
-        listener.deadline = deadline.min(self.scopes[listener.scope].deadline);
-        if listener.deadline != Instant::NEVER {
-            self.wheel.arm(self.listeners.all_mut(), id);
-        }
-    }
-
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn disarm(&mut self, id: Id) {
-        if self.listeners[id].deadline != Instant::NEVER {
-            self.wheel.disarm(self.listeners.all_mut(), id);
-        }
+        self.wheel.arm(id, deadline.min(self.scopes[self.listeners[id].scope].deadline));
     }
 }

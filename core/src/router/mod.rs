@@ -39,7 +39,7 @@ use crate::list::Fifo;
 use crate::slots::{Link, Slots};
 use crate::storage::{InlineStorage, Place, Storage};
 use crate::store::{History, Queues, Store};
-use crate::wheel::{Buckets, Wheel};
+use crate::wheel::{Buckets, Timing, Wheel};
 use crate::width::Count;
 use crate::{Ended, Error, Instant, Limits, Position, Tagged};
 
@@ -92,7 +92,7 @@ pub struct Router<E, S: Storage> {
     store: Store<E, S>,
     queues: Queues<S>,
     history: History<S>,
-    wheel: Wheel<S::Wheel<Buckets>>,
+    wheel: Wheel<S::Listeners<Timing>, S::Wheel<Buckets>>,
     storage: S,
 }
 
@@ -124,6 +124,7 @@ impl<E: Tagged> Router<E, crate::Heap> {
         reserve(&mut router.scopes.arena, lens.scopes, Pool::Scopes)?;
         reserve(&mut router.accounts.arena, lens.quotas, Pool::Quotas)?;
         reserve(&mut router.listeners.arena, lens.listeners, Pool::Waits)?;
+        reserve(&mut router.wheel.timings, lens.listeners, Pool::Waits)?;
         reserve(&mut router.index.entries.arena, lens.patterns, Pool::Patterns)?;
         reserve(&mut router.index.chunks.arena, lens.chunks, Pool::PatternBytes)?;
         reserve(&mut router.tests.slots.arena, lens.filters, Pool::Filters)?;
@@ -132,7 +133,7 @@ impl<E: Tagged> Router<E, crate::Heap> {
         reserve(&mut router.queues.ranking.rows, lens.ranks, Pool::Subscriptions)?;
         reserve(&mut router.queues.entries.arena, lens.entries, Pool::QueueEntries)?;
         reserve(&mut router.history.ring, lens.history, Pool::HistoryEvents)?;
-        router.index.buckets = alloc::vec![(0, 0); lens.buckets];
+        router.index.buckets = alloc::vec![0; lens.buckets];
         Ok(router)
     }
 }

@@ -45,18 +45,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// When time alone will next give the router work: at its earliest deadline or, if many
     /// lie close together, somewhat before. It is [`Instant::NEVER`] if there is none.
     pub fn next_deadline(&self) -> Instant {
-        Instant::from_ticks(self.wheel.next_call(self.listeners.all()))
+        self.wheel.next_call()
     }
 
     /// Makes [`Self::deadline_floor`] the same as [`Self::next_deadline`].
     pub(crate) fn raise_deadline_floor(&mut self) {
-        self.wheel.raise_floor(self.listeners.all());
+        self.wheel.raise_floor();
     }
 
     /// No deadline is earlier than this.
     #[inline]
     pub(crate) fn deadline_floor(&self) -> Instant {
-        Instant::from_ticks(self.wheel.floor())
+        self.wheel.floor()
     }
 
     /// Whether all events up to this sequence number have reached their listeners.
@@ -121,9 +121,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Ending a listener makes no chore that an expiry would have to wait for.
     #[cfg_attr(feature = "alloc", inline(never))]
     fn expire(&mut self, deferred: &mut Deferred<E>, budget: &mut Budget) {
-        let horizon = self.horizon().ticks();
+        let horizon = self.horizon();
         while deferred.has_room()
-            && let Some(id) = self.wheel.next_due(self.listeners.all_mut(), horizon, budget)
+            && let Some(id) = self.wheel.next_due(horizon, budget)
         {
             let (role, state) = (self.listeners[id].role, State::Ended(self.timeout_reason(id)));
             deferred.wake(self.listeners[id].waker.take());

@@ -5,6 +5,7 @@ use super::interest::Interest;
 use super::listener::{Role, State};
 use super::{Router, ScopeId, SubscriptionKey};
 use crate::budget::Budget;
+use crate::index::Owner;
 use crate::queue::Start;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
@@ -73,7 +74,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         (backlog.replay, backlog.restarted) = (Replay { after, through }, restarted);
 
         self.listeners[key.id].role = Role::Subscription {
-            interest: self.add_interest(key.id, &patterns, filter),
+            interest: self.add_interest(
+                Owner { listener: key.id, queue: id.link() },
+                &patterns,
+                filter,
+            ),
             queue: id,
         };
         Ok(SubscriptionKey(key))
@@ -231,7 +236,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.check_claim(scope, &claim)?;
 
         self.charge(scope, &claim);
-        interest.patterns = self.store_pattern(id, pattern, interest.patterns);
+        interest.patterns = self.store_pattern(
+            Owner { listener: id, queue: queue.link() },
+            pattern,
+            interest.patterns,
+        );
         self.listeners[id].role = Role::Subscription { interest, queue };
         Ok(true)
     }

@@ -156,7 +156,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let mut holding = self.scope_holding(listener.scope)?;
         let wait = |event: Option<Id>| HoldingKind::Wait {
             since: listener.since,
-            event_bytes: event.map(|event| self.store.events[event].weight),
+            event_bytes: event.map(|event| self.store.events[event].load.weight),
         };
         holding.kind = match listener.role {
             Role::Timer => HoldingKind::Timer,

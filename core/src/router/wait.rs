@@ -5,6 +5,7 @@ use core::task::Poll;
 use super::claim::Claim;
 use super::listener::{Listener, Role, State};
 use super::{Router, ScopeId, WaitKey};
+use crate::index::Owner;
 use crate::slots::Link;
 use crate::storage::Storage;
 use crate::store::Grip;
@@ -27,7 +28,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         claim.add_patterns::<S>(&patterns, 0)?;
         let key = self.join(scope, &claim, deadline)?;
         self.listeners[key.id].role = Role::Wait {
-            interest: self.add_interest(key.id, &patterns, filter),
+            interest: self.add_interest(
+                Owner { listener: key.id, queue: Link::NONE },
+                &patterns,
+                filter,
+            ),
             event: Link::NONE,
         };
         Ok(WaitKey(key))

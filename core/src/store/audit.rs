@@ -27,7 +27,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
             );
         }
         assert_eq!(
-            retained.iter().map(|&id| self.events[id].weight).sum::<usize>(),
+            retained.iter().map(|&id| self.events[id].load.weight).sum::<usize>(),
             history.bytes.used
         );
 
@@ -47,12 +47,13 @@ impl<E: Clone, S: Storage> Store<E, S> {
         for (id, count) in counts {
             let event = &self.events[id];
             assert!(
-                event.value.get().is_some() && [event.references - event.pins, event.pins] == count,
+                event.value.get().is_some()
+                    && [event.load.references - event.load.pins, event.load.pins] == count,
                 "an event's counts"
             );
-            bytes += event.weight;
-            if event.pins > 0 {
-                pinned = (pinned.0 + 1, pinned.1 + event.weight);
+            bytes += event.load.weight;
+            if event.load.pins > 0 {
+                pinned = (pinned.0 + 1, pinned.1 + event.load.weight);
             }
         }
         assert_eq!((bytes, pinned), (self.bytes.used, (self.pinned.events, self.pinned.bytes)));

@@ -27,11 +27,13 @@ impl<S: Storage> History<S> {
             self.evict(store, limits);
         }
         let place = self.place(self.events.used as usize, limits);
-        self.ring.touch(place + 1);
+        if place >= self.ring.as_ref().len() {
+            self.ring.touch(place + 1);
+        }
         self.ring.as_mut()[place] = id;
-        store.events[id].retain(Grip::Loose, &mut store.pinned);
+        store.events[id].load.retain(Grip::Loose, &mut store.pinned);
         self.events.used += 1;
-        self.bytes.used += store.events[id].weight;
+        self.bytes.used += store.events[id].load.weight;
         self.note_peak(limits);
     }
 
@@ -43,7 +45,7 @@ impl<S: Storage> History<S> {
         let id = self.ring.as_ref()[self.oldest as usize];
         self.oldest = self.place(1, limits) as Count;
         self.events.used -= 1;
-        self.bytes.used -= store.events[id].weight;
+        self.bytes.used -= store.events[id].load.weight;
         store.release(id, Grip::Loose);
         self.note_peak(limits);
         true

@@ -27,30 +27,39 @@ pub(crate) enum Grip {
 }
 
 pub(crate) struct Stored<E> {
-    value: Place<E>,
+    pub(crate) value: Place<E>,
     pub(crate) sequence: u64,
     pub(crate) at: Instant,
     /// The router's serial at admission. A listener with a higher one joined later.
     pub(crate) serial: u64,
-    pub(crate) weight: usize,
+    pub(crate) load: Load,
     /// The publisher's own listener. A subscription does not get the event. A wait ends if
     /// nobody does, and the first delivery clears that.
     pub(crate) origin: Link,
-    references: Count,
-    /// Those of the references that cannot be taken back.
-    pins: Count,
     next: Link,
 }
 
 impl<E> Stored<E> {
     #[inline]
     pub(crate) fn value(&self) -> &E {
-        match self.value.get() {
-            Some(value) => value,
-            None => panic!("an event that is referred to has its value"),
-        }
+        self.value.full()
     }
 
+    #[inline]
+    pub(crate) fn deliver(&self, event: E, epoch: u64) -> Delivery<E> {
+        Delivery { event, position: Position { epoch, sequence: self.sequence }, at: self.at }
+    }
+}
+
+/// What an event weighs, and how many keep it in the store.
+pub(crate) struct Load {
+    pub(crate) weight: usize,
+    references: Count,
+    /// Those of the references that cannot be taken back.
+    pins: Count,
+}
+
+impl Load {
     #[inline]
     pub(crate) fn retain(&mut self, grip: Grip, pinned: &mut Pinned) {
         self.references += 1;
@@ -76,11 +85,6 @@ impl<E> Stored<E> {
         self.references -= 1;
         self.references == 0
     }
-
-    #[inline]
-    pub(crate) fn deliver(&self, event: E, epoch: u64) -> Delivery<E> {
-        Delivery { event, position: Position { epoch, sequence: self.sequence }, at: self.at }
-    }
 }
 
 /// The events that cannot be evicted.
@@ -95,10 +99,8 @@ impl<E> Blank for Stored<E> {
         sequence: 0,
         at: Instant::ZERO,
         serial: 0,
-        weight: 0,
+        load: Load { weight: 0, references: 0, pins: 0 },
         origin: Link::NONE,
-        references: 0,
-        pins: 0,
         next: Link::NONE,
     };
 }
@@ -175,10 +177,8 @@ impl<E: Clone, S: Storage> Store<E, S> {
             sequence: self.sequence,
             at,
             serial,
-            weight,
+            load: Load { weight, references: 1, pins: 0 },
             origin,
-            references: 1,
-            pins: 0,
             next: Link::NONE,
         });
         self.pending.push_back(self.events.all_mut(), id);
@@ -206,7 +206,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
     #[inline]
     pub(crate) fn release(&mut self, id: Id, grip: Grip) {
         let event = &mut self.events[id];
-        if event.let_go(grip, &mut self.pinned) {
+        if event.load.let_go(grip, &mut self.pinned) {
             event.next = core::mem::replace(&mut self.dead, id.link());
         }
     }
@@ -216,15 +216,15 @@ impl<E: Clone, S: Storage> Store<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn take(&mut self, id: Id, grip: Grip, epoch: u64) -> Delivery<E> {
         let event = &mut self.events[id];
-        let moved = if event.references == 1 { event.value.take() } else { None };
+        let moved = if event.load.references == 1 { event.value.take() } else { None };
         let Some(value) = moved else {
             let delivery = event.deliver(event.value().clone(), epoch);
-            event.let_go(grip, &mut self.pinned);
+            event.load.let_go(grip, &mut self.pinned);
             return delivery;
         };
         let delivery = event.deliver(value, epoch);
-        event.let_go(grip, &mut self.pinned);
-        self.bytes.used -= event.weight;
+        event.load.let_go(grip, &mut self.pinned);
+        self.bytes.used -= event.load.weight;
         self.events.remove(id);
         delivery
     }
@@ -239,7 +239,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         if let Some(id) = self.dead.get() {
             let event = &mut self.events[id];
             self.dead = event.next;
-            self.bytes.used -= event.weight;
+            self.bytes.used -= event.load.weight;
             if let Some(value) = event.value.take() {
                 deferred.drop_event(value);
             }

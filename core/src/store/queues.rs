@@ -5,7 +5,7 @@
 //! recording a loss takes no room.
 
 use super::ranking::{Measure, Ranking, Row};
-use super::{Grip, Store};
+use super::{Grip, Load, Pinned, Store};
 use crate::list::{Fifo, Links};
 use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Blank, Storage};
@@ -195,17 +195,17 @@ impl<S: Storage> Queues<S> {
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn offer<E>(
+    pub(crate) fn offer(
         &mut self,
         id: Id,
-        store: &mut Store<E, S>,
-        event: Id,
+        (event, load): (Id, &mut Load),
+        pinned: &mut Pinned,
         entries_max: usize,
     ) -> Offer {
-        let (backlog, stored) = (&mut self.backlogs[id], &mut store.events[event]);
+        let backlog = &mut self.backlogs[id];
         let holds = S::PARTS.holding && backlog.overflow == Overflow::Hold;
         // Each stored event is in a queue at most once, so the store's own limit bounds the sum.
-        let (len, bytes) = (backlog.len + 1, backlog.bytes + stored.weight);
+        let (len, bytes) = (backlog.len + 1, backlog.bytes + load.weight);
         if (len > backlog.len_max || bytes > backlog.bytes_max) && !holds {
             return Offer::Overflows;
         } else if self.entries.len() == entries_max {
@@ -216,10 +216,10 @@ impl<S: Storage> Queues<S> {
         let entry = self.entries.insert(Entry { ordinal, event, next: Link::NONE });
         backlog.entries.push_back(self.entries.all_mut(), entry);
         if holds {
-            stored.retain(Grip::Pinned, &mut store.pinned);
+            load.retain(Grip::Pinned, pinned);
             return if backlog.is_full() { Offer::Filled } else { Offer::Queued };
         }
-        stored.retain(Grip::Loose, &mut store.pinned);
+        load.retain(Grip::Loose, pinned);
         if S::PARTS.ranking {
             self.ranking.grew(id, [len as usize, bytes]);
         }
@@ -240,7 +240,7 @@ impl<S: Storage> Queues<S> {
         if ordinal != backlog.accounted {
             return None;
         }
-        let weight = store.events[event].weight;
+        let weight = store.events[event].load.weight;
         let delivery = store.take(event, backlog.grip(), epoch);
         backlog.accounted += 1;
         backlog.pass(next, weight);
@@ -266,7 +266,7 @@ impl<S: Storage> Queues<S> {
         if let Some(first) = backlog.entries.front() {
             let Entry { event, next, .. } = self.entries[first];
             backlog.lost += 1;
-            backlog.pass(next, store.events[event].weight);
+            backlog.pass(next, store.events[event].load.weight);
             self.entries.remove(first);
             store.release(event, backlog.grip());
         }
@@ -330,8 +330,10 @@ impl<S: Storage> Queues<S> {
         for id in self.backlogs.audit() {
             let backlog = &self.backlogs[id];
             let entries = backlog.entries.audit(self.entries.all_mut());
-            let bytes =
-                entries.iter().map(|&entry| store.events[self.entries[entry].event].weight).sum();
+            let bytes = entries
+                .iter()
+                .map(|&entry| store.events[self.entries[entry].event].load.weight)
+                .sum();
             assert_eq!(
                 (entries.len(), bytes),
                 (backlog.len as usize, backlog.bytes),
