@@ -45,6 +45,10 @@ struct Args {
     /// Run only this case and its variants, or only this variant
     case: Option<String>,
 
+    /// Leave out the case's variants
+    #[arg(long)]
+    exact: bool,
+
     /// Run only this size
     #[arg(long)]
     size: Option<usize>,
@@ -82,7 +86,8 @@ fn main() {
         return;
     }
     let is_wanted = |case: &str, size| {
-        let is_named = |name: &str| case == name || case.split('/').next() == Some(name);
+        let is_named =
+            |name: &str| case == name || (!args.exact && case.split('/').next() == Some(name));
         args.case.as_deref().is_none_or(is_named) && args.size.is_none_or(|only| only == size)
     };
     let rows = CASES

@@ -44,7 +44,7 @@ fn for_each_tag(tags: &'static [Answer], mut find: impl FnMut(Answer) -> u64 + '
 }
 
 fn subscribed(shape: &Shape, size: usize) -> (Router<Answer, Heap>, ScopeId, Vec<SubscriptionKey>) {
-    let (mut router, scope) = router(Limits::default().subscriptions(size));
+    let (mut router, scope) = router(Limits::default().subscriptions(size).patterns(size + 1));
     let subscribe = |n| {
         let glob = (shape.glob)(n);
         router.subscribe(scope, Pattern::glob(&glob), None, Queue::new(16), Instant::NEVER).unwrap()

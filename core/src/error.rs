@@ -199,7 +199,7 @@ impl<E> From<Refused<E>> for Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-#[cfg_attr(feature = "alloc", repr(u32))]
+#[cfg_attr(feature = "alloc", repr(usize))]
 pub enum Ended {
     /// Its own deadline passed.
     TimedOut,

@@ -80,7 +80,7 @@ pub(crate) struct Tests<E, S: Storage> {
 impl<E: Tagged, S: Storage> Tests<E, S> {
     pub(crate) const EMPTY: Self = Self { slots: Slots::EMPTY, released: Link::NONE };
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn add_filter(&mut self, filter: Option<&Filter<E>>) -> Link {
         filter.filter(|_| S::PARTS.filters).map_or(Link::NONE, |filter| self.add(filter.clone().0))
     }

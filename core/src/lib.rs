@@ -67,9 +67,9 @@ mod quota;
 mod time;
 
 // The state machine, and the futures over it.
-#[cfg(feature = "std")]
-mod backoff;
 mod bus;
+#[cfg(feature = "std")]
+mod lock;
 mod router;
 
 // What is built on the futures, and costs nothing unless it is used.
@@ -123,8 +123,8 @@ pub use {
 /// For the expansion of [`inline_storage!`], and for this project's adapters.
 #[doc(hidden)]
 pub mod __private {
-    #[cfg(feature = "std")]
-    pub use crate::backoff::lock;
     pub use crate::lens::Lens;
+    #[cfg(feature = "std")]
+    pub use crate::lock::Lock;
     pub use crate::storage::{Arenas, Blank, Constant, Parts};
 }

@@ -23,7 +23,8 @@ pub enum Pool {
     Timers,
     /// The patterns of all waits and subscriptions.
     Patterns,
-    /// The text of those patterns, each rounded up to 48 bytes, or to 16 without `alloc`.
+    /// The text of those patterns beyond the first 48 bytes of each, in chunks of 48. Without
+    /// `alloc`, both are 16.
     PatternBytes,
     /// Scopes that have a [`Quota`](crate::Quota).
     Quotas,

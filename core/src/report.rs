@@ -14,7 +14,7 @@ use crate::{Bus, Gauge, Holding, HoldingKind, Host, Pool, ScopeId};
 const OLDEST_SCOPES_LEN: usize = 8;
 
 /// About what a slot takes, to weigh slots against bytes when ranking labels.
-const SLOT_BYTES: usize = 128;
+const SLOT_BYTES: usize = 96;
 
 /// Who holds what. It comes from [`Bus::usage`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -132,7 +132,7 @@ impl LabelUsage {
     }
 
     fn rank(&self) -> (Reverse<usize>, &str) {
-        let slots = self.scopes + self.waits + self.subscriptions + self.timers;
+        let slots = self.scopes + self.waits + self.subscriptions + self.timers + self.patterns;
         let bytes = (slots * SLOT_BYTES + self.pattern_bytes).saturating_add(self.unread_bytes);
         (Reverse(bytes), &self.label)
     }

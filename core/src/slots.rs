@@ -174,21 +174,56 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     }
 }
 
-impl<A: Arena> Index<Id> for Slots<A> {
-    type Output = A::Item;
+/// A second arena for the slots of a pool, which has the ids and the free list.
+pub(crate) struct Annex<A> {
+    pub(crate) arena: A,
+}
+
+impl<A: Arena> Annex<A> {
+    pub(crate) const EMPTY: Self = Self { arena: A::EMPTY };
+
+    /// The slot for an id that the pool has just given out.
+    #[inline]
+    pub(crate) fn claim(&mut self, id: Id) -> &mut A::Item {
+        if id.index() >= self.arena.as_ref().len() {
+            self.arena.touch(id.index() + 1);
+        }
+        &mut self[id]
+    }
+
+    /// The slot with an id that may come from anywhere. It may be vacant.
+    #[inline]
+    pub(crate) fn get(&self, id: Id) -> Option<&A::Item> {
+        self.arena.as_ref().get(id.index())
+    }
 
     #[inline]
-    fn index(&self, id: Id) -> &A::Item {
-        &self.arena.as_ref()[id.index()]
+    pub(crate) fn all_mut(&mut self) -> &mut [A::Item] {
+        self.arena.as_mut()
     }
 }
 
-impl<A: Arena> IndexMut<Id> for Slots<A> {
-    #[inline]
-    fn index_mut(&mut self, id: Id) -> &mut A::Item {
-        &mut self.arena.as_mut()[id.index()]
-    }
+macro_rules! index_by_id {
+    ($($pool:ident),*) => {$(
+        impl<A: Arena> Index<Id> for $pool<A> {
+            type Output = A::Item;
+
+            #[inline]
+            fn index(&self, id: Id) -> &A::Item {
+                &self.arena.as_ref()[id.index()]
+            }
+        }
+
+        impl<A: Arena> IndexMut<Id> for $pool<A> {
+            #[inline]
+            fn index_mut(&mut self, id: Id) -> &mut A::Item {
+                &mut self.arena.as_mut()[id.index()]
+            }
+        }
+    )*};
 }
+
+index_by_id!(Slots, Annex);
 
 #[cfg(feature = "audit")]
 impl<A: Arena<Item: Chained>> Slots<A> {

@@ -11,7 +11,7 @@
 use crate::Instant;
 use crate::budget::Budget;
 use crate::list::{self, Links};
-use crate::slots::{Id, Link};
+use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Arena, Blank};
 use crate::width::WHEEL_LEVEL_BITS as BITS;
 
@@ -23,8 +23,8 @@ const WORD_BITS: usize = usize::BITS as usize;
 /// driver the wake-ups that would only cascade.
 const PEEK_MAX: usize = 8;
 
-/// A slot's deadline and its place on a list. These have an arena to themselves, beside their
-/// slots, so that a cascade runs through little memory.
+/// A slot's deadline and its place on a list. The rest of it is in an annex, so that a cascade
+/// and the free list, which go from slot to slot in no order, run through little memory.
 pub(crate) struct Timing {
     deadline: Instant,
     links: Links,
@@ -32,6 +32,13 @@ pub(crate) struct Timing {
 
 impl Blank for Timing {
     const BLANK: Self = Self { deadline: Instant::ZERO, links: Links::NONE };
+}
+
+impl Chained for Timing {
+    #[inline]
+    fn next_mut(&mut self) -> &mut Link {
+        &mut self.links.next
+    }
 }
 
 fn links(timing: &mut Timing) -> &mut Links {
@@ -42,14 +49,14 @@ pub(crate) struct Wheel<T, B> {
     /// No armed deadline is earlier. Disarming leaves it low, which costs one idle look.
     floor: Instant,
     spill: Link,
-    pub(crate) timings: T,
+    pub(crate) slots: Slots<T>,
     /// One, or none. Without it, every slot stays on `spill`, which is searched.
     buckets: B,
 }
 
 impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     pub(crate) const EMPTY: Self =
-        Self { floor: Instant::ZERO, spill: Link::NONE, timings: T::EMPTY, buckets: B::EMPTY };
+        Self { floor: Instant::ZERO, spill: Link::NONE, slots: Slots::EMPTY, buckets: B::EMPTY };
 
     #[inline]
     pub(crate) fn floor(&self) -> Instant {
@@ -59,16 +66,13 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     /// The deadline that a slot was last armed with.
     #[inline]
     pub(crate) fn deadline(&self, id: Id) -> Instant {
-        self.timings.as_ref()[id.index()].deadline
+        self.slots[id].deadline
     }
 
     /// Files a slot that is not armed under `deadline`, unless that is [`Instant::NEVER`].
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn arm(&mut self, id: Id, deadline: Instant) {
-        if id.index() >= self.timings.as_ref().len() {
-            self.timings.touch(id.index() + 1);
-        }
-        let timings = self.timings.as_mut();
+        let timings = self.slots.all_mut();
         timings[id.index()].deadline = deadline;
         if deadline == Instant::NEVER {
             return;
@@ -88,7 +92,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     /// Undoes [`Self::arm`].
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn disarm(&mut self, id: Id) {
-        let timings = self.timings.as_mut();
+        let timings = self.slots.all_mut();
         let Timing { deadline, links: place } = timings[id.index()];
         if deadline == Instant::NEVER {
             return;
@@ -126,7 +130,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
                 if deadline <= now {
                     return Some(id);
                 }
-                list::unlink(&mut self.spill, self.timings.as_mut(), id, links);
+                list::unlink(&mut self.spill, self.slots.all_mut(), id, links);
                 self.arm(id, deadline);
                 continue;
             }
@@ -166,7 +170,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     /// The earliest slot of a list and its deadline, unless the list is longer than `len_max`.
     fn earliest_of(&self, mut next: Link, mut len_max: usize) -> Option<(Link, Instant)> {
         let mut earliest = (Link::NONE, Instant::NEVER);
-        while let Some(timing) = self.timings.as_ref().get(next.index()) {
+        while let Some(timing) = self.slots.at(next) {
             len_max = len_max.checked_sub(1)?;
             if timing.deadline < earliest.1 {
                 earliest = (next, timing.deadline);
@@ -225,7 +229,7 @@ impl Buckets {
 impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     /// The armed slots, once each is found to be where its deadline belongs.
     pub(crate) fn audit(&self) -> std::vec::Vec<Id> {
-        let members = |head| list::audit(head, |id| self.timings.as_ref()[id.index()].links);
+        let members = |head| list::audit(head, |id| self.slots[id].links);
         let mut armed = members(self.spill);
         for buckets in self.buckets.as_ref() {
             for (bucket, &head) in buckets.heads.iter().enumerate() {

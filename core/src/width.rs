@@ -1,7 +1,7 @@
 //! Sizes that follow the target: wide where there is a heap, narrow where there is none.
 //!
-//! Enabling `alloc` refuses nothing that fitted without it, except that pattern text is
-//! rounded up to larger chunks. The same feature forces inlining along the hot path, which
+//! Enabling `alloc` refuses nothing that fitted without it, except that the text of long
+//! patterns is rounded up to larger chunks. The same feature forces inlining along the hot path, which
 //! would cost a device flash.
 
 #[cfg(feature = "alloc")]

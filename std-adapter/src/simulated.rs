@@ -13,11 +13,12 @@
 //! ```
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
 
+use tagbus_core::__private::Lock;
 use tagbus_core::{BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
 
 tagbus_core::__host_aliases!(Simulated);
@@ -26,7 +27,7 @@ tagbus_core::__host_aliases!(Simulated);
 pub struct Simulated<E>(Arc<Shared<E>>);
 
 struct Shared<E> {
-    state: Mutex<BusState<E, Heap>>,
+    state: Lock<BusState<E, Heap>>,
     ticks: AtomicU64,
 }
 
@@ -63,7 +64,7 @@ impl<E: Tagged> Host for Simulated<E> {
     }
 
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
-        work(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
+        self.0.state.with(work)
     }
 }
 
@@ -72,7 +73,7 @@ impl<E: Tagged> Launch for Simulated<E> {
 
     fn launch(limits: Limits) -> Result<Self, LimitsError> {
         Ok(Self(Arc::new(Shared {
-            state: Mutex::new(BusState::with_limits(limits)?),
+            state: Lock::new(BusState::with_limits(limits)?),
             ticks: AtomicU64::new(0),
         })))
     }

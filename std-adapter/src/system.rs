@@ -14,7 +14,7 @@ mod real {
     pub(crate) use std::time::Instant as Stopwatch;
     pub(crate) use std::{thread, thread_local};
 
-    pub(crate) use tagbus_core::__private::lock;
+    pub(crate) use tagbus_core::__private::Lock;
 
     /// Sleeps until it is notified, or for at most `timeout`. It may also wake for no reason.
     pub(crate) fn wait_for<'a, T>(
@@ -60,9 +60,16 @@ mod modelled {
         }
     }
 
-    /// Pausing before it locks changes nothing that a model could see.
-    pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-        mutex.lock().unwrap()
+    pub(crate) struct Lock<T>(Mutex<T>);
+
+    impl<T> Lock<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(Mutex::new(value))
+        }
+
+        pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+            work(&mut self.0.lock().unwrap())
+        }
     }
 
     /// A short sleep passes at once. A long one never does, so relying on it is a deadlock.

@@ -1,4 +1,4 @@
-//! The host: a mutex, the monotonic clock, and a thread that sleeps until the next deadline.
+//! The host: a lock, the monotonic clock, and a thread that sleeps until the next deadline.
 
 use std::cell::Cell;
 use std::sync::{Arc, Weak};
@@ -8,7 +8,7 @@ use std::{fmt, io};
 use tagbus_core::{Bus, BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
 
 use crate::signal::Signal;
-use crate::system::{self, Mutex, Stopwatch, thread};
+use crate::system::{self, Lock, Stopwatch, thread};
 
 /// Polls in a row that may find something ready before the task is made to yield.
 const READY_STREAK_MAX: u32 = 128;
@@ -22,7 +22,7 @@ const YIELDS: u32 = 8;
 pub struct Threaded<E>(Arc<Shared<E>>);
 
 struct Shared<E> {
-    state: Mutex<BusState<E, Heap>>,
+    state: Lock<BusState<E, Heap>>,
     start: Stopwatch,
 }
 
@@ -39,7 +39,7 @@ impl<E: Tagged> Host for Threaded<E> {
 
     #[inline(always)]
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
-        work(&mut system::lock(&self.0.state))
+        self.0.state.with(work)
     }
 
     /// Executors have no common way to say that a task's turn is over, so this counts.
@@ -75,7 +75,7 @@ impl<E: Tagged + Send + 'static> Launch for Threaded<E> {
         #[cfg(loom)]
         let state = tagbus_core::Router::with_limits(limits).map(BusState::new);
         let shared = Arc::new(Shared {
-            state: Mutex::new(state.map_err(StartError::Limits)?),
+            state: Lock::new(state.map_err(StartError::Limits)?),
             start: Stopwatch::now(),
         });
         let (weak, started) = (Arc::downgrade(&shared), Arc::<Signal>::default());

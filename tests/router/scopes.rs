@@ -78,7 +78,7 @@ fn a_quota_covers_the_scopes_inside_and_nobody_else() {
         .subscriptions(1)
         .timers(0)
         .patterns(4)
-        .pattern_bytes(240);
+        .pattern_bytes(48);
     let tenant = bus.scope_with("tenant", quota, None).unwrap();
     let middle = tenant.scope("middle").unwrap();
     let inner = middle.scope_with("inner", Quota::UNLIMITED.waits(9), None).unwrap();
@@ -90,7 +90,7 @@ fn a_quota_covers_the_scopes_inside_and_nobody_else() {
     assert_eq!(inner.wait("a", None).unwrap_err(), over(Pool::Waits, 2));
     assert_eq!(middle.subscribe("a", 1).unwrap_err(), over(Pool::Subscriptions, 1));
     assert_eq!(inner.timer(None).unwrap_err(), over(Pool::Timers, 0));
-    assert_eq!(reader.add_pattern("b".repeat(97)), Err(over(Pool::PatternBytes, 240)));
+    assert_eq!(reader.add_pattern("b".repeat(97)), Err(over(Pool::PatternBytes, 48)));
     assert_eq!(
         (reader.add_pattern("b"), reader.add_pattern("c")),
         (Ok(true), Err(over(Pool::Patterns, 4)))
@@ -116,7 +116,7 @@ fn a_forgotten_scope_shows_in_the_report_and_can_be_closed_from_it() {
     let (bus, tidy) = start(Limits::default());
     let forgotten = bus.scope(format!("client {}", 7)).unwrap();
     std::mem::forget((
-        forgotten.wait("a", None),
+        forgotten.wait("a".repeat(100), None),
         forgotten.subscribe("b", 9),
         forgotten.timer(None),
     ));

@@ -33,7 +33,7 @@ fn slow_4_each_limit_takes_effect_and_is_named() {
         (Pool::Subscriptions, limits.subscriptions(1)),
         (Pool::Timers, limits.timers(1)),
         (Pool::Patterns, limits.patterns(3)),
-        (Pool::PatternBytes, limits.pattern_bytes(144)),
+        (Pool::PatternBytes, limits.pattern_bytes(48)),
         (Pool::UnanchoredPatterns, limits.unanchored_patterns(1)),
         (Pool::HoldingPatterns, limits.holding_patterns(1)),
         (Pool::HoldingEntries, limits.queue_entries(1)),
@@ -45,7 +45,7 @@ fn slow_4_each_limit_takes_effect_and_is_named() {
         let (bus, scope) = start(limits);
         let take_some_of_each = |tag| -> Result<_, Error> {
             let wait = scope.wait_where(
-                [Pattern::exact(tag), Pattern::glob("[a-z]")],
+                [Pattern::exact(tag), Pattern::glob(&"[a-z]".repeat(12))],
                 &tagbus_std::Filter::from_fn(|_| true),
                 None,
             )?;

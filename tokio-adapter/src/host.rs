@@ -1,9 +1,10 @@
-//! The host: a mutex, tokio's clock, and tokio's budget for a task's turn.
+//! The host: a lock, tokio's clock, and tokio's budget for a task's turn.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use tagbus_core::__private::Lock;
 use tagbus_core::{BusState, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
 use tokio::runtime::Handle;
 use tokio::task::coop;
@@ -15,8 +16,7 @@ use crate::driver::Driver;
 pub struct Tokio<E>(pub(crate) Arc<Shared<E>>);
 
 pub(crate) struct Shared<E> {
-    /// Holds are short and never span an await, which is what a plain mutex is best at.
-    state: Mutex<BusState<E, Heap>>,
+    state: Lock<BusState<E, Heap>>,
     pub(crate) start: tokio::time::Instant,
 }
 
@@ -33,7 +33,7 @@ impl<E: Tagged> Host for Tokio<E> {
 
     #[inline(always)]
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
-        work(&mut tagbus_core::__private::lock(&self.0.state))
+        self.0.state.with(work)
     }
 
     #[inline]
@@ -54,7 +54,7 @@ impl<E: Tagged + Send + 'static> Launch for Tokio<E> {
     fn launch(limits: Limits) -> Result<Self, StartError> {
         let runtime = Handle::try_current().map_err(|_| StartError::NoRuntime)?;
         let shared = Arc::new(Shared {
-            state: Mutex::new(BusState::with_limits(limits).map_err(StartError::Limits)?),
+            state: Lock::new(BusState::with_limits(limits).map_err(StartError::Limits)?),
             start: tokio::time::Instant::now(),
         });
         runtime.spawn(Driver::new(&shared).run());

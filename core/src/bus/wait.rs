@@ -47,9 +47,11 @@ impl<H: Host> Scope<H> {
         filter: Option<&Filter<H::Event>>,
         deadline: Deadline,
     ) -> Result<Wait<H>, Error> {
-        let key = self.bus.register(deadline, |router, deadline| {
-            router.wait(self.id, &patterns, filter, deadline)
-        })?;
+        let key = self.bus.register(
+            deadline,
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |router, deadline| router.wait(self.id, &patterns, filter, deadline),
+        )?;
         Ok(Wait(Listening::new(&self.bus, Some(key))))
     }
 }

@@ -83,22 +83,6 @@ impl Entry {
     pub(crate) fn is_unanchored(&self) -> bool {
         self.class == Class::UNANCHORED
     }
-
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn matches(&self, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
-        self.kind.matches(text, tag, |text, tag| self.search(text, tag, budget))
-    }
-
-    #[inline(never)]
-    fn search(&self, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
-        let (head, rest) = text.split_at(self.ends.0.into());
-        let (middle, tail) = rest.split_at(rest.len() - usize::from(self.ends.1));
-        // The tail first: tags differ more at that end.
-        tag.strip_suffix(tail).and_then(|tag| tag.strip_prefix(head)).is_some_and(|tag| {
-            budget.spend(middle.len() * tag.len() / 1024);
-            self.kind.search(middle, tag)
-        })
-    }
 }
 
 /// Where a pattern is filed.
@@ -216,12 +200,33 @@ impl<S: Storage> Index<S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn verify(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
         let len = entry.len.into();
-        match entry.text.whole(len) {
-            Some(text) => entry.matches(text, tag, budget),
-            None => {
-                self.chunks.load(&entry.text, len, &mut |text| entry.matches(text, tag, budget))
-            }
+        // A device would sooner copy a few bytes than have the code twice.
+        match entry.text.whole(len).filter(|_| cfg!(feature = "alloc")) {
+            Some(text) => Self::matches(entry, text, tag, budget),
+            None => self
+                .chunks
+                .load(&entry.text, len, &mut |text| Self::matches(entry, text, tag, budget)),
         }
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn matches(entry: &Entry, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
+        entry.kind.matches(text, tag, |text, tag| Self::search(entry, text, tag, budget))
+    }
+
+    #[inline(never)]
+    fn search(entry: &Entry, mut text: &[u8], mut tag: &[u8], budget: &mut Budget) -> bool {
+        if S::PARTS.hashing {
+            let (head, rest) = text.split_at(entry.ends.0.into());
+            let (middle, tail) = rest.split_at(rest.len() - usize::from(entry.ends.1));
+            // The tail first: tags differ more at that end.
+            let Some(rest) = tag.strip_suffix(tail).and_then(|tag| tag.strip_prefix(head)) else {
+                return false;
+            };
+            (text, tag) = (middle, rest);
+        }
+        budget.spend(text.len() * tag.len() / 1024);
+        entry.kind.search(text, tag)
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]

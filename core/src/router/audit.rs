@@ -27,10 +27,10 @@ fn assert_same(
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Panics if anything is inconsistent.
     pub fn audit(&mut self) {
-        let listeners = self.listeners.audit();
+        let listeners = self.wheel.slots.audit();
         let is_occupied = |&id: &Id| self.listeners[id].serial != Serial::VACANT;
         assert_same(
-            (0..self.listeners.meter().peak).map(Id).filter(is_occupied),
+            (0..self.wheel.slots.meter().peak).map(Id).filter(is_occupied),
             listeners.clone(),
             "occupied listeners",
         );
@@ -39,7 +39,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.audit_holding(&listeners);
 
         let is_armed = |&id: &Id| {
-            self.listeners[id].state == State::Open && self.wheel.deadline(id) != Instant::NEVER
+            self.listeners[id].state == State::OPEN && self.wheel.deadline(id) != Instant::NEVER
         };
         assert_same(
             self.wheel.audit(),
@@ -53,7 +53,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 Role::Timer => counts.1 += 1,
                 Role::Publisher { .. } => counts.0 += 1,
                 Role::Wait { event, .. } => {
-                    assert_eq!(event.is_some(), self.listeners[id].state == State::Served);
+                    assert_eq!(event.is_some(), self.listeners[id].state == State::SERVED);
                     counts.0 += 1;
                     waited.extend(event.get());
                 }
@@ -121,7 +121,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 assert_eq!((listener, queue), (id, own_queue), "a pattern's owner");
                 tests.extend(self.index.entries[pattern].test.get());
                 patterns.push(pattern);
-                listening.extend((self.listeners[id].state == State::Open).then_some(pattern));
+                listening.extend((self.listeners[id].state == State::OPEN).then_some(pattern));
             }
         }
         let (stored, filed) = self.index.audit();
@@ -138,7 +138,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             })
         };
         let (mut full, mut parked, mut lined_up) = (Vec::new(), Vec::new(), line(self.admitted));
-        for &id in listeners.iter().filter(|&&id| self.listeners[id].state == State::Open) {
+        for &id in listeners.iter().filter(|&&id| self.listeners[id].state == State::OPEN) {
             match self.listeners[id].role {
                 Role::Publisher { .. } => parked.push(id),
                 Role::Subscription { queue, .. } => {

@@ -115,7 +115,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     fn book(&mut self, owner: Link, claim: &Claim, change: impl Fn(&mut Count, Count)) {
         let mut next = self.account_of(owner);
-        while let Some(account) = self.accounts.at_mut(next) {
+        while let Some(id) = next.get() {
+            let account = &mut self.accounts[id];
             for (used, amount) in account.used.iter_mut().zip(claim.under_quota()) {
                 change(used, amount as Count);
             }
@@ -126,7 +127,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg_attr(feature = "alloc", inline(always))]
     fn check_quotas(&self, owner: Link, claim: &Claim) -> Result<(), Error> {
         let mut next = self.account_of(owner);
-        while let Some(account) = self.accounts.at(next) {
+        while let Some(id) = next.get() {
+            let account = &self.accounts[id];
             for (index, amount) in claim.under_quota().into_iter().enumerate() {
                 let (pool, cap) = (Quota::POOLS[index], account.quota.0[index]);
                 if cap != Count::MAX && amount > (cap - account.used[index]) as usize {
@@ -180,7 +182,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     pub(super) fn account_of(&self, scope: Link) -> Link {
         // Most routers have no quota, and need not look at the scope.
-        let has_any = S::PARTS.quotas && self.accounts.len() > 0;
-        self.scopes.at(scope).filter(|_| has_any).map_or(Link::NONE, |scope| scope.account)
+        if !S::PARTS.quotas || self.accounts.len() == 0 {
+            return Link::NONE;
+        }
+        self.scopes.at(scope).map_or(Link::NONE, |scope| scope.account)
     }
 }

@@ -35,10 +35,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 match self.hand_out(event, deferred, budget) {
                     None => {}
                     Some(Detour::Served(id, role)) => {
-                        budget.spend(self.end_open(id, role, State::Served))
+                        budget.spend(self.end_open(id, role, State::SERVED))
                     }
                     Some(Detour::Broken(id, reason)) => {
-                        budget.spend(self.end_and_wake(id, State::Ended(reason), deferred))
+                        budget.spend(self.end_and_wake(id, State::ended(reason), deferred))
                     }
                     Some(Detour::Offered(id, queue, offer)) => {
                         self.follow_up(event, id, queue, offer, deferred)
@@ -104,7 +104,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Whether a slot holds an open listener that was there when the event was accepted.
     fn was_listening(&self, id: Id, event: Id) -> bool {
         let listener = &self.listeners[id];
-        listener.state == State::Open && listener.serial <= Serial(self.store.events[event].serial)
+        listener.state == State::OPEN && listener.serial <= Serial(self.store.events[event].serial)
     }
 
     #[cfg_attr(feature = "alloc", inline(never))]
@@ -158,7 +158,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             // not one of them.
             return self.miss(id, queue, deferred);
         }
-        if self.listeners[id].state == State::Open {
+        if self.listeners[id].state == State::OPEN {
             self.offered_to = id.link();
         } else {
             self.queues.backlogs[queue].miss();
@@ -169,7 +169,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let backlog = &mut self.queues.backlogs[queue];
         backlog.miss();
         if backlog.overflow == Overflow::Close {
-            self.end(id, State::Ended(Ended::Overflowed));
+            self.end(id, State::ended(Ended::Overflowed));
         }
         deferred.wake(self.listeners[id].waker.take());
     }
@@ -188,7 +188,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if let Some(asker) = self.asker_of(event)
             && self.was_listening(asker, event)
         {
-            self.end_and_wake(asker, State::Ended(Ended::Unheard), deferred);
+            self.end_and_wake(asker, State::ended(Ended::Unheard), deferred);
         }
         self.store.finish_current(event);
     }

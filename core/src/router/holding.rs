@@ -48,7 +48,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                     return Err(Error::Held);
                 }
                 Err(reason) => {
-                    self.end_and_wake(id, State::Ended(reason), deferred);
+                    self.end_and_wake(id, State::ended(reason), deferred);
                     return Err(Error::Busy);
                 }
             }
@@ -146,7 +146,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     pub(super) fn wake_one_publisher(&mut self, deferred: &mut Deferred<E>) {
         if let Some(id) = self.admitted.get() {
-            self.end_and_wake(id, State::Served, deferred);
+            self.end_and_wake(id, State::SERVED, deferred);
         }
     }
 }

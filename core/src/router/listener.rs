@@ -10,7 +10,7 @@ use super::interest::Interest;
 use super::key::{Key, KeyKind, RawKey};
 use super::{Router, ScopeId};
 use crate::list::{self, Links};
-use crate::slots::{Chained, Id, Link, Serial};
+use crate::slots::{Id, Link, Serial};
 use crate::storage::{Blank, Storage};
 use crate::store::Grip;
 use crate::{Ended, Error, Instant, Tagged};
@@ -46,12 +46,45 @@ pub(super) enum Role {
     },
 }
 
+/// Open, served or ended. It takes one byte, where [`Ended`] takes a word.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) struct State(u8);
+
+impl State {
+    const REASONS: [Ended; 8] = [
+        Ended::TimedOut,
+        Ended::ScopeTimedOut,
+        Ended::Closed,
+        Ended::Shutdown,
+        Ended::DriverGone,
+        Ended::Overflowed,
+        Ended::FilterPanicked,
+        Ended::Unheard,
+    ];
+    pub(super) const OPEN: Self = Self(u8::MAX);
     /// It has what it was waiting for.
-    Served,
-    Open,
-    Ended(Ended),
+    pub(super) const SERVED: Self = Self(u8::MAX - 1);
+
+    /// The reason's place in [`Self::REASONS`].
+    #[inline]
+    pub(super) const fn ended(reason: Ended) -> Self {
+        Self(match reason {
+            Ended::TimedOut => 0,
+            Ended::ScopeTimedOut => 1,
+            Ended::Closed => 2,
+            Ended::Shutdown => 3,
+            Ended::DriverGone => 4,
+            Ended::Overflowed => 5,
+            Ended::FilterPanicked => 6,
+            Ended::Unheard => 7,
+        })
+    }
+
+    /// Why it has ended, unless it is open or has been served.
+    #[inline]
+    pub(super) fn reason(self) -> Option<Ended> {
+        Self::REASONS.get(usize::from(self.0)).copied()
+    }
 }
 
 impl Role {
@@ -82,16 +115,9 @@ impl Blank for Listener {
         in_scope: Links::NONE,
         scope: Id::BLANK,
         role: Role::Timer,
-        // Any state but `Open` will do, and this one is zero.
-        state: State::Ended(Ended::TimedOut),
+        // Any state but `OPEN` will do, and this one is zero.
+        state: State::ended(Ended::TimedOut),
     };
-}
-
-impl Chained for Listener {
-    #[inline]
-    fn next_mut(&mut self) -> &mut Link {
-        &mut self.in_scope.next
-    }
 }
 
 impl<E: Tagged, S: Storage> Router<E, S> {
@@ -129,7 +155,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     fn replace_waker(&mut self, id: Id, waker: &Waker) -> Option<Waker> {
         let listener = &mut self.listeners[id];
         let is_known = listener.waker.as_ref().is_some_and(|known| known.will_wake(waker));
-        if is_known || listener.state != State::Open {
+        if is_known || listener.state != State::OPEN {
             return None;
         }
         listener.waker.replace(waker.clone())
@@ -172,9 +198,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let owner = &mut self.scopes[scope];
         let deadline = deadline.min(owner.deadline);
         // A vacant slot has no waker, and its links are set below.
-        let (id, listener) = self.listeners.claim();
+        let id = self.wheel.slots.claim().0;
+        let listener = self.listeners.claim(id);
         (listener.serial, listener.since) = (Serial(serial.get()), self.now);
-        (listener.scope, listener.role, listener.state) = (scope, Role::Timer, State::Open);
+        (listener.scope, listener.role, listener.state) = (scope, Role::Timer, State::OPEN);
         let listeners = self.listeners.all_mut();
         list::push(&mut owner.listeners, listeners, id, |listener| &mut listener.in_scope);
         self.wheel.arm(id, deadline);
@@ -186,7 +213,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     pub(super) fn end(&mut self, id: Id, state: State) -> usize {
         let listener = &self.listeners[id];
-        if listener.state == State::Open { self.end_open(id, listener.role, state) } else { 1 }
+        if listener.state == State::OPEN { self.end_open(id, listener.role, state) } else { 1 }
     }
 
     /// Here and in [`Self::release`] the caller passes the role, which it has just looked at,
@@ -204,8 +231,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Frees a listener's slot and all that it refers to. Returns its waker, and the cost.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn release(&mut self, id: Id, role: Role) -> (Option<Waker>, usize) {
-        if self.listeners[id].state == State::Open {
-            self.end_open(id, role, State::Served);
+        if self.listeners[id].state == State::OPEN {
+            self.end_open(id, role, State::SERVED);
         }
         let mut claim = self.remove_interest(role.interest());
         match role {
@@ -235,7 +262,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let listener = &mut self.listeners[id];
         listener.serial = Serial::VACANT;
         let (scope, place, waker) = (listener.scope, listener.in_scope, listener.waker.take());
-        self.listeners.remove(id);
+        self.wheel.slots.remove(id);
         let (siblings, listeners) = (&mut self.scopes[scope].listeners, self.listeners.all_mut());
         list::bypass(siblings, listeners, place, |listener| &mut listener.in_scope);
         self.refund(scope.link(), &claim);
@@ -257,20 +284,22 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Fails for a listener that has ended, or that later steps are bound to end.
     pub(super) fn check_listening(&self, id: Id) -> Result<(), Ended> {
-        match self.listeners[id].state {
-            State::Ended(reason) => Err(reason),
-            State::Served => Err(Ended::Closed),
-            State::Open if self.wheel.deadline(id) <= self.now => Err(self.timeout_reason(id)),
-            State::Open => self.shutdown_reason().map_or(Ok(()), Err),
+        let state = self.listeners[id].state;
+        if state != State::OPEN {
+            Err(state.reason().unwrap_or(Ended::Closed))
+        } else if self.wheel.deadline(id) <= self.now {
+            Err(self.timeout_reason(id))
+        } else {
+            self.shutdown_reason().map_or(Ok(()), Err)
         }
     }
 
     /// When a listener stopped listening, if a deadline or the shutdown stopped it.
     pub(crate) fn ended_at(&self, key: impl Key) -> Option<Instant> {
         let id = self.find(key)?;
-        match self.listeners[id].state {
-            State::Ended(Ended::TimedOut | Ended::ScopeTimedOut) => Some(self.wheel.deadline(id)),
-            State::Ended(reason) if Some(reason) == self.shutdown_reason() => Some(self.now),
+        match self.listeners[id].state.reason()? {
+            Ended::TimedOut | Ended::ScopeTimedOut => Some(self.wheel.deadline(id)),
+            reason if Some(reason) == self.shutdown_reason() => Some(self.now),
             _ => None,
         }
     }

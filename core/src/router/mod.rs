@@ -36,7 +36,7 @@ pub use self::usage::{Gauge, Holding, HoldingKind, UsageCursor};
 use crate::filter::Tests;
 use crate::index::Index;
 use crate::list::Fifo;
-use crate::slots::{Link, Slots};
+use crate::slots::{Annex, Link, Slots};
 use crate::storage::{InlineStorage, Place, Storage};
 use crate::store::{History, Queues, Store};
 use crate::wheel::{Buckets, Timing, Wheel};
@@ -86,7 +86,8 @@ pub struct Router<E, S: Storage> {
     meters: Meters,
     scopes: Slots<S::Scopes<Scope>>,
     accounts: Slots<S::Quotas<Account>>,
-    listeners: Slots<S::Listeners<Listener>>,
+    /// Their ids come from the wheel.
+    listeners: Annex<S::Listeners<Listener>>,
     index: Index<S>,
     tests: Tests<E, S>,
     store: Store<E, S>,
@@ -124,7 +125,7 @@ impl<E: Tagged> Router<E, crate::Heap> {
         reserve(&mut router.scopes.arena, lens.scopes, Pool::Scopes)?;
         reserve(&mut router.accounts.arena, lens.quotas, Pool::Quotas)?;
         reserve(&mut router.listeners.arena, lens.listeners, Pool::Waits)?;
-        reserve(&mut router.wheel.timings, lens.listeners, Pool::Waits)?;
+        reserve(&mut router.wheel.slots.arena, lens.listeners, Pool::Waits)?;
         reserve(&mut router.index.entries.arena, lens.patterns, Pool::Patterns)?;
         reserve(&mut router.index.chunks.arena, lens.chunks, Pool::PatternBytes)?;
         reserve(&mut router.tests.slots.arena, lens.filters, Pool::Filters)?;
@@ -153,7 +154,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             meters: Meters::ZERO,
             scopes: Slots::EMPTY,
             accounts: Slots::EMPTY,
-            listeners: Slots::EMPTY,
+            listeners: Annex::EMPTY,
             index: Index::EMPTY,
             tests: Tests::EMPTY,
             store: Store::EMPTY,
@@ -236,7 +237,7 @@ impl<E, S: Storage> fmt::Debug for Router<E, S> {
         f.debug_struct("Router")
             .field("now", &self.now)
             .field("scopes", &self.scopes.len())
-            .field("listeners", &self.listeners.len())
+            .field("listeners", &self.wheel.slots.len())
             .field("events", &self.store.events.len())
             .finish_non_exhaustive()
     }

@@ -135,7 +135,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 // Its reader must not see an event after a gap.
                 self.queues.discard(queue);
                 let id = self.queues.backlogs[queue].listener;
-                self.end_and_wake(id, State::Ended(Ended::Overflowed), deferred);
+                self.end_and_wake(id, State::ended(Ended::Overflowed), deferred);
             }
             Largest::Found(queue) => self.queues.drop_oldest(queue, &mut self.store),
         }

@@ -25,7 +25,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             } else if let Some(reason) = self.unswept() {
                 let id = Id(self.swept);
                 self.swept += 1;
-                budget.spend(self.end_and_wake(id, State::Ended(reason), deferred));
+                budget.spend(self.end_and_wake(id, State::ended(reason), deferred));
             } else {
                 return false;
             }
@@ -125,7 +125,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         while deferred.has_room()
             && let Some(id) = self.wheel.next_due(horizon, budget)
         {
-            let (role, state) = (self.listeners[id].role, State::Ended(self.timeout_reason(id)));
+            let (role, state) = (self.listeners[id].role, State::ended(self.timeout_reason(id)));
             deferred.wake(self.listeners[id].waker.take());
             budget.spend(self.end_open(id, role, state));
         }
@@ -134,7 +134,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// The reason for the shutdown, while there are slots that it has not visited.
     #[inline]
     fn unswept(&self) -> Option<Ended> {
-        self.shutdown_reason().filter(|_| self.swept < self.listeners.meter().peak)
+        self.shutdown_reason().filter(|_| self.swept < self.wheel.slots.meter().peak)
     }
 
     /// Returns the cost.

@@ -98,9 +98,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if let Some(delivery) = self.take_queued(queue) {
             return Received::Event(delivery);
         }
-        match (self.queues.take_gap(queue), self.listeners[id].state) {
-            (0, State::Ended(reason)) => Received::Ended(reason),
-            (0, _) => Received::Empty,
+        match (self.queues.take_gap(queue), self.listeners[id].state.reason()) {
+            (0, Some(reason)) => Received::Ended(reason),
+            (0, None) => Received::Empty,
             (lost, _) => Received::Gap(Gap::Lost(lost)),
         }
     }
@@ -180,7 +180,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Ends a subscription in the middle of history. What it has queued would follow a hole.
     fn abandon_replay(&mut self, id: Id, queue: Id, reason: Ended) -> Received<E> {
-        self.end(id, State::Ended(reason));
+        self.end(id, State::ended(reason));
         self.queues.discard(queue);
         let backlog = &mut self.queues.backlogs[queue];
         backlog.replay.after = backlog.replay.through;

@@ -22,11 +22,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Whether a timer has fired, or why it never will. It keeps its slot until cancelled.
     #[inline]
     pub fn fired(&self, key: TimerKey) -> Poll<Result<(), Ended>> {
-        match self.find(key).map(|id| self.listeners[id].state) {
-            Some(State::Open) => Poll::Pending,
-            Some(State::Served | State::Ended(Ended::TimedOut)) => Poll::Ready(Ok(())),
-            Some(State::Ended(reason)) => Poll::Ready(Err(reason)),
-            None => Poll::Ready(Err(Ended::Closed)),
+        match self.find(key).map_or(Some(Ended::Closed), |id| self.listeners[id].state.reason()) {
+            None => Poll::Pending,
+            Some(Ended::TimedOut) => Poll::Ready(Ok(())),
+            Some(reason) => Poll::Ready(Err(reason)),
         }
     }
 
@@ -38,8 +37,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let id = self.find(key).ok_or(Ended::Closed)?;
         let scope = self.listeners[id].scope;
         self.check_scope(ScopeId::new(scope, self.scopes[scope].serial.0))?;
-        self.end(id, State::Served);
-        self.listeners[id].state = State::Open;
+        self.end(id, State::SERVED);
+        self.listeners[id].state = State::OPEN;
         self.arm(id, deadline);
         Ok(())
     }

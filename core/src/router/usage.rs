@@ -123,7 +123,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let found = if cursor.scopes < self.scopes.meter().peak {
                 cursor.scopes += 1;
                 self.scope_holding(Id(cursor.scopes - 1))
-            } else if cursor.listeners < self.listeners.meter().peak {
+            } else if cursor.listeners < self.wheel.slots.meter().peak {
                 cursor.listeners += 1;
                 self.listener_holding(&self.listeners[Id(cursor.listeners - 1)])
             } else {

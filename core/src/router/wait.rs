@@ -3,7 +3,7 @@
 use core::task::Poll;
 
 use super::claim::Claim;
-use super::listener::{Listener, Role, State};
+use super::listener::{Listener, Role};
 use super::{Router, ScopeId, WaitKey};
 use crate::index::Owner;
 use crate::slots::Link;
@@ -16,7 +16,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// # Errors
     /// If there is no room, a pattern is too long, or the scope or the router has ended.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn wait(
         &mut self,
         scope: ScopeId,
@@ -48,9 +48,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         else {
             return Poll::Ready(Err(Ended::Closed));
         };
-        let outcome = match (state, event.get()) {
+        let outcome = match (state.reason(), event.get()) {
             (_, Some(event)) => Ok(self.store.take(event, Grip::Pinned, self.epoch)),
-            (State::Ended(reason), _) => Err(reason),
+            (Some(reason), _) => Err(reason),
             _ => return Poll::Pending,
         };
         // The step that ended it took its waker.

@@ -217,15 +217,11 @@ impl<E: Clone, S: Storage> Store<E, S> {
     pub(crate) fn take(&mut self, id: Id, grip: Grip, epoch: u64) -> Delivery<E> {
         let event = &mut self.events[id];
         let moved = if event.load.references == 1 { event.value.take() } else { None };
-        let Some(value) = moved else {
-            let delivery = event.deliver(event.value().clone(), epoch);
-            event.load.let_go(grip, &mut self.pinned);
-            return delivery;
-        };
-        let delivery = event.deliver(value, epoch);
-        event.load.let_go(grip, &mut self.pinned);
-        self.bytes.used -= event.load.weight;
-        self.events.remove(id);
+        let delivery = event.deliver(moved.unwrap_or_else(|| event.value().clone()), epoch);
+        if event.load.let_go(grip, &mut self.pinned) {
+            self.bytes.used -= event.load.weight;
+            self.events.remove(id);
+        }
         delivery
     }
 
