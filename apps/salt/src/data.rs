@@ -29,25 +29,60 @@ impl Data {
     /// # Errors
     /// Unless it is exactly one msgpack value, nested at most [`DEPTH_MAX`] deep.
     pub fn value(&self) -> Result<Value<'_>, DataError> {
+        self.for_each_field(|_, _| {}).map(|()| Value(&self.0))
+    }
+
+    /// Checks the data as [`value`](Self::value) does, and in the same pass shows `visit` each
+    /// string key of the outermost map. The values may be read once the check has passed.
+    #[inline]
+    pub(crate) fn for_each_field<'a>(
+        &'a self,
+        mut visit: impl FnMut(&[u8], Value<'a>),
+    ) -> Result<(), DataError> {
         let mut rest = &*self.0;
-        check(&mut rest, DEPTH_MAX)?;
+        if let Token::Map(fields) = Token::read(&mut rest)? {
+            for _ in 0..fields {
+                if let Token::Str(key) = check(&mut rest, DEPTH_MAX - 1)? {
+                    visit(key, Value(rest));
+                }
+                check(&mut rest, DEPTH_MAX - 1)?;
+            }
+        } else {
+            rest = check_several(&self.0, 1, DEPTH_MAX)?;
+        }
         match rest.len() {
-            0 => Ok(Value(&self.0)),
+            0 => Ok(()),
             extra => Err(DataError::Trailing(extra)),
         }
     }
 }
 
-fn check(input: &mut &[u8], depth_left: usize) -> Result<(), DataError> {
-    let token = Token::read(input).map_err(|problem| match problem {
-        BadToken::Truncated => DataError::Truncated,
-        BadToken::Reserved => DataError::NotMsgpack,
-    })?;
+/// Takes one whole value off `input`, and returns its first token.
+#[inline(always)]
+fn check<'a>(input: &mut &'a [u8], depth_left: usize) -> Result<Token<'a>, DataError> {
+    let token = Token::read(input)?;
     if let Token::Array(_) | Token::Map(_) = token {
         let depth_left = depth_left.checked_sub(1).ok_or(DataError::TooDeep)?;
-        (0..token.children()).try_for_each(|_| check(input, depth_left))?;
+        *input = check_several(input, token.children(), depth_left)?;
     }
-    Ok(())
+    Ok(token)
+}
+
+/// Returns what follows `count` values.
+fn check_several(mut input: &[u8], count: u64, depth_left: usize) -> Result<&[u8], DataError> {
+    for _ in 0..count {
+        check(&mut input, depth_left)?;
+    }
+    Ok(input)
+}
+
+impl From<BadToken> for DataError {
+    fn from(problem: BadToken) -> Self {
+        match problem {
+            BadToken::Truncated => Self::Truncated,
+            BadToken::Reserved => Self::NotMsgpack,
+        }
+    }
 }
 
 impl Weigh for Data {

@@ -2,11 +2,7 @@
 
 use std::time::SystemTime;
 
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
-
-use crate::Value;
+use crate::{Data, DataError, Value, stamp};
 
 /// The tag of an event that starts or answers a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +24,9 @@ pub enum JobTag<'a> {
 impl<'a> JobTag<'a> {
     /// Recognises the two tags.
     pub fn parse(tag: &'a str) -> Option<Self> {
-        match tag.strip_prefix("salt/job/")?.split_once('/')? {
+        let rest = tag.strip_prefix("salt/job/")?;
+        let slash = memchr::memchr(b'/', rest.as_bytes())?;
+        match (&rest[..slash], &rest[slash + 1..]) {
             ("", _) | (_, "ret/") => None,
             (jid, "new") => Some(Self::New { jid }),
             (jid, rest) => rest.strip_prefix("ret/").map(|minion| Self::Return { jid, minion }),
@@ -41,33 +39,70 @@ impl<'a> JobTag<'a> {
     }
 }
 
-/// The data of a job's announcement or of one of its returns.
-#[derive(Clone, Copy, Debug)]
-pub struct JobData<'a>(pub Value<'a>);
+/// What an event's data says about a job, and when it was sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct JobData<'a> {
+    fun: Option<Value<'a>>,
+    minions: Option<Value<'a>>,
+    missing: Option<Value<'a>>,
+    retcode: Option<Value<'a>>,
+    success: Option<Value<'a>>,
+    schedule: Option<Value<'a>>,
+    stamp: Option<Value<'a>>,
+}
 
 impl<'a> JobData<'a> {
+    /// Checks any event's data and finds these fields, in one pass.
+    ///
+    /// # Errors
+    /// As for [`Data::value`].
+    pub fn read(data: &'a Data) -> Result<Self, DataError> {
+        let mut job = Self::default();
+        data.for_each_field(|key, value| {
+            let field = match key {
+                b"fun" => &mut job.fun,
+                b"minions" => &mut job.minions,
+                b"missing" => &mut job.missing,
+                b"retcode" => &mut job.retcode,
+                b"success" => &mut job.success,
+                b"schedule" => &mut job.schedule,
+                b"_stamp" => &mut job.stamp,
+                _ => return,
+            };
+            field.get_or_insert(value);
+        })?;
+        Ok(job)
+    }
+
+    /// When the event was sent, by its `_stamp`. One without a zone is in UTC.
+    pub fn stamp(&self) -> Option<SystemTime> {
+        stamp::read(self.stamp?)
+    }
+
     /// The function. Several are joined by commas, as on Salt's command line.
-    pub fn function(self) -> Option<String> {
-        let names: Vec<_> = one_or_many(self.0.get("fun")?).filter_map(Value::as_str).collect();
+    pub fn function(&self) -> Option<String> {
+        let names: Vec<_> = one_or_many(self.fun?).filter_map(Value::as_str).collect();
         (!names.is_empty()).then(|| names.join(","))
     }
 
     /// Who is expected to answer. As for `salt`, that includes targets that have no key.
-    pub fn expected(self) -> impl Iterator<Item = &'a str> {
-        let lists = ["minions", "missing"].into_iter().filter_map(move |key| self.0.get(key));
-        lists.flat_map(Value::items).filter_map(Value::as_str)
+    pub fn expected(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        [self.minions, self.missing]
+            .into_iter()
+            .flatten()
+            .flat_map(Value::items)
+            .filter_map(Value::as_str)
     }
 
     /// Whether a return reports a failure, in any of its functions.
-    pub fn has_failed(self) -> bool {
-        let field = |key| self.0.get(key).into_iter().flat_map(one_or_many);
-        field("retcode").any(|code| code.as_i64().is_some_and(|code| code != 0))
-            || field("success").any(|success| success.as_bool() == Some(false))
+    pub fn has_failed(&self) -> bool {
+        any(self.retcode, |code| code.as_i64().map(|code| code != 0))
+            || any(self.success, |success| success.as_bool().map(|success| !success))
     }
 
     /// Whether a return is of a minion's own schedule, so that nothing announced it.
-    pub fn is_scheduled(self) -> bool {
-        self.0.get("schedule").is_some()
+    pub fn is_scheduled(&self) -> bool {
+        self.schedule.is_some()
     }
 }
 
@@ -76,14 +111,9 @@ fn one_or_many(value: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     std::iter::once(value).chain(value.items()).chain(value.entries().map(|(_, value)| value))
 }
 
-/// When an event was sent, by its `_stamp`. One without a zone is in UTC.
-pub fn stamp(data: Value<'_>) -> Option<SystemTime> {
-    let text = data.get("_stamp")?.as_str()?;
-    let has_zone = text.get("2024-02-29T".len()..)?.contains(['+', '-', 'Z', 'z']);
-    let time: Timestamp = if has_zone {
-        text.parse().ok()?
-    } else {
-        Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok()?
-    };
-    time.try_into().ok()
+/// Whether `test` holds for a field, or for any value in it. `None` is a value of another type.
+fn any(field: Option<Value<'_>>, test: impl Fn(Value<'_>) -> Option<bool>) -> bool {
+    field.is_some_and(|field| {
+        test(field).unwrap_or_else(|| one_or_many(field).any(|value| test(value) == Some(true)))
+    })
 }

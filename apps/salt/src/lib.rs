@@ -23,12 +23,13 @@ mod frame;
 mod job;
 pub mod json;
 mod matching;
+mod stamp;
 mod token;
 
 pub use data::{DEPTH_MAX, Data, DataError, Value};
 pub use decoder::{Decoder, FRAME_LEN_DEFAULT, FrameError};
 pub use frame::{EncodeError, FrameProblem, Framing, encode, has_frame};
-pub use job::{JobData, JobTag, stamp};
+pub use job::{JobData, JobTag};
 pub use matching::{MatchType, TagPattern, UnknownMatchType};
 
 /// A Salt event, ready to be published on a bus.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use tagbus_salt::{DEPTH_MAX, Data, DataError, JobData, JobTag, json, stamp};
+use tagbus_salt::{DEPTH_MAX, Data, DataError, JobData, JobTag, json};
 
 fn parse(data: &str) -> Result<Data, json::JsonError> {
     json::parse_event(format!(r#"{{"tag": "t", "data": {data}}}"#).as_bytes())
@@ -114,14 +114,16 @@ fn a_return_fails_if_any_of_its_functions_does() {
         ("7", None, false),
     ] {
         let parsed = parse(data).unwrap();
-        let job = JobData(parsed.value().unwrap());
+        let job = JobData::read(&parsed).unwrap();
         assert_eq!((job.function().as_deref(), job.has_failed()), (function, has_failed), "{data}");
     }
 }
 
 #[test]
 fn stamps_are_read_in_each_releases_form() {
-    let read = |text| stamp(parse(&format!(r#"{{"_stamp": "{text}"}}"#)).unwrap().value().unwrap());
+    let read = |text| {
+        JobData::read(&parse(&format!(r#"{{"_stamp": "{text}"}}"#)).unwrap()).unwrap().stamp()
+    };
     let second = UNIX_EPOCH + Duration::from_secs(1_709_213_825);
     for text in [
         "2024-02-29T13:37:05",

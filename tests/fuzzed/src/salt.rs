@@ -1,5 +1,5 @@
 use bytes::BytesMut;
-use tagbus_salt::{Decoder, Event, FrameError, Framing, JobData, encode, json::parse_event, stamp};
+use tagbus_salt::{Decoder, Event, FrameError, Framing, JobData, encode, json::parse_event};
 
 const FRAME_LEN_MAX: usize = 600;
 
@@ -30,12 +30,8 @@ fn decode(stream: &[u8], read_len: usize) -> Vec<Result<Event, FrameError>> {
 /// Valid data comes back the same from JSON, and from a frame.
 fn check_event(event: &Event) {
     let Ok(data) = event.payload().value() else { return };
-    _ = (
-        stamp(data),
-        JobData(data).function(),
-        JobData(data).has_failed(),
-        JobData(data).expected().count(),
-    );
+    let job = JobData::read(event.payload()).unwrap();
+    _ = (job.stamp(), job.function(), job.has_failed(), job.expected().count());
     let spelled = serde_json::to_string(&data).unwrap();
     let again = parse_event(format!(r#"{{"tag": "t", "data": {spelled}}}"#).as_bytes()).unwrap();
     assert_eq!(serde_json::to_string(&again.payload().value().unwrap()).unwrap(), spelled);

@@ -9,10 +9,30 @@ use anyhow::ensure;
 use serde::Serialize;
 use tagbus_salt::{Event, JobData, JobTag};
 use tagbus_std::simulated::{Gather, Scope};
-use tagbus_std::{Error, GatherOptions, HashRoster, Reply, Standing};
+use tagbus_std::{Error, GatherOptions, HashRoster, Reply, Standing, Tagged};
+
+use super::names::Names;
 
 /// The most minions that a job takes on, or lists as unexpected, without their being announced.
 const UNNAMED_MAX: usize = 200_000;
+
+/// An event, with what its job needs to know, so that its data is read only once.
+#[derive(Clone)]
+pub struct Decoded {
+    pub event: Event,
+    pub stamp: Option<SystemTime>,
+    pub has_failed: bool,
+}
+
+impl Tagged for Decoded {
+    fn tag(&self) -> &str {
+        self.event.tag()
+    }
+
+    fn weight(&self) -> usize {
+        self.event.weight()
+    }
+}
 
 /// What became of a job. Its fields are the `--json` format, and each list is sorted.
 #[derive(Default, Serialize)]
@@ -21,13 +41,13 @@ pub struct Summary {
     pub fun: Option<String>,
     /// Whether its `new` event was seen. If not, those who returned count as expected.
     pub announced: bool,
-    pub expected: Vec<String>,
-    pub returned: Vec<String>,
+    pub expected: Names,
+    pub returned: Names,
     /// Those of `returned` who reported a failure.
     pub failed: Vec<String>,
-    pub missing: Vec<String>,
+    pub missing: Names,
     /// In place of `missing`, for a job that was given up.
-    pub unknown: Vec<String>,
+    pub unknown: Names,
     /// Those who returned without being expected.
     pub unexpected: BTreeSet<String>,
     /// From the announcement to the last return.
@@ -35,7 +55,7 @@ pub struct Summary {
 }
 
 pub struct Job {
-    gather: Gather<Event>,
+    gather: Gather<Decoded>,
     waker: Waker,
     announced_at: Option<SystemTime>,
     last_return_at: Option<SystemTime>,
@@ -47,7 +67,7 @@ pub struct Job {
 impl Job {
     /// `waker` is woken when [`Self::read_returns`] has something to do.
     pub fn open(
-        scope: &Scope<Event>,
+        scope: &Scope<Decoded>,
         jid: &str,
         timeout: Duration,
         waker: Waker,
@@ -63,7 +83,7 @@ impl Job {
         })
     }
 
-    pub fn announce(&mut self, data: JobData<'_>, stamp: Option<SystemTime>) -> Result<(), Error> {
+    pub fn announce(&mut self, data: &JobData<'_>, stamp: Option<SystemTime>) -> Result<(), Error> {
         data.expected().try_for_each(|minion| self.gather.add(minion).map(drop))?;
         self.gather.seal();
         self.summary.announced = true;
@@ -74,7 +94,7 @@ impl Job {
     }
 
     /// Makes ready for a return. Until there is an announcement, whoever returns is expected.
-    pub fn expect_return(&mut self, minion: &str, data: JobData<'_>) -> anyhow::Result<()> {
+    pub fn expect_return(&mut self, minion: &str, data: &JobData<'_>) -> anyhow::Result<()> {
         if self.summary.fun.is_none() {
             self.summary.fun = data.function();
         }
@@ -106,12 +126,11 @@ impl Job {
         }
     }
 
-    fn note(&mut self, reply: &Reply<Event>) {
-        let data = reply.payload().value().ok();
+    fn note(&mut self, reply: &Reply<Decoded>) {
         match reply.standing {
             Standing::Counted => {
-                self.last_return_at = self.last_return_at.max(data.and_then(tagbus_salt::stamp));
-                if data.is_some_and(|data| JobData(data).has_failed()) {
+                self.last_return_at = self.last_return_at.max(reply.stamp);
+                if reply.has_failed {
                     self.summary.failed.push(reply.sender().to_owned());
                 }
             }
@@ -125,19 +144,17 @@ impl Job {
     /// If the job is not over, those who have not answered are unknown.
     pub fn into_summary(self) -> Summary {
         let Self { gather, mut summary, .. } = self;
-        let sorted = |names: &mut dyn Iterator<Item = &str>| {
-            let mut names: Vec<_> = names.map(str::to_owned).collect();
-            names.sort_unstable();
-            names
+        let mut silent = gather.missing().chain(gather.unknown()).peekable();
+        summary.returned = Names::sorted(gather.answered());
+        summary.expected = match silent.peek() {
+            None => summary.returned.clone(),
+            Some(_) => Names::sorted(gather.answered().chain(silent.clone())),
         };
-        summary.expected =
-            sorted(&mut gather.answered().chain(gather.missing()).chain(gather.unknown()));
-        summary.returned = sorted(&mut gather.answered());
         if gather.outcome().is_some() {
-            summary.missing = sorted(&mut gather.missing());
-            summary.unknown = sorted(&mut gather.unknown());
+            summary.missing = Names::sorted(gather.missing());
+            summary.unknown = Names::sorted(gather.unknown());
         } else {
-            summary.unknown = sorted(&mut gather.missing().chain(gather.unknown()));
+            summary.unknown = Names::sorted(silent);
         }
         summary.failed.sort_unstable();
         let span = self.announced_at.zip(self.last_return_at);

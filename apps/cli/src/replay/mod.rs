@@ -2,15 +2,16 @@
 
 mod clock;
 mod job;
+mod names;
 mod table;
 mod tracker;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use tagbus_salt::Event;
+use tagbus_salt::{Event, JobData};
 use tagbus_std::Pool;
 use tagbus_std::simulated::Bus;
 
@@ -43,7 +44,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Status> {
     let mut recording = Recording::open(&args.file, &args.recording)?;
     let max_jobs = args.max_jobs as usize;
-    let bus = Bus::<Event>::try_new(args.recording.bus_limits().subscriptions(max_jobs))?;
+    let bus = Bus::try_new(args.recording.bus_limits().subscriptions(max_jobs))?;
     let mut tracker = Tracker::new(bus.scope("replay")?, args.timeout, max_jobs);
     let mut clock = Clock::new(args.timeout);
 
@@ -51,33 +52,34 @@ pub fn run(args: &Args) -> Result<Status> {
     if !args.json {
         table::write_heading(&mut out)?;
     }
-    let print_finished = |tracker: &mut Tracker, out: &mut dyn Write| {
+    let print_finished = |tracker: &mut Tracker, out: &mut BufWriter<_>| {
         tracker.take_finished().try_for_each(|job| match args.json {
-            true => output::json_line(&mut &mut *out, &job),
+            true => output::json_line(out, &job),
             false => table::write_job(out, &job),
         })
     };
 
     // An event whose stamp leaps is held back until the next shows whether time really did.
-    let mut held = None::<Stamped>;
+    let mut held = None::<Leap>;
     loop {
         while let Some(event) = recording.next_buffered() {
             let place = recording.place();
-            let stamp = match event.payload().value() {
-                Ok(data) => tagbus_salt::stamp(data),
+            let data = match JobData::read(event.payload()) {
+                Ok(data) => data,
                 Err(error) => {
                     recording.reject(place, error);
                     continue;
                 }
             };
+            let stamp = data.stamp();
             if let Some(mut leap) = held.take() {
                 leap.stamp.take_if(|leap| stamp.is_some_and(|next| clock.is_stray(*leap, next)));
-                route(leap, &mut recording, &mut clock, &mut tracker);
+                leap.route(&mut recording, &mut clock, &mut tracker)?;
             }
-            let stamped = Stamped { event, stamp, place };
-            match stamp.is_some_and(|stamp| clock.is_leap(stamp)) {
-                true => held = Some(stamped),
-                false => route(stamped, &mut recording, &mut clock, &mut tracker),
+            if stamp.is_some_and(|stamp| clock.is_leap(stamp)) {
+                held = Some(Leap { event, stamp, place });
+            } else if let Err(error) = route(&event, &data, stamp, &mut clock, &mut tracker) {
+                recording.reject(place, format_args!("{error:#}"));
             }
             print_finished(&mut tracker, &mut out)?;
         }
@@ -87,7 +89,7 @@ pub fn run(args: &Args) -> Result<Status> {
         }
     }
     if let Some(leap) = held {
-        route(leap, &mut recording, &mut clock, &mut tracker);
+        leap.route(&mut recording, &mut clock, &mut tracker)?;
     }
     // Whoever has not answered by the end of the recording is missing.
     bus.shutdown();
@@ -113,22 +115,36 @@ pub fn run(args: &Args) -> Result<Status> {
     Ok(recording.finish(if totals.given_up > 0 { Status::Incomplete } else { Status::Done }))
 }
 
-struct Stamped {
+struct Leap {
     event: Event,
     stamp: Option<SystemTime>,
     place: Place,
 }
 
+impl Leap {
+    fn route(
+        self,
+        recording: &mut Recording,
+        clock: &mut Clock,
+        tracker: &mut Tracker,
+    ) -> Result<()> {
+        let data = JobData::read(self.event.payload())?;
+        if let Err(error) = route(&self.event, &data, self.stamp, clock, tracker) {
+            recording.reject(self.place, format_args!("{error:#}"));
+        }
+        Ok(())
+    }
+}
+
 fn route(
-    Stamped { event, stamp, place }: Stamped,
-    recording: &mut Recording,
+    event: &Event,
+    data: &JobData<'_>,
+    stamp: Option<SystemTime>,
     clock: &mut Clock,
     tracker: &mut Tracker,
-) {
+) -> Result<()> {
     if let Some(elapsed) = stamp.and_then(|stamp| clock.observe(stamp)) {
         tracker.advance(elapsed);
     }
-    if let Err(error) = tracker.publish(event, stamp) {
-        recording.reject(place, format_args!("{error:#}"));
-    }
+    tracker.publish(event, data, stamp)
 }

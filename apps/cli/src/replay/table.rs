@@ -17,10 +17,10 @@ pub fn write_heading(out: &mut dyn Write) -> Result<()> {
 
 pub fn write_job(out: &mut dyn Write, job: &Summary) -> Result<()> {
     let mut notes: Vec<_> = [
-        names("failed", job.failed.iter()),
+        names("failed", job.failed.iter().map(String::as_str)),
         names("missing", job.missing.iter()),
         names("unknown", job.unknown.iter()),
-        names("unexpected", job.unexpected.iter()),
+        names("unexpected", job.unexpected.iter().map(String::as_str)),
     ]
     .into_iter()
     .flatten()
@@ -50,9 +50,9 @@ fn write_row(out: &mut dyn Write, cells: [&str; 7]) -> Result<()> {
     writeln!(out, "{}", row.trim_end())
 }
 
-fn names<'a>(heading: &str, names: impl ExactSizeIterator<Item = &'a String>) -> Option<String> {
+fn names<'a>(heading: &str, names: impl ExactSizeIterator<Item = &'a str>) -> Option<String> {
     let more = names.len().saturating_sub(NAMES_MAX);
-    let shown: Vec<_> = names.take(NAMES_MAX).map(String::as_str).collect();
+    let shown: Vec<_> = names.take(NAMES_MAX).collect();
     let rest = if more > 0 { format!(" and {more} more") } else { String::new() };
     (!shown.is_empty()).then(|| format!("{heading}: {}{rest}", shown.join(", ")))
 }

@@ -1,16 +1,16 @@
 //! The jobs that are open, and a bounded memory of those that were.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Wake;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use hashbrown::{HashMap, HashSet};
 use tagbus_salt::{Event, JobData, JobTag};
 use tagbus_std::simulated::Scope;
 
-use super::job::{Job, Summary};
+use super::job::{Decoded, Job, Summary};
 
 /// Salt's have 20 digits, and perhaps a process id.
 const JID_LEN_MAX: usize = 255;
@@ -27,7 +27,7 @@ pub struct Totals {
 }
 
 pub struct Tracker {
-    scope: Scope<Event>,
+    scope: Scope<Decoded>,
     timeout: Duration,
     max_jobs: usize,
     /// By the order of opening.
@@ -36,22 +36,33 @@ pub struct Tracker {
     /// The last `max_jobs` that finished, so that a late return is not taken for a new job.
     recent: HashSet<Arc<str>>,
     recent_order: VecDeque<Arc<str>>,
-    /// The numbers of the jobs that have been woken.
-    woken: (Sender<u64>, Receiver<u64>),
+    woken: Woken,
+    /// The woken jobs that are being attended to.
+    turn: Vec<u64>,
     finished: Vec<Summary>,
     totals: Totals,
 }
 
-struct JobWaker(u64, Sender<u64>);
+/// The numbers of the jobs that have been woken.
+#[derive(Clone, Default)]
+struct Woken(Arc<Mutex<Vec<u64>>>);
+
+impl Woken {
+    fn numbers(&self) -> MutexGuard<'_, Vec<u64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct JobWaker(u64, Woken);
 
 impl Wake for JobWaker {
     fn wake(self: Arc<Self>) {
-        _ = self.1.send(self.0);
+        self.1.numbers().push(self.0);
     }
 }
 
 impl Tracker {
-    pub fn new(scope: Scope<Event>, timeout: Duration, max_jobs: usize) -> Self {
+    pub fn new(scope: Scope<Decoded>, timeout: Duration, max_jobs: usize) -> Self {
         Self {
             scope,
             timeout,
@@ -60,7 +71,8 @@ impl Tracker {
             numbers: HashMap::new(),
             recent: HashSet::new(),
             recent_order: VecDeque::new(),
-            woken: mpsc::channel(),
+            woken: Woken::default(),
+            turn: Vec::new(),
             finished: Vec::new(),
             totals: Totals::default(),
         }
@@ -71,26 +83,36 @@ impl Tracker {
         self.read_returns();
     }
 
-    pub fn publish(&mut self, event: Event, stamp: Option<SystemTime>) -> Result<()> {
-        self.prepare_for(&event, stamp).context("cannot follow the job")?;
-        self.scope.bus().publish(event).map_err(|refused| refused.error)?;
+    pub fn publish(
+        &mut self,
+        event: &Event,
+        data: &JobData<'_>,
+        stamp: Option<SystemTime>,
+    ) -> Result<()> {
+        self.prepare_for(event.tag(), data, stamp).context("cannot follow the job")?;
+        let decoded = Decoded { event: event.clone(), stamp, has_failed: data.has_failed() };
+        self.scope.bus().publish(decoded).map_err(|refused| refused.error)?;
         self.totals.events += 1;
         self.read_returns();
         Ok(())
     }
 
     /// Sees to it that a gather is listening before an event is published.
-    fn prepare_for(&mut self, event: &Event, stamp: Option<SystemTime>) -> Result<()> {
-        let Some(tag) = JobTag::parse(event.tag()) else {
+    fn prepare_for(
+        &mut self,
+        tag: &str,
+        data: &JobData<'_>,
+        stamp: Option<SystemTime>,
+    ) -> Result<()> {
+        let Some(tag) = JobTag::parse(tag) else {
             return Ok(());
         };
-        let data = JobData(event.payload().value()?);
         match tag {
             JobTag::New { jid } => self.job(jid)?.announce(data, stamp)?,
             // Scheduled returns may share a jid such as `nocache`, and are never late.
             JobTag::Return { jid, .. }
-                if !self.numbers.contains_key(jid)
-                    && self.recent.contains(jid)
+                if self.recent.contains(jid)
+                    && !self.numbers.contains_key(jid)
                     && !data.is_scheduled() =>
             {
                 self.totals.late_returns += 1;
@@ -103,12 +125,12 @@ impl Tracker {
     /// Lets each job that has been woken take its returns, the oldest first.
     pub fn read_returns(&mut self) {
         loop {
-            let mut woken: Vec<_> = self.woken.1.try_iter().collect();
-            if woken.is_empty() {
+            std::mem::swap(&mut self.turn, &mut self.woken.numbers());
+            if self.turn.is_empty() {
                 return;
             }
-            woken.sort_unstable();
-            for number in woken {
+            self.turn.sort_unstable_by(|a, b| b.cmp(a));
+            while let Some(number) = self.turn.pop() {
                 if self.open.get_mut(&number).is_some_and(|job| job.read_returns().is_ready()) {
                     self.finish(number);
                 }
@@ -127,13 +149,13 @@ impl Tracker {
     fn job(&mut self, jid: &str) -> Result<&mut Job> {
         ensure!(jid.len() <= JID_LEN_MAX, "its id is longer than {JID_LEN_MAX} bytes");
         let number = self.numbers.get(jid).copied().unwrap_or(self.totals.jobs);
-        if !self.open.contains_key(&number) {
+        if number == self.totals.jobs {
             if self.open.len() == self.max_jobs
                 && let Some((&oldest, _)) = self.open.first_key_value()
             {
                 self.finish(oldest);
             }
-            let waker = Arc::new(JobWaker(number, self.woken.0.clone())).into();
+            let waker = Arc::new(JobWaker(number, self.woken.clone())).into();
             self.open.insert(number, Job::open(&self.scope, jid, self.timeout, waker)?);
             self.numbers.insert(jid.to_owned(), number);
             self.totals.jobs += 1;

@@ -1,0 +1,42 @@
+//! A sorted list of minions, without an allocation for each.
+
+use serde::{Serialize, Serializer};
+
+#[derive(Clone, Default)]
+pub struct Names {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Names {
+    pub fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        let mut names = Vec::from_iter(names);
+        names.sort_unstable();
+        let mut text = String::with_capacity(names.iter().map(|name| name.len()).sum());
+        let push = |name| {
+            text.push_str(name);
+            text.len()
+        };
+        let ends = names.into_iter().map(push).collect();
+        Self { text, ends }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+        let mut start = 0;
+        self.ends.iter().map(move |&end| &self.text[std::mem::replace(&mut start, end)..end])
+    }
+}
+
+impl Serialize for Names {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}

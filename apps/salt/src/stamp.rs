@@ -1,0 +1,63 @@
+//! The time in an event's `_stamp`.
+
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+use crate::Value;
+use crate::token::Token;
+
+pub(crate) fn read(stamp: Value<'_>) -> Option<SystemTime> {
+    let Token::Str(text) = stamp.token() else { return None };
+    let time = read_salts_own(text).or_else(|| read_any(str::from_utf8(text).ok()?))?;
+    time.try_into().ok()
+}
+
+fn read_any(text: &str) -> Option<Timestamp> {
+    if text.get("2024-02-29T".len()..)?.contains(['+', '-', 'Z', 'z']) {
+        return text.parse().ok();
+    }
+    Offset::UTC.to_timestamp(text.parse().ok()?).ok()
+}
+
+/// Nearly every stamp has this one layout, and the general parser would take longer over it
+/// than all the rest of the event takes.
+fn read_salts_own(text: &[u8]) -> Option<Timestamp> {
+    const LAYOUT: &[u8; 26] = b"0000-00-00T00:00:00.000000";
+    let (text, b"" | b"+00:00") = text.split_first_chunk::<26>()? else { return None };
+    let digits: [u8; 26] = std::array::from_fn(|at| text[at] ^ LAYOUT[at]);
+    let fits = |(&digit, &place)| digit <= if place == b'0' { 9 } else { 0 };
+    if !digits.iter().zip(LAYOUT).map(fits).fold(true, |all, fits| all & fits) {
+        return None;
+    }
+    let pair = |at: usize| (digits[at] * 10 + digits[at + 1]) as i8;
+    let year = i16::from(pair(0)) * 100 + i16::from(pair(2));
+    let micros = [20, 22, 24].into_iter().fold(0, |micros, at| micros * 100 + i32::from(pair(at)));
+    let time = DateTime::new(year, pair(5), pair(8), pair(11), pair(14), pair(17), micros * 1000);
+    Offset::UTC.to_timestamp(time.ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_reading_agrees_with_the_general_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut quickly_read = 0;
+        for _ in 0..50_000 {
+            let mut text = b"2024-02-29T13:37:05.123456+00:00"[..[26, 32][rng.usize(..2)]].to_vec();
+            for _ in 0..rng.usize(..3) {
+                let at = rng.usize(..text.len());
+                text[at] = b"0123456789-:.T+ "[rng.usize(..16)];
+            }
+            if let Some(time) = read_salts_own(&text) {
+                assert_eq!(Some(time), read_any(str::from_utf8(&text).unwrap()));
+                quickly_read += 1;
+            }
+        }
+        assert!(quickly_read > 20_000);
+    }
+}
