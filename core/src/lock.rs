@@ -74,3 +74,34 @@ impl<T> Lock<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn threads_get_in_one_at_a_time_however_long_the_holds() {
+        let lock = Lock::new(0);
+        let add = |turn: u32| {
+            lock.with(|count| {
+                let before = *count;
+                if turn.is_multiple_of(1000) {
+                    thread::sleep(Duration::from_millis(2));
+                }
+                *count = before + 1;
+            });
+        };
+        thread::scope(|threads| (0..4).for_each(|_| _ = threads.spawn(|| (0..5000).for_each(add))));
+        assert_eq!((lock.with(|count| *count), lock.insisting.load(Relaxed)), (20_000, 0));
+    }
+
+    #[test]
+    fn a_newcomer_stands_back_for_a_thread_that_insists() {
+        let lock = Lock::new(());
+        assert!(lock.try_politely().is_some());
+        lock.insisting.store(1, Relaxed);
+        assert!(lock.try_politely().is_none() && lock.try_insistently().is_some());
+    }
+}

@@ -198,6 +198,7 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
         Poll::Pending
     }
 
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn poll_source(&mut self, waker: Option<&Waker>) -> Poll<Source<H::Event>> {
         let tally = &self.tally;
         if tally.is_sealed && tally.answered >= tally.members.min(self.quorum) {
@@ -229,6 +230,7 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
         })
     }
 
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn sort(&mut self, delivery: Delivery<H::Event>) -> Sorted<H::Event> {
         let at = delivery.at;
         let sorted = self.tally.sort(delivery);

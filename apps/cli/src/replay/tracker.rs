@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use hashbrown::{HashMap, HashSet};
 use tagbus_salt::{Event, JobData, JobTag};
+use tagbus_std::Instant;
 use tagbus_std::simulated::Scope;
 
 use super::job::{Decoded, Job, Summary};
@@ -30,6 +31,9 @@ pub struct Tracker {
     scope: Scope<Decoded>,
     timeout: Duration,
     max_jobs: usize,
+    /// The bus's clock is brought up to this only when a deadline is due, or is about to be set.
+    now: Instant,
+    next_deadline: Instant,
     /// By the order of opening.
     open: BTreeMap<u64, Job>,
     numbers: HashMap<String, u64>,
@@ -67,6 +71,8 @@ impl Tracker {
             scope,
             timeout,
             max_jobs,
+            now: Instant::ZERO,
+            next_deadline: Instant::ZERO,
             open: BTreeMap::new(),
             numbers: HashMap::new(),
             recent: HashSet::new(),
@@ -79,8 +85,15 @@ impl Tracker {
     }
 
     pub fn advance(&mut self, elapsed: Duration) {
-        self.scope.bus().host().advance(elapsed);
-        self.read_returns();
+        self.now = self.now.plus(Instant::from_nanos(elapsed).ticks());
+        if self.now >= self.next_deadline {
+            self.set_clock();
+            self.read_returns();
+        }
+    }
+
+    fn set_clock(&mut self) {
+        self.next_deadline = self.scope.bus().host().advance_to(self.now);
     }
 
     pub fn publish(
@@ -156,7 +169,9 @@ impl Tracker {
                 self.finish(oldest);
             }
             let waker = Arc::new(JobWaker(number, self.woken.clone())).into();
+            self.set_clock();
             self.open.insert(number, Job::open(&self.scope, jid, self.timeout, waker)?);
+            self.set_clock();
             self.numbers.insert(jid.to_owned(), number);
             self.totals.jobs += 1;
         }
