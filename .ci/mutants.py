@@ -87,7 +87,9 @@ def list_mutants() -> tuple[list[Mutant], list[str]]:
     """Those that can be switched, and the names of those that need a build of their own."""
     command = ["cargo", "mutants", "-p", "tagbus-core", "--list", "--json"]
     listed = json.loads(subprocess.check_output(command, cwd=ROOT))
-    bodies = {(it["file"], str(it["function"])): it["span"] for it in listed if it["genre"] == "FnValue"}
+    bodies = {
+        (it["file"], str(it["function"])): it["span"] for it in listed if it["genre"] == "FnValue"
+    }
     mutants, others = [], []
     for it in listed:
         # Two copies of a closure or an iterator chain are two types.
@@ -100,7 +102,9 @@ def list_mutants() -> tuple[list[Mutant], list[str]]:
         rest = source[resume:end]
         if not it["replacement"] and it["genre"] != "UnaryOperator":
             rest = rest.removeprefix(",")
-        mutants.append(Mutant(it["name"], it["file"], start, source[start:cut] + it["replacement"] + rest))
+        mutants.append(
+            Mutant(it["name"], it["file"], start, source[start:cut] + it["replacement"] + rest)
+        )
     return sorted(mutants, key=lambda mutant: (mutant.file, mutant.body_start)), others
 
 
@@ -134,7 +138,9 @@ def weave(mutants: list[Mutant], viable: set[int]) -> dict[int, int]:
             source = source.replace("#![no_std]", features) + SWITCH
         # Inlining the copies would make the build take several times as long.
         write(file, re.sub(r"(?m)^ *#\[.*\binline\b.*\]$", "", source).encode())
-    return {n: numbers[0] for file in functions.values() for numbers in file.values() for n in numbers}
+    return {
+        n: numbers[0] for file in functions.values() for numbers in file.values() for n in numbers
+    }
 
 
 def mutant_at(span: Any) -> int | None:
@@ -158,7 +164,9 @@ def build(mutants: list[Mutant]) -> tuple[dict[int, int], list[Any]]:
         errors = [it["message"] for it in messages if it.get("message", {}).get("level") == "error"]
         if not errors:
             return first_of, [it for it in messages if it.get("executable")]
-        broken = {mutant_at(span) for error in errors for span in error["spans"] if span["is_primary"]}
+        broken = {
+            mutant_at(span) for error in errors for span in error["spans"] if span["is_primary"]
+        }
         if not broken & viable:
             sys.exit("".join(error["rendered"] for error in errors))
         viable = {number for number in viable if number not in broken}
@@ -167,7 +175,14 @@ def build(mutants: list[Mutant]) -> tuple[dict[int, int], list[Any]]:
 def passes(command: list[str], directory: Path, seconds: float, **variables: str) -> bool:
     limited = ["prlimit", f"--as={8 << 30}", "--core=0", *command]
     try:
-        run = subprocess.run(limited, cwd=directory, env=ENV | variables, timeout=seconds, capture_output=True, check=False)
+        run = subprocess.run(
+            limited,
+            cwd=directory,
+            env=ENV | variables,
+            timeout=seconds,
+            capture_output=True,
+            check=False,
+        )
     except subprocess.TimeoutExpired:
         return False
     return run.returncode == 0
@@ -204,7 +219,9 @@ def main() -> None:
             if first_of[number] in test.reached
         )
 
-    tried = [number for number in sorted(first_of) if wanted is None or mutants[number].name in wanted]
+    tried = [
+        number for number in sorted(first_of) if wanted is None or mutants[number].name in wanted
+    ]
     missed = []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for number, caught in zip(tried, pool.map(is_caught, tried), strict=True):
@@ -212,7 +229,9 @@ def main() -> None:
                 missed.append(mutants[number].name)
                 print(f"missed {missed[-1]}", flush=True)
     (OUT / "missed.txt").write_text("".join(f"{name}\n" for name in missed))
-    print(f"{len(tried) - len(missed)} of {len(tried)} caught, {len(unviable)} unviable, {len(others)} not woven")
+    print(
+        f"{len(tried) - len(missed)} of {len(tried)} caught, {len(unviable)} unviable, {len(others)} not woven"
+    )
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ FAULTS = [
     Fault(
         "an earlier deadline does not wake a driver that has an alarm",
         "core/src/bus/locking.rs",
-        "|| state.router.deadline_floor() < state.alarm",
-        "|| (state.alarm == Instant::NEVER && state.router.deadline_floor() < state.alarm)",
+        "|| self.router.deadline_floor() < self.alarm",
+        "|| (self.alarm == Instant::NEVER && self.router.deadline_floor() < self.alarm)",
     ),
     Fault(
         "a waker is kept although another task has polled since",
@@ -50,7 +50,7 @@ FAULTS = [
     ),
     Fault(
         "a reader that makes room does not tell the held publisher",
-        "core/src/router/subscription.rs",
+        "core/src/router/holding.rs",
         "self.admit_next_publisher(queue);",
         "",
     ),

@@ -41,7 +41,11 @@ def build(bench: str) -> str:
 def count(command: list[str], inside: str, dump_after: str) -> list[int]:
     """The instructions inside one function, summed up to each return from another."""
     with tempfile.NamedTemporaryFile("r") as out:
-        options = [f"--toggle-collect={inside}", f"--dump-after={dump_after}", "--combine-dumps=yes"]
+        options = [
+            f"--toggle-collect={inside}",
+            f"--dump-after={dump_after}",
+            "--combine-dumps=yes",
+        ]
         callgrind = ["valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={out.name}"]
         subprocess.run([*callgrind, *options, *command], stdout=subprocess.DEVNULL, check=True)
         totals = [int(found[1]) for line in out if (found := re.match(r"totals: (\d+)", line))]
@@ -70,7 +74,9 @@ def check() -> None:
         if ratio > baseline[case] * RISE_MAX:
             risen.append(case)
     if risen:
-        sys.exit(f"over 10% more instructions in {', '.join(risen)}; mend it, or run `benches/instructions.py update`")
+        sys.exit(
+            f"over 10% more instructions in {', '.join(risen)}; mend it, or run `benches/instructions.py update`"
+        )
 
 
 def update() -> None:
@@ -81,7 +87,10 @@ def holds() -> None:
     costs, hold = build("costs"), "costs::holds::hold"
     print(f"{'longest hold':14} {'10,000':>9} {'1,000,000':>10}")
     for work in ["cascade", "expire", "close"]:
-        few, many = (max(count([costs, "--bench", "holds", work, size], hold, hold)) for size in ["10000", "1000000"])
+        few, many = (
+            max(count([costs, "--bench", "holds", work, size], hold, hold))
+            for size in ["10000", "1000000"]
+        )
         print(f"{work:14} {few:9,} {many:10,}", flush=True)
         if many > 2 * few:
             sys.exit("a hold grows with the amount of work")

@@ -51,7 +51,9 @@ def generate(out: BinaryIO, size: int) -> None:
     """Repeats the capture, ten minutes later each time."""
     with CAPTURE.open("rb") as capture:
         events = [copy for event in decode(capture) for copy in on_a_larger_fleet(*event)]
-    lap = b"".join(packb({"head": {}, "body": SaltEvent.pack(*event)}, use_bin_type=True) for event in events)
+    lap = b"".join(
+        packb({"head": {}, "body": SaltEvent.pack(*event)}, use_bin_type=True) for event in events
+    )
     start = datetime(2026, 12, 25, 7, 30, tzinfo=UTC)
     for laps in count():
         if out.tell() >= size:
@@ -70,7 +72,9 @@ def by_salt(path: str) -> int:
 
 def by_tagbus(path: str) -> int:
     command = [str(ROOT / "target/release/tagbus"), "replay", "--json", path]
-    summary = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True).stderr
+    summary = subprocess.run(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True
+    ).stderr
     return int(re.findall(r"events: (\d+)", summary)[0])
 
 
@@ -90,7 +94,12 @@ def main() -> None:
         events = counts.pop()
         for name, seconds in times.items():
             rates = {"events_per_s": events, "bytes_per_s": out.tell()}
-            print(json.dumps({"reader": name, "events": events} | {key: round(it / median(seconds)) for key, it in rates.items()}))
+            print(
+                json.dumps(
+                    {"reader": name, "events": events}
+                    | {key: round(it / median(seconds)) for key, it in rates.items()}
+                )
+            )
 
 
 if __name__ == "__main__":

@@ -40,6 +40,13 @@ fn patterns_that_share_a_long_prefix_are_still_told_apart() {
 }
 
 #[test]
+fn many_waits_for_each_ending_do_not_pile_up_under_the_prefix_that_all_share() {
+    let glob = |number| format!("salt/job/2026*/{:04}", number % 2000);
+    let [delivering, _] = steps(100_000, glob, "salt/job/20261225/ret/0777");
+    assert!(delivering <= 10, "{delivering} steps");
+}
+
+#[test]
 fn waits_on_one_tag_take_linear_time_in_bounded_steps() {
     assert_linear(|count| steps(count, |_| "x".into(), "x")[0], 100_000);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::vec::Vec;
 
 use super::Index;
-use super::anchor::Census;
+use super::anchor::{Census, Site};
 use crate::list;
 use crate::slots::{Id, Link};
 use crate::storage::{Blank, Storage};
@@ -29,6 +29,9 @@ impl<S: Storage> Index<S> {
         assert!(filed.iter().all(|&id| !self.entries[id].class.has_site()));
         for (index, &head) in self.buckets.as_ref().iter().enumerate() {
             let members = chain(Link(head));
+            let partial =
+                members.iter().filter(|&&id| self.entries[id].class != Site::Whole.class());
+            assert_eq!(partial.count(), self.crowds.as_ref()[index] as usize, "a crowd");
             for entry in members.iter().map(|&id| &self.entries[id]) {
                 assert_eq!(self.bucket_index(entry.hash), index);
                 census.add(entry.class, 0);

@@ -25,8 +25,8 @@ use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Arena, Blank, Storage};
 use crate::width::{AFFIX_LEN_MAX, Count, TextLen};
 
-/// How far a chain is followed to see how crowded an anchor is.
-const CROWD_MAX: usize = 16;
+/// A longer chain does not come about by chance.
+const COLLISIONS_MAX: Count = 6;
 
 /// Whose a pattern is. The queue is named too, so that fetching it need not wait for the listener.
 #[derive(Clone, Copy)]
@@ -96,19 +96,18 @@ impl Anchor {
     const NONE: Self = Self { class: Class::EVERYWHERE, hash: 0, edge: 0 };
 }
 
-/// The first link of a chain. A plain integer, so that the allocator can hand out a table as
-/// untouched zero pages.
-type Bucket = Count;
-
-impl Blank for Bucket {
+impl Blank for Count {
     const BLANK: Self = 0;
 }
 
 pub(crate) struct Index<S: Storage> {
     pub(crate) entries: Slots<S::Patterns<Entry>>,
     pub(crate) chunks: Slots<S::Chunks<Chunk>>,
-    /// There are none where patterns are few.
-    pub(crate) buckets: S::Buckets<Bucket>,
+    /// The first link of each chain; there are none where patterns are few. These two tables
+    /// have plain integers, so that the allocator can hand them out as untouched zero pages.
+    pub(crate) buckets: S::Buckets<Count>,
+    /// The length of each chain, not counting whole tags, which have no other anchor to take.
+    pub(crate) crowds: S::Buckets<Count>,
     /// The chain of the patterns with no anchor.
     everywhere: Link,
     census: S::Census<Census>,
@@ -121,6 +120,7 @@ impl<S: Storage> Index<S> {
         entries: Slots::EMPTY,
         chunks: Slots::EMPTY,
         buckets: Arena::EMPTY,
+        crowds: Arena::EMPTY,
         everywhere: Link::NONE,
         census: Arena::EMPTY,
         probe: Probe::IDLE,
@@ -156,7 +156,7 @@ impl<S: Storage> Index<S> {
         };
         if S::PARTS.hashing && class.has_site() {
             self.census.as_mut()[0].add(class, edge);
-            self.relink(hash, push);
+            self.relink(class, hash, 1, push);
         } else {
             push(&mut self.everywhere, self.entries.all_mut());
         }
@@ -174,7 +174,7 @@ impl<S: Storage> Index<S> {
         };
         if S::PARTS.hashing && class.has_site() {
             self.census.as_mut()[0].remove(class);
-            self.relink(hash, unlink);
+            self.relink(class, hash, -1, unlink);
         } else {
             unlink(&mut self.everywhere, self.entries.all_mut());
         }
@@ -262,17 +262,28 @@ impl<S: Storage> Index<S> {
         best
     }
 
-    /// How many patterns have the anchor with this hash.
+    /// About how many patterns have an anchor. A short chain that starts with another anchor is
+    /// taken for collisions, which cost a probe far less than patterns that it must verify.
     fn crowd(&self, hash: Count) -> usize {
-        let first = self.entries.at(self.chain(hash));
-        let chain = core::iter::successors(first, |entry| self.entries.at(entry.chain.next));
-        chain.take(CROWD_MAX).filter(|entry| entry.hash == hash).count()
+        let len = self.crowds.as_ref()[self.bucket_index(hash)];
+        let starts_with_it = || self.entries.at(self.chain(hash)).is_some_and(|it| it.hash == hash);
+        if len > COLLISIONS_MAX || (len > 0 && starts_with_it()) { len as usize } else { 0 }
     }
 
-    /// Lets `edit` add an entry to a bucket's chain, or take one out.
+    /// Lets `edit` add an entry to a bucket's chain (`change` is 1) or take one out (-1).
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn relink(&mut self, hash: Count, edit: impl FnOnce(&mut Link, &mut [Entry])) {
+    fn relink(
+        &mut self,
+        class: Class,
+        hash: Count,
+        change: i8,
+        edit: impl FnOnce(&mut Link, &mut [Entry]),
+    ) {
         let index = self.bucket_index(hash);
+        if class != Site::Whole.class() {
+            let crowd = &mut self.crowds.as_mut()[index];
+            *crowd = crowd.wrapping_add_signed(change.into());
+        }
         let first = &mut self.buckets.as_mut()[index];
         let mut head = Link(*first);
         edit(&mut head, self.entries.all_mut());

@@ -135,6 +135,7 @@ impl<E: Tagged> Router<E, crate::Heap> {
         reserve(&mut router.queues.entries.arena, lens.entries, Pool::QueueEntries)?;
         reserve(&mut router.history.ring, lens.history, Pool::HistoryEvents)?;
         router.index.buckets = alloc::vec![0; lens.buckets];
+        router.index.crowds = alloc::vec![0; lens.buckets];
         Ok(router)
     }
 }
