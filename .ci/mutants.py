@@ -155,9 +155,7 @@ def mutant_at(span: Any) -> int | None:
 
 def build(mutants: list[Mutant]) -> tuple[dict[int, int], list[Any]]:
     """Drops mutants until the rest compile. Returns those, and the test programs."""
-    known = OUT / "unviable.txt"
-    unviable = set(known.read_text().splitlines()) if known.exists() else set()
-    viable = {number for number, mutant in enumerate(mutants) if mutant.name not in unviable}
+    viable = set(range(len(mutants)))
     while True:
         first_of = weave(mutants, viable)
         messages = list(cargo("test", "--no-run", *PACKAGES))
@@ -203,8 +201,13 @@ def list_tests(programs: list[Any]) -> Iterator[Test]:
                 print(f"left out, as it is slow or fails without a mutant: {name}", flush=True)
 
 
+def unplaced(names: str) -> str:
+    """Without lines and columns, which an edit elsewhere in the file moves."""
+    return re.sub(r":\d+:\d+:", ":", names)
+
+
 def main() -> None:
-    wanted = set(Path(sys.argv[1]).read_text().splitlines()) if len(sys.argv) > 1 else None
+    wanted = unplaced(Path(sys.argv[1]).read_text()).splitlines() if len(sys.argv) > 1 else None
     mutants, others = list_mutants()
     first_of, programs = build(mutants)
     unviable = [mutant.name for number, mutant in enumerate(mutants) if number not in first_of]
@@ -220,7 +223,9 @@ def main() -> None:
         )
 
     tried = [
-        number for number in sorted(first_of) if wanted is None or mutants[number].name in wanted
+        number
+        for number in sorted(first_of)
+        if wanted is None or unplaced(mutants[number].name) in wanted
     ]
     missed = []
     with ThreadPoolExecutor(os.cpu_count()) as pool:

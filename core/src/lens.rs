@@ -94,3 +94,40 @@ impl Lens {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_storage_is_searched_and_larger_storage_is_indexed() {
+        let structures = |limits| {
+            let lens = Lens::inline(&limits);
+            let parts = lens.parts(&limits);
+            assert_eq!((parts.hashing, parts.ranking), (lens.buckets > 0, lens.ranks > 0));
+            [parts.hashing, parts.ranking, lens.wheels > 0]
+        };
+        let largest_searched = Limits::SMALL.patterns(32).subscriptions(8).waits(20).timers(4);
+        assert_eq!(structures(largest_searched), [false; 3]);
+        assert_eq!(structures(largest_searched.patterns(33)), [true, false, false]);
+        assert_eq!(structures(largest_searched.subscriptions(9).waits(19)), [false, true, false]);
+        assert_eq!(structures(largest_searched.timers(5)), [false, false, true]);
+    }
+
+    #[test]
+    fn a_part_is_there_only_if_it_has_room() {
+        let parts = |limits| {
+            let parts = Lens::inline(&limits).parts(&limits);
+            [parts.quotas, parts.filters, parts.holding, parts.history]
+        };
+        assert_eq!(parts(Limits::SMALL), [false; 4]);
+        let with_all = Limits::SMALL.quotas(1).filters(1).holding_patterns(1).history_events(1);
+        assert_eq!(parts(with_all), [true; 4]);
+    }
+
+    #[test]
+    fn the_largest_pool_is_accepted() {
+        assert!(Lens::of(&Limits::SMALL.events(SLOTS_MAX)).is_ok());
+        assert!(Lens::of(&Limits::SMALL.events(SLOTS_MAX + 1)).is_err());
+    }
+}

@@ -269,6 +269,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_splay_comes_from_split_mix_64() {
+        assert_eq!(
+            [1, 2].map(|number| split_mix(0, number)),
+            [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]
+        );
+    }
+
+    #[test]
     fn the_latest_due_tick_is_found_after_any_jump() {
         let mut rng = fastrand::Rng::with_seed(7);
         for _ in 0..5000 {

@@ -95,3 +95,12 @@ fn clock_1_a_clock_that_goes_back_makes_nothing_fire_early() {
     assert!(job.try_recv().is_none() && job.outcome() == Some(Outcome::Ended(Ended::TimedOut)));
     assert_eq!(periodic.try_tick().unwrap().unwrap().missed(), 0);
 }
+
+#[test]
+fn it_takes_a_seed_only_while_it_is_fresh() {
+    let device = Device::new();
+    assert!(device.seed(7, 8));
+    assert_eq!(device.bus().publish("a").unwrap().epoch, 7);
+    assert!(!device.seed(9, 10));
+    assert!(format!("{device:?}").starts_with("StaticBus"));
+}

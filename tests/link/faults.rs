@@ -158,3 +158,32 @@ fn a_peer_of_another_version_is_named_once() {
     end.speak();
     assert!(end.wire.make_contiguous().starts_with(&[0x00, 0x01]));
 }
+
+#[test]
+fn what_overflowed_for_one_peer_stays_counted_after_it_restarts() {
+    use tagbus_core::{Queue, Quota};
+
+    let options = Options::DEFAULT.queue(Queue::new(2));
+    let mut pair =
+        Pair { host: End::with(&[], options, Quota::UNLIMITED), device: End::new(&["*"]) };
+    assert!(!pair.host.link.is_up());
+    pair.settle();
+    (0..5).for_each(|number| pair.host.publish("down", number));
+    pair.device = End::new(&["*"]);
+    pair.device.speak();
+    pair.host.link.handle_input(&Vec::from_iter(pair.device.wire.drain(..)));
+    assert_eq!((pair.host.link.stats().overflowed, pair.host.link.stats().stranded), (3, 2));
+}
+
+#[test]
+fn a_link_does_not_send_history() {
+    use tagbus_core::{Limits, Queue, Quota};
+
+    let bus = tagbus_std::simulated::Bus::new(Limits::default().history_events(9));
+    let options = Options::DEFAULT.queue(Queue::new(9).with_history());
+    let mut pair =
+        Pair { host: End::on(bus, &[], options, Quota::UNLIMITED), device: End::new(&["*"]) };
+    pair.host.publish("old", 1);
+    pair.settle();
+    assert_eq!(pair.device.seen(""), []);
+}

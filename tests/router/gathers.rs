@@ -214,7 +214,7 @@ fn early_replies_are_bounded_and_past_the_bound_they_are_a_loss() {
         returns(&bus, J, minion);
         assert_eq!((drain(&mut on_heap), drain(&mut in_slice)), (expected.into(), expected.into()));
     }
-    assert!(matches!(in_slice.add("b"), Err(Error::TooLarge { max: 1, .. })));
+    assert!(matches!(in_slice.add("b"), Err(Error::TooLarge { size: 2, max: 1, .. })));
     assert_eq!((on_heap.add("a"), on_heap.add("b")), (Ok(true), Ok(true)));
     run_to(&bus, 9);
     assert_eq!(drain(&mut on_heap), "a Ended(TimedOut) unknown [b]");
@@ -266,4 +266,54 @@ fn a_stall_that_passed_between_two_reads_is_seen_without_a_driver() {
     returns(&bus, J, "a");
     run_to(&bus, 100);
     assert_eq!(drain(&mut job), "a Stalled missing [b]");
+}
+
+#[test]
+fn a_ready_made_roster_is_used_and_starts_with_no_oddities() {
+    let (bus, scope) = start(Limits::default());
+    let mut job = scope.gather(J, HashRoster::from_iter(["a", "b"]), None).unwrap();
+    returns(&bus, J, "b");
+    assert_eq!((drain(&mut job), job.duplicates(), job.strangers()), ("b".into(), 0, 0));
+}
+
+#[test]
+fn an_early_reply_that_is_yielded_gives_back_exactly_its_room() {
+    let (bus, scope) = start(Limits::default());
+    for queue in [Queue::new(2), Queue::new(9).bytes(6)] {
+        let options = GatherOptions::new(None).unsealed().queue(queue);
+        let mut job = scope.gather(J, HashRoster::new(), options).unwrap();
+        let early = |job: &mut _, minion| {
+            bus.publish(crate::heavy(&format!("{J}{minion}"), 0, 3)).unwrap();
+            drain(job)
+        };
+        assert_eq!([early(&mut job, "a"), early(&mut job, "b")], ["", ""]);
+        assert_eq!((job.add("a"), drain(&mut job)), (Ok(true), "a".into()));
+        assert_eq!([early(&mut job, "c"), early(&mut job, "d")], ["", "Lost(1)"]);
+    }
+}
+
+#[test]
+fn a_stranger_stays_one_however_often_it_answers() {
+    let (bus, scope) = start(Limits::default());
+    let options = GatherOptions::new(None).unsealed().yield_uncounted();
+    let mut job = scope.gather(J, vec!["a"], options).unwrap();
+    returns(&bus, J, "x");
+    assert_eq!(drain(&mut job), "");
+    job.seal();
+    returns(&bus, J, "x");
+    assert_eq!(drain(&mut job), "Stranger(x) Stranger(x)");
+}
+
+#[test]
+fn what_was_lost_may_have_been_progress() {
+    let (bus, scope) = start(Limits::default());
+    let options = GatherOptions::new(None).stall(ticks(10)).queue(Queue::new(1));
+    let mut job = scope.gather(J, ["a", "b"], options).unwrap();
+    run_to(&bus, 8);
+    returns(&bus, J, "a x");
+    assert_eq!(drain(&mut job), "Lost(1)");
+    run_to(&bus, 17);
+    assert_eq!(drain(&mut job), "");
+    run_to(&bus, 18);
+    assert_eq!(drain(&mut job), "Stalled unknown [a, b]");
 }

@@ -2,10 +2,13 @@
 //!
 //! A test that starts with a name such as `lag_1` is a fault that users of other buses have met.
 
+mod edges;
+mod futures;
 mod gathers;
 mod history;
 mod hostile;
 mod loops;
+mod messages;
 mod patterns;
 mod payloads;
 mod scopes;

@@ -195,3 +195,38 @@ fn the_index_finds_what_a_scan_finds_while_patterns_come_and_go() {
         }
     }
 }
+
+/// Each answer is that of Python's `fnmatchcase`.
+#[test]
+fn sets_with_reversed_ranges_and_wide_characters_follow_python() {
+    for (glob, hits, misses) in [
+        ("[!!]", "a-", "!"),
+        ("[!c-a!]", "ab", "!"),
+        ("[c-a!b]", "a!-", "b"),
+        ("[c-a!-z]", "a!", "-z"),
+        ("[é-ë]", "éêë", "èìa"),
+    ] {
+        let is_match = |tag: char| matches(Pattern::glob(glob), &tag.to_string());
+        assert!(hits.chars().all(is_match) && !misses.chars().any(is_match), "{glob}");
+    }
+}
+
+#[test]
+fn regexes_are_compared_escaped_and_refused_by_their_text() {
+    let regex = |source: &str| Regex::new(source);
+    assert!(regex("a+") == regex("a+") && regex("a+") != regex("b+"));
+    assert_eq!(Regex::escape("a.b"), r"a\.b");
+    assert_eq!(regex(r"(a)\1"), Err(RegexError::Backreference));
+    assert!(matches!(regex("(?z)"), Err(RegexError::Syntax { .. })));
+    assert!(regex(r"\w{20}").is_ok());
+
+    let longest = "a".repeat(Pattern::LEN_MAX);
+    assert!(matches(Pattern::regex(&regex(&longest).unwrap()), &longest));
+}
+
+#[test]
+fn a_regex_with_no_literal_text_counts_as_unanchored() {
+    let (_bus, scope) = start(Limits::default().unanchored_patterns(0));
+    let refusal = scope.wait(Regex::new(r"\d").unwrap(), None).unwrap_err();
+    assert_eq!(refusal, Error::Full { pool: Pool::UnanchoredPatterns, capacity: 0 });
+}

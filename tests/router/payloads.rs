@@ -135,3 +135,27 @@ fn a_clone_that_panics_in_the_middle_of_a_batch_loses_nothing() {
     assert_eq!(reader.try_recv_many(&mut batch, 9), Ok(2));
     assert!(batch.iter().map(|delivery| delivery.event.0).eq(0..5));
 }
+
+#[test]
+fn weights_add_up_all_that_a_payload_keeps_alive() {
+    use tagbus_core::{Event, InlineEvent, Tagged, Weigh};
+
+    let text = || String::with_capacity(100);
+    assert_eq!([text(), text()].heap_bytes(), 200);
+    assert_eq!((Some(text()), "borrowed").heap_bytes(), 100);
+    assert_eq!((text(), text()).heap_bytes(), 200);
+    assert_eq!(Box::new(text()).heap_bytes(), 100 + size_of::<String>());
+    assert_eq!(std::sync::Arc::new(text()).heap_bytes(), 100 + size_of::<String>());
+
+    // Two counts, the tag's three words, the weight, and a cause of four.
+    assert_eq!(Event::new("tag", ()).weight(), 10 * size_of::<usize>() + "tag".len());
+    let inline = InlineEvent::<8, 8>::new("tag", &[]).unwrap();
+    assert_eq!((inline.tag(), inline.weight()), ("tag", size_of_val(&inline)));
+}
+
+#[test]
+fn events_are_equal_by_tag_and_payload() {
+    let is_same =
+        |tag, payload| tagbus_core::Event::new(tag, payload) == tagbus_core::Event::new("a", 1);
+    assert_eq!([is_same("a", 1), is_same("b", 1), is_same("a", 2)], [true, false, false]);
+}

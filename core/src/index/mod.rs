@@ -10,6 +10,8 @@ mod anchor;
 #[cfg(feature = "audit")]
 mod audit;
 mod probe;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use core::hash::Hasher;

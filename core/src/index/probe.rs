@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::anchor::{Class, Site, next_segment};
 use super::{Entry, Index, Owner};
 use crate::budget::Budget;
-use crate::pattern::find;
+use crate::pattern::contains;
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
 use crate::width::{ClassSet, Count};
@@ -19,7 +19,7 @@ pub(super) struct Probe {
     from: u16,
     /// What is left of the last anchor's chain, and its hash.
     pub(super) next: Link,
-    hash: Count,
+    pub(super) hash: Count,
 }
 
 impl Probe {
@@ -61,8 +61,8 @@ impl Probe {
 #[inline]
 fn is_repeat(tag: &[u8], site: Site, Range { start, end }: Range<usize>) -> bool {
     match site {
-        Site::Segment => find(&tag[..end], &tag[start - 1..=end]).is_some(),
-        Site::Run(_) => find(&tag[..end - 1], &tag[start..end]).is_some(),
+        Site::Segment => contains(&tag[..end], &tag[start - 1..=end]),
+        Site::Run(_) => contains(&tag[..end - 1], &tag[start..end]),
         _ => false,
     }
 }

@@ -13,6 +13,8 @@ mod frame;
 mod inbox;
 mod io;
 mod session;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use core::fmt;

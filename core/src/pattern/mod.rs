@@ -187,17 +187,20 @@ impl Kind {
     /// For the two kinds whose text may be anywhere in the tag.
     #[inline]
     pub(crate) fn search(self, text: &[u8], tag: &[u8]) -> bool {
-        if self == Self::Glob { glob::matches(text, tag) } else { find(tag, text).is_some() }
+        if self == Self::Glob { glob::matches(text, tag) } else { contains(tag, text) }
     }
 }
 
-/// Where `needle`, which is not empty, first occurs.
-pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+/// Whether `needle`, which is not empty, occurs anywhere.
+pub(crate) fn contains(haystack: &[u8], needle: &[u8]) -> bool {
     let mut rest = haystack;
-    while rest.first() != needle.first() || !rest.starts_with(needle) {
-        rest = rest.split_first()?.1;
+    while let [first, after @ ..] = rest {
+        if Some(first) == needle.first() && rest.starts_with(needle) {
+            return true;
+        }
+        rest = after;
     }
-    Some(haystack.len() - rest.len())
+    false
 }
 
 struct Escaped<'a>(&'a str);

@@ -1,0 +1,102 @@
+//! Where patterns are filed, and what a probe pays. Outcomes are the same wherever they are, so
+//! the router's tests cannot see this.
+
+use std::vec::Vec;
+
+use super::*;
+
+crate::inline_storage!(
+    struct Roomy {
+        waits: 1000,
+    }
+);
+
+fn file(index: &mut Index<Roomy>, pattern: Pattern<'_>) -> Class {
+    let owner = Owner { listener: Id::BLANK, queue: Link::NONE };
+    let id = index.insert(pattern, owner, Link::NONE, Link::NONE);
+    index.entries[id].class
+}
+
+/// The matches that a probe finds, and the units that it spends.
+fn probe(index: &mut Index<Roomy>, tag: &str) -> (usize, usize) {
+    let (budget, mut matches) = (&mut Budget::new(100_000), 0);
+    index.start_probe();
+    while !index.finish_probe() {
+        matches += usize::from(index.next_match(tag.as_bytes(), budget).is_some());
+    }
+    let left = core::iter::from_fn(|| (!budget.is_spent()).then(|| budget.spend(1))).count();
+    (matches, 100_000 - left)
+}
+
+#[test]
+fn a_pattern_by_itself_takes_its_longest_anchor_but_a_run_comes_last() {
+    for (glob, class) in [
+        ("job/7", Site::Whole.class()),
+        ("job/*", Site::Prefix(4).class()),
+        ("*/web", Site::Suffix(4).class()),
+        ("j*/web", Site::Suffix(4).class()),
+        ("job/*b", Site::Prefix(4).class()),
+        ("jo*eb", Site::Prefix(2).class()),
+        ("j*long_middle*", Site::Prefix(1).class()),
+        ("j/ab/*", Site::Prefix(5).class()),
+        ("*/r/*", Site::Segment.class()),
+        ("*ret*", Site::Run(3).class()),
+        ("*", Class::EVERYWHERE),
+        ("[ab]?", Class::UNANCHORED),
+    ] {
+        assert_eq!(file(&mut { Index::EMPTY }, Pattern::glob(glob)), class, "{glob}");
+    }
+}
+
+#[test]
+fn a_crowd_sends_patterns_to_their_other_anchors() {
+    let classes = |glob, count| {
+        let mut index = Index::EMPTY;
+        Vec::from_iter((0..count).map(|_| file(&mut index, Pattern::glob(glob))))
+    };
+    let (prefix, suffix) = (Site::Prefix(3).class(), Site::Suffix(1).class());
+    assert_eq!(classes("job*b", 4), [prefix, suffix, prefix, suffix]);
+    assert_eq!(classes("job*b*", 10)[7..], [prefix, prefix, Site::Run(1).class()]);
+    // A part of a whole affix would be met in every tag that the affix is.
+    assert_eq!(classes("/a/b*c", 20).iter().filter(|&&it| it == Site::Segment.class()).count(), 0);
+}
+
+#[test]
+fn a_globs_plain_ends_are_compared_before_anything_is_paid_for_the_rest() {
+    let mut index = Index::EMPTY;
+    file(&mut index, Pattern::glob("head/*[0-9][0-9][0-9]*/tail"));
+    let middle = "7".repeat(2048);
+    assert_eq!(probe(&mut index, &std::format!("head/{middle}/tail")), (1, 2 + 17 * 2));
+    assert_eq!(probe(&mut index, &std::format!("head/{middle}/nail")), (0, 2));
+}
+
+#[test]
+fn an_anchor_that_a_tag_repeats_is_followed_once() {
+    for (glob, tag) in [("*/a/*", "/a/b/a/a/"), ("*aa*", "aaaaaa")] {
+        let mut index = Index::EMPTY;
+        file(&mut index, Pattern::glob(glob));
+        assert_eq!(probe(&mut index, tag).0, 1, "{glob}");
+    }
+}
+
+#[test]
+fn a_run_is_looked_for_once_at_each_place_that_it_fits() {
+    let mut index = Index::EMPTY;
+    file(&mut index, Pattern::glob("*ab*"));
+    assert_eq!(probe(&mut index, "xxxxxx"), (0, 5));
+}
+
+#[test]
+fn a_tag_with_another_byte_at_an_anchors_edge_is_not_hashed() {
+    let mut index = Index::EMPTY;
+    file(&mut index, Pattern::prefix("job/"));
+    let before = (probe(&mut index, "jobs"), index.probe.hash);
+    assert_eq!(before, ((0, 1), 0));
+    assert!(probe(&mut index, "cob/").0 == 0 && index.probe.hash != 0);
+}
+
+#[test]
+fn only_text_beyond_the_first_chunk_takes_more() {
+    let len = crate::width::CHUNK_LEN;
+    assert_eq!([0, len, len + 1, 2 * len, 2 * len + 1].map(extra_chunks), [0, 0, 1, 1, 2]);
+}
