@@ -73,7 +73,7 @@ pub fn run(work: Work, size: usize) {
 
     shared.is_counting.set(true);
     match work {
-        // At the bucket's start none is due. A deadline that is makes the wheel open it.
+        // None is due at the bucket's start, so one more is set there to have it opened.
         Work::Cascade => {
             std::mem::forget(scope.timer(Instant::from_ticks(BUCKET)));
             shared.now.set(Instant::from_ticks(BUCKET));
@@ -83,5 +83,7 @@ pub fn run(work: Work, size: usize) {
     }
     while bus.drive(Waker::noop()) == Drive::Again {}
     shared.is_counting.set(false);
+    let is_armed = bus.drive(Waker::noop()) != Drive::Sleep(Instant::NEVER);
+    assert_eq!(is_armed, matches!(work, Work::Cascade));
     assert_eq!(bus.gauge(Pool::Waits).used == 0, matches!(work, Work::Close));
 }

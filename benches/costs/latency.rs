@@ -61,15 +61,18 @@ fn lateness<F: Future<Output = ()> + Send + 'static>(
     tasks.into_iter().map(|task| runtime.block_on(task).unwrap()).collect()
 }
 
-/// One thread's calls, while another closes a scope with a million waits.
-fn calls_during_teardown() -> Vec<Duration> {
+/// While one thread closes a scope with a million waits, another's wait for the lock. It reads a
+/// gauge, since a call that changes the bus would help to finish the teardown.
+fn lock_during_teardown() -> Vec<Duration> {
     let answers = returns(1_000_000);
     let bus = Bus::<Answer>::new(Limits::default().waits(answers.len()));
     let (scope, is_closed) = (bus.scope("requests").unwrap(), AtomicBool::new(false));
     answers.iter().for_each(|answer| std::mem::forget(scope.wait(answer.tag, None).unwrap()));
     std::thread::scope(|threads| {
         threads.spawn(|| {
+            let start = Instant::now();
             scope.close();
+            println!("closing a scope with 1,000,000 waits takes {:.0?}", start.elapsed());
             is_closed.store(true, Relaxed);
         });
         let call = || {
@@ -121,10 +124,9 @@ pub fn print() {
         }));
     }
 
+    let teardown = ("the lock, during a long teardown", lock_during_teardown());
     println!("{:40} {:>9} {:>9} {:>9} {:>9}", "microseconds", "median", "p99", "p99.9", "samples");
-    for (name, mut delays) in
-        rows.into_iter().chain([("a call during a long teardown", calls_during_teardown())])
-    {
+    for (name, mut delays) in rows.into_iter().chain([teardown]) {
         delays.sort();
         let at = |share: f64| {
             delays

@@ -9,7 +9,8 @@ use std::thread;
 
 use hashbrown::HashMap;
 use tagbus_benches::{
-    Answer, IDIOM, Locked, Sharded, TIMEOUT, Table, poll, ready, returns, router, task_waker,
+    Answer, IDIOM, Locked, Sharded, TIMEOUT, Table, answers, poll, ready, returns, router,
+    task_waker,
 };
 use tagbus_tokio::{Bus, Deferred, Limits};
 use tokio::runtime::Handle;
@@ -116,6 +117,14 @@ pub fn floor(size: usize) -> Contest {
 pub fn tokio<T: Table>(size: usize) -> Contest {
     let (answers, bus) = (returns(size + 1), Bus::new(Limits::default().waits(size + 1)));
     against_idiom::<T>(answers, repeat(on_bus(&bus, answers)))
+}
+
+/// Tags of 64 bytes, which take a second chunk.
+pub fn tokio_long_tags(size: usize) -> Contest {
+    let short = returns(size + 1);
+    let long = answers(size + 1, |n| format!("{}.eu-central.corp.example", short[n].tag));
+    let bus = Bus::new(Limits::default().waits(size + 1));
+    against_idiom::<Locked>(long, repeat(on_bus(&bus, long)))
 }
 
 pub fn threads(size: usize) -> Contest {

@@ -54,8 +54,8 @@ pub fn cancel(size: usize) -> Contest {
     Contest::new(ours, PEER, peer)
 }
 
-/// A round arms `size` deadlines over a fifth of a second, and lets them fire a millisecond
-/// at a time.
+/// A round arms `size` deadlines over a fifth of a second, and lets them fire. The router
+/// is told each millisecond in turn, and the queue goes through them by itself.
 pub fn expire(size: usize) -> Contest {
     const SPAN: u64 = 200;
     let times = scattered(size, SPAN);

@@ -40,7 +40,7 @@ fn as_tasks<R: 'static>(
     (publish, readers): (impl Fn(Answer) + 'static, Vec<R>),
     next: impl AsyncFn(&mut R) -> u64 + Copy + 'static,
 ) -> Side {
-    let (last, waker) = (&*Box::leak(Box::new(Cell::new(0))), task_waker());
+    let last = &*Box::leak(Box::new(Cell::new(0)));
     let task = |mut reader| {
         Box::pin(async move {
             loop {
@@ -48,10 +48,14 @@ fn as_tasks<R: 'static>(
             }
         })
     };
-    in_bursts(1, (publish, readers.into_iter().map(task).collect()), move |task| {
-        let _: Poll<()> = poll(task.as_mut(), &waker);
-        last.take()
-    })
+    in_bursts(
+        1,
+        (publish, readers.into_iter().map(|it| (task(it), task_waker())).collect()),
+        move |(task, waker)| {
+            let _: Poll<()> = poll(task.as_mut(), waker);
+            last.take()
+        },
+    )
 }
 
 fn subscriptions(size: usize) -> (impl Fn(Answer), Vec<Subscription<Answer>>) {

@@ -8,10 +8,13 @@ mod matching;
 mod race;
 mod tasks;
 
+use std::time::Duration;
+
 use clap::{CommandFactory, Parser};
 use serde::Serialize;
-use tagbus_benches::Locked;
+use tagbus_benches::{Locked, TIMEOUT};
 use tokio::runtime::{Builder, Runtime};
+use tokio::time::sleep;
 
 use crate::matching::{GLOB, PREFIX, SUFFIX};
 use crate::race::Contest;
@@ -23,6 +26,7 @@ const CASES: &[Case] = &[
     ("cycle-floor", &[100, 10_000, 1_000_000], cycle::floor),
     ("cycle-tokio", &[100, 10_000, 1_000_000], cycle::tokio::<Locked>),
     ("cycle-tokio/static-keys", &[100, 10_000], cycle::tokio::<Locked<&str>>),
+    ("cycle-tokio/long-tags", &[100, 10_000], cycle::tokio_long_tags),
     ("cycle-tasks", &[100, 10_000], tasks::cycle),
     ("cycle-threads", &[10_000], cycle::threads),
     ("cycle-threads/dashmap", &[10_000], cycle::threads_sharded),
@@ -75,8 +79,13 @@ struct Row {
     peer_ns: f64,
 }
 
+/// It has parked, and has an earlier timer than any request's. Otherwise each `timeout` would pay
+/// to unpark it, which it does not in a program.
 fn runtime() -> Runtime {
-    Builder::new_current_thread().enable_time().build().unwrap()
+    let runtime = Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.spawn(async { sleep(TIMEOUT / 2).await });
+    runtime.block_on(async { sleep(Duration::from_millis(2)).await });
+    runtime
 }
 
 fn main() {
@@ -110,7 +119,10 @@ fn main() {
     for (case, size, set_up) in rows {
         let runtime = runtime();
         let _inside = runtime.enter();
-        let (ours_ns, peer, peer_ns) = set_up(size).run(args.rounds.get());
+        let contest = set_up(size);
+        // Lets a bus's driver go to sleep, as it would in a program.
+        runtime.block_on(sleep(Duration::from_millis(2)));
+        let (ours_ns, peer, peer_ns) = contest.run(args.rounds.get());
         if args.json {
             println!(
                 "{}",

@@ -1,7 +1,8 @@
 //! The lock that the adapters put around a bus.
 
 use core::hint::spin_loop;
-use core::sync::atomic::AtomicU32;
+use core::panic::{RefUnwindSafe, UnwindSafe};
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -25,14 +26,15 @@ const NAP: Duration = Duration::from_micros(20);
 /// calls. Then it insists, and goes before a thread that is only coming back for its next step.
 #[derive(Debug)]
 pub struct Lock<T> {
-    insisting: AtomicU32,
+    /// Only a hint. Whoever gets in after waiting clears it, in case its setter has lost its core.
+    is_wanted: AtomicBool,
     mutex: SpinMutex<T>,
 }
 
 impl<T> Lock<T> {
     /// An open lock.
     pub fn new(value: T) -> Self {
-        Self { insisting: AtomicU32::new(0), mutex: SpinMutex::new(value) }
+        Self { is_wanted: AtomicBool::new(false), mutex: SpinMutex::new(value) }
     }
 
     /// A panic does not poison it: user code runs before any link changes.
@@ -43,25 +45,30 @@ impl<T> Lock<T> {
 
     #[inline(always)]
     fn try_politely(&self) -> Option<SpinMutexGuard<'_, T>> {
-        if self.insisting.load(Relaxed) > 0 { None } else { self.mutex.try_lock() }
+        if self.is_wanted.load(Relaxed) { None } else { self.mutex.try_lock() }
     }
 
     fn try_insistently(&self) -> Option<SpinMutexGuard<'_, T>> {
-        self.insisting.fetch_add(1, Relaxed);
         let guard = (0..INSISTENT_PAUSES).find_map(|_| {
-            spin_loop();
-            if self.mutex.is_locked() { None } else { self.mutex.try_lock() }
+            if !self.is_wanted.load(Relaxed) {
+                self.is_wanted.store(true, Relaxed);
+            }
+            self.try_after(1)
         });
-        self.insisting.fetch_sub(1, Relaxed);
+        self.is_wanted.store(false, Relaxed);
         guard
+    }
+
+    fn try_after(&self, pauses: usize) -> Option<SpinMutexGuard<'_, T>> {
+        (0..pauses).for_each(|_| spin_loop());
+        // Only looking leaves the holder's cache alone.
+        let guard = if self.mutex.is_locked() { None } else { self.mutex.try_lock() };
+        guard.inspect(|_| self.is_wanted.store(false, Relaxed))
     }
 
     #[cold]
     fn wait(&self) -> SpinMutexGuard<'_, T> {
-        let mut guard = (0..POLITE_TRIES).find_map(|_| {
-            (0..POLITE_PAUSES).for_each(|_| spin_loop());
-            self.try_politely()
-        });
+        let mut guard = (0..POLITE_TRIES).find_map(|_| self.try_after(POLITE_PAUSES));
         let mut yields = 0..YIELDS;
         loop {
             if let Some(guard) = guard.take().or_else(|| self.try_insistently()) {
@@ -74,6 +81,10 @@ impl<T> Lock<T> {
         }
     }
 }
+
+impl<T> UnwindSafe for Lock<T> {}
+
+impl<T> RefUnwindSafe for Lock<T> {}
 
 #[cfg(test)]
 mod tests {
@@ -94,14 +105,22 @@ mod tests {
             });
         };
         thread::scope(|threads| (0..4).for_each(|_| _ = threads.spawn(|| (0..5000).for_each(add))));
-        assert_eq!((lock.with(|count| *count), lock.insisting.load(Relaxed)), (20_000, 0));
+        assert_eq!(lock.with(|count| *count), 20_000);
     }
 
     #[test]
-    fn a_newcomer_stands_back_for_a_thread_that_insists() {
+    fn a_newcomer_stands_back_for_a_thread_that_insists_but_only_once() {
         let lock = Lock::new(());
+        lock.is_wanted.store(true, Relaxed);
+        assert!(lock.try_politely().is_none());
+        lock.with(|()| {});
         assert!(lock.try_politely().is_some());
-        lock.insisting.store(1, Relaxed);
-        assert!(lock.try_politely().is_none() && lock.try_insistently().is_some());
+    }
+
+    #[test]
+    fn it_can_be_used_after_a_panic() {
+        let lock = Lock::new(1);
+        assert!(std::panic::catch_unwind(|| lock.with(|_| panic!("in a hold"))).is_err());
+        assert_eq!(lock.with(|value| *value), 1);
     }
 }

@@ -274,6 +274,7 @@ fn a_ready_made_roster_is_used_and_starts_with_no_oddities() {
     let mut job = scope.gather(J, HashRoster::from_iter(["a", "b"]), None).unwrap();
     returns(&bus, J, "b");
     assert_eq!((drain(&mut job), job.duplicates(), job.strangers()), ("b".into(), 0, 0));
+    assert!(job.answered().eq(["b"]));
 }
 
 #[test]

@@ -62,6 +62,19 @@ fn a_crowd_sends_patterns_to_their_other_anchors() {
 }
 
 #[test]
+fn a_short_chain_of_another_anchor_is_no_crowd_but_a_long_one_is() {
+    let mut index = Index::EMPTY;
+    let hash = index.hash(Site::Prefix(4), b"job/");
+    let mut neighbours = [hash.wrapping_add(1), hash.wrapping_sub(1)].into_iter();
+    let other = neighbours.find(|&it| index.bucket_index(it) == index.bucket_index(hash)).unwrap();
+    let crowds = [(); 8].map(|()| {
+        file(&mut index, Pattern::prefix("job/"));
+        (index.crowd(hash), index.crowd(other))
+    });
+    assert_eq!([crowds[0], crowds[5], crowds[6], crowds[7]], [(1, 0), (6, 0), (7, 7), (8, 8)]);
+}
+
+#[test]
 fn a_globs_plain_ends_are_compared_before_anything_is_paid_for_the_rest() {
     let mut index = Index::EMPTY;
     file(&mut index, Pattern::glob("head/*[0-9][0-9][0-9]*/tail"));

@@ -161,6 +161,16 @@ fn one_stray_stamp_does_not_time_a_job_out() {
 }
 
 #[test]
+fn a_stray_stamp_on_a_return_does_not_count_towards_the_duration() {
+    let steps =
+        [(0, "1/new", new(&["a", "b"])), (3599, "1/ret/a", json!({})), (2, "1/ret/b", json!({}))];
+    assert_eq!(
+        fields(&replay(&[], &steps), &["returned", "duration_s"]),
+        json!([[["a", "b"], 2.0]])
+    );
+}
+
+#[test]
 fn unannounced_jobs_that_make_way_for_others_have_lost_nothing() {
     let run = replay(&["--max-jobs", "1"], &["1/ret/a", "2/ret/a"].map(|tag| (0, tag, json!({}))));
     assert_eq!((run.code, fields(&run, &["returned"])), (0, json!([[["a"]], [["a"]]])));
