@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
@@ -16,21 +17,24 @@ use super::names::Names;
 /// The most minions that a job takes on, or lists as unexpected, without their being announced.
 const UNNAMED_MAX: usize = 200_000;
 
-/// An event, with what its job needs to know, so that its data is read only once.
-#[derive(Clone)]
-pub struct Decoded {
+/// What a job needs to know of an event, so that its data is read only once.
+pub struct Facts {
     pub event: Event,
     pub stamp: Option<SystemTime>,
     pub has_failed: bool,
 }
 
+/// Behind a pointer, since it is moved several times on its way to the job.
+#[derive(Clone)]
+pub struct Decoded(pub Rc<Facts>);
+
 impl Tagged for Decoded {
     fn tag(&self) -> &str {
-        self.event.tag()
+        self.0.event.tag()
     }
 
     fn weight(&self) -> usize {
-        self.event.weight()
+        self.0.event.weight()
     }
 }
 
@@ -129,8 +133,8 @@ impl Job {
     fn note(&mut self, reply: &Reply<Decoded>) {
         match reply.standing {
             Standing::Counted => {
-                self.last_return_at = self.last_return_at.max(reply.stamp);
-                if reply.has_failed {
+                self.last_return_at = self.last_return_at.max(reply.0.stamp);
+                if reply.0.has_failed {
                     self.summary.failed.push(reply.sender().to_owned());
                 }
             }

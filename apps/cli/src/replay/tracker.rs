@@ -11,7 +11,7 @@ use tagbus_salt::{Event, JobData, JobTag};
 use tagbus_std::Instant;
 use tagbus_std::simulated::Scope;
 
-use super::job::{Decoded, Job, Summary};
+use super::job::{Decoded, Facts, Job, Summary};
 
 /// Salt's have 20 digits, and perhaps a process id.
 const JID_LEN_MAX: usize = 255;
@@ -103,7 +103,8 @@ impl Tracker {
         stamp: Option<SystemTime>,
     ) -> Result<()> {
         self.prepare_for(event.tag(), data, stamp).context("cannot follow the job")?;
-        let decoded = Decoded { event: event.clone(), stamp, has_failed: data.has_failed() };
+        let decoded =
+            Decoded(Facts { event: event.clone(), stamp, has_failed: data.has_failed() }.into());
         self.scope.bus().publish(decoded).map_err(|refused| refused.error)?;
         self.totals.events += 1;
         self.read_returns();
