@@ -127,6 +127,7 @@ mod tests {
 
     #[test]
     fn the_largest_pool_is_accepted() {
+        assert!(crate::width::Count::try_from(SLOTS_MAX + 1).is_ok(), "a link is an index + 1");
         assert!(Lens::of(&Limits::SMALL.events(SLOTS_MAX)).is_ok());
         assert!(Lens::of(&Limits::SMALL.events(SLOTS_MAX + 1)).is_err());
     }

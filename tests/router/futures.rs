@@ -127,6 +127,7 @@ fn limits_keep_what_they_are_given() {
     let bytes =
         [history(0, 50), history(1, 50), history(1, 500)].map(|it| it.capacity(HistoryBytes));
     assert_eq!(bytes, [0, 50, 100]);
+    assert_eq!(limits.step_budget(0), limits.step_budget(1));
     for budget in [0, usize::MAX] {
         let (bus, scope) = start(limits.step_budget(budget));
         let mut reader = scope.subscribe("a", 1).unwrap();

@@ -201,6 +201,7 @@ fn the_index_finds_what_a_scan_finds_while_patterns_come_and_go() {
 fn sets_with_reversed_ranges_and_wide_characters_follow_python() {
     for (glob, hits, misses) in [
         ("[!!]", "a-", "!"),
+        ("[!-a]", "0!", "-a"),
         ("[!c-a!]", "ab", "!"),
         ("[c-a!b]", "a!-", "b"),
         ("[c-a!-z]", "a!", "-z"),

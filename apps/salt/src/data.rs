@@ -63,7 +63,9 @@ fn check<'a>(input: &mut &'a [u8], depth_left: usize) -> Result<Token<'a>, DataE
     let token = Token::read(input)?;
     if let Token::Array(_) | Token::Map(_) = token {
         let depth_left = depth_left.checked_sub(1).ok_or(DataError::TooDeep)?;
-        *input = check_several(input, token.children(), depth_left)?;
+        if token.children() > 0 {
+            *input = check_several(input, token.children(), depth_left)?;
+        }
     }
     Ok(token)
 }

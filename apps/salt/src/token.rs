@@ -31,9 +31,11 @@ impl<'a> Token<'a> {
         use Marker::*;
 
         let [marker] = take(input)?;
-        // Most tokens are short strings.
+        // Most tokens are short strings and small numbers.
         if let 0xa0..=0xbf = marker {
             return take_bytes(input, u32::from(marker - 0xa0)).map(Self::Str);
+        } else if marker < 0x80 {
+            return Ok(Self::Unsigned(marker.into()));
         }
         let ext = |input: &mut &'a [u8], len| {
             let kind = i8::from_be_bytes(take(input)?);

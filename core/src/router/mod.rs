@@ -273,6 +273,15 @@ mod tests {
     }
 
     #[test]
+    fn an_event_counts_as_delivered_while_only_later_ones_are_on_their_way() {
+        let mut router = Router::<&str, One>::new();
+        let deferred = &mut Deferred::new();
+        router.store.sequence = 1;
+        assert!(["x", "y"].into_iter().all(|tag| router.publish(tag, deferred).is_ok()));
+        assert_eq!([1, 2, 3].map(|sequence| router.has_delivered(sequence)), [true, false, false]);
+    }
+
+    #[test]
     fn sequence_numbers_are_refused_rather_than_reused() {
         let mut router = Router::<&str, One>::new();
         let deferred = &mut Deferred::new();
