@@ -4,7 +4,7 @@ use tagbus_core::link::{Link, Notice, Options};
 use tagbus_core::{Error, Event, Gap, Overflow, Pattern, Pool, Queue, Quota, Regex};
 use tagbus_tests::{in_use, secs};
 
-use crate::{End, Pair};
+use crate::{End, Pair, Small};
 
 #[test]
 fn only_what_is_wanted_crosses() {
@@ -146,4 +146,38 @@ fn events_that_are_passed_over_put_nothing_on_the_wire_until_a_heartbeat() {
     assert_eq!(pair.exchange(|_| ()), 0);
     pair.recover();
     assert_eq!(pair.device.notices, [Notice::Gap(Gap::Lost(100))]);
+}
+
+#[test]
+fn an_event_that_the_receiver_cannot_build_is_counted_as_lost() {
+    #[derive(Clone)]
+    struct Picky(Small);
+
+    impl tagbus_core::Tagged for Picky {
+        fn tag(&self) -> &str {
+            self.0.tag()
+        }
+    }
+
+    impl tagbus_core::link::Portable for Picky {
+        fn bytes(&self) -> &[u8] {
+            self.0.payload()
+        }
+
+        fn from_parts(tag: &str, payload: &[u8]) -> Option<Self> {
+            Small::new(tag, payload).ok().filter(|_| tag != "odd").map(Self)
+        }
+    }
+    let (mut sender, mut receiver) = (End::<Small>::new(&[]), End::<Picky>::new(&["*"]));
+    for turn in 0..20 {
+        if turn == 10 {
+            sender.publish("odd", 1);
+            sender.publish("even", 2);
+        }
+        sender.speak();
+        receiver.link.handle_input(&Vec::from_iter(sender.wire.drain(..)));
+        receiver.speak();
+        sender.link.handle_input(&Vec::from_iter(receiver.wire.drain(..)));
+    }
+    assert_eq!((receiver.lost(), receiver.seen("")), (1, vec![2]));
 }

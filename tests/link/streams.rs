@@ -68,3 +68,13 @@ async fn requests_cross_a_narrow_stream_and_the_link_outlives_it() {
     drop(scope);
     assert_eq!(in_use(&host), []);
 }
+
+#[test]
+fn a_stream_that_is_always_ready_does_not_keep_the_task() {
+    let bus = tagbus_std::simulated::Bus::<Small>::new(Limits::default());
+    let scope = bus.scope("link").unwrap();
+    let mut link = tagbus_core::link::Link::<_, _>::new(scope, "a", Options::DEFAULT).unwrap();
+    let noise = FromTokio::new(tokio::io::AsyncReadExt::take(tokio::io::repeat(0), 10_000));
+    let mut running = std::pin::pin!(link.run(noise, FromTokio::new(tokio::io::sink()), |_| {}));
+    assert!(tagbus_tests::Task::default().poll(&mut running).is_pending());
+}

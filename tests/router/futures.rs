@@ -135,3 +135,15 @@ fn limits_keep_what_they_are_given() {
         assert_eq!(drain(&mut reader), "7");
     }
 }
+
+#[test]
+fn dropping_a_full_holding_subscription_wakes_its_publisher_in_that_call() {
+    let ((bus, scope), task) = (start(Limits::default()), Task::default());
+    let queue = tagbus_std::Queue::new(1).overflow(tagbus_std::Overflow::Hold);
+    let reader = scope.subscribe("a", queue).unwrap();
+    publish(&bus, "a", [1]);
+    let mut sending = scope.send(note("a", 2));
+    assert!(task.poll(&mut sending).is_pending());
+    drop(reader);
+    assert_eq!(task.wakes(), 1);
+}

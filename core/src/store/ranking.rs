@@ -136,6 +136,8 @@ mod tests {
                 }
                 ranking.lower_top(Measure::Bytes, sizes[top.index()]);
             };
+            let is_in_order = |place| ranking.rank(1, place) < ranking.rank(1, (place - 1) / 2);
+            assert!((1..13).all(is_in_order));
             let largest = sizes.iter().max().unwrap();
             assert_eq!(Some(found), sizes.iter().position(|size| size == largest));
         }
