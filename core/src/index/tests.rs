@@ -51,7 +51,15 @@ fn a_pattern_by_itself_takes_its_longest_anchor_but_a_run_comes_last() {
 #[test]
 fn a_crowd_sends_patterns_to_their_other_anchors() {
     let classes = |glob, count| {
-        let mut index = Index::EMPTY;
+        let mut index = Index::<Roomy>::EMPTY;
+        // The hash has a random part, and these anchors must not share a bucket.
+        let bucket = |index: &Index<Roomy>, site, text| index.bucket_index(index.hash(site, text));
+        while [Site::Suffix(1), Site::Run(1)]
+            .map(|site| bucket(&index, site, b"b"))
+            .contains(&bucket(&index, Site::Prefix(3), b"job"))
+        {
+            index.seed += 1;
+        }
         Vec::from_iter((0..count).map(|_| file(&mut index, Pattern::glob(glob))))
     };
     let (prefix, suffix) = (Site::Prefix(3).class(), Site::Suffix(1).class());
