@@ -83,7 +83,7 @@ mod report;
 mod request;
 
 pub use bus::{
-    Bus, BusState, Drive, Host, Launch, Scope, Sending, Subscription, Timer, Wait, Within,
+    Bus, BusState, Drive, Host, Launch, Peeked, Scope, Sending, Subscription, Timer, Wait, Within,
 };
 #[cfg(feature = "critical-section")]
 pub use bus::{Clock, StaticBus};
@@ -114,6 +114,7 @@ pub use storage::{InlineStorage, Storage};
 pub use time::{Deadline, Instant};
 #[cfg(feature = "alloc")]
 pub use {
+    bus::Reservation,
     event::{Event, Weigh},
     gather::HashRoster,
     report::{LabelUsage, Usage},

@@ -2,6 +2,7 @@
 //!
 //! A test that starts with a name such as `lag_1` is a fault that users of other buses have met.
 
+mod backlogs;
 mod edges;
 mod futures;
 mod gathers;

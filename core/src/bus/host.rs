@@ -116,7 +116,7 @@ impl<E, S: Storage> fmt::Debug for BusState<E, S> {
 #[macro_export]
 macro_rules! __host_aliases {
     ($host:ident) => {
-        $crate::__host_aliases!($host: Bus, Periodic, Scope, Sending, Subscription, Tick, Timer, Wait);
+        $crate::__host_aliases!($host: Bus, Periodic, Reservation, Scope, Sending, Subscription, Tick, Timer, Wait);
 
         /// [`tagbus_core::Gather`] on this adapter.
         pub type Gather<E = $crate::Event, R = $crate::HashRoster<E>> = $crate::Gather<$host<E>, R>;

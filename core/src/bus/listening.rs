@@ -3,7 +3,7 @@
 use core::fmt;
 use core::task::{Poll, Waker};
 
-use super::locking::{Goal, RouterOf};
+use super::locking::RouterOf;
 use super::{Bus, Host};
 use crate::router::{KeyKind, RawKey};
 use crate::{Deadline, Key};
@@ -78,7 +78,7 @@ impl<H: Host, K: Key> Listening<H, K> {
 impl<H: Host> Bus<H> {
     #[cold]
     fn do_chores(&self) {
-        self.hold(|_, _| Goal::Chores);
+        self.run(|_| ());
     }
 
     #[inline(never)]

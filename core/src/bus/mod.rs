@@ -6,6 +6,9 @@ mod driver;
 mod host;
 mod listening;
 mod locking;
+mod peek;
+#[cfg(feature = "alloc")]
+mod reservation;
 mod scope;
 mod send;
 #[cfg(feature = "critical-section")]
@@ -20,6 +23,9 @@ use core::time::Duration;
 pub use self::driver::Drive;
 pub use self::host::{BusState, Host, Launch};
 use self::locking::RouterOf;
+pub use self::peek::Peeked;
+#[cfg(feature = "alloc")]
+pub use self::reservation::Reservation;
 pub use self::scope::Scope;
 pub use self::send::Sending;
 #[cfg(feature = "critical-section")]

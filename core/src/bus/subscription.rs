@@ -157,6 +157,23 @@ impl<H: Host> Subscription<H> {
         self.slot.set_deadline(deadline.into())
     }
 
+    /// Turns protection on or off. It starts off.
+    ///
+    /// When the store runs out and a protected subscription has the largest backlog, publishers
+    /// are [held](Error::Held) until it reads, where another would lose its oldest events. Its
+    /// own bounds apply as before. Unlike [`Overflow::Hold`](crate::Overflow::Hold) it sets
+    /// nothing aside, so thousands can share the store, and it can be withdrawn from a reader
+    /// that has stalled.
+    ///
+    /// While any is protected, one queue entry is kept free for each subscription.
+    ///
+    /// # Errors
+    /// If the subscription has ended, or the storage has no `holding_patterns`.
+    pub fn protect(&self, is_on: bool) -> Result<(), Error> {
+        let key = self.slot.key.ok_or(Ended::Closed)?;
+        self.slot.bus.after_earlier_events(|router| router.protect(key, is_on))
+    }
+
     /// Its counters, unless its scope has been closed.
     pub fn stats(&self) -> Option<QueueStats> {
         self.slot.bus.run(|router| router.queue_stats(self.slot.key?))
@@ -203,7 +220,7 @@ impl<H: Host> Subscription<H> {
         let (Some(key), 1..) = (self.slot.key, limit) else {
             return Poll::Ready(Ok(0));
         };
-        let mut staged = Staged { events: heapless::Vec::new(), batch };
+        let mut staged = Staged::new(batch);
         let mut count = 0;
         loop {
             self.slot.bus.run(|router| router.recv_queued(key, &mut staged.events, limit - count));
@@ -222,13 +239,17 @@ impl<H: Host> Subscription<H> {
 }
 
 /// Events on their way out of the lock, since the caller's `extend` may allocate.
-struct Staged<'a, E, B: Extend<Delivery<E>>> {
-    events: heapless::Vec<Delivery<E>, BATCH_LEN>,
+pub(super) struct Staged<'a, E, B: Extend<Delivery<E>>> {
+    pub(super) events: heapless::Vec<Delivery<E>, BATCH_LEN>,
     batch: &'a mut B,
 }
 
-impl<E, B: Extend<Delivery<E>>> Staged<'_, E, B> {
-    fn hand_over(&mut self) {
+impl<'a, E, B: Extend<Delivery<E>>> Staged<'a, E, B> {
+    pub(super) fn new(batch: &'a mut B) -> Self {
+        Self { events: heapless::Vec::new(), batch }
+    }
+
+    pub(super) fn hand_over(&mut self) {
         if !self.events.is_empty() {
             self.batch.extend(self.events.drain(..));
         }

@@ -47,6 +47,9 @@ pub struct Delivery<E> {
     pub position: Position,
     /// The router's time when it was accepted, which trails the clock unless a queue is timed.
     pub(crate) at: Instant,
+    /// Where it was stored, and may still be.
+    #[cfg(feature = "alloc")]
+    pub(crate) slot: crate::slots::Id,
 }
 
 impl<E> Deref for Delivery<E> {

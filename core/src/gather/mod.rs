@@ -132,6 +132,14 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
         self.listening.as_ref().is_some_and(|(replies, _)| replies.set_deadline(deadline))
     }
 
+    /// Has publishers wait rather than evict its unread replies, as [`Subscription::protect`].
+    ///
+    /// # Errors
+    /// As for that.
+    pub fn protect(&self, is_on: bool) -> Result<(), Error> {
+        self.listening.as_ref().ok_or(Ended::Closed)?.0.protect(is_on)
+    }
+
     /// How it ended, once it has been read to the end.
     pub fn outcome(&self) -> Option<Outcome> {
         self.outcome.filter(|_| self.is_terminated)

@@ -138,15 +138,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             })
         };
         let (mut full, mut parked, mut lined_up) = (Vec::new(), Vec::new(), line(self.admitted));
+        let mut protected = 0;
         for &id in listeners.iter().filter(|&&id| self.listeners[id].state == State::OPEN) {
             match self.listeners[id].role {
                 Role::Publisher { .. } => parked.push(id),
                 Role::Subscription { queue, .. } => {
                     let backlog = &self.queues.backlogs[queue];
-                    assert_eq!(
-                        backlog.is_holding,
-                        backlog.grip() == Grip::Pinned && backlog.is_full()
-                    );
+                    if backlog.is_protected {
+                        protected += 1;
+                    } else {
+                        let is_full = backlog.grip() == Grip::Pinned && backlog.is_full();
+                        assert_eq!(backlog.is_holding, is_full);
+                    }
                     full.extend(backlog.is_holding.then_some(queue));
                     let waiting = line(backlog.publishers.newest);
                     assert_eq!(waiting.last().copied(), backlog.publishers.oldest.get());
@@ -160,6 +163,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             full,
             "full holders",
         );
+        assert_eq!(protected, self.queues.protected, "protected queues");
         assert_same(lined_up, parked, "held publishers");
     }
 }

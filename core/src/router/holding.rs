@@ -35,18 +35,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         while let Some(queue) = next.get() {
             next = self.queues.backlogs[queue].holding.next;
             let id = self.queues.backlogs[queue].listener;
-            if id.link() == origin {
+            if id.link() == origin || self.queues.backlogs[queue].is_protected {
                 continue;
             }
             // The holding_patterns pool bounds this loop in place of a budget.
             match self.wants(self.listeners[id].role.interest(), event, &mut Budget::new(0)) {
                 Ok(false) => {}
-                Ok(true) => {
-                    // To the front, where `park_publisher` and the next refusal find it.
-                    self.set_holding(queue, false);
-                    self.set_holding(queue, true);
-                    return Err(Error::Held);
-                }
+                Ok(true) => return Err(self.hold_for(queue)),
                 Err(reason) => {
                     self.end_and_wake(id, State::ended(reason), deferred);
                     return Err(Error::Busy);
@@ -54,6 +49,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
         }
         Ok(())
+    }
+
+    /// Moves a queue to the front, where `park_publisher` and the next refusal find it.
+    pub(super) fn hold_for(&mut self, queue: Id) -> Error {
+        self.set_holding(queue, false);
+        self.set_holding(queue, true);
+        Error::Held
     }
 
     #[inline]
@@ -72,7 +74,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Lets a publisher in if a read has made room in a holding queue.
     pub(super) fn ease_holding(&mut self, queue: Id) {
-        if !self.queues.backlogs[queue].is_full() {
+        let backlog = &self.queues.backlogs[queue];
+        if backlog.is_protected || !backlog.is_full() {
             self.set_holding(queue, false);
             self.admit_next_publisher(queue);
         }
@@ -83,6 +86,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         match role {
             Role::Publisher { queue, .. } => self.unlink_publisher(id, queue),
             Role::Subscription { queue, .. } => {
+                self.queues.set_protected(queue, false);
                 self.set_holding(queue, false);
                 self.admit_all_publishers(queue);
             }

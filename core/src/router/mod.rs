@@ -14,7 +14,11 @@ mod holding;
 mod interest;
 mod key;
 mod listener;
+mod peek;
+mod protection;
 mod publish;
+#[cfg(feature = "alloc")]
+mod reservation;
 mod scope;
 mod step;
 mod subscription;

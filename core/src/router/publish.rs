@@ -86,6 +86,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if S::PARTS.holding && self.meters.holding_entries.used > 0 {
             self.check_not_held(event, origin, deferred)?;
         }
+        if S::PARTS.holding && self.queues.protected > 0 {
+            self.keep_entries_free(deferred)?;
+        }
         if self.store.shortage(weight, self.limits()).is_some() {
             self.make_room(weight, deferred)?;
         }
@@ -93,7 +96,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     #[cfg_attr(feature = "alloc", inline(never))]
-    fn make_room(&mut self, weight: usize, deferred: &mut Deferred<E>) -> Result<(), Error> {
+    pub(super) fn make_room(
+        &mut self,
+        weight: usize,
+        deferred: &mut Deferred<E>,
+    ) -> Result<(), Error> {
         // Nobody is to lose an event to memory that unfinished work would free.
         if self.has_work() {
             return Err(Error::Busy);
@@ -114,7 +121,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 && self.history.evict(&mut self.store, self.storage.limits()))
             {
                 let measure = if pool == Pool::Events { Measure::Events } else { Measure::Bytes };
-                if !self.shrink_largest_backlog(measure, deferred) {
+                if !self.shrink_unless_protected(measure, deferred)? {
                     return Err(self.full(pool));
                 }
             }
@@ -123,12 +130,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Makes one move towards evicting an event. Returns false if no backlog has any to lose.
-    pub(super) fn shrink_largest_backlog(
-        &mut self,
-        measure: Measure,
-        deferred: &mut Deferred<E>,
-    ) -> bool {
-        match self.queues.seek_largest(measure) {
+    pub(super) fn shrink(&mut self, largest: Largest, deferred: &mut Deferred<E>) -> bool {
+        match largest {
             Largest::Nothing => return false,
             Largest::Searching => {}
             Largest::Found(queue) if self.queues.backlogs[queue].overflow == Overflow::Close => {

@@ -127,7 +127,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     #[cfg_attr(feature = "alloc", inline(always))]
     fn take_queued(&mut self, queue: Id) -> Option<Delivery<E>> {
-        let holds = S::PARTS.holding && self.queues.backlogs[queue].grip() == Grip::Pinned;
+        let backlog = &self.queues.backlogs[queue];
+        let holds = S::PARTS.holding && (backlog.grip() == Grip::Pinned || backlog.is_holding);
         let delivery = self.queues.take(queue, &mut self.store, self.epoch)?;
         if holds {
             self.ease_holding(queue);
@@ -166,7 +167,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let stored = &self.store.events[event];
             let found = match self.wants(interest, stored.value(), &mut budget) {
                 Ok(is_wanted) => {
-                    is_wanted.then(|| stored.deliver(stored.value().clone(), self.epoch))
+                    is_wanted.then(|| stored.deliver(event, stored.value().clone(), self.epoch))
                 }
                 Err(reason) => return Some(self.abandon_replay(id, queue, reason)),
             };
@@ -296,7 +297,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn find_subscription(&self, key: SubscriptionKey) -> Option<(Id, Interest, Id)> {
+    pub(super) fn find_subscription(&self, key: SubscriptionKey) -> Option<(Id, Interest, Id)> {
         let id = self.find(key)?;
         match self.listeners[id].role {
             Role::Subscription { interest, queue } => Some((id, interest, queue)),

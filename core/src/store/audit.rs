@@ -47,7 +47,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         for (id, count) in counts {
             let event = &self.events[id];
             assert!(
-                event.value.get().is_some()
+                event.value.get().is_some() == (event.sequence > 0)
                     && [event.load.references - event.load.pins, event.load.pins] == count,
                 "an event's counts"
             );

@@ -20,8 +20,8 @@ impl<S: Storage> History<S> {
     pub(crate) const EMPTY: Self =
         Self { ring: Arena::EMPTY, oldest: 0, events: Meter::ZERO, bytes: Meter::NO_BYTES };
 
-    /// Retains the event that was just accepted, in a ring that is not of length zero. That may leave history over its byte
-    /// budget, to be trimmed by later steps.
+    /// Retains the event that was just accepted, in a ring that is not of length zero. That may
+    /// leave history over its byte budget, to be trimmed by later steps.
     pub(crate) fn record<E: Clone>(&mut self, store: &mut Store<E, S>, id: Id, limits: &Limits) {
         if self.events.used as usize == limits.history_events {
             self.evict(store, limits);

@@ -11,7 +11,7 @@ mod queues;
 mod ranking;
 
 pub(crate) use self::history::History;
-pub(crate) use self::queues::{Largest, Offer, Queues, Replay};
+pub(crate) use self::queues::{Bookmark, Largest, Offer, Queues, Replay};
 pub(crate) use self::ranking::Measure;
 use crate::list::Fifo;
 use crate::slots::{Chained, Id, Link, Meter, Slots};
@@ -46,8 +46,15 @@ impl<E> Stored<E> {
     }
 
     #[inline]
-    pub(crate) fn deliver(&self, event: E, epoch: u64) -> Delivery<E> {
-        Delivery { event, position: Position { epoch, sequence: self.sequence }, at: self.at }
+    #[cfg_attr(not(feature = "alloc"), expect(unused_variables))]
+    pub(crate) fn deliver(&self, slot: Id, event: E, epoch: u64) -> Delivery<E> {
+        Delivery {
+            event,
+            position: Position { epoch, sequence: self.sequence },
+            at: self.at,
+            #[cfg(feature = "alloc")]
+            slot,
+        }
     }
 }
 
@@ -185,6 +192,21 @@ impl<E: Clone, S: Storage> Store<E, S> {
         id
     }
 
+    /// Takes a slot that has a weight and no event, for the caller to retain. There is room.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn set_aside(&mut self, weight: usize) -> Id {
+        self.bytes.add(weight);
+        self.events
+            .insert(Stored { load: Load { weight, references: 0, pins: 0 }, ..Stored::BLANK })
+    }
+
+    /// Whether `id` still holds the event with this sequence number.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn has(&self, id: Id, sequence: u64) -> bool {
+        let event = self.events.at(id.link());
+        event.is_some_and(|event| event.sequence == sequence && event.load.references > 0)
+    }
+
     /// The event under the fan-out cursor.
     #[inline]
     pub(crate) fn current(&self) -> Option<Id> {
@@ -217,7 +239,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
     pub(crate) fn take(&mut self, id: Id, grip: Grip, epoch: u64) -> Delivery<E> {
         let event = &mut self.events[id];
         let moved = if event.load.references == 1 { event.value.take() } else { None };
-        let delivery = event.deliver(moved.unwrap_or_else(|| event.value().clone()), epoch);
+        let delivery = event.deliver(id, moved.unwrap_or_else(|| event.value().clone()), epoch);
         if event.load.let_go(grip, &mut self.pinned) {
             self.bytes.used -= event.load.weight;
             self.events.remove(id);

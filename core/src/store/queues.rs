@@ -30,6 +30,13 @@ impl Chained for Entry {
     }
 }
 
+/// An entry that has been peeked at.
+#[derive(Clone, Copy)]
+pub(crate) struct Bookmark {
+    entry: Id,
+    ordinal: u64,
+}
+
 /// The part of history that a subscription has yet to read: `after + 1 ..= through`.
 #[derive(Clone, Copy)]
 pub(crate) struct Replay {
@@ -59,6 +66,8 @@ pub(crate) struct Backlog {
     /// Its place among the full queues that are holding publishers.
     pub(crate) holding: Links,
     pub(crate) is_holding: bool,
+    /// It holds publishers rather than be evicted from.
+    pub(crate) is_protected: bool,
     pub(crate) publishers: Line,
 }
 
@@ -86,6 +95,7 @@ impl Blank for Backlog {
         listener: Id::BLANK,
         holding: Links::NONE,
         is_holding: false,
+        is_protected: false,
         publishers: Line { newest: Link::NONE, oldest: Link::NONE },
     };
 }
@@ -159,6 +169,8 @@ pub(crate) struct Queues<S: Storage> {
     pub(crate) ranking: Ranking<S::Ranks<Row>>,
     /// How many of the backlogs are timed.
     pub(crate) timed: Count,
+    /// How many of them are protected.
+    pub(crate) protected: Count,
     /// The entries of discarded backlogs, by [`Grip`], for later steps to free.
     discarded: [Fifo; 2],
 }
@@ -169,6 +181,7 @@ impl<S: Storage> Queues<S> {
         entries: Slots::EMPTY,
         ranking: Ranking::EMPTY,
         timed: 0,
+        protected: 0,
         discarded: [Fifo::EMPTY; 2],
     };
 
@@ -192,6 +205,11 @@ impl<S: Storage> Queues<S> {
         self.discard(id);
         self.timed -= Count::from(self.backlogs[id].is_timed);
         self.backlogs.remove(id);
+    }
+
+    pub(crate) fn set_protected(&mut self, id: Id, is_protected: bool) {
+        let was_protected = core::mem::replace(&mut self.backlogs[id].is_protected, is_protected);
+        self.protected = self.protected - Count::from(was_protected) + Count::from(is_protected);
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
@@ -246,6 +264,52 @@ impl<S: Storage> Queues<S> {
         backlog.pass(next, weight);
         self.entries.remove(first);
         Some(delivery)
+    }
+
+    /// The entry that a reader meets after `last`, or first, unless there is a gap before it.
+    #[inline]
+    pub(crate) fn after(&self, id: Id, last: Option<Bookmark>) -> Option<Bookmark> {
+        let backlog = &self.backlogs[id];
+        let first = backlog.entries.front().filter(|_| !backlog.is_in_history())?;
+        match last {
+            None => self.bookmark(first, backlog.accounted),
+            // Entries go from the front only, so the bookmark's is still there.
+            Some(last) if { self.entries[first].ordinal } <= last.ordinal => self.following(last),
+            Some(last) => self.bookmark(first, last.ordinal + 1),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn following(&self, mark: Bookmark) -> Option<Bookmark> {
+        self.bookmark({ self.entries[mark.entry].next }.get()?, mark.ordinal + 1)
+    }
+
+    #[inline]
+    pub(crate) fn event_at(&self, mark: Bookmark) -> Id {
+        self.entries[mark.entry].event
+    }
+
+    #[inline]
+    fn bookmark(&self, entry: Id, ordinal: u64) -> Option<Bookmark> {
+        ({ self.entries[entry].ordinal } == ordinal).then_some(Bookmark { entry, ordinal })
+    }
+
+    /// Counts the next ordinals as received. Each was in the queue when it was peeked at.
+    #[inline]
+    pub(crate) fn consume<E: Clone>(&mut self, id: Id, count: usize, store: &mut Store<E, S>) {
+        let backlog = &mut self.backlogs[id];
+        for _ in 0..count {
+            match backlog.entries.front() {
+                Some(first) if { self.entries[first].ordinal } == backlog.accounted => {
+                    let Entry { event, next, .. } = self.entries[first];
+                    backlog.pass(next, store.events[event].load.weight);
+                    self.entries.remove(first);
+                    store.release(event, backlog.grip());
+                }
+                _ => backlog.lost -= 1,
+            }
+            backlog.accounted += 1;
+        }
     }
 
     /// Takes the gap that the reader meets next. Returns its size, which is zero if there is none.

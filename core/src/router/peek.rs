@@ -1,0 +1,46 @@
+//! Looking at queued events, and taking only as many as the reader could use.
+
+use super::{Router, SubscriptionKey};
+use crate::storage::Storage;
+use crate::store::Bookmark;
+use crate::{Delivery, Tagged};
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Copies the queued events after `bookmark` while they fit `batch` and `weight_left`.
+    /// It stops at a gap, and finds nothing while there is history to read.
+    #[inline]
+    pub(crate) fn peek<const N: usize>(
+        &self,
+        key: SubscriptionKey,
+        bookmark: &mut Option<Bookmark>,
+        weight_left: &mut usize,
+        batch: &mut heapless::Vec<Delivery<E>, N>,
+    ) {
+        let Some((_, _, queue)) = self.find_subscription(key) else {
+            return;
+        };
+        let mut next = self.queues.after(queue, *bookmark);
+        while let (Some(mark), 1.., false) = (next, *weight_left, batch.is_full()) {
+            let id = self.queues.event_at(mark);
+            let stored = &self.store.events[id];
+            _ = batch.push(stored.deliver(id, stored.value().clone(), self.epoch));
+            *weight_left = weight_left.saturating_sub(stored.load.weight);
+            (*bookmark, next) = (next, self.queues.following(mark));
+        }
+    }
+
+    /// Marks up to `count` peeked events as received, and returns how many are left for the
+    /// next step.
+    #[inline]
+    pub(crate) fn consume(&mut self, key: SubscriptionKey, count: usize) -> usize {
+        let Some((_, _, queue)) = self.find_subscription(key) else {
+            return 0;
+        };
+        let now = count.min(self.limits().step_budget);
+        self.queues.consume(queue, now, &mut self.store);
+        if S::PARTS.holding {
+            self.ease_holding(queue);
+        }
+        count - now
+    }
+}

@@ -1,0 +1,80 @@
+//! Protected subscriptions, which make publishers wait where others would lose events.
+//!
+//! Protection changes only what happens when such a queue is the one to evict from, so it
+//! reserves nothing and can be switched in constant time.
+
+use super::{Router, SubscriptionKey};
+use crate::budget::Budget;
+use crate::slots::Id;
+use crate::storage::Storage;
+use crate::store::{Grip, Largest, Measure};
+use crate::{Deferred, Error, Pool, Tagged};
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    pub(crate) fn protect(&mut self, key: SubscriptionKey, is_on: bool) -> Result<(), Error> {
+        if !S::PARTS.holding {
+            return Err(self.full(Pool::HoldingPatterns));
+        }
+        let (id, _, queue) = self.find_subscription(key).ok_or(crate::Ended::Closed)?;
+        self.check_listening(id)?;
+        if self.queues.backlogs[queue].grip() == Grip::Loose {
+            self.queues.set_protected(queue, is_on);
+            if !is_on {
+                self.set_holding(queue, false);
+                self.admit_all_publishers(queue);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes one move towards evicting an event, unless it would be a protected queue's.
+    /// Returns false if no backlog has any to lose.
+    pub(super) fn shrink_unless_protected(
+        &mut self,
+        measure: Measure,
+        deferred: &mut Deferred<E>,
+    ) -> Result<bool, Error> {
+        match self.queues.seek_largest(measure) {
+            Largest::Found(queue) if self.is_protected(queue) => Err(self.hold_for(queue)),
+            largest => Ok(self.shrink(largest, deferred)),
+        }
+    }
+
+    /// Sees to it that the next event finds an entry for every subscription. A fan-out cannot
+    /// wait, so it would evict even from a protected queue.
+    #[inline]
+    pub(super) fn keep_entries_free(&mut self, deferred: &mut Deferred<E>) -> Result<(), Error> {
+        if self.lacks_entries() { self.free_entries(deferred) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn lacks_entries(&self) -> bool {
+        let undelivered =
+            self.store.current_event().map_or(0, |it| self.store.sequence - it.sequence + 1);
+        let wanted = (undelivered as usize + 1).saturating_mul(self.queues.backlogs.len());
+        wanted > self.limits().queue_entries - self.queues.entries.len()
+    }
+
+    #[inline(never)]
+    fn free_entries(&mut self, deferred: &mut Deferred<E>) -> Result<(), Error> {
+        if self.has_work() {
+            return Err(Error::Busy);
+        }
+        let mut budget = Budget::new(self.limits().step_budget.max(4));
+        while self.lacks_entries() {
+            if budget.is_spent() || !deferred.has_room() || self.has_chores() {
+                return Err(Error::Busy);
+            }
+            budget.spend(1);
+            if !self.shrink_unless_protected(Measure::Events, deferred)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_protected(&self, queue: Id) -> bool {
+        S::PARTS.holding && self.queues.backlogs[queue].is_protected
+    }
+}
