@@ -1,16 +1,27 @@
 //! The `tagbus` command.
 
+mod daemon;
+mod fire;
 mod flags;
+mod gather;
 mod lines;
 mod listen;
+mod live;
 mod output;
+mod record;
 mod recording;
 mod replay;
+mod returns;
+mod run;
+mod selection;
+mod setup;
+mod stats;
+mod wait;
 
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Tools for SaltStack's event bus, on a router whose memory cannot grow.
 #[derive(Parser)]
@@ -22,15 +33,29 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Follow the jobs in a recording: who returned, who failed, and who never answered
-    #[command(after_help = EXIT_CODES)]
-    Replay(replay::Args),
     /// Print the events whose tags match
-    #[command(after_help = EXIT_CODES)]
     Listen(listen::Args),
+    /// Wait for one event, perhaps after running a command that causes it
+    Wait(wait::Args),
+    /// Publish events
+    Fire(fire::Args),
+    /// Run a job on minions, and print their returns as they come
+    Run(run::Args),
+    /// Collect the returns of a job that someone else started
+    Gather(gather::Args),
+    /// Save events to a file, for replay
+    Record(record::Args),
+    /// Follow the jobs in a recording: who returned, who failed, and who never answered
+    Replay(replay::Args),
+    /// Show who holds what on the bus, and the busiest tags
+    Stats(stats::Args),
+    /// Run the bus: by itself, or as a Salt master's event publisher
+    Daemon(daemon::Args),
+    /// Print or write the files that put the daemon in place of Salt's publisher
+    Setup(setup::Args),
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done, 1 incomplete (--count not reached, --max-jobs passed), 2 could not run or some records were bad.";
+const EXIT_CODES: &str = "Exit codes: 0 done; 1 timed out, or some minion failed or is missing; 2 could not run, or some records were bad; 130 interrupted.";
 
 /// How a command went, as its exit code.
 #[derive(Clone, Copy)]
@@ -38,12 +63,23 @@ enum Status {
     Done = 0,
     Incomplete = 1,
     Failed = 2,
+    Interrupted = 130,
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Replay(args) => replay::run(&args),
+    let matches = Cli::command().mut_subcommands(|it| it.after_help(EXIT_CODES)).get_matches();
+    let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command
+    {
         Command::Listen(args) => listen::run(&args),
+        Command::Wait(args) => wait::run(&args),
+        Command::Fire(args) => fire::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Gather(args) => gather::run(&args),
+        Command::Record(args) => record::run(&args),
+        Command::Replay(args) => replay::run(&args),
+        Command::Stats(args) => stats::run(&args),
+        Command::Daemon(args) => daemon::run(args),
+        Command::Setup(args) => setup::run(&args),
     };
     let status = result.unwrap_or_else(|error| {
         // The reader has seen enough, as with `| head`.

@@ -1,12 +1,16 @@
 //! Writing text that came from outside, so that it cannot act on a terminal or forge a line.
 
 use std::fmt::{self, Write as _};
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::sync::LazyLock;
 
 use serde::Serialize;
 use serde_json::ser::Formatter;
+use tagbus_salt::{Event, Value};
 
-pub fn stdout() -> BufWriter<StdoutLock<'static>> {
+pub type Stdout = BufWriter<StdoutLock<'static>>;
+
+pub fn stdout() -> Stdout {
     BufWriter::with_capacity(64 << 10, io::stdout().lock())
 }
 
@@ -38,6 +42,45 @@ impl fmt::Display for Inert<'_> {
         }
         f.pad(&escaped)
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Colour {
+    Red = 31,
+    Green = 32,
+    Cyan = 36,
+}
+
+impl Colour {
+    /// For standard output, and only if that is a terminal.
+    pub fn paint(self, text: impl fmt::Display) -> impl fmt::Display {
+        static IS_WANTED: LazyLock<bool> = LazyLock::new(|| {
+            let variable = |name| std::env::var_os(name).unwrap_or_default();
+            io::stdout().is_terminal()
+                && variable("NO_COLOR").is_empty()
+                && variable("TERM") != "dumb"
+        });
+        fmt::from_fn(move |f| match *IS_WANTED {
+            true => write!(f, "\x1b[{}m{text}\x1b[0m", self as u8),
+            false => text.fmt(f),
+        })
+    }
+}
+
+/// Writes an event on one line: as its tag, a tab and its data, or all as JSON.
+pub fn event(out: &mut impl Write, event: &Event, as_json: bool) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Record<'a> {
+        tag: &'a str,
+        data: Value<'a>,
+    }
+
+    let (tag, data) = (event.tag(), event.payload().value()?);
+    if as_json {
+        return Ok(json_line(out, &Record { tag, data })?);
+    }
+    write!(out, "{}\t", Colour::Cyan.paint(Inert(tag)))?;
+    Ok(json_line(out, &data)?)
 }
 
 /// Writes compact JSON and a newline.

@@ -21,7 +21,7 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 pub struct Args {
     /// Refuse a frame or line that is larger than this
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = flags::frame_size)]
-    max_frame: usize,
+    pub max_frame: usize,
 }
 
 impl Args {

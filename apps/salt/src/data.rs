@@ -19,6 +19,31 @@ impl Data {
         Self(bytes.into())
     }
 
+    /// Encodes a value, with each struct as a map.
+    ///
+    /// # Panics
+    /// If the value's `Serialize` fails.
+    pub fn from_serde(value: &impl serde::Serialize) -> Self {
+        Self(rmp_serde::to_vec_named(value).expect("the value serialises").into())
+    }
+
+    /// Adds the `_stamp` that Salt's senders add, if this is a map that has none.
+    #[must_use]
+    pub fn stamped(self) -> Self {
+        let mut entries = &*self.0;
+        let has_stamp = self.value().map(|data| data.get("_stamp").is_some());
+        let (Ok(Token::Map(len)), Ok(false)) = (Token::read(&mut entries), has_stamp) else {
+            return self;
+        };
+        // Writing to memory cannot fail.
+        let mut out = Vec::with_capacity(self.0.len() + 40);
+        _ = rmp::encode::write_map_len(&mut out, len + 1);
+        out.extend_from_slice(entries);
+        _ = rmp::encode::write_str(&mut out, "_stamp");
+        _ = rmp::encode::write_str(&mut out, &crate::stamp::now());
+        Self(out.into())
+    }
+
     /// The bytes.
     pub fn as_msgpack(&self) -> &[u8] {
         &self.0
@@ -157,6 +182,19 @@ impl<'a> Value<'a> {
             Token::Bool(value) => Some(value),
             _ => None,
         }
+    }
+
+    /// The bytes, if this is binary or a string.
+    pub fn as_bytes(self) -> Option<&'a [u8]> {
+        match self.token() {
+            Token::Str(bytes) | Token::Bin(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// Whether this is a map.
+    pub fn is_map(self) -> bool {
+        matches!(self.token(), Token::Map(_))
     }
 
     /// The items of an array. Any other value has none.

@@ -33,6 +33,7 @@ pub struct Decoder {
     offset: u64,
     last: Option<(u64, Framing)>,
     recovery: Recovery,
+    is_strict: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +43,8 @@ enum Recovery {
     Skip(u64),
     /// The next frame is to be found by its signature.
     Search,
+    /// Nothing tells where the next frame starts.
+    GivenUp,
 }
 
 impl Default for Decoder {
@@ -53,7 +56,34 @@ impl Default for Decoder {
 impl Decoder {
     /// A decoder that refuses frames of more than `frame_len_max` bytes.
     pub fn new(frame_len_max: usize) -> Self {
-        Self { frame_len_max, offset: 0, last: None, recovery: Recovery::None }
+        Self { frame_len_max, offset: 0, last: None, recovery: Recovery::None, is_strict: false }
+    }
+
+    /// A decoder for a live connection, whose lengths are to be trusted.
+    ///
+    /// It never searches for a frame, so no event's data can pass for one. Where lengths cannot
+    /// take it past a bad frame, it [gives up](Self::has_given_up).
+    pub fn strict(frame_len_max: usize) -> Self {
+        Self { is_strict: true, ..Self::new(frame_len_max) }
+    }
+
+    /// Whether it is discarding all further input.
+    pub fn has_given_up(&self) -> bool {
+        matches!(self.recovery, Recovery::GivenUp)
+    }
+
+    /// The least that the unfinished frame in `input` will come to, as far as it says.
+    pub fn expected_len(&self, input: &[u8]) -> usize {
+        let declared = match input.first_chunk::<PREFIX_LEN>() {
+            Some(&[first, ..]) if frame::starts_bare_frame(first) => match frame::measure(input, 0)
+            {
+                Err(FrameProblem::TooLarge { len, .. }) => len as usize,
+                _ => 0,
+            },
+            Some(&prefix) => PREFIX_LEN + u32::from_be_bytes(prefix) as usize,
+            None => 0,
+        };
+        input.len().max(if declared <= self.frame_len_max + PREFIX_LEN { declared } else { 0 })
     }
 
     /// Takes the next event off `input`. `None` means that more bytes are needed.
@@ -90,6 +120,9 @@ impl Decoder {
             }
             return Ok(None);
         }
+        if self.is_strict {
+            return self.next_strictly(input, is_end);
+        }
         let offset = self.offset;
         let is_bare = frame::starts_bare_frame(input[0]);
         let (framing, start) =
@@ -114,13 +147,7 @@ impl Decoder {
             return Err(FrameError { offset, problem: FrameProblem::WrongLength });
         }
         let problem = match layout {
-            Ok(Layout { body, len }) => {
-                self.last = Some((offset, framing));
-                let body = body.ok_or(FrameProblem::NoBody);
-                let event = body.and_then(|body| frame::parse_body(&input[start..][body]));
-                self.discard(input, start + len);
-                return event.map(Some).map_err(|problem| FrameError { offset, problem });
-            }
+            Ok(layout) => return self.take(input, framing, layout),
             Err(FrameProblem::Truncated) if !is_end => return Ok(None),
             Err(problem) => problem,
         };
@@ -133,6 +160,62 @@ impl Decoder {
             self.recovery = Recovery::Search;
         }
         Err(FrameError { offset, problem })
+    }
+
+    fn next_strictly(
+        &mut self,
+        input: &mut BytesMut,
+        is_end: bool,
+    ) -> Result<Option<Event>, FrameError> {
+        use FrameProblem::{NotAFrame, TooLarge, Truncated, WrongPrefix};
+
+        let max = self.frame_len_max;
+        let (problem, recovery) = match input.split_first_chunk() {
+            _ if frame::starts_bare_frame(input[0]) => match frame::measure(input, max) {
+                Ok(layout) => return self.take(input, Framing::Bare, layout),
+                Err(problem @ TooLarge { len, .. }) => (problem, Recovery::Skip(len)),
+                Err(problem) => (problem, Recovery::GivenUp),
+            },
+            Some((&prefix, rest)) => {
+                let prefix = u32::from_be_bytes(prefix);
+                let skip = Recovery::Skip(PREFIX_LEN as u64 + u64::from(prefix));
+                match (rest.first(), rest.get(..prefix as usize)) {
+                    (Some(&first), _) if prefix as usize > max => {
+                        match frame::starts_bare_frame(first) {
+                            true => (TooLarge { len: prefix.into(), max }, skip),
+                            false => (NotAFrame, Recovery::GivenUp),
+                        }
+                    }
+                    (_, None) => (Truncated, Recovery::GivenUp),
+                    (_, Some(frame)) => match frame::measure(frame, max) {
+                        Ok(layout) if layout.len == frame.len() => {
+                            return self.take(input, Framing::Prefixed, layout);
+                        }
+                        _ => (WrongPrefix(prefix), skip),
+                    },
+                }
+            }
+            None => (Truncated, Recovery::GivenUp),
+        };
+        if problem == Truncated && !is_end {
+            return Ok(None);
+        }
+        self.recovery = recovery;
+        Err(FrameError { offset: self.offset, problem })
+    }
+
+    #[inline]
+    fn take(
+        &mut self,
+        input: &mut BytesMut,
+        framing: Framing,
+        Layout { body, len }: Layout,
+    ) -> Result<Option<Event>, FrameError> {
+        let (offset, start) = (self.offset, if framing == Framing::Bare { 0 } else { PREFIX_LEN });
+        (self.last, self.offset) = (Some((offset, framing)), offset + (start + len) as u64);
+        let body = body.map(|body| start + body.start..start + body.end);
+        let event = frame::take_event(input, body, start + len);
+        event.map(Some).map_err(|problem| FrameError { offset, problem })
     }
 
     /// The frame's own lengths are believed, and its prefix only has to agree. A damaged prefix
@@ -154,13 +237,14 @@ impl Decoder {
     }
 
     /// Returns whether `input` now starts where a frame should.
-    fn recover(&mut self, input: &mut BytesMut) -> bool {
+    pub(crate) fn recover(&mut self, input: &mut BytesMut) -> bool {
         let (junk, recovery) = match self.recovery {
             Recovery::None => return true,
             Recovery::Skip(left) if left > input.len() as u64 => {
                 (input.len(), Recovery::Skip(left - input.len() as u64))
             }
             Recovery::Skip(left) => (left as usize, Recovery::None),
+            Recovery::GivenUp => (input.len(), Recovery::GivenUp),
             Recovery::Search => match memmem::find(input, SIGNATURE) {
                 Some(start) => (start, Recovery::None),
                 None => (input.len().saturating_sub(SIGNATURE.len() - 1), Recovery::Search),

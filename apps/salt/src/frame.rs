@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut, BytesMut};
 use memchr::memmem;
 
 use crate::token::{self, BadToken, Token};
@@ -21,8 +21,12 @@ pub(crate) const PREFIX_LEN: usize = size_of::<u32>();
 /// The most that a frame may have before its body, and again after. Salt has 17 and 0.
 const ENVELOPE_LEN_MAX: usize = 4096;
 
+/// Data that is shorter than this is always copied out of its buffer.
+const COPIED_LEN_MAX: usize = 256 << 10;
+
 /// How frames follow each other. It depends on Salt's release, and on which socket it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Framing {
     /// Back to back.
     Bare,
@@ -35,15 +39,13 @@ pub enum Framing {
 #[non_exhaustive]
 pub enum FrameProblem {
     /// The bytes are not a frame, so where the next one starts can only be guessed.
-    #[error("not a Salt frame; skipping to the next one")]
+    #[error("not a Salt frame")]
     NotAFrame,
     /// The length before the frame is not the frame's.
-    #[error(
-        "the length prefix says {0} bytes, and no frame of that size follows; skipping to the next one"
-    )]
+    #[error("the length prefix says {0} bytes, and no frame of that size follows")]
     WrongPrefix(u32),
     /// The length in the frame runs on past its event, and over other frames.
-    #[error("the frame's length is damaged; skipping to the next one")]
+    #[error("the frame's length is damaged")]
     WrongLength,
     /// The frame is over the decoder's limit.
     #[error("a frame of {len} bytes is over the limit of {max}")]
@@ -157,12 +159,36 @@ pub(crate) fn find_swallowed(input: &[u8]) -> Option<usize> {
     Some(input.len() - rest.len() + FINDER.find(rest)?)
 }
 
-/// The event is a copy, so that its weight is all the memory that it keeps alive.
-pub(crate) fn parse_body(body: &[u8]) -> Result<Event, FrameProblem> {
-    let tag_len = memchr::memchr_iter(b'\n', body).find(|&at| body[at..].starts_with(TAG_END));
-    let (tag, rest) = body.split_at(tag_len.filter(|&len| len > 0).ok_or(FrameProblem::NoTag)?);
-    let tag = str::from_utf8(tag).map_err(|_| FrameProblem::NoTag)?;
-    Ok(Event::new(tag, Data::from_msgpack(&rest[TAG_END.len()..])))
+/// Takes the first `len` bytes off `input`, and returns the event in the `body` among them.
+///
+/// The event shares no buffer, so that its weight is all the memory that it keeps alive.
+#[inline]
+pub(crate) fn take_event(
+    input: &mut BytesMut,
+    body: Option<Range<usize>>,
+    len: usize,
+) -> Result<Event, FrameProblem> {
+    let split = |body: Range<usize>| {
+        let bytes = &input[body.clone()];
+        let tag_len =
+            memchr::memchr_iter(b'\n', bytes).find(|&at| bytes[at..].starts_with(TAG_END));
+        let tag = str::from_utf8(&bytes[..tag_len.filter(|&len| len > 0)?]).ok()?;
+        Some((tag.to_owned(), body.start + tag.len() + TAG_END.len()..body.end))
+    };
+    let parts =
+        body.ok_or(FrameProblem::NoBody).and_then(|body| split(body).ok_or(FrameProblem::NoTag));
+    let (tag, data) = parts.inspect_err(|_| input.advance(len))?;
+    if data.len() < COPIED_LEN_MAX.max(input.len() - len) {
+        let event = Event::new(tag, Data::from_msgpack(&input[data]));
+        input.advance(len);
+        return Ok(event);
+    }
+    // The event keeps the buffer and the rest is copied, so that a large one is never there twice.
+    let rest = BytesMut::from(&input[len..]);
+    let mut buffer = Vec::from(std::mem::replace(input, rest));
+    buffer.truncate(data.end);
+    buffer.drain(..data.start);
+    Ok(Event::new(tag, Data::from_msgpack(buffer)))
 }
 
 /// Why an event cannot be written as a frame.
@@ -177,28 +203,53 @@ pub enum EncodeError {
     TooLarge,
 }
 
+/// Checks that a reader would get this tag back from a frame.
+///
+/// # Errors
+/// If it would not.
+pub fn check_tag(tag: &str) -> Result<(), EncodeError> {
+    let is_bad = tag.is_empty() || tag.ends_with('\n') || tag.contains("\n\n");
+    if is_bad { Err(EncodeError::BadTag) } else { Ok(()) }
+}
+
 /// Appends `event` to `out` as one frame, byte for byte as Salt would write it.
 ///
 /// # Errors
 /// If the format cannot carry the event. Nothing is written then.
 pub fn encode(event: &Event, framing: Framing, out: &mut impl BufMut) -> Result<(), EncodeError> {
-    let (tag, data) = (event.tag().as_bytes(), event.payload().as_msgpack());
-    if tag.is_empty() || tag.ends_with(b"\n") || memmem::find(tag, TAG_END).is_some() {
-        return Err(EncodeError::BadTag);
-    }
-    let fit = |len: usize| u32::try_from(len).map_err(|_| EncodeError::TooLarge);
-    let body_len = tag.len() + TAG_END.len() + data.len();
-    let mut buffer = [0; 5];
-    let mut unused = &mut buffer[..];
-    rmp::encode::write_bin_len(&mut unused, fit(body_len)?).map_err(|_| EncodeError::TooLarge)?;
-    let header_len = 5 - unused.len();
-    let frame_len = fit(SIGNATURE.len() + header_len + body_len)?;
+    check_tag(event.tag())?;
+    encode_head(event, framing, out)?;
+    out.put_slice(event.payload().as_msgpack());
+    Ok(())
+}
+
+/// Appends a frame up to its data, for a caller that has [checked](check_tag) the tag and sends
+/// the data from where it lies.
+///
+/// # Errors
+/// If the frame would be too large. Nothing is written then.
+#[inline]
+pub fn encode_head(
+    event: &Event,
+    framing: Framing,
+    out: &mut impl BufMut,
+) -> Result<(), EncodeError> {
+    let body_len = event.tag().len() + TAG_END.len() + event.payload().as_msgpack().len();
+    let (marker, width) = match body_len {
+        0..=0xff => (rmp::Marker::Bin8, 1),
+        0x100..=0xffff => (rmp::Marker::Bin16, 2),
+        _ => (rmp::Marker::Bin32, 4),
+    };
+    let frame_len = SIGNATURE.len() + 1 + width + body_len;
+    let frame_len = u32::try_from(frame_len).map_err(|_| EncodeError::TooLarge)?;
 
     if framing == Framing::Prefixed {
         out.put_u32(frame_len);
     }
-    for part in [SIGNATURE, &buffer[..header_len], tag, TAG_END, data] {
-        out.put_slice(part);
-    }
+    out.put_slice(SIGNATURE);
+    out.put_u8(marker.to_u8());
+    out.put_uint(body_len as u64, width);
+    out.put_slice(event.tag().as_bytes());
+    out.put_slice(TAG_END);
     Ok(())
 }

@@ -2,6 +2,8 @@
 //!
 //! A [`Decoder`] turns a byte stream into [`Event`]s, and [`encode`] does the reverse. An
 //! event's [`Data`] stays as the msgpack that it came in, until [`Data::value`] is asked for.
+//! A [`Job`] follows one job's returns. With the `client` feature, the `client` module attaches
+//! a bus to a running master.
 //!
 //! ```
 //! use bytes::BytesMut;
@@ -17,20 +19,38 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod arguments;
+#[cfg(feature = "client")]
+pub mod client;
+mod config;
 mod data;
 mod decoder;
 mod frame;
 mod job;
 pub mod json;
 mod matching;
+pub mod native;
+mod release;
 mod stamp;
 mod token;
+mod traffic;
+mod yaml;
 
+pub use arguments::Arguments;
+pub use config::{ConfigError, MasterConfig};
 pub use data::{DEPTH_MAX, Data, DataError, Value};
 pub use decoder::{Decoder, FRAME_LEN_DEFAULT, FrameError};
-pub use frame::{EncodeError, FrameProblem, Framing, encode, has_frame};
-pub use job::{JobData, JobTag};
+pub use frame::{EncodeError, FrameProblem, Framing, check_tag, encode, encode_head, has_frame};
+pub use job::{Job, JobData, JobError, JobTag, Names, Summary, Watch};
 pub use matching::{MatchType, TagPattern, UnknownMatchType};
+pub use release::{Release, UnknownRelease};
+pub use traffic::{TagCount, Traffic};
+
+/// The socket that a master's readers connect to.
+pub const PUB_SOCKET: &str = "master_event_pub.ipc";
+
+/// The socket that its writers connect to.
+pub const PULL_SOCKET: &str = "master_event_pull.ipc";
 
 /// A Salt event, ready to be published on a bus.
 pub type Event = tagbus_core::Event<Data>;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use tagbus_core::{Pattern, Regex, RegexError};
 
 /// How a pattern is read: Salt's `match_type`, or an exact tag.
@@ -89,5 +90,25 @@ impl TagPattern {
             (MatchType::Find, _) => Pattern::contains(&self.text),
             (MatchType::Exact | MatchType::Regex, _) => Pattern::exact(&self.text),
         }
+    }
+}
+
+/// A pattern as it is sent: `{"match_type": "fnmatch", "text": "salt/job/*"}`.
+#[derive(Serialize, Deserialize)]
+struct Spelled<T> {
+    match_type: T,
+    text: T,
+}
+
+impl Serialize for TagPattern {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        Spelled { match_type: self.kind.name(), text: &self.text }.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for TagPattern {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let Spelled::<String> { match_type, text } = Spelled::deserialize(input)?;
+        Self::new(match_type.parse().map_err(de::Error::custom)?, &text).map_err(de::Error::custom)
     }
 }

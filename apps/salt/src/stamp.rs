@@ -9,6 +9,24 @@ use jiff::tz::Offset;
 use crate::Value;
 use crate::token::Token;
 
+/// The time now, as Salt 3006 and 3007 write it. Every release reads that.
+pub(crate) fn now() -> String {
+    format!("{:.6}", Offset::UTC.to_datetime(Timestamp::now()))
+}
+
+/// A job id is the time in digits. No two from this process are the same.
+#[cfg(feature = "client")]
+pub(crate) fn new_jid() -> String {
+    use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    let now = Timestamp::now();
+    let after = |last: i64| now.as_microsecond().max(last + 1);
+    let micros = after(LAST.update(Relaxed, Relaxed, after));
+    let time = Offset::UTC.to_datetime(Timestamp::from_microsecond(micros).unwrap_or(now));
+    format!("{time:.6}").replace(|character: char| !character.is_ascii_digit(), "")
+}
+
 pub(crate) fn read(stamp: Value<'_>) -> Option<SystemTime> {
     let Token::Str(text) = stamp.token() else { return None };
     let time = read_salts_own(text).or_else(|| read_any(str::from_utf8(text).ok()?))?;

@@ -1,17 +1,17 @@
-//! `tagbus listen`: prints the events that a subscription receives.
+//! `tagbus listen`: prints the events that match, from the bus or from a recording.
+
+mod follow;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde::Serialize;
-use tagbus_salt::{Event, MatchType, TagPattern, Value};
-use tagbus_std::Pattern;
-use tagbus_std::simulated::Bus;
+use anyhow::Result;
+use tagbus_salt::native::Start;
 
-use crate::output::{self, Inert};
+pub use self::follow::{Ending, Sink, follow};
 use crate::recording::{self, Recording};
-use crate::{Status, flags};
+use crate::selection::{self, Selection};
+use crate::{Status, live, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,85 +19,98 @@ pub struct Args {
     #[arg(value_name = "PATTERN")]
     patterns: Vec<String>,
 
-    /// A raw capture, or JSON Lines of {"tag", "data"}; - is standard input
-    #[arg(long, value_name = "FILE")]
-    from: PathBuf,
+    #[command(flatten)]
+    selection: selection::Args,
 
-    /// How the patterns are read
-    #[arg(long, value_name = "TYPE", default_value = "fnmatch", ignore_case = true, value_parser = flags::match_type())]
-    match_type: MatchType,
+    #[command(flatten)]
+    ending: Ending,
 
-    /// Stop after this many events
-    #[arg(long, value_name = "N")]
-    count: Option<u64>,
+    /// Start with the events that the daemon has retained
+    #[arg(long, conflicts_with = "from")]
+    history: bool,
+
+    /// Read a raw capture or JSON Lines of {"tag", "data"}, and not the bus; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "timeout")]
+    from: Option<PathBuf>,
 
     /// Print each event as one line of {"tag", "data"}
     #[arg(long)]
     json: bool,
 
     #[command(flatten)]
+    bus: live::Args,
+
+    #[command(flatten)]
     recording: recording::Args,
 }
 
-#[derive(Serialize)]
-struct Record<'a> {
-    tag: &'a str,
-    data: Value<'a>,
+pub fn run(args: &Args) -> Result<Status> {
+    let mut selection =
+        Selection::new(&args.patterns, &args.selection, args.recording.bus_limits())?;
+    if let Some(file) = &args.from {
+        return read(file, &mut selection, args);
+    }
+    live::exit_on_interrupt(|| ())?;
+    let master = args.bus.master()?.max_frame(args.recording.max_frame);
+    live::runtime()?.block_on(async {
+        let feed =
+            selection.feed(&master, if args.history { Start::History } else { Start::Now }).await?;
+        follow(feed, &mut selection, args.ending, &mut Printer::new(args.json)).await
+    })
 }
 
-pub fn run(args: &Args) -> Result<Status> {
-    let compile = |text: &String| {
-        TagPattern::new(args.match_type, text)
-            .with_context(|| format!("cannot use the pattern {text}"))
-    };
-    let owned: Vec<_> = args.patterns.iter().map(compile).collect::<Result<_>>()?;
-    let mut patterns: Vec<_> = owned.iter().map(TagPattern::as_pattern).collect();
-    if patterns.is_empty() {
-        patterns.push(Pattern::ALL);
+/// Prints events on standard output.
+pub struct Printer {
+    out: output::Stdout,
+    as_json: bool,
+}
+
+impl Printer {
+    pub fn new(as_json: bool) -> Self {
+        Self { out: output::stdout(), as_json }
+    }
+}
+
+impl Sink for Printer {
+    fn event(&mut self, event: &tagbus_salt::Event) -> Result<()> {
+        output::event(&mut self.out, event, self.as_json)
     }
 
-    let limits = args.recording.bus_limits().unanchored_patterns(patterns.len());
-    let bus = Bus::<Event>::try_new(limits)?;
-    let scope = bus.scope("listen")?;
-    let mut matches = scope.subscribe(patterns, 1).context("cannot use these patterns")?;
+    fn flush(&mut self) -> Result<()> {
+        Ok(self.out.flush()?)
+    }
+}
 
-    let mut recording = Recording::open(&args.from, &args.recording)?;
-    let mut out = output::stdout();
-    let mut printed = 0;
-    while args.count != Some(printed) {
+fn read(file: &Path, selection: &mut Selection, args: &Args) -> Result<Status> {
+    let mut recording = Recording::open(file, &args.recording)?;
+    let (mut printer, mut printed) = (Printer::new(args.json), 0);
+    while args.ending.count != Some(printed) {
         let Some(event) = recording.next_buffered() else {
             // The next read may wait a long time for a pipe.
-            out.flush()?;
+            printer.flush()?;
             match recording.fill()? {
                 true => continue,
                 false => break,
             }
         };
-        if let Err(error) = event.payload().value() {
-            recording.reject(recording.place(), error);
-        } else if let Err(refused) = bus.publish(event) {
-            recording.reject(recording.place(), refused.error);
-        } else if let Some(event) = matches.try_recv()? {
-            print(&mut out, &event, args.json)?;
-            printed += 1;
+        // A file's damage is reported whether or not the event was wanted.
+        let checked = event.payload().value().map(drop).map_err(Into::into);
+        match checked.and_then(|()| selection.select(event)) {
+            Err(error) => recording.reject(recording.place(), error),
+            Ok(Some(event)) => {
+                printer.event(&event)?;
+                printed += 1;
+            }
+            Ok(None) => {}
         }
     }
-    out.flush()?;
+    printer.flush()?;
 
-    match args.count {
+    match args.ending.count {
         Some(count) if printed < count => {
             output::warn(format_args!("the input ended after {printed} of {count} events"));
             Ok(recording.finish(Status::Incomplete))
         }
         _ => Ok(recording.finish(Status::Done)),
     }
-}
-
-fn print(out: &mut impl Write, event: &Event, as_json: bool) -> Result<()> {
-    let (tag, data) = (event.tag(), event.payload().value()?);
-    if as_json {
-        return Ok(output::json_line(out, &Record { tag, data })?);
-    }
-    write!(out, "{}\t", Inert(tag))?;
-    Ok(output::json_line(out, &data)?)
 }

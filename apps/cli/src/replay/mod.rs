@@ -2,7 +2,6 @@
 
 mod clock;
 mod job;
-mod names;
 mod table;
 mod tracker;
 

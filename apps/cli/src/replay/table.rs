@@ -2,9 +2,9 @@
 
 use std::io::{Result, Write};
 
+use tagbus_salt::Summary;
 use tagbus_std::{Gauge, Pool};
 
-use super::job::Summary;
 use super::tracker::Totals;
 use crate::output::Inert;
 

@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use hashbrown::{HashMap, HashSet};
-use tagbus_salt::{Event, JobData, JobTag};
+use tagbus_salt::{Event, JobData, JobTag, Summary};
 use tagbus_std::Instant;
 use tagbus_std::simulated::Scope;
 
-use super::job::{Decoded, Facts, Job, Summary};
+use super::job::{Decoded, Facts, Job};
 
 /// Salt's have 20 digits, and perhaps a process id.
 const JID_LEN_MAX: usize = 255;

@@ -33,6 +33,11 @@ impl<'a> JobTag<'a> {
         }
     }
 
+    /// What all the tags of a job start with.
+    pub fn prefix(jid: &str) -> String {
+        format!("salt/job/{jid}/")
+    }
+
     /// What the tags of a job's returns start with.
     pub fn returns_prefix(jid: &str) -> String {
         format!("salt/job/{jid}/ret/")

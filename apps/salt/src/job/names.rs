@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
+/// A sorted list of minions.
 #[derive(Clone, Default)]
 pub struct Names {
     text: String,
@@ -9,7 +10,7 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+    pub(super) fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         let mut names = Vec::from_iter(names);
         names.sort_unstable();
         let mut text = String::with_capacity(names.iter().map(|name| name.len()).sum());
@@ -21,14 +22,17 @@ impl Names {
         Self { text, ends }
     }
 
+    /// How many there are.
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.ends.is_empty()
     }
 
+    /// The names, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
         let mut start = 0;
         self.ends.iter().map(move |&end| &self.text[std::mem::replace(&mut start, end)..end])
@@ -38,5 +42,11 @@ impl Names {
 impl Serialize for Names {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.iter())
+    }
+}
+
+impl std::fmt::Debug for Names {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
     }
 }

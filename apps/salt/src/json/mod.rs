@@ -15,7 +15,7 @@
 mod read;
 mod write;
 
-pub use read::{JsonError, parse_event};
+pub use read::{JsonError, parse_data, parse_event};
 
 const BYTES: &str = "$bytes";
 const DATETIME: &str = "$datetime";

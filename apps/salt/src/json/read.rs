@@ -50,6 +50,21 @@ pub fn parse_event(line: &[u8]) -> Result<Event, JsonError> {
     })
 }
 
+/// Reads an event's data by itself.
+///
+/// # Errors
+/// If it is not one JSON value, or is nested too deep.
+pub fn parse_data(text: &[u8]) -> Result<Data, JsonError> {
+    let (mut json, mut out) = (serde_json::Deserializer::from_slice(text), ByteBuf::new());
+    json.disable_recursion_limit();
+    let read = Transcoder { out: &mut out, depth_left: JSON_DEPTH_MAX }.deserialize(&mut json);
+    let read = read.and_then(|()| json.end());
+    read.map_err(|error| JsonError { column: error.column(), problem: error.to_string() })?;
+    let data = Data::from_msgpack(out.into_vec());
+    data.value().map_err(|error| JsonError { column: 0, problem: error.to_string() })?;
+    Ok(data)
+}
+
 struct Record;
 
 impl<'de> Visitor<'de> for Record {

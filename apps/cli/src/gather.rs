@@ -1,0 +1,72 @@
+//! `tagbus gather`: collects a job that someone else started.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tagbus_salt::native::Start;
+use tagbus_salt::{JobTag, MatchType, TagPattern, Watch};
+
+use crate::live::{self, Attached};
+use crate::returns::Returns;
+use crate::{Status, flags, output, recording};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job's id
+    #[arg(value_parser = jid)]
+    jid: String,
+
+    /// Who is to answer [default: those that the job's `new` event names]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    minions: Vec<String>,
+
+    /// How long to wait for them
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = flags::duration)]
+    timeout: Duration,
+
+    /// Print each return as a line of {"tag", "data"}, and then the job as `replay` does
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    bus: live::Args,
+
+    #[command(flatten)]
+    frames: recording::Args,
+}
+
+fn jid(text: &str) -> Result<String, &'static str> {
+    let jid = Some(text.trim()).filter(|jid| (1..=255).contains(&jid.len()) && !jid.contains('/'));
+    jid.map(String::from).ok_or("expected a job id, such as 20260229133705123456")
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let jid = args.jid.clone();
+    live::exit_on_interrupt(move || output::warn(format_args!("interrupted; job {jid} goes on")))?;
+    let master = args.bus.master()?.max_frame(args.frames.max_frame);
+    let minions = args.minions.iter().map(|id| id.trim().to_owned());
+    let minions: Vec<_> = minions.filter(|id| !id.is_empty()).collect();
+
+    live::runtime()?.block_on(async {
+        let its_events = TagPattern::new(MatchType::Startswith, &JobTag::prefix(&args.jid))?;
+        let feed = master.feed(&[its_events], Start::History).await?;
+        let attached = Attached::new(args.frames.bus_limits())?;
+        let scope = attached.bus.scope("gather")?;
+        let mut job = Watch::open(&scope, &args.jid, &minions, args.timeout)?;
+        attached.start(feed)?;
+
+        let mut returns = Returns::new(args.json, None);
+        while let Some(reply) = job.next().await? {
+            returns.show(&reply)?;
+        }
+        let is_whole = job.is_complete();
+        let job = attached.qualify(job.into_summary());
+        if !is_whole && attached.has_missed_start_of(&job) {
+            output::warn("the bus's history does not reach back to the job's start, so earlier returns were not seen; `salt-run jobs.lookup_jid` has them");
+        } else if !is_whole && !job.announced && minions.is_empty() {
+            output::warn("the job was never announced, so who is to answer is not known; check its id, or give --minions");
+        }
+        returns.finish(&job)?;
+        Ok(if is_whole && job.is_success() { Status::Done } else { Status::Incomplete })
+    })
+}

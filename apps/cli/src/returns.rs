@@ -1,0 +1,104 @@
+//! Prints a job's returns as they come, and then what became of it.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tagbus_salt::{Event, JobData, Summary, Value};
+use tagbus_tokio::{Reply, Standing};
+
+use crate::output::{self, Colour, Inert};
+
+const INDENT: usize = 4;
+
+pub struct Returns {
+    out: output::Stdout,
+    as_json: bool,
+    /// It is drawn only on a terminal.
+    bar: ProgressBar,
+}
+
+impl Returns {
+    pub fn new(as_json: bool, expected: Option<usize>) -> Self {
+        let (bar, template) = match expected {
+            Some(expected) => {
+                (ProgressBar::new(expected as u64), "{bar:30} {pos}/{len} returned, {elapsed}")
+            }
+            None => (ProgressBar::no_length(), "{spinner} {pos} returned, {elapsed}"),
+        };
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        Self { out: output::stdout(), as_json, bar }
+    }
+
+    pub fn show(&mut self, reply: &Reply<Event>) -> Result<()> {
+        self.bar.inc((reply.standing == Standing::Counted).into());
+        self.bar.suspend(|| {
+            match reply.payload().value() {
+                Err(error) => output::warn(format_args!(
+                    "cannot read the return of {}: {error}",
+                    reply.sender()
+                )),
+                Ok(_) if self.as_json => output::event(&mut self.out, reply, true)?,
+                Ok(data) => {
+                    let has_failed = JobData::read(reply.payload())?.has_failed();
+                    let colour = if has_failed { Colour::Red } else { Colour::Green };
+                    writeln!(self.out, "{}:", colour.paint(Inert(reply.sender())))?;
+                    write_nested(&mut self.out, data.get("return").unwrap_or(data), INDENT, "")?;
+                }
+            }
+            Ok(self.out.flush()?)
+        })
+    }
+
+    pub fn finish(mut self, job: &Summary) -> Result<()> {
+        self.bar.finish_and_clear();
+        if self.as_json {
+            output::json_line(&mut self.out, job)?;
+            return Ok(self.out.flush()?);
+        }
+        let (returned, expected) = (job.returned.len(), job.expected.len());
+        writeln!(self.out, "job {}: {returned} of {expected} returned", Inert(&job.jid))?;
+        let groups: [(_, Vec<&str>); 4] = [
+            ("failed", job.failed.iter().map(String::as_str).collect()),
+            ("missing", job.missing.iter().collect()),
+            ("unknown", job.unknown.iter().collect()),
+            ("unexpected", job.unexpected.iter().map(String::as_str).collect()),
+        ];
+        for (heading, names) in groups.iter().filter(|(_, names)| !names.is_empty()) {
+            writeln!(self.out, "{}: {}", Colour::Red.paint(heading), Inert(&names.join(", ")))?;
+        }
+        Ok(self.out.flush()?)
+    }
+}
+
+/// Writes a value in outline. Every line is indented, so none can pass for a minion's name.
+fn write_nested(
+    out: &mut impl Write,
+    value: Value<'_>,
+    indent: usize,
+    lead: &str,
+) -> io::Result<()> {
+    let text = value.as_str().map(|text| text.replace('\t', "    "));
+    let has_parts = value.items().next().is_some() || value.entries().next().is_some();
+    if !has_parts && text.as_ref().is_none_or(|text| !text.contains('\n')) {
+        let text = text.unwrap_or_else(|| format!("{value:?}"));
+        return writeln!(out, "{:indent$}{}{}", "", Inert(lead), Inert(&text));
+    }
+    let inner = if lead.is_empty() { indent } else { indent + INDENT };
+    if !lead.is_empty() {
+        writeln!(out, "{:indent$}{}", "", Inert(lead.trim_end()))?;
+    }
+    for line in text.iter().flat_map(|text| text.lines()) {
+        writeln!(out, "{:inner$}{}", "", Inert(line))?;
+    }
+    value.items().try_for_each(|item| write_nested(out, item, inner, "- "))?;
+    value.entries().try_for_each(|(key, value)| {
+        let key = key.as_str().map_or_else(|| format!("{key:?}"), String::from);
+        write_nested(out, value, inner, &format!("{key}: "))
+    })
+}

@@ -1,0 +1,143 @@
+//! `tagbus run`: publishes a job, and prints its returns as they come.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tagbus_salt::client::{Order, Target, TargetType};
+use tagbus_salt::native::Start;
+use tagbus_salt::{MatchType, TagPattern};
+
+use crate::live::{self, Attached};
+use crate::returns::Returns;
+use crate::{Status, flags, output, recording};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The minions: a glob over their ids, unless a flag says otherwise
+    target: String,
+
+    /// The function, such as test.ping
+    #[arg(value_name = "FUN")]
+    function: String,
+
+    /// Its arguments, read as `salt` reads them
+    #[arg(value_name = "ARG", allow_negative_numbers = true)]
+    words: Vec<String>,
+
+    /// Wait this long before asking the silent whether they are still working [default: the master's, 5s]
+    #[arg(short, long, value_name = "DURATION", value_parser = flags::duration)]
+    timeout: Option<Duration>,
+
+    /// Wait this long for them to say so [default: the master's, 10s]
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    gather_job_timeout: Option<Duration>,
+
+    /// Print each return as a line of {"tag", "data"}, and then the job as `replay` does
+    #[arg(long)]
+    json: bool,
+
+    /// The master's request port [default: as its config says]
+    #[arg(long, value_name = "IP:PORT")]
+    master: Option<SocketAddr>,
+
+    /// Where the master keeps its key for clients [default: as its config says]
+    #[arg(long, value_name = "DIR")]
+    cachedir: Option<PathBuf>,
+
+    #[command(flatten)]
+    bus: live::Args,
+
+    #[command(flatten)]
+    frames: recording::Args,
+
+    #[command(flatten)]
+    kind: Kind,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Target types")]
+struct Kind {
+    /// Ids with commas between them
+    #[arg(short = 'L', long)]
+    list: bool,
+    /// A regular expression over ids
+    #[arg(short = 'E', long)]
+    pcre: bool,
+    /// grain:glob
+    #[arg(short = 'G', long)]
+    grain: bool,
+    /// grain:regex
+    #[arg(short = 'P', long)]
+    grain_pcre: bool,
+    /// key:glob in the pillar
+    #[arg(short = 'I', long)]
+    pillar: bool,
+    /// key:regex in the pillar
+    #[arg(short = 'J', long)]
+    pillar_pcre: bool,
+    /// An address or a subnet
+    #[arg(short = 'S', long)]
+    ipcidr: bool,
+    /// An expression over the others, as in 'G@os:Debian and web-*'
+    #[arg(short = 'C', long)]
+    compound: bool,
+    /// A name from the master's nodegroups
+    #[arg(short = 'N', long)]
+    nodegroup: bool,
+}
+
+impl Kind {
+    fn chosen(&self) -> TargetType {
+        let flags = [
+            (self.list, TargetType::List),
+            (self.pcre, TargetType::Pcre),
+            (self.grain, TargetType::Grain),
+            (self.grain_pcre, TargetType::GrainPcre),
+            (self.pillar, TargetType::Pillar),
+            (self.pillar_pcre, TargetType::PillarPcre),
+            (self.ipcidr, TargetType::Ipcidr),
+            (self.compound, TargetType::Compound),
+            (self.nodegroup, TargetType::Nodegroup),
+        ];
+        flags.into_iter().find(|flag| flag.0).map_or(TargetType::Glob, |flag| flag.1)
+    }
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let words: Vec<_> = args.words.iter().map(String::as_str).collect();
+    let order = Order::new(Target::new(args.kind.chosen(), &args.target), &args.function, &words)?;
+    let jid = order.jid().to_owned();
+    let way_back = format!("job {jid} may still be running; `tagbus gather {jid}` collects it");
+    let last_words = format!("interrupted; {way_back}");
+    live::exit_on_interrupt(move || output::warn(last_words))?;
+
+    let mut master = args.bus.master()?.max_frame(args.frames.max_frame);
+    let config = master.config_mut()?;
+    config.timeout = args.timeout.unwrap_or(config.timeout);
+    config.gather_job_timeout = args.gather_job_timeout.unwrap_or(config.gather_job_timeout);
+    config.request_address = args.master.unwrap_or(config.request_address);
+    config.cache_dir = args.cachedir.clone().unwrap_or(config.cache_dir.clone());
+
+    live::runtime()?.block_on(async {
+        let attached = Attached::new(args.frames.bus_limits())?;
+        let jobs = TagPattern::new(MatchType::Startswith, "salt/job/")?;
+        attached.start(master.feed(&[jobs], Start::Now).await?)?;
+        let scope = attached.bus.scope("run")?;
+        let mut job = master.run(&scope, &order).await?;
+
+        let mut returns = Returns::new(args.json, Some(job.expected()));
+        let ending = loop {
+            match job.next().await {
+                Ok(Some(reply)) => returns.show(&reply)?,
+                ending => break ending,
+            }
+        };
+        let job = attached.qualify(job.into_summary());
+        returns.finish(&job)?;
+        ending.context(way_back)?;
+        Ok(if job.is_success() { Status::Done } else { Status::Incomplete })
+    })
+}

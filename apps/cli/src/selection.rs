@@ -1,0 +1,90 @@
+//! Which events a command wants: patterns over the tag, and conditions on the data.
+
+use anyhow::{Context, Result};
+use tagbus_salt::client::{Feed, Master};
+use tagbus_salt::native::Start;
+use tagbus_salt::{Event, MatchType, TagPattern, Value};
+use tagbus_std::simulated::{Bus, Scope, Subscription};
+use tagbus_std::{Limits, Pattern};
+
+use crate::flags;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// How the patterns are read
+    #[arg(long, value_name = "TYPE", default_value = "fnmatch", ignore_case = true, value_parser = flags::match_type())]
+    match_type: MatchType,
+
+    /// Only events whose data has this value, as in fun=test.ping or data.env=prod; may be repeated
+    #[arg(long = "where", value_name = "KEY=VALUE", value_parser = Condition::parse)]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone)]
+struct Condition {
+    path: String,
+    value: String,
+}
+
+impl Condition {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let parts = text.split_once('=').filter(|(path, _)| !path.trim().is_empty());
+        let (path, value) = parts.ok_or("expected KEY=VALUE, such as fun=test.ping")?;
+        Ok(Self { path: path.trim().into(), value: value.into() })
+    }
+
+    fn holds(&self, data: Value<'_>) -> bool {
+        let is_equal = |found: Value<'_>| match found.as_str() {
+            Some(text) => text == self.value,
+            None => format!("{found:?}").eq_ignore_ascii_case(self.value.trim()),
+        };
+        find(data, &self.path).is_some_and(|found| is_equal(found) || found.items().any(is_equal))
+    }
+}
+
+/// A key may have dots of its own, as a minion's id does.
+fn find<'a>(data: Value<'a>, path: &str) -> Option<Value<'a>> {
+    let within = |(dot, _)| find(data.get(&path[..dot])?, &path[dot + 1..]);
+    data.get(path).or_else(|| path.match_indices('.').find_map(within))
+}
+
+pub struct Selection {
+    patterns: Vec<TagPattern>,
+    conditions: Vec<Condition>,
+    matches: Subscription<Event>,
+    scope: Scope<Event>,
+}
+
+impl Selection {
+    /// With no patterns, every tag matches.
+    pub fn new(patterns: &[String], args: &Args, limits: Limits) -> Result<Self> {
+        let compile = |text: &String| {
+            TagPattern::new(args.match_type, text)
+                .with_context(|| format!("cannot use the pattern {text}"))
+        };
+        let patterns: Vec<_> = patterns.iter().map(compile).collect::<Result<_>>()?;
+        let mut borrowed: Vec<_> = patterns.iter().map(TagPattern::as_pattern).collect();
+        if borrowed.is_empty() {
+            borrowed.push(Pattern::ALL);
+        }
+        let scope = Bus::try_new(limits.unanchored_patterns(borrowed.len()))?.scope("selection")?;
+        let matches = scope.subscribe(borrowed, 1).context("cannot use these patterns")?;
+        Ok(Self { patterns, conditions: args.conditions.clone(), matches, scope })
+    }
+
+    /// The event, if it is wanted. It is an error if its tag matches and its data is damaged.
+    pub fn select(&mut self, event: Event) -> Result<Option<Event>> {
+        self.scope.bus().publish(event).map_err(|refused| refused.error)?;
+        let Some(matched) = self.matches.try_recv()? else {
+            return Ok(None);
+        };
+        let data = matched.payload().value()?;
+        Ok(self.conditions.iter().all(|it| it.holds(data)).then_some(matched.event))
+    }
+
+    /// Connects to the bus. The daemon then sends only what matches.
+    pub async fn feed(&self, master: &Master, start: Start) -> Result<Feed> {
+        Ok(master.feed(&self.patterns, start).await?)
+    }
+}

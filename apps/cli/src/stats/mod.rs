@@ -1,0 +1,117 @@
+//! `tagbus stats`: the daemon's usage, or a sample of a stock master's traffic.
+
+mod sample;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+use tagbus_daemon::Stats;
+use tagbus_daemon::units::show_size;
+use tagbus_salt::TagCount;
+
+use crate::output::{self, Inert};
+use crate::{Status, flags, live};
+
+/// More are in the JSON.
+const ROWS_MAX: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Beside a stock master, how long to watch its traffic
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = flags::duration)]
+    sample: Duration,
+
+    /// Print one line of JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    bus: live::Args,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "publisher", rename_all = "snake_case")]
+enum Report {
+    Tagbus(Stats),
+    Salt(sample::Sample),
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    live::exit_on_interrupt(|| ())?;
+    let master = args.bus.master()?;
+    let report = live::runtime()?.block_on(async {
+        match master.stats().await? {
+            Some(stats) => Ok(Report::Tagbus(stats)),
+            None => sample::take(&master, args.sample).await.map(Report::Salt),
+        }
+    })?;
+    let mut out = output::stdout();
+    match &report {
+        _ if args.json => output::json_line(&mut out, &report)?,
+        Report::Tagbus(stats) => write_stats(&mut out, stats)?,
+        Report::Salt(sample) => sample.write(&mut out)?,
+    }
+    out.flush()?;
+    Ok(Status::Done)
+}
+
+fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
+    let Stats {
+        pid, events, lost_events, bad_frames, turned_away, held_s, readers, writers, ..
+    } = stats;
+    let resident = stats.resident_bytes.map_or("unknown".into(), show_size);
+    writeln!(
+        out,
+        "daemon: pid {pid}, up {:.0}s, {resident} resident, budget {}",
+        stats.uptime_s,
+        show_size(stats.budget)
+    )?;
+    writeln!(
+        out,
+        "events: {events} ({}), lost by readers: {lost_events}, bad frames: {bad_frames}",
+        show_size(stats.bytes)
+    )?;
+    writeln!(
+        out,
+        "readers: {readers}, writers: {writers}, held back: {held_s:.1}s, turned away: {turned_away}"
+    )?;
+    for (id, &is_up) in &stats.links {
+        writeln!(out, "link {}: {}", Inert(id), if is_up { "up" } else { "down" })?;
+    }
+
+    writeln!(out, "\n{:20}  {:>10}  {:>10}  {:>10}", "POOL", "USED", "PEAK", "CAPACITY")?;
+    for (name, gauge) in stats.pools.iter().filter(|(_, gauge)| gauge.peak > 0) {
+        let show = |amount: usize| {
+            if name.ends_with("_bytes") { show_size(amount as u64) } else { amount.to_string() }
+        };
+        let [used, peak, capacity] = [gauge.used, gauge.peak, gauge.capacity].map(show);
+        writeln!(out, "{:20}  {used:>10}  {peak:>10}  {capacity:>10}", Inert(name))?;
+    }
+
+    if !stats.clients.is_empty() {
+        writeln!(
+            out,
+            "\n{:>8}  {:13}  {:>10}  {:>10}  {:>10}  COMMAND",
+            "PID", "ROLE", "BACKLOG", "EVENTS", "LOST"
+        )?;
+    }
+    for client in stats.clients.iter().take(ROWS_MAX) {
+        let pid = client.pid.map_or("-".into(), |pid| pid.to_string());
+        let (backlog, events) =
+            (show_size(client.backlog_bytes as u64), client.received + client.published);
+        let (role, command, lost) = (Inert(&client.role), Inert(&client.command), client.lost);
+        writeln!(out, "{pid:>8}  {role:13}  {backlog:>10}  {events:>10}  {lost:>10}  {command}")?;
+    }
+    write_tags(out, &stats.tags)
+}
+
+fn write_tags(out: &mut impl Write, tags: &[TagCount]) -> io::Result<()> {
+    if !tags.is_empty() {
+        writeln!(out, "\n{:>10}  {:>10}  TAG", "EVENTS", "SIZE")?;
+    }
+    (tags.iter().take(ROWS_MAX)).try_for_each(|it| {
+        writeln!(out, "{:>10}  {:>10}  {}", it.events, show_size(it.bytes), Inert(&it.tag))
+    })
+}

@@ -1,0 +1,58 @@
+//! How the byte budget is divided.
+//!
+//! An arena's memory stays resident once it has been used, so the two that grow with the backlog
+//! have fixed shares. The rest is the store's, for events and for frames that are still arriving.
+
+use tagbus_tokio::Limits;
+
+use crate::{Config, jobs};
+
+/// What a stored event costs beyond its weight: its slot, its place in history, and the
+/// allocator's headers.
+const EVENT_OVERHEAD: usize = 112;
+const ENTRY_BYTES: usize = 16;
+
+const READ_LEN_MAX: usize = 128 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    events: usize,
+    entries: usize,
+    store: usize,
+    /// The one buffer that all writers are read into.
+    pub(crate) read_len: usize,
+    /// What unfinished frames may take together. One more may take up to a whole frame.
+    pub(crate) partial: usize,
+    /// What stalled readers may keep of events that they are in the middle of, and yet leave
+    /// room for any writer to finish.
+    pub(crate) stalled: usize,
+}
+
+impl Shares {
+    pub(crate) fn of(config: &Config) -> Self {
+        let budget = config.budget;
+        let (events, entries) = (budget / 1024, budget / 256);
+        let read_len = READ_LEN_MAX.min(budget / 64);
+        let store = budget - events * EVENT_OVERHEAD - entries * ENTRY_BYTES - 2 * read_len;
+        let partial = budget / 8;
+        let stalled = store - partial - config.frame_len_max() - 2 * read_len;
+        Self { events, entries, store, read_len, partial, stalled }
+    }
+
+    pub(crate) fn limits(&self, config: &Config) -> Limits {
+        let owners = config.max_clients + jobs::open_max(config) + config.links.len();
+        let history = config.history_bytes();
+        Limits::default()
+            .scopes(owners)
+            .subscriptions(owners + config.links.len())
+            // Each reservation takes an event's slot too, unless it shares a reader's event.
+            .waits(owners + self.events)
+            .timers(0)
+            .events(self.events)
+            .event_bytes(self.store)
+            .queue_entries(self.entries.max(2 * owners))
+            .history_events(if history == 0 { 0 } else { self.events })
+            .history_bytes(history)
+            .tag_len(u16::MAX)
+    }
+}

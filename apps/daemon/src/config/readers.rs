@@ -1,0 +1,82 @@
+//! What a reader that falls behind may cost the others.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+use tagbus_tokio::{Overflow, Pattern, Queue};
+
+use super::units::parsed;
+use super::{Config, is_second_of, some_duration, some_size};
+use crate::clients::Peer;
+
+/// The `[readers]` table, or one `[[client]]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Rule {
+    command: Option<String>,
+    user: Option<String>,
+    #[serde(deserialize_with = "some_duration")]
+    silence: Option<Duration>,
+    #[serde(deserialize_with = "some_duration")]
+    hold: Option<Duration>,
+    #[serde(rename = "overflow", deserialize_with = "closes")]
+    closes: Option<bool>,
+    #[serde(deserialize_with = "some_size")]
+    pub(super) backlog: Option<usize>,
+}
+
+/// How one client is treated.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    /// After this long without progress, it delays no one.
+    pub(crate) silence: Duration,
+    /// The longest that it may hold writers back before it has caught up.
+    pub(crate) hold: Duration,
+    pub(crate) closes: bool,
+    backlog: usize,
+}
+
+impl Policy {
+    pub(crate) fn queue(&self) -> Queue {
+        let overflow = if self.closes { Overflow::Close } else { Overflow::DropOldest };
+        Queue::SHARED.bytes(self.backlog).overflow(overflow)
+    }
+
+    /// How often a client that is stuck is looked at.
+    pub(crate) fn tick(&self) -> Duration {
+        (self.silence.min(self.hold) / 5).clamp(Duration::from_millis(20), Duration::from_secs(1))
+    }
+}
+
+impl Rule {
+    pub(super) fn selects(&self) -> bool {
+        self.command.is_some() || self.user.is_some()
+    }
+
+    fn is_for(&self, peer: &Peer) -> bool {
+        let is_user = |user: &String| {
+            let uid = user.parse().ok().or_else(|| Some(uzers::get_user_by_name(user)?.uid()));
+            uid.is_some() && uid == peer.uid
+        };
+        self.command.as_ref().is_none_or(|glob| Pattern::glob(glob).matches(&peer.command))
+            && self.user.as_ref().is_none_or(is_user)
+    }
+}
+
+impl Config {
+    /// The first `[[client]]` that matches, over `[readers]`, over the defaults.
+    pub(crate) fn policy_for(&self, peer: &Peer) -> Policy {
+        let all = &self.readers;
+        let own = self.clients.iter().find(|rule| rule.is_for(peer)).unwrap_or(all);
+        Policy {
+            silence: own.silence.or(all.silence).unwrap_or(Duration::from_secs(5)),
+            hold: own.hold.or(all.hold).unwrap_or(Duration::from_secs(60)),
+            closes: own.closes.or(all.closes).unwrap_or(false),
+            backlog: own.backlog.or(all.backlog).unwrap_or(usize::MAX),
+        }
+    }
+}
+
+fn closes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
+    parsed(input, |text| is_second_of(["drop", "close"], text))
+}

@@ -1,0 +1,79 @@
+//! What all of the daemon's tasks share, and the one way by which events get onto the bus.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tagbus_salt::Event;
+use tagbus_tokio::Error;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::admission::Admission;
+use crate::budget::Shares;
+use crate::clients::Clients;
+use crate::jobs::Jobs;
+use crate::site::Site;
+use crate::stats::Counters;
+use crate::writer::Intake;
+use crate::{Bus, Config, Reservation, Scope};
+
+/// A master writes these for its cluster as it starts, and Salt's publisher keeps them back.
+const CLUSTER_PREFIX: &str = "cluster/peer";
+
+pub(crate) struct Hub {
+    pub(crate) bus: Bus,
+    pub(crate) config: Config,
+    pub(crate) site: Site,
+    pub(crate) shares: Shares,
+    pub(crate) admission: Admission,
+    pub(crate) intake: Intake,
+    pub(crate) clients: Clients,
+    pub(crate) counters: Counters,
+    pub(crate) jobs: Jobs,
+    pub(crate) stopping: CancellationToken,
+    /// The tasks that may yet publish, and those that only deliver.
+    pub(crate) inbound: TaskTracker,
+    pub(crate) outbound: TaskTracker,
+}
+
+impl Hub {
+    pub(crate) fn start(site: Site, config: Config) -> Result<Arc<Self>, crate::Error> {
+        let shares = Shares::of(&config);
+        Ok(Arc::new(Self {
+            bus: Bus::try_new(shares.limits(&config))?,
+            admission: Admission::default(),
+            intake: Intake::new(&shares),
+            clients: Clients::default(),
+            counters: Counters::new(),
+            jobs: Jobs::new(&config),
+            stopping: CancellationToken::new(),
+            inbound: TaskTracker::new(),
+            outbound: TaskTracker::new(),
+            config,
+            site,
+            shares,
+        }))
+    }
+
+    /// Publishes an event whose tag Salt can carry, waiting while there is no room for it.
+    /// `room` is what its frame had reserved.
+    pub(crate) async fn publish(
+        self: &Arc<Self>,
+        scope: &Scope,
+        event: Event,
+        room: Vec<Reservation>,
+    ) -> Result<(), Error> {
+        if event.tag().starts_with(CLUSTER_PREFIX) {
+            return Ok(());
+        }
+        self.counters.note_event(&event);
+        if self.config.job_done {
+            self.follow_job(&event);
+        }
+        self.admit(scope, event, room).await
+    }
+}
+
+/// Nothing that these locks guard is left half changed by a panic.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

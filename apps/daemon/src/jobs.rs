@@ -1,0 +1,71 @@
+//! Ends each job on the bus with one `tagbus/job/<jid>/done` event.
+
+use std::collections::HashSet;
+use std::error::Error;
+use std::sync::{Arc, Mutex};
+
+use tagbus_salt::{Data, Event, Job, JobData, JobTag};
+use tokio::sync::Semaphore;
+use tracing::warn;
+
+use crate::Config;
+use crate::hub::{Hub, lock};
+
+/// A job takes about as much memory as this many names, so it counts as at least that many.
+const PLACES_MIN: u32 = 50;
+
+pub(crate) fn open_max(config: &Config) -> usize {
+    if config.job_done { config.max_job_minions.div_ceil(PLACES_MIN) as usize } else { 0 }
+}
+
+pub(crate) struct Jobs {
+    open: Mutex<HashSet<String>>,
+    /// One for each minion that an open job expects.
+    places: Arc<Semaphore>,
+}
+
+impl Jobs {
+    pub(crate) fn new(config: &Config) -> Self {
+        let places = config.max_job_minions.max(PLACES_MIN) as usize;
+        Self { open: Mutex::default(), places: Arc::new(Semaphore::new(places)) }
+    }
+}
+
+impl Hub {
+    /// If `event` announces a job, listens for its returns before the event is published.
+    pub(crate) fn follow_job(self: &Arc<Self>, event: &Event) {
+        if let Some(JobTag::New { jid }) = JobTag::parse(event.tag())
+            && !lock(&self.jobs.open).contains(jid)
+            && let Err(error) = self.open_job(jid, event.payload())
+        {
+            warn!(jid = ?&jid[..jid.floor_char_boundary(64)], "a job will get no done event: {error}");
+        }
+    }
+
+    fn open_job(self: &Arc<Self>, jid: &str, data: &Data) -> Result<(), Box<dyn Error>> {
+        let data = JobData::read(data)?;
+        let places = u32::try_from(data.expected().count())?.max(PLACES_MIN);
+        let places = (self.jobs.places.clone().try_acquire_many_owned(places))
+            .map_err(|_| "too many are open; raise max_job_minions or lower job_timeout")?;
+        let scope = self.bus.scope("job")?;
+        let mut job = Job::open(&scope, jid, self.config.job_timeout)?;
+        job.announce(&data, data.stamp())?;
+        lock(&self.jobs.open).insert(jid.into());
+
+        let hub = self.clone();
+        tokio::spawn(async move {
+            while job.next().await.is_some() {}
+            let summary = job.into_summary();
+            lock(&hub.jobs.open).remove(&summary.jid);
+            let done = Event::new(
+                format!("tagbus/job/{}/done", summary.jid),
+                Data::from_serde(&summary).stamped(),
+            );
+            if let Err(error) = hub.publish(&scope, done, Vec::new()).await {
+                warn!(jid = ?summary.jid, "a job gets no done event: {error}");
+            }
+            drop((scope, places));
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! An event publisher for SaltStack, in bounded memory. `tagbus daemon` is [`run`].
+//!
+//! Every connection is a scope on one bus. A `writer` turns bytes into events, which pass
+//! `admission`; a `reader` writes its subscription to its socket and keeps no buffer. All that
+//! either holds outside a queue is reserved on the bus, so the store's limit is the `budget`.
+
+mod accept;
+mod admission;
+mod budget;
+mod clients;
+mod config;
+mod hub;
+mod jobs;
+mod link;
+pub mod log;
+mod native;
+mod reader;
+mod site;
+mod sockets;
+mod stats;
+mod writer;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
+use tracing::{info, warn};
+
+pub use self::config::{Config, ConfigError, LinkConfig, units};
+use self::hub::Hub;
+use self::site::Site;
+use self::sockets::Sockets;
+pub use self::stats::{ClientStats, Stats};
+
+/// The Python module that turns off a master's own publisher.
+pub const SHIM: &str = include_str!("../shim/tagbus.py");
+
+type Bus = tagbus_tokio::Bus<tagbus_salt::Event>;
+type Scope = tagbus_tokio::Scope<tagbus_salt::Event>;
+type Subscription = tagbus_tokio::Subscription<tagbus_salt::Event>;
+type Reservation = tagbus_tokio::Reservation<tagbus_salt::Event>;
+type Delivery = tagbus_tokio::Delivery<tagbus_salt::Event>;
+
+/// Why the daemon cannot start, or cannot go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The settings do not fit together.
+    #[error("{0}")]
+    Settings(String),
+    /// Salt's config cannot be read.
+    #[error(transparent)]
+    SaltConfig(#[from] tagbus_salt::ConfigError),
+    /// Another publisher is running.
+    #[error(
+        "{0} is in use by another publisher; stop that first, or if it is Salt's own, see `tagbus setup`"
+    )]
+    InUse(String),
+    /// A socket or its directory cannot be made.
+    #[error("cannot set up {address}: {problem}")]
+    Socket {
+        /// The socket or the directory.
+        address: String,
+        /// What the system said.
+        problem: io::Error,
+    },
+    /// A socket is no longer the daemon's.
+    #[error("{} was removed or replaced, as when Salt starts its own publisher; see the master's log", .0.display())]
+    Displaced(PathBuf),
+    /// The bus cannot be built.
+    #[error("cannot start the bus: {0}; lower the budget or max_clients")]
+    Start(#[from] tagbus_tokio::StartError),
+    /// The bus has no room for the daemon's own tasks.
+    #[error(transparent)]
+    Bus(#[from] tagbus_tokio::Error),
+}
+
+/// Checks all that can be checked without opening a socket.
+///
+/// # Errors
+/// If [`run`] would refuse these settings.
+pub fn check(config: &Config) -> Result<(), Error> {
+    config.check().map_err(|(_, problem)| Error::Settings(problem))?;
+    Site::of(config).map(drop)
+}
+
+/// Serves until `stop` completes, and then drains. It is meant for a runtime of one thread.
+///
+/// # Errors
+/// If it cannot start, or its sockets are taken from it.
+pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    config.check().map_err(|(_, problem)| Error::Settings(problem))?;
+    raise_file_limit();
+    let hub = Hub::start(Site::of(&config)?, config)?;
+    let (sockets, listeners) = Sockets::open(&hub.site)?;
+    for (door, listener) in listeners {
+        hub.inbound.spawn(accept::serve(hub.clone(), door, listener));
+    }
+    for link in &hub.config.links {
+        link::attach(&hub, link)?;
+    }
+    let (site, budget) = (&hub.site, hub.config.budget);
+    info!(sock_dir = ?site.dir, pub_framing = ?site.pub_framing, budget, "listening");
+    _ = sd_notify::notify(&[NotifyState::Ready]);
+
+    let outcome = tokio::select! {
+        () = stop => Ok(()),
+        error = keep_house(&sockets) => Err(error),
+    };
+    _ = sd_notify::notify(&[NotifyState::Stopping]);
+    sockets.remove();
+    drain(&hub).await;
+    outcome
+}
+
+async fn keep_house(sockets: &Sockets) -> Error {
+    let watchdog = sd_notify::watchdog_enabled();
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        log::report_suppressed();
+        if watchdog.is_some() {
+            _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        }
+        if let Some(path) = sockets.displaced() {
+            return Error::Displaced(path.into());
+        }
+    }
+}
+
+/// Takes in what writers have already sent, and gives it to the readers that are reading.
+async fn drain(hub: &Hub) {
+    info!("stopping");
+    hub.stopping.cancel();
+    let drained = async {
+        hub.inbound.close();
+        hub.inbound.wait().await;
+        hub.bus.shutdown();
+        hub.outbound.close();
+        hub.outbound.wait().await;
+    };
+    if tokio::time::timeout(hub.config.drain, drained).await.is_err() {
+        let undelivered: usize = hub.bus.usage().labels.iter().map(|it| it.unread_events).sum();
+        warn!(undelivered, "the drain time has passed");
+        hub.bus.shutdown();
+    }
+}
+
+/// The usual soft limit of 1,024 is for programs that use `select`.
+fn raise_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}

@@ -1,0 +1,81 @@
+//! Edge minions. Each is linked to a small bus of its own, so that it reaches the daemon's bus
+//! only through its [`Bridge`].
+
+mod bridge;
+mod translate;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serial2_tokio::SerialPort;
+use tagbus_tokio::link::{self, Link, Notice, Options, Stopped};
+use tagbus_tokio::{Bus, Limits, Pattern, Queue};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use self::bridge::Bridge;
+use crate::config::Address;
+use crate::hub::Hub;
+use crate::{Error, LinkConfig};
+
+const REDIAL: Duration = Duration::from_millis(500);
+const DIAL_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) fn attach(hub: &Arc<Hub>, config: &LinkConfig) -> Result<(), Error> {
+    let limits = Limits::default().scopes(2).waits(2).subscriptions(2).timers(1).filters(0);
+    let device = Bus::try_new(limits.events(512).event_bytes(1 << 20).queue_entries(512))?;
+    let options = Options::DEFAULT.queue(Queue::new(256));
+    let link = Link::new(device.scope("link")?, Pattern::prefix(protocol::FROM_MINION), options)?;
+    hub.counters.note_link(&config.id, false);
+    tokio::spawn(Bridge::new(hub, config, device.scope("bridge")?)?.run());
+    let (stopping, dialling) =
+        (hub.stopping.clone(), keep_dialling(hub.clone(), config.clone(), link));
+    tokio::spawn(stopping.run_until_cancelled_owned(dialling));
+    Ok(())
+}
+
+async fn keep_dialling(hub: Arc<Hub>, config: LinkConfig, mut link: Link<Pattern<'static>>) {
+    let (id, mut last_problem) = (&config.id, String::new());
+    let notify = |notice| match notice {
+        Notice::Up | Notice::Down => {
+            hub.counters.note_link(id, notice == Notice::Up);
+            info!(id, "an edge minion is {}", if notice == Notice::Up { "up" } else { "down" });
+        }
+        Notice::Gap(gap) => warn!(id, "on the way from an edge minion, {gap}"),
+        Notice::Incompatible(version) => {
+            warn!(id, version, "an edge minion speaks another version of the link")
+        }
+        _ => {}
+    };
+    loop {
+        let problem = match dial(&config, &mut link, notify).await {
+            Ok(Stopped::Ended(_)) => return,
+            Ok(stopped) => stopped.to_string(),
+            Err(error) => error.to_string(),
+        };
+        if problem != last_problem {
+            warn!(id, address = ?config.address, "cannot reach an edge minion: {problem}; it will be dialled again");
+        }
+        last_problem = problem;
+        sleep(REDIAL).await;
+    }
+}
+
+async fn dial(
+    config: &LinkConfig,
+    link: &mut Link<Pattern<'static>>,
+    notify: impl FnMut(Notice),
+) -> io::Result<Stopped<io::Error>> {
+    Ok(match &config.address {
+        Address::Serial(path) => {
+            link::run(link, SerialPort::open(path, config.baud)?, notify).await
+        }
+        Address::Tcp(address) => {
+            let stream = timeout(DIAL_PATIENCE, TcpStream::connect(address)).await??;
+            stream.set_nodelay(true)?;
+            link::run(link, stream, notify).await
+        }
+    })
+}

@@ -1,0 +1,55 @@
+//! The log: lines on standard error, which can neither flood it nor hold the daemon up.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
+
+use tracing::callsite::Identifier;
+use tracing::{Level, Metadata, warn};
+use tracing_appender::non_blocking::NonBlockingBuilder;
+use tracing_subscriber::filter::{LevelFilter, dynamic_filter_fn};
+use tracing_subscriber::prelude::*;
+
+use crate::hub::lock;
+
+/// Each kind of line is written at most this often in a window.
+const LINES_MAX: u32 = 20;
+const WINDOW: Duration = Duration::from_secs(10);
+
+/// Lines that may wait for a stuck standard error. Further ones are dropped.
+const QUEUED_MAX: usize = 1024;
+
+/// When each kind's window began, and how many lines it has had.
+static WINDOWS: LazyLock<Mutex<HashMap<Identifier, (Instant, u32)>>> =
+    LazyLock::new(Mutex::default);
+
+/// Starts logging for the whole process. Dropping the result flushes the log.
+pub fn start(level: Level, as_json: bool) -> impl Sized {
+    let (out, flusher) =
+        NonBlockingBuilder::default().buffered_lines_limit(QUEUED_MAX).finish(std::io::stderr());
+    let lines = tracing_subscriber::fmt::layer().with_writer(out).with_target(false);
+    let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    let lines = lines.with_filter(dynamic_filter_fn(|kind, _| is_allowed(kind)));
+    _ = tracing_subscriber::registry().with(lines).with(LevelFilter::from_level(level)).try_init();
+    flusher
+}
+
+fn is_allowed(kind: &Metadata<'_>) -> bool {
+    let mut windows = lock(&WINDOWS);
+    let (_, lines) = windows.entry(kind.callsite()).or_insert_with(|| (Instant::now(), 0));
+    *lines = lines.saturating_add(1);
+    *lines <= LINES_MAX
+}
+
+/// Ends the windows that are over, and says how much they left out.
+pub(crate) fn report_suppressed() {
+    let mut lines = 0u64;
+    lock(&WINDOWS).retain(|_, &mut (start, seen)| {
+        let is_over = start.elapsed() >= WINDOW;
+        lines += if is_over { seen.saturating_sub(LINES_MAX).into() } else { 0 };
+        !is_over
+    });
+    if lines > 0 {
+        warn!(lines, "left repeated lines out of the log");
+    }
+}

@@ -1,0 +1,126 @@
+//! Serves the daemon's own socket: one request for each connection.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{BufMut, BytesMut};
+use serde::Serialize;
+use socket2::SockRef;
+use tagbus_salt::TagPattern;
+use tagbus_salt::native::{Greeting, LINE_LEN_MAX, Request, Start, read_line, write_line};
+use tagbus_tokio::{Error, Pattern};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::Subscription;
+use crate::clients::{Connection, Role};
+use crate::reader::{Dialect, Reader};
+use crate::writer::Writer;
+
+/// For a request to arrive, and for an answer to be taken.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+const READ_LEN: usize = 1024;
+
+/// Requests that are longer than one read are outside the budget, so only a few are read at once.
+static LONG_REQUESTS: Semaphore = Semaphore::const_new(4);
+
+pub(crate) async fn serve(mut connection: Connection) -> io::Result<()> {
+    let mut input = BytesMut::new();
+    let request = tokio::select! {
+        biased;
+        request = timeout(PATIENCE, read_request(&mut connection.socket, &mut input)) => {
+            request.unwrap_or_else(|_| Err(format!("no request came in {PATIENCE:?}")))
+        }
+        () = connection.hub.stopping.cancelled() => Err("the daemon is shutting down".into()),
+    };
+    match request {
+        Err(reason) => refuse(&connection.socket, &reason),
+        Ok(Request::Hello) => greet(&mut connection).await?,
+        Ok(Request::Stats) => {
+            greet(&mut connection).await?;
+            let stats = connection.hub.stats();
+            answer(&mut connection.socket, &stats).await?;
+        }
+        Ok(Request::Publish) => {
+            connection.client.status().role = Role::Writer;
+            greet(&mut connection).await?;
+            let mut writer = Writer::new(connection);
+            writer.run(input).await;
+            answer(&mut writer.connection.socket, &writer.receipt).await?;
+        }
+        Ok(Request::Subscribe { patterns, start }) => {
+            match subscribe(&connection, &patterns, start) {
+                Err(error) => refuse(&connection.socket, &format!("cannot subscribe: {error}")),
+                Ok(events) => {
+                    connection.client.status().role = Role::Reader;
+                    greet(&mut connection).await?;
+                    let hub = connection.hub.clone();
+                    hub.outbound.spawn(Reader::new(connection, events, Dialect::Native).run());
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// It is the first that is written, so the socket has room for it.
+pub(crate) fn refuse(socket: &UnixStream, reason: &str) {
+    _ = SockRef::from(socket).send(&write_line::<()>(Err(reason)));
+}
+
+/// Leaves whatever follows the line in `input`.
+async fn read_request(socket: &mut UnixStream, input: &mut BytesMut) -> Result<Request, String> {
+    let mut permit = None;
+    loop {
+        let searched = input.len();
+        if searched > LINE_LEN_MAX {
+            return Err(format!("the request is longer than the limit of {LINE_LEN_MAX} bytes"));
+        } else if searched >= READ_LEN && permit.is_none() {
+            permit = LONG_REQUESTS.acquire().await.ok();
+        }
+        input.reserve(READ_LEN);
+        if !matches!(socket.read_buf(&mut input.limit(READ_LEN)).await, Ok(1..)) {
+            return Err("the request does not end with a newline".into());
+        } else if let Some(end) = memchr::memchr(b'\n', &input[searched..]) {
+            let rest = BytesMut::from(&input[searched + end + 1..]);
+            return read_line(&std::mem::replace(input, rest)[..searched + end]);
+        }
+    }
+}
+
+fn subscribe(
+    connection: &Connection,
+    patterns: &[TagPattern],
+    start: Start,
+) -> Result<Subscription, Error> {
+    let mut patterns: Vec<_> = patterns.iter().map(TagPattern::as_pattern).collect();
+    if patterns.is_empty() {
+        patterns.push(Pattern::ALL);
+    }
+    let queue = connection.policy.queue();
+    let queue = match start {
+        Start::Now => queue,
+        Start::History => queue.with_history(),
+        Start::After(position) => queue.after(position),
+    };
+    connection.scope.subscribe(patterns, queue)
+}
+
+async fn greet(connection: &mut Connection) -> io::Result<()> {
+    let hub = &connection.hub;
+    let greeting = Greeting {
+        position: hub.bus.position(),
+        pub_framing: hub.site.pub_framing,
+        tcp_ports: hub.site.tcp_ports,
+        max_frame: hub.config.frame_len_max(),
+        links: hub.config.links.iter().map(|link| link.id.clone()).collect(),
+    };
+    answer(&mut connection.socket, &greeting).await
+}
+
+async fn answer(socket: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {
+    timeout(PATIENCE, socket.write_all(&write_line(Ok(message)))).await?
+}

@@ -1,0 +1,240 @@
+//! The master's events, over a connection that is made again whenever it ends.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
+
+use tagbus_core::{Ended, Gap, Host, Position, Scope};
+
+use super::connect::Connection;
+use super::{Error, Master};
+use crate::native::{self, Record, Records, Request, Start};
+use crate::{Decoder, Event, FrameProblem, TagPattern};
+
+const RETRY_MIN: Duration = Duration::from_millis(25);
+const RETRY_MAX: Duration = Duration::from_millis(500);
+
+/// What a [`Feed`] gives in place of an event. It goes on afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// Events are missing at this point.
+    Gap(Gap),
+    /// History was asked for, and does not reach back to the bus's start. Salt keeps none.
+    HistoryIncomplete,
+    /// A frame was passed over.
+    BadFrame(FrameProblem),
+    /// The caller's bus refused an event.
+    Refused(tagbus_core::Error),
+    /// The connection has ended, and is being made again.
+    Disconnected,
+    /// It has been. If events may be missing, a [`Notice::Gap`] comes next.
+    Reconnected,
+}
+
+impl Notice {
+    /// Whether an event from after the feed's start may be missing.
+    pub fn is_loss(self) -> bool {
+        match self {
+            Self::BadFrame(problem) => {
+                !matches!(problem, FrameProblem::NoBody | FrameProblem::NoTag)
+            }
+            _ => matches!(self, Self::Gap(_) | Self::Refused(_)),
+        }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gap(gap) => write!(f, "gap: {gap}"),
+            Self::HistoryIncomplete => f.write_str("the bus no longer has its earliest events"),
+            Self::BadFrame(problem) => write!(f, "passed over a bad frame: {problem}"),
+            Self::Refused(error) => write!(f, "passed over an event: {error}"),
+            Self::Disconnected => f.write_str("the bus has gone away; waiting for it to come back"),
+            Self::Reconnected => f.write_str("reconnected to the bus"),
+        }
+    }
+}
+
+enum Source {
+    Salt(Decoder),
+    Daemon { records: Records, epoch: u64 },
+}
+
+/// A master's events, from the call of [`Master::feed`] on.
+pub struct Feed {
+    master: Master,
+    patterns: Vec<TagPattern>,
+    /// Where the next connection to the daemon is to start.
+    start: Start,
+    connection: Option<(Connection, Source)>,
+    notices: VecDeque<Notice>,
+    retry: Duration,
+}
+
+impl Master {
+    /// Connects to the bus.
+    ///
+    /// The daemon sends only the events that match `patterns`, or all if there are none. Salt's
+    /// own publisher sends everything, and always starts now.
+    ///
+    /// # Errors
+    /// If there is no bus, or the daemon refuses.
+    pub async fn feed(&self, patterns: &[TagPattern], start: Start) -> Result<Feed, Error> {
+        let mut feed = Feed {
+            master: self.clone(),
+            patterns: patterns.to_vec(),
+            start,
+            connection: None,
+            notices: VecDeque::new(),
+            retry: RETRY_MIN,
+        };
+        feed.connect().await?;
+        Ok(feed)
+    }
+}
+
+impl Feed {
+    /// Publishes the events on `scope`'s bus until the scope or the bus ends, and calls
+    /// `notify` between them. A subscription that holds publishers holds the master's events.
+    ///
+    /// # Errors
+    /// If the scope has ended already, or has no room for a timer.
+    ///
+    /// # Cancel safety
+    /// An event that was being held is lost.
+    pub async fn run<H: Host<Event: From<Event>>>(
+        &mut self,
+        scope: &Scope<H>,
+        mut notify: impl FnMut(Notice),
+    ) -> Result<Ended, tagbus_core::Error> {
+        let feeding = async {
+            loop {
+                let sent = match self.next().await {
+                    Ok(event) => scope.send(event.into()).await,
+                    Err(notice) => {
+                        notify(notice);
+                        continue;
+                    }
+                };
+                match sent.map_err(|refused| refused.error) {
+                    Ok(_) => {}
+                    Err(tagbus_core::Error::Ended(reason)) => return reason,
+                    Err(error) => notify(Notice::Refused(error)),
+                }
+            }
+        };
+        Ok(scope.run(feeding)?.await.unwrap_or_else(|reason| reason))
+    }
+
+    /// Waits for the next event, for a caller that has no bus.
+    ///
+    /// # Errors
+    /// A notice, after which it goes on.
+    ///
+    /// # Cancel safety
+    /// Nothing is lost.
+    pub async fn next(&mut self) -> Result<Event, Notice> {
+        loop {
+            if let Some(next) = self.try_next().transpose() {
+                return next;
+            }
+            match &mut self.connection {
+                Some((connection, _)) => match connection.fill().await {
+                    Ok(true) => self.retry = RETRY_MIN,
+                    Ok(false) | Err(_) => return Err(self.disconnect()),
+                },
+                None => self.reconnect().await,
+            }
+        }
+    }
+
+    /// Like [`next`](Self::next), among what has been read already.
+    ///
+    /// # Errors
+    /// As for [`next`](Self::next).
+    pub fn try_next(&mut self) -> Result<Option<Event>, Notice> {
+        self.notices.pop_front().map_or(Ok(()), Err)?;
+        match &mut self.connection {
+            None => Ok(None),
+            Some((_, Source::Salt(frames))) if frames.has_given_up() => Err(self.disconnect()),
+            Some((connection, Source::Salt(frames))) => {
+                let event = frames
+                    .decode(&mut connection.input)
+                    .map_err(|it| Notice::BadFrame(it.problem))?;
+                self.notices.extend(event.as_ref().and_then(told_loss).map(Notice::Gap));
+                Ok(event)
+            }
+            Some((connection, Source::Daemon { records, epoch })) => {
+                match records.decode(&mut connection.input) {
+                    Ok(None) => Ok(None),
+                    Ok(Some(Record::Event(sequence, event))) => {
+                        self.start = Start::After(Position { epoch: *epoch, sequence });
+                        Ok(Some(event))
+                    }
+                    Ok(Some(Record::Gap(Gap::Evicted))) if self.start == Start::History => {
+                        Err(Notice::HistoryIncomplete)
+                    }
+                    Ok(Some(Record::Gap(gap))) => Err(Notice::Gap(gap)),
+                    Err(_) => Err(self.disconnect()),
+                }
+            }
+        }
+    }
+
+    /// Where a later feed can resume with [`Start::After`]. Only the daemon has positions.
+    pub fn position(&self) -> Option<Position> {
+        match self.start {
+            Start::After(position) => Some(position),
+            Start::Now | Start::History => None,
+        }
+    }
+
+    fn disconnect(&mut self) -> Notice {
+        self.connection = None;
+        Notice::Disconnected
+    }
+
+    async fn reconnect(&mut self) {
+        tokio::time::sleep(self.retry).await;
+        self.retry = RETRY_MAX.min(self.retry * 2);
+        let could_resume = self.position().is_some();
+        if self.connect().await.is_ok() {
+            self.notices.extend((!could_resume).then_some(Notice::Gap(Gap::Restarted)));
+            self.notices.push_front(Notice::Reconnected);
+        }
+    }
+
+    async fn connect(&mut self) -> Result<(), Error> {
+        let request = Request::Subscribe { patterns: self.patterns.clone(), start: self.start };
+        if let Some((connection, greeting)) = self.master.ask(&request).await? {
+            if self.start == Start::Now {
+                self.start = Start::After(greeting.position);
+            }
+            let (records, epoch) = (Records::new(self.master.max_frame), greeting.position.epoch);
+            self.connection = Some((connection, Source::Daemon { records, epoch }));
+            return Ok(());
+        }
+        let source = Source::Salt(Decoder::strict(self.master.max_frame));
+        self.connection = Some((self.master.connect_pub().await?, source));
+        match std::mem::take(&mut self.start) {
+            Start::Now => {}
+            Start::History => self.notices.push_back(Notice::HistoryIncomplete),
+            Start::After(_) => self.notices.push_back(Notice::Gap(Gap::Restarted)),
+        }
+        Ok(())
+    }
+}
+
+/// A user who may not open the daemon's own socket is told of losses as Salt's readers are.
+fn told_loss(event: &Event) -> Option<Gap> {
+    let data = (event.tag() == native::LOST_TAG).then(|| event.payload().value().ok())??;
+    Some(Gap::Lost(data.get("count")?.as_i64()?.try_into().ok()?))
+}
+
+impl fmt::Debug for Feed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Feed").field("start", &self.start).finish_non_exhaustive()
+    }
+}

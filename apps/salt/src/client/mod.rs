@@ -1,0 +1,123 @@
+//! Attaches any bus to a Salt master, whether its publisher is Salt's own or the daemon.
+//!
+//! A [`Master`] knows where things are. Its [`Feed`] brings the events onto a bus of yours,
+//! where waits, subscriptions and gathers work as on any other. The calls need a tokio runtime.
+//!
+//! ```no_run
+//! use tagbus_salt::client::{Master, Order, Target};
+//! use tagbus_salt::native::Start;
+//! use tagbus_tokio::{Bus, Limits};
+//!
+//! # async fn ping() -> Result<(), Box<dyn std::error::Error>> {
+//! let master = Master::locate(None, None)?;
+//! let bus = Bus::new(Limits::default());
+//!
+//! let (mut feed, feeding) = (master.feed(&[], Start::Now).await?, bus.scope("master")?);
+//! tokio::spawn(async move { feed.run(&feeding, |notice| eprintln!("{notice}")).await });
+//!
+//! let scope = bus.scope("ping")?;
+//! let mut run = master.run(&scope, &Order::new(Target::glob("web-*"), "test.ping", &[])?).await?;
+//! while let Some(reply) = run.next().await? {
+//!     println!("{} has returned", reply.sender());
+//! }
+//! println!("{:?}", run.into_summary());
+//! # Ok(()) }
+//! ```
+
+mod connect;
+mod error;
+mod feed;
+mod fire;
+mod order;
+mod request;
+mod run;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use self::error::Error;
+pub use self::feed::{Feed, Notice};
+pub use self::order::{Order, Target, TargetType};
+pub use self::run::Run;
+use crate::{ConfigError, FRAME_LEN_DEFAULT, Framing, MasterConfig, PUB_SOCKET, native};
+
+/// Where a master's bus and request port are. It holds no connection.
+#[derive(Clone, Debug)]
+pub struct Master {
+    sock_dir: PathBuf,
+    tcp_ports: Option<(u16, u16)>,
+    /// A config that cannot be read matters only to jobs, if the sockets were named.
+    config: Result<MasterConfig, ConfigError>,
+    patience: Duration,
+    max_frame: usize,
+    /// What the pull socket took last time, and so is tried first.
+    pull_framing: Framing,
+}
+
+impl Master {
+    /// Finds the bus in `sock_dir`, else where Salt's config says, else in the user's runtime
+    /// directory or Salt's default one. `config_dir` is as for [`MasterConfig::find`].
+    ///
+    /// # Errors
+    /// If the config is needed and cannot be read.
+    pub fn locate(sock_dir: Option<&Path>, config_dir: Option<&Path>) -> Result<Self, Error> {
+        let config = MasterConfig::find(config_dir);
+        let sock_dir = match (sock_dir, &config) {
+            (Some(dir), _) => dir.to_owned(),
+            (None, Ok(config)) if config_dir.is_some() => config.sock_dir.clone(),
+            (None, Ok(config)) => choose_dir(config),
+            (None, Err(error)) => return Err(error.clone().into()),
+        };
+        let its_own = config.as_ref().ok().filter(|config| config.is_for(&sock_dir));
+        Ok(Self {
+            tcp_ports: its_own.and_then(|config| config.tcp_ports),
+            sock_dir,
+            config,
+            patience: Duration::from_secs(10),
+            max_frame: FRAME_LEN_DEFAULT,
+            pull_framing: Framing::Bare,
+        })
+    }
+
+    /// Sets how long it waits for a peer that does nothing. The default is 10 seconds.
+    #[must_use]
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Sets the largest frame that it reads. The default is [`FRAME_LEN_DEFAULT`].
+    #[must_use]
+    pub fn max_frame(self, max_frame: usize) -> Self {
+        Self { max_frame, ..self }
+    }
+
+    /// The directory of the bus's sockets.
+    pub fn sock_dir(&self) -> &Path {
+        &self.sock_dir
+    }
+
+    /// The master's settings, to read or to override.
+    ///
+    /// # Errors
+    /// If they could not be read.
+    pub fn config_mut(&mut self) -> Result<&mut MasterConfig, Error> {
+        self.config.as_mut().map_err(|error| error.clone().into())
+    }
+
+    fn config(&self) -> Result<&MasterConfig, Error> {
+        self.config.as_ref().map_err(|error| error.clone().into())
+    }
+}
+
+/// Salt's directory, unless it has no bus and a stand-alone daemon does.
+fn choose_dir(config: &MasterConfig) -> PathBuf {
+    use std::os::unix::fs::MetadataExt;
+
+    let own = native::runtime_dir();
+    // Anyone could have made it, if it is in the shared temporary directory.
+    let is_ours = own.symlink_metadata().is_ok_and(|it| it.uid() == uzers::get_effective_uid());
+    let has_own = is_ours && own.join(native::SOCKET).exists();
+    let has_salt = config.tcp_ports.is_some() || config.sock_dir.join(PUB_SOCKET).exists();
+    let prefers_salt = config.file.is_some() && has_salt;
+    if has_own && !prefers_salt { own } else { config.sock_dir.clone() }
+}

@@ -1,0 +1,187 @@
+//! What a job is to do, and on which minions.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tagbus_core::{Pattern, Regex};
+
+use super::Error;
+use crate::Arguments;
+
+/// Nodegroups that name each other may not grow a target past this many words.
+const WORDS_MAX: usize = 100_000;
+const NESTING_MAX: usize = 32;
+
+/// How a target is read: Salt's `tgt_type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TargetType {
+    /// A glob over minion ids.
+    Glob,
+    /// Ids with commas between them.
+    List,
+    /// A regular expression over ids.
+    Pcre,
+    /// `grain:glob`.
+    Grain,
+    /// `grain:regex`.
+    GrainPcre,
+    /// `key:glob` in the pillar.
+    Pillar,
+    /// `key:regex` in the pillar.
+    PillarPcre,
+    /// An address or a subnet.
+    Ipcidr,
+    /// An expression over the others.
+    Compound,
+    /// A name from the master's `nodegroups`.
+    Nodegroup,
+}
+
+/// The minions that a job is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    kind: TargetType,
+    /// The ids of a list, or else one expression.
+    parts: Vec<String>,
+}
+
+/// Salt's `tgt`, `fun` and `arg` each hold one value or a list.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub(super) enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+impl Target {
+    /// A target as it is typed.
+    pub fn new(kind: TargetType, text: &str) -> Self {
+        match kind {
+            TargetType::List => Self::list(text.split([',', ' ']).filter(|id| !id.is_empty())),
+            _ => Self { kind, parts: vec![text.into()] },
+        }
+    }
+
+    /// The minions whose ids match a glob.
+    pub fn glob(glob: &str) -> Self {
+        Self::new(TargetType::Glob, glob)
+    }
+
+    /// Exactly these minions.
+    pub fn list<'a>(ids: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { kind: TargetType::List, parts: ids.into_iter().map(String::from).collect() }
+    }
+
+    /// Whether it takes in a minion of which only the id is known.
+    pub(super) fn matches_id(&self, id: &str) -> bool {
+        self.parts.iter().any(|part| match self.kind {
+            TargetType::Glob => Pattern::glob(part).matches(id),
+            TargetType::List => part == id,
+            TargetType::Pcre => {
+                Regex::new(&format!("(?:{part})")).is_ok_and(|it| Pattern::regex(&it).matches(id))
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether it can match none but `ids`.
+    pub(super) fn is_within(&self, ids: &[String]) -> bool {
+        matches!(self.kind, TargetType::Glob | TargetType::List)
+            && self.parts.iter().all(|part| ids.contains(part))
+    }
+
+    /// Its `tgt` and `tgt_type`. Minions do not know the master's nodegroups, so those are
+    /// spelled out.
+    pub(super) fn resolve(
+        &self,
+        groups: &Groups,
+    ) -> Result<(OneOrMany<String>, TargetType), Error> {
+        let text = self.parts.concat();
+        let words = match self.kind {
+            TargetType::List => return Ok((OneOrMany::Many(self.parts.clone()), self.kind)),
+            TargetType::Nodegroup => vec![format!("N@{text}")],
+            TargetType::Compound => text.split_whitespace().map(String::from).collect(),
+            _ => return Ok((OneOrMany::One(text), self.kind)),
+        };
+        let mut expanded = Vec::new();
+        expand(&words, groups, NESTING_MAX, &mut expanded)?;
+        Ok((OneOrMany::One(expanded.join(" ")), TargetType::Compound))
+    }
+}
+
+type Groups = BTreeMap<String, Vec<String>>;
+
+fn expand(
+    words: &[String],
+    groups: &Groups,
+    depth_left: usize,
+    out: &mut Vec<String>,
+) -> Result<(), Error> {
+    for word in words {
+        let Some(name) = word.strip_prefix("N@") else {
+            out.push(word.clone());
+            continue;
+        };
+        let refusal = |problem| Error::Order(format!("the nodegroup {name:?} {problem}"));
+        let group = groups.get(name).ok_or_else(|| refusal("is not in the master's config"))?;
+        if depth_left == 0 || out.len() > WORDS_MAX {
+            return Err(refusal("contains itself, or is too large"));
+        }
+        let is_expression = group.iter().any(|word| {
+            ["and", "or", "not", "(", ")"].contains(&word.as_str())
+                || word.contains('*')
+                || matches!(word.as_bytes(), [b'A'..=b'Z', b'@', ..])
+        });
+        if is_expression {
+            out.push("(".into());
+            expand(group, groups, depth_left - 1, out)?;
+            out.push(")".into());
+        } else {
+            let is_regex =
+                group.iter().any(|word| word.contains(['(', '[', '{', '\\', '?', '}', ']', ')']));
+            out.push(format!("{}@{}", if is_regex { 'E' } else { 'L' }, group.join(",")));
+        }
+    }
+    Ok(())
+}
+
+/// A job to publish.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    pub(super) jid: String,
+    pub(super) target: Target,
+    pub(super) fun: OneOrMany<String>,
+    pub(super) arg: OneOrMany<Arguments>,
+}
+
+impl Order {
+    /// An order from a command line, with a fresh job id. `words` are read as [`Arguments`].
+    /// Several functions are joined by commas, and a lone `,` parts their words.
+    ///
+    /// # Errors
+    /// If several functions do not have as many groups of words.
+    pub fn new(target: Target, function: &str, words: &[&str]) -> Result<Self, Error> {
+        let parse = |words: &[&str]| Arguments::parse(words.iter().copied());
+        let (fun, arg) = if function.contains(',') {
+            let functions: Vec<_> = function.split(',').map(String::from).collect();
+            let groups: Vec<_> = words.split(|&word| word == ",").map(parse).collect();
+            if groups.len() != functions.len() {
+                return Err(Error::Order(format!(
+                    "{} functions need as many groups of arguments, with a lone comma between each two",
+                    functions.len()
+                )));
+            }
+            (OneOrMany::Many(functions), OneOrMany::Many(groups))
+        } else {
+            (OneOrMany::One(function.into()), OneOrMany::One(parse(words)))
+        };
+        Ok(Self { jid: crate::stamp::new_jid(), target, fun, arg })
+    }
+
+    /// The id that the job will have.
+    pub fn jid(&self) -> &str {
+        &self.jid
+    }
+}

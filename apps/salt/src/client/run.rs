@@ -1,0 +1,173 @@
+//! A job from its publishing to its end, waited for as `salt` waits.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use tagbus_core::{Host, Reply, Scope, Timer};
+
+use super::order::{OneOrMany, Order, Target};
+use super::request::Published;
+use super::{Error, Master};
+use crate::native::{self, Request};
+use crate::{Arguments, Data, Event, Job, JobData, JobTag, Summary};
+
+/// The fields of a `new` event that tagbus reads, and what an edge minion is told.
+#[derive(Serialize)]
+struct Announcement<'a> {
+    jid: &'a str,
+    fun: &'a OneOrMany<String>,
+    arg: &'a OneOrMany<Arguments>,
+    minions: &'a [String],
+}
+
+/// A job that is running. It comes from [`Master::run`].
+pub struct Run<H: Host> {
+    master: Master,
+    scope: Scope<H>,
+    job: Job<H>,
+    /// Those who got the job, which leaves out names with no key.
+    reached: HashSet<String>,
+    expected: usize,
+    links: Vec<String>,
+    /// When to ask who is still working. `None` once the waiting is over.
+    alarm: Option<Timer<H>>,
+    /// The last asking.
+    question: Option<Job<H>>,
+    may_be_working: bool,
+    question_timeout: Duration,
+}
+
+impl Master {
+    /// Publishes a job, to Salt's minions and to the daemon's edge minions.
+    ///
+    /// A [`Feed`](super::Feed) must be bringing the events under `salt/job/` onto `scope`'s bus.
+    ///
+    /// # Errors
+    /// If nobody matches, or the master cannot be reached or refuses.
+    pub async fn run<H: Host<Event = Event>>(
+        &self,
+        scope: &Scope<H>,
+        order: &Order,
+    ) -> Result<Run<H>, Error> {
+        let (mut master, config) = (self.clone(), self.config()?);
+        let scope = scope.scope("job")?;
+        let mut job = Job::open(&scope, &order.jid, None)?;
+        let started_at = SystemTime::now();
+
+        let mut links = self.ask(&Request::Hello).await?.map_or(Vec::new(), |it| it.1.links);
+        links.retain(|id| order.target.matches_id(id));
+        let is_for_links_only =
+            !links.is_empty() && (order.target.is_within(&links) || !config.is_for(&self.sock_dir));
+        let published = match is_for_links_only {
+            true => Published::default(),
+            false => match self.publish(order).await {
+                Err(Error::NoMinions) if !links.is_empty() => Published::default(),
+                published => published?,
+            },
+        };
+
+        let (jid, fun, arg) = (&*order.jid, &order.fun, &order.arg);
+        let data = Data::from_serde(&Announcement { jid, fun, arg, minions: &links }).stamped();
+        let new = published.minions.is_empty().then(|| JobTag::prefix(jid) + "new");
+        let tags =
+            new.into_iter().chain(links.iter().map(|id| [native::LINK_JOB_PREFIX, id].concat()));
+        master.fire(&tags.map(|tag| Event::new(tag, data.clone())).collect::<Vec<_>>()).await?;
+
+        let reached: HashSet<_> = published.minions.into_iter().chain(links.clone()).collect();
+        job.expect(reached.iter().chain(&published.keyless).map(String::as_str))?;
+        job.announce(&JobData::read(&data).unwrap_or_default(), Some(started_at))?;
+        Ok(Run {
+            expected: job.silent().count(),
+            alarm: Some(scope.timer(config.timeout)?),
+            question: None,
+            may_be_working: true,
+            question_timeout: config.gather_job_timeout,
+            master,
+            scope,
+            job,
+            reached,
+            links,
+        })
+    }
+}
+
+impl<H: Host<Event = Event>> Run<H> {
+    /// Waits for the next return. `None` is the end.
+    ///
+    /// After the master's `timeout`, the silent minions are asked whether they are still working.
+    /// It goes on for as long as any says so within `gather_job_timeout`.
+    ///
+    /// # Errors
+    /// If the master cannot be asked. The job itself goes on.
+    ///
+    /// # Cancel safety
+    /// No return is lost, but a question may be asked twice.
+    pub async fn next(&mut self) -> Result<Option<Reply<Event>>, Error> {
+        loop {
+            if self.reached.is_empty() {
+                self.stop_waiting();
+            }
+            let Self { job, question, alarm, .. } = self;
+            tokio::select! {
+                biased;
+                reply = job.next() => {
+                    if let Some(reply) = &reply {
+                        self.reached.remove(reply.sender());
+                    }
+                    return Ok(reply);
+                }
+                Some(answer) = async { question.as_mut()?.next().await } => {
+                    self.may_be_working |= says_working(&answer);
+                }
+                Some(_) = async { Some(alarm.as_mut()?.await) } => self.ask_or_stop().await?,
+            }
+        }
+    }
+
+    async fn ask_or_stop(&mut self) -> Result<(), Error> {
+        let silent = self.reached.iter().filter(|id| !self.links.contains(id)).map(String::as_str);
+        if !self.may_be_working || silent.clone().next().is_none() {
+            self.stop_waiting();
+            return Ok(());
+        }
+        // Quoted, so that it stays text.
+        let jid = format!("'{}'", self.job.jid());
+        let order = Order::new(Target::list(silent.clone()), "saltutil.find_job", &[&jid])?;
+        self.question.insert(Job::open(&self.scope, &order.jid, None)?).expect(silent)?;
+        match self.master.publish(&order).await {
+            Ok(_) | Err(Error::NoMinions) => self.may_be_working = false,
+            Err(error) => return Err(error),
+        }
+        self.alarm = Some(self.scope.timer(self.question_timeout)?);
+        Ok(())
+    }
+
+    fn stop_waiting(&mut self) {
+        (self.alarm, self.question) = (None, None);
+        self.job.end();
+    }
+
+    /// How many minions are to answer.
+    pub fn expected(&self) -> usize {
+        self.expected
+    }
+
+    /// What became of it. If it was not read to its end, the silent are unknown.
+    pub fn into_summary(self) -> Summary {
+        self.job.into_summary()
+    }
+}
+
+/// A minion that has the job describes it, and one that has not returns an empty map.
+fn says_working(answer: &Event) -> bool {
+    let description = answer.payload().value().ok().and_then(|data| data.get("return"));
+    description.is_some_and(|description| description.entries().next().is_some())
+}
+
+impl<H: Host> fmt::Debug for Run<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Run").field(&self.job).finish()
+    }
+}

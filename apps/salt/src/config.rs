@@ -1,0 +1,243 @@
+//! The few settings of a Salt master that say how to reach it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use crate::yaml::Yaml;
+
+const FILE_LEN_MAX: u64 = 16 << 20;
+const INCLUDED_FILES_MAX: usize = 10_000;
+
+/// A master's settings, from its config file and those that it includes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MasterConfig {
+    /// The file that they were read from, unless they are Salt's defaults.
+    pub file: Option<PathBuf>,
+    /// Where its sockets are, with `root_dir` applied.
+    pub sock_dir: PathBuf,
+    /// With `ipc_mode: tcp`, the ports that stand in for the pub and pull sockets.
+    pub tcp_ports: Option<(u16, u16)>,
+    /// Where it takes requests.
+    pub request_address: SocketAddr,
+    /// Where it keeps its keys for clients.
+    pub cache_dir: PathBuf,
+    /// Who it runs as.
+    pub user: String,
+    /// Whether `publisher_acl` or `external_auth` lets other users in.
+    pub has_other_users: bool,
+    /// How long a job waits before it asks who is still working.
+    pub timeout: Duration,
+    /// How long it waits for the answers to that.
+    pub gather_job_timeout: Duration,
+    /// Whether it is one of a cluster.
+    pub is_cluster: bool,
+    /// Where it looks for further modules.
+    pub module_dirs: Vec<String>,
+    /// Its file server's backends.
+    pub fileserver_backend: Vec<String>,
+    /// What its request port speaks.
+    pub transport: String,
+    /// The returner that every job is to use, if any.
+    pub ext_job_cache: String,
+    /// The words of each nodegroup.
+    pub nodegroups: BTreeMap<String, Vec<String>>,
+}
+
+/// A master's config cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot read Salt's config {}: {problem}", file.display())]
+pub struct ConfigError {
+    file: PathBuf,
+    problem: String,
+}
+
+impl MasterConfig {
+    /// Reads the config in `dir`, or where Salt's own tools would look: `SALT_MASTER_CONFIG`,
+    /// `SALT_CONFIG_DIR`, then `/etc/salt`. If that last has none that this user may read,
+    /// the settings are Salt's defaults.
+    ///
+    /// # Errors
+    /// If a file cannot be read, or a setting has the wrong type.
+    pub fn find(dir: Option<&Path>) -> Result<Self, ConfigError> {
+        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let named = (dir.map(Path::to_owned))
+            .or_else(|| variable("SALT_MASTER_CONFIG"))
+            .or_else(|| variable("SALT_CONFIG_DIR"));
+        let usual = Path::new("/etc/salt/master");
+        match named {
+            Some(dir) if dir.is_dir() => Self::read(&dir.join("master")),
+            Some(file) => Self::read(&file),
+            None if fs::File::open(usual).is_ok() => Self::read(usual),
+            None if !usual.exists() && usual.with_extension("d").is_dir() => Self::read(usual),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// Whether this is the config of the master whose sockets are in `sock_dir`.
+    pub fn is_for(&self, sock_dir: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        real(&self.sock_dir) == real(sock_dir)
+    }
+
+    fn read(file: &Path) -> Result<Self, ConfigError> {
+        let mut settings = Settings::default();
+        // Salt needs no main file beside its included ones.
+        if file.exists() || !file.with_extension("d").is_dir() {
+            settings.add_file(file)?;
+        }
+        let default = settings.text("default_include").ok().flatten();
+        let mut pending = vec![default.unwrap_or_else(|| "master.d/*.conf".into())];
+        pending.extend(settings.take_includes());
+        pending.reverse();
+        let mut read = vec![file.to_owned()];
+        while let Some(pattern) = pending.pop() {
+            let dir = glob::Pattern::escape(&file.with_file_name("").to_string_lossy());
+            let options = glob::MatchOptions {
+                require_literal_leading_dot: true,
+                ..glob::MatchOptions::new()
+            };
+            let found = glob::glob_with(&Path::new(&dir).join(pattern).to_string_lossy(), options);
+            for included in found.into_iter().flatten().flatten() {
+                if !read.contains(&included) && read.len() < INCLUDED_FILES_MAX {
+                    settings.add_file(&included)?;
+                    pending.extend(settings.take_includes().into_iter().rev());
+                    read.push(included);
+                }
+            }
+        }
+        let config =
+            settings.interpret().map_err(|problem| ConfigError { file: file.into(), problem })?;
+        Ok(Self { file: Some(file.into()), ..config })
+    }
+}
+
+impl Default for MasterConfig {
+    fn default() -> Self {
+        Settings::default().interpret().expect("there is no setting to be wrong")
+    }
+}
+
+#[derive(Default)]
+struct Settings(BTreeMap<String, Yaml>);
+
+impl Settings {
+    fn add_file(&mut self, file: &Path) -> Result<(), ConfigError> {
+        let read = || -> io::Result<_> {
+            let mut bytes = Vec::new();
+            fs::File::open(file)?.take(FILE_LEN_MAX + 1).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        };
+        let added = read().map_err(|error| error.to_string()).and_then(|bytes| self.add(&bytes));
+        added.map_err(|problem| ConfigError { file: file.into(), problem })
+    }
+
+    fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
+        if bytes.len() as u64 > FILE_LEN_MAX {
+            return Err(format!("it is larger than the limit of {FILE_LEN_MAX} bytes"));
+        }
+        let text = str::from_utf8(bytes).map_err(|_| "it is not in UTF-8")?;
+        let entries = match Yaml::parse(text.trim_start_matches('\u{feff}'))? {
+            Yaml::Null => Vec::new(),
+            Yaml::Map(entries) => entries,
+            _ => return Err("it is not a map of settings".into()),
+        };
+        for (key, mut value) in entries {
+            let key = key.to_text().unwrap_or_default();
+            if let (Some(Yaml::Map(earlier)), Yaml::Map(later)) = (self.0.remove(&key), &mut value)
+            {
+                later.splice(..0, earlier);
+            }
+            self.0.insert(key, value);
+        }
+        Ok(())
+    }
+
+    fn take_includes(&mut self) -> Vec<String> {
+        let includes = self.list("include").unwrap_or_default();
+        self.0.remove("include");
+        includes
+    }
+
+    fn list(&self, key: &str) -> Option<Vec<String>> {
+        Some(self.0.get(key)?.one_or_many().iter().filter_map(Yaml::to_text).collect())
+    }
+
+    fn text(&self, key: &str) -> Result<Option<String>, String> {
+        match self.0.get(key) {
+            None | Some(Yaml::Null) => Ok(None),
+            Some(value) => {
+                value.to_text().map(Some).ok_or_else(|| format!("{key} must be one value"))
+            }
+        }
+    }
+
+    fn get<T: std::str::FromStr>(&self, key: &str, default: T) -> Result<T, String> {
+        let parse = |text: String| text.parse().map_err(|_| format!("{key} cannot be {text:?}"));
+        self.text(key)?.map_or(Ok(default), parse)
+    }
+
+    fn seconds(&self, key: &str, default: f64) -> Result<Duration, String> {
+        Duration::try_from_secs_f64(self.get(key, default)?)
+            .map_err(|error| format!("{key}: {error}"))
+    }
+
+    fn entries(&self, key: &str) -> &[(Yaml, Yaml)] {
+        match self.0.get(key) {
+            Some(Yaml::Map(entries)) => entries,
+            _ => &[],
+        }
+    }
+
+    fn interpret(&self) -> Result<MasterConfig, String> {
+        let root: PathBuf = self.get("root_dir", "/".into())?;
+        let under_root = |key, default: &str| {
+            let path: PathBuf = self.get(key, default.into())?;
+            let is_inside = path.starts_with(&root);
+            Ok::<_, String>(if is_inside {
+                path
+            } else {
+                root.join(path.strip_prefix("/").unwrap_or(&path))
+            })
+        };
+        let interface = self.get("interface", String::new())?;
+        let interface = interface.trim_matches(['[', ']']).parse().ok();
+        let host = interface.filter(|host: &IpAddr| !host.is_unspecified());
+        let ports =
+            (self.get("tcp_master_pub_port", 4512)?, self.get("tcp_master_pull_port", 4513)?);
+        let words = |group: &Yaml| match group {
+            Yaml::Text(text) => text.split_whitespace().map(String::from).collect(),
+            group => group.one_or_many().iter().filter_map(Yaml::to_text).collect(),
+        };
+        let groups = self.entries("nodegroups").iter();
+        Ok(MasterConfig {
+            file: None,
+            sock_dir: under_root("sock_dir", "/var/run/salt/master")?,
+            tcp_ports: (self.get("ipc_mode", String::new())? == "tcp").then_some(ports),
+            request_address: (
+                host.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+                self.get("ret_port", 4506)?,
+            )
+                .into(),
+            cache_dir: under_root("cachedir", "/var/cache/salt/master")?,
+            user: self.get("user", "root".into())?,
+            has_other_users: ["publisher_acl", "external_auth"]
+                .iter()
+                .any(|key| !self.entries(key).is_empty()),
+            timeout: self.seconds("timeout", 5.0)?,
+            gather_job_timeout: self.seconds("gather_job_timeout", 10.0)?,
+            is_cluster: !self.get("cluster_id", String::new())?.is_empty(),
+            module_dirs: self.list("module_dirs").unwrap_or_default(),
+            fileserver_backend: self.list("fileserver_backend").unwrap_or(vec!["roots".into()]),
+            transport: self.get("transport", "zeromq".into())?,
+            ext_job_cache: self.get("ext_job_cache", String::new())?,
+            nodegroups: groups
+                .filter_map(|(name, group)| Some((name.to_text()?, words(group))))
+                .collect(),
+        })
+    }
+}
