@@ -42,9 +42,13 @@ impl Peer {
     }
 
     /// The start of its command. Later words may be a job's secrets.
-    pub(crate) fn name(&self) -> String {
+    pub(crate) fn name<'a>(&'a self) -> String {
         let words = self.command.split(' ').take_while(|word| !word.contains(['=', '{']));
-        words.take(WORDS_SHOWN).collect::<Vec<_>>().join(" ")
+        // An interpreter and its script are known by their last names.
+        let short = |(place, word): (usize, &'a str)| {
+            word.rsplit('/').next().filter(|_| place < 2).unwrap_or(word)
+        };
+        words.take(WORDS_SHOWN).enumerate().map(short).collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -10,6 +10,7 @@ use tokio_util::task::TaskTracker;
 use crate::admission::Admission;
 use crate::budget::Shares;
 use crate::clients::Clients;
+use crate::heap::Heap;
 use crate::jobs::Jobs;
 use crate::site::Site;
 use crate::stats::Counters;
@@ -26,6 +27,7 @@ pub(crate) struct Hub {
     pub(crate) shares: Shares,
     pub(crate) admission: Admission,
     pub(crate) intake: Intake,
+    pub(crate) heap: Heap,
     pub(crate) clients: Clients,
     pub(crate) counters: Counters,
     pub(crate) jobs: Jobs,
@@ -42,6 +44,7 @@ impl Hub {
             bus: Bus::try_new(shares.limits(&config))?,
             admission: Admission::default(),
             intake: Intake::new(&shares),
+            heap: Heap::new(config.budget),
             clients: Clients::default(),
             counters: Counters::new(),
             jobs: Jobs::new(&config),

@@ -9,6 +9,7 @@ mod admission;
 mod budget;
 mod clients;
 mod config;
+mod heap;
 mod hub;
 mod jobs;
 mod link;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
+use tagbus_tokio::Pool;
 use tracing::{info, warn};
 
 pub use self::config::{Config, ConfigError, LinkConfig, units};
@@ -107,7 +109,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
 
     let outcome = tokio::select! {
         () = stop => Ok(()),
-        error = keep_house(&sockets) => Err(error),
+        error = keep_house(&hub, &sockets) => Err(error),
     };
     _ = sd_notify::notify(&[NotifyState::Stopping]);
     sockets.remove();
@@ -115,11 +117,12 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     outcome
 }
 
-async fn keep_house(sockets: &Sockets) -> Error {
+async fn keep_house(hub: &Hub, sockets: &Sockets) -> Error {
     let watchdog = sd_notify::watchdog_enabled();
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         log::report_suppressed();
+        hub.heap.rest(hub.bus.gauge(Pool::QueueEntries).used == 0);
         if watchdog.is_some() {
             _ = sd_notify::notify(&[NotifyState::Watchdog]);
         }

@@ -146,7 +146,7 @@ impl Hub {
             pid: std::process::id(),
             uptime_s: counters.started.elapsed().as_secs_f64(),
             budget: self.config.budget as u64,
-            resident_bytes: resident_bytes(),
+            resident_bytes: self.heap.resident().map(|bytes| bytes as u64),
             pools: pools.map(|(pool, gauge)| (pool.name().into(), gauge)).collect(),
             events: traffic.events(),
             bytes: traffic.bytes(),
@@ -183,10 +183,4 @@ fn describe(client: &Client, queue: QueueStats) -> Option<ClientStats> {
         published: status.published,
         bad_frames: status.bad_frames,
     })
-}
-
-fn resident_bytes() -> Option<u64> {
-    let pages: u64 =
-        std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * rustix::param::page_size() as u64)
 }

@@ -17,7 +17,13 @@ impl Arguments {
         for word in words {
             match split_keyword(word) {
                 Some((name, value)) => set(&mut keywords, name, value),
-                None => list.push(read_word(word)),
+                None => list.push(match read_word(word) {
+                    // It looks like a job id.
+                    Yaml::Int(number) if number.to_string().len() == 20 => {
+                        Yaml::Text(number.to_string())
+                    }
+                    value => value,
+                }),
             }
         }
         if !keywords.is_empty() {

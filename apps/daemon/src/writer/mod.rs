@@ -75,9 +75,10 @@ impl Writer {
             };
             match read {
                 Ok(0) => break,
+                Ok(len) => self.connection.hub.heap.note_read(len),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionReset => break,
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                _ => {}
+                Err(_) => {}
             }
         }
         Ok(())
@@ -130,6 +131,7 @@ impl Writer {
                 .grow_to(self.room_for(&self.unfinished), &self.connection)
                 .await
                 .map_err(io::Error::other)?;
+            self.connection.hub.heap.make_way(had);
             // By way of a `Vec`, which grows in place and by no more than it is asked to.
             let mut grown = Vec::from(take(&mut self.unfinished));
             grown.reserve_exact(self.room.bytes - had);
@@ -164,8 +166,13 @@ impl Writer {
         Ok(())
     }
 
+    /// It doubles each time, up to the whole, so a buffer and its copy fit the room together.
     fn room_for(&self, start: &[u8]) -> usize {
-        (self.decoder.expected_len(start) + MARGIN).min(ROOM_MIN.max(2 * start.len()))
+        let mut room = self.decoder.expected_len(start) + MARGIN;
+        while room / 2 >= ROOM_MIN.max(start.len() + 2 * CARRIED_MAX) {
+            room /= 2;
+        }
+        room
     }
 
     async fn publish_all(&mut self, buffer: &mut BytesMut) {

@@ -1,0 +1,18 @@
+//! The real binary as a daemon, and the commands that talk to a bus.
+//!
+//! A test that starts with a name such as `slow_1` is a fault that users of other buses have met.
+
+mod commands;
+mod frames;
+mod jobs;
+mod lifecycle;
+mod links;
+mod memory;
+mod native;
+mod readers;
+#[path = "../rig/mod.rs"]
+mod rig;
+mod setup;
+mod stock;
+
+const MIB: usize = 1 << 20;

@@ -1,0 +1,49 @@
+//! The files that `setup` makes. The tests with real Salt put them to work.
+
+use std::fs;
+use std::process::Command;
+
+use tagbus_salt::MasterConfig;
+
+use crate::rig::{Process, tagbus};
+
+#[test]
+fn setup_keeps_the_masters_own_settings_and_can_be_repeated_and_undone() {
+    let home = tempfile::Builder::new().prefix("50% o'f $HOME").tempdir().unwrap();
+    let dir = home.path();
+    fs::write(
+        dir.join("master"),
+        "\u{feff}fileserver_backend:\r\n  - gitfs\r\nmodule_dirs: [/srv/m]\r\n",
+    )
+    .unwrap();
+    let setup = |args: &[&str]| {
+        let mut command =
+            tagbus(dir, &["setup", "-c", ".", "--unit-dir", ".", "--salt-version", "3006.29"]);
+        Process::start(command.args(args).current_dir(dir)).finish()
+    };
+    assert!(setup(&[]).expect(0).stdout.contains("To undo:"));
+    assert_eq!(fs::read_dir(dir).unwrap().count(), 1);
+
+    fs::write(dir.join("tagbus.service"), "mine").unwrap();
+    setup(&["--write"]).expect(2).saying("tagbus did not write it");
+    fs::remove_file(dir.join("tagbus.service")).unwrap();
+
+    setup(&["--write"]).expect(0);
+    let plan = setup(&["--write", "--json"]).expect(0).last_json();
+    let master = MasterConfig::find(Some(dir)).unwrap();
+    assert_eq!(master.fileserver_backend, ["gitfs", "tagbus"]);
+    assert_eq!(master.module_dirs, ["/srv/m", dir.join("tagbus").to_str().unwrap()]);
+    assert!(fs::read_to_string(dir.join("tagbus.service")).unwrap().contains("50%% o'f $$HOME"));
+
+    let removal = plan["undo"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find_map(|it| it.as_str().filter(|it| it.starts_with("rm ")));
+    Process::start(Command::new("sh").args(["-c", removal.unwrap()])).finish().expect(0);
+    assert_eq!(MasterConfig::find(Some(dir)).unwrap().fileserver_backend, ["gitfs"]);
+    assert!(!dir.join("tagbus").exists());
+
+    fs::write(dir.join("master"), "cluster_id: c").unwrap();
+    setup(&[]).expect(2).saying("cluster");
+}

@@ -1,0 +1,116 @@
+//! Processes, a daemon, and Salt's two sockets spoken by hand.
+
+#![allow(dead_code, unused_imports, reason = "each test crate uses a part of it")]
+
+mod process;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub use self::process::{Finished, Process};
+pub use self::wire::{Reader, Writer, event, filler, frame, number_of};
+
+/// Far longer than anything should take.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub fn until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let (start, mut pause) = (Instant::now(), Duration::from_millis(2));
+    while !is_so() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(pause);
+        pause = Duration::from_millis(100).min(pause * 2);
+    }
+}
+
+/// The binary, kept from any Salt or daemon that the machine has.
+pub fn tagbus(home: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tagbus"));
+    command.args(args).env("XDG_RUNTIME_DIR", home).env("SALT_MASTER_CONFIG", "/dev/null");
+    command.env_remove("TAGBUS_SOCK_DIR").env_remove("NOTIFY_SOCKET");
+    command
+}
+
+/// A stand-alone daemon, in a runtime directory of its own.
+pub struct Daemon {
+    pub process: Process,
+    pub home: TempDir,
+}
+
+impl Daemon {
+    pub fn start(config: &str) -> Self {
+        let home = TempDir::new().unwrap();
+        std::fs::write(home.path().join("tagbus.toml"), config).unwrap();
+        Self { process: Self::spawn(home.path()), home }
+    }
+
+    fn spawn(home: &Path) -> Process {
+        let process =
+            Process::start(tagbus(home, &["daemon", "--config", "tagbus.toml"]).current_dir(home));
+        process.await_stderr("listening");
+        process
+    }
+
+    pub fn kill_and_restart(&mut self) {
+        self.process.kill();
+        self.process = Self::spawn(self.home.path());
+    }
+
+    pub fn dir(&self) -> PathBuf {
+        self.home.path().join("tagbus")
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader::connect(&self.dir())
+    }
+
+    pub fn writer(&self) -> Writer {
+        Writer::connect(&self.dir())
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        tagbus(self.home.path(), args)
+    }
+
+    pub fn run(&self, args: &[&str]) -> Finished {
+        Process::start(&mut self.command(args)).finish()
+    }
+
+    /// Starts a command that subscribes, and returns once it has.
+    pub fn subscribe(&self, args: &[&str]) -> Process {
+        let process = Process::start(&mut self.command(args));
+        self.stats_when(|stats| {
+            let mut clients = stats["clients"].as_array().unwrap().iter();
+            clients.any(|client| client["pid"] == process.id() && client["role"] == "reader")
+        });
+        process
+    }
+
+    pub fn stats(&self) -> Value {
+        self.run(&["stats", "--json"]).expect(0).json().remove(0)
+    }
+
+    #[track_caller]
+    pub fn stats_when(&self, as_wanted: impl Fn(&Value) -> bool) -> Value {
+        let mut stats = Value::Null;
+        until("the stats are as wanted", || {
+            stats = self.stats();
+            as_wanted(&stats)
+        });
+        stats
+    }
+
+    /// Waits until it holds nothing but history, and the scope of the client that asks.
+    pub fn await_idle(&self) {
+        self.stats_when(|stats| {
+            let used = |pool: &str| stats["pools"][pool]["used"].as_u64().unwrap();
+            ["waits", "subscriptions", "patterns", "queue_entries"].map(used) == [0; 4]
+                && (used("scopes"), used("event_bytes")) == (1, used("history_bytes"))
+        });
+    }
+}

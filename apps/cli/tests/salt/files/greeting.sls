@@ -1,0 +1,2 @@
+greeting:
+  test.succeed_with_changes

@@ -1,0 +1,167 @@
+//! A real master and two minions on loopback, in a directory of their own.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::rig::{Finished, Process, until};
+
+pub const MINIONS: [&str; 2] = ["db-1", "web-1"];
+
+/// Its scripts, and the state and reaction that the tests use.
+pub const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/salt/files");
+
+pub struct Lab {
+    pub minions: Vec<Process>,
+    pub master: Option<Process>,
+    pub release: &'static str,
+    venv: PathBuf,
+    /// The master's ports for publishing and for requests.
+    ports: [u16; 2],
+    dir: TempDir,
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+impl Lab {
+    /// Writes the configs, and starts nothing.
+    pub fn new(release: &'static str, master_settings: Value) -> Self {
+        let installer = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.ci/install-salt");
+        let installed = Command::new(installer).arg(release).output().unwrap();
+        assert!(installed.status.success(), "{installed:?}");
+        let venv = String::from_utf8(installed.stdout).unwrap().trim().into();
+        let (dir, ports) = (TempDir::new().unwrap(), [free_port(), free_port()]);
+        let lab = Self { minions: Vec::new(), master: None, release, venv, ports, dir };
+
+        let master = json!({
+            "interface": "127.0.0.1", "publish_port": ports[0], "ret_port": ports[1], "id": "master",
+            "auto_accept": true, "worker_threads": 3, "file_roots": {"base": [FILES]},
+            "pillar_roots": {"base": []}, "reactor": [{"test/knock": [format!("{FILES}/answer.sls")]}],
+            "nodegroups": {"webs": ["web-1"], "others": "not N@webs"},
+        });
+        lab.configure("master", "master", [master, master_settings]);
+        for id in MINIONS {
+            let minion = json!({
+                "id": id, "master": "127.0.0.1", "master_port": ports[1], "publish_port": ports[0],
+                "acceptance_wait_time": 1, "grains": {"role": &id[..id.len() - 2]},
+            });
+            lab.configure(id, "minion", [minion, json!({})]);
+        }
+        lab
+    }
+
+    fn configure(&self, name: &str, role: &str, settings: [Value; 2]) {
+        let root = self.path(name);
+        let user = Command::new("id").arg("-un").output().unwrap().stdout;
+        let common = json!({
+            "root_dir": root, "sock_dir": "/sock", "user": String::from_utf8_lossy(&user).trim(), "ipv6": false,
+            "enable_fqdns_grains": false, "enable_gpu_grains": false, "metadata_server_grains": false,
+        });
+        let all =
+            [common].into_iter().chain(settings).flat_map(|it| it.as_object().unwrap().clone());
+        fs::create_dir_all(&root).unwrap();
+        fs::write(root.join(role), Value::from_iter(all).to_string()).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn sock_dir(&self) -> PathBuf {
+        self.path("master/sock")
+    }
+
+    /// A program of Salt's, its `python`, or `tagbus`, each of which finds this master by itself.
+    pub fn command(&self, words: &[&str]) -> Command {
+        let ours = Path::new(env!("CARGO_BIN_EXE_tagbus")).with_file_name("");
+        let path = format!("{}/bin:{}:/usr/bin:/bin", self.venv.display(), ours.display());
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(&self.dir).env_clear();
+        command
+            .env("PATH", path)
+            .env("HOME", self.dir.path())
+            .env("XDG_RUNTIME_DIR", self.dir.path());
+        command.env("SALT_CONFIG_DIR", self.path("master")).env("PYTHONPATH", FILES);
+        command.envs([
+            ("PYTHONWARNINGS", "ignore"),
+            ("PYTHONUTF8", "1"),
+            ("PYTHONUNBUFFERED", "1"),
+        ]);
+        command
+    }
+
+    pub fn start(&self, words: &[&str]) -> Process {
+        Process::start(&mut self.command(words))
+    }
+
+    pub fn run(&self, words: &[&str]) -> Finished {
+        self.start(words).finish()
+    }
+
+    pub fn script(&self, name: &str, args: &[&str]) -> Process {
+        self.start(&[&["python", &format!("{FILES}/{name}")], args].concat())
+    }
+
+    pub fn start_master(&mut self) {
+        let mut master = self.start(&["salt-master"]);
+        until("the master listens", || {
+            assert!(!master.has_exited());
+            TcpStream::connect(("127.0.0.1", self.ports[1])).is_ok()
+        });
+        self.master = Some(master);
+    }
+
+    pub fn start_all(&mut self) {
+        self.start_master();
+        let start = |id| {
+            self.start(&[
+                "salt-minion",
+                "--disable-keepalive",
+                "-c",
+                self.path(id).to_str().unwrap(),
+            ])
+        };
+        self.minions = MINIONS.map(start).into();
+        self.await_minions();
+    }
+
+    pub fn await_minions(&self) {
+        let ping = [
+            "tagbus",
+            "run",
+            "-L",
+            "db-1,web-1",
+            "test.ping",
+            "-t",
+            "1",
+            "--gather-job-timeout",
+            "1",
+        ];
+        until("the minions answer", || self.run(&ping).code == 0);
+    }
+
+    pub fn stop_all(&mut self) {
+        (self.minions, self.master) = (Vec::new(), None);
+    }
+
+    /// Installs the shim, and returns the command that the systemd unit would run.
+    pub fn set_up(&self) -> Vec<String> {
+        self.run(&["tagbus", "setup", "--write", "--unit-dir", "."]).expect(0);
+        let unit = fs::read_to_string(self.path("tagbus.service")).unwrap();
+        shlex::split(unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap())
+            .unwrap()
+    }
+
+    pub fn start_daemon(&self, command: &[String], more: &[&str]) -> Process {
+        let daemon = self
+            .start(&Vec::from_iter(command.iter().map(String::as_str).chain(more.iter().copied())));
+        daemon.await_stderr("listening");
+        daemon
+    }
+}
