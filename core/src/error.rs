@@ -42,7 +42,7 @@ pub enum Error {
     /// The scope, the bus or the thing itself has ended.
     Ended(Ended),
     /// A subscription that matches the event is full and holds publishers, or the store is full
-    /// and the largest backlog is [protected](crate::Subscription::protect).
+    /// and the largest backlog is [protected](crate::Priority::Protected).
     /// [`Scope::send`](crate::Scope::send) waits for it.
     Held,
     /// The answer depends on unfinished work. Call [`Router::step`](crate::Router::step) and

@@ -104,7 +104,7 @@ pub use pattern::{AsPattern, Pattern, Patterns};
 pub use pattern::{Regex, RegexError};
 pub use periodic::{Periodic, Schedule, Tick};
 pub use position::{Gap, ParsePositionError, Position};
-pub use queue::{Overflow, Queue, QueueStats};
+pub use queue::{Overflow, Priority, Queue, QueueStats};
 pub use quota::Quota;
 pub use router::{
     Gauge, Holding, HoldingKind, Key, Received, Router, ScopeId, SubscriptionKey, TimerKey,

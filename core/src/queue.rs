@@ -22,6 +22,23 @@ pub enum Overflow {
     Hold,
 }
 
+/// What becomes of a subscription's backlog when the whole store runs out, and history has gone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u8)]
+pub enum Priority {
+    /// It loses its oldest events if it is the largest.
+    #[default]
+    Normal = 0,
+    /// If it is the largest, publishers are [held](crate::Error::Held) until it is read.
+    ///
+    /// Unlike [`Overflow::Hold`] this sets nothing aside, so thousands can share the store.
+    /// While any is protected, one queue entry is kept free for each subscription.
+    Protected,
+    /// It loses its events before any other does or holds anyone, as for a reader that has stalled.
+    Expendable,
+}
+
 /// The bounds, overflow policy and starting point of a subscription.
 ///
 /// Where one is expected, a plain number is a bound in events.

@@ -1,9 +1,9 @@
-//! What a server needs for slow sockets: protection, reading in two steps, and reservations.
+//! What a server needs for slow sockets: priorities, reading in two steps, and reservations.
 
 use std::pin::pin;
 use std::task::Poll;
 
-use tagbus_std::{Block, Ended, Error, Limits, Overflow, Pattern, Pool, Queue};
+use tagbus_std::{Block, Ended, Error, Limits, Overflow, Pattern, Pool, Priority, Queue};
 use tagbus_tests::{Task, in_use};
 
 use crate::{Bus, Subscription, drain, heavy, note, publish, start};
@@ -24,13 +24,13 @@ fn a_protected_backlog_holds_publishers_whichever_pool_runs_out() {
     for limits in [limits.events(3), limits.event_bytes(3), limits.queue_entries(3)] {
         let (bus, scope) = start(limits);
         let mut reader = scope.subscribe(Pattern::ALL, Queue::SHARED).unwrap();
-        reader.protect(true).unwrap();
+        reader.set_priority(Priority::Protected).unwrap();
         publish(&bus, "x", 1..=3);
         assert_eq!(refusal(&bus, "x", 1), Some(Error::Held));
 
         assert_eq!(reader.try_recv().unwrap().unwrap().number, 1);
         publish(&bus, "x", [4]);
-        reader.protect(false).unwrap();
+        reader.set_priority(Priority::Normal).unwrap();
         publish(&bus, "x", [5]);
         assert_eq!(drain(&mut reader), "Lost(1) 3 4 5");
     }
@@ -41,7 +41,7 @@ fn history_and_larger_backlogs_go_before_anyone_is_held() {
     let (bus, scope) = start(Limits::default().event_bytes(6).history_events(6));
     let mut live = scope.subscribe("live", Queue::SHARED).unwrap();
     let mut stalled = scope.subscribe("stalled", Queue::SHARED).unwrap();
-    live.protect(true).unwrap();
+    live.set_priority(Priority::Protected).unwrap();
     publish(&bus, "nobody", [0]);
     publish(&bus, "stalled", 1..=5);
     publish(&bus, "live", 1..=2);
@@ -51,18 +51,41 @@ fn history_and_larger_backlogs_go_before_anyone_is_held() {
 }
 
 #[test]
+fn an_expendable_backlog_goes_first_however_small_it_is() {
+    let limits = Limits::default();
+    for limits in [limits.events(6), limits.event_bytes(6), limits.queue_entries(7)] {
+        let (bus, scope) = start(limits);
+        let mut live = scope.subscribe("live", Queue::SHARED).unwrap();
+        let mut stalled = scope.subscribe("stalled", Queue::SHARED).unwrap();
+        live.set_priority(Priority::Protected).unwrap();
+        publish(&bus, "stalled", [1]);
+        publish(&bus, "live", 1..=5);
+        assert_eq!(refusal(&bus, "live", 1), Some(Error::Held));
+
+        stalled.set_priority(Priority::Expendable).unwrap();
+        publish(&bus, "stalled", [2]);
+        publish(&bus, "live", [6]);
+        assert_eq!(refusal(&bus, "live", 1), Some(Error::Held));
+        assert_eq!(
+            (drain(&mut live), drain(&mut stalled)),
+            ("1 2 3 4 5 6".into(), "Lost(2)".into())
+        );
+    }
+}
+
+#[test]
 fn a_held_sender_or_reserver_is_woken_by_whatever_ends_the_hold() {
     type Release = fn(&mut Option<Subscription>);
     let releases: [Release; 4] = [
         |reader| _ = reader.as_mut().unwrap().try_recv(),
         |reader| _ = peek(reader.as_mut().unwrap(), 1, 1),
-        |reader| reader.as_ref().unwrap().protect(false).unwrap(),
+        |reader| reader.as_ref().unwrap().set_priority(Priority::Normal).unwrap(),
         |reader| *reader = None,
     ];
     for (release, reserves) in releases.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let (bus, scope) = start(Limits::default().event_bytes(2));
         let mut reader = scope.subscribe(Pattern::ALL, 2).ok();
-        reader.as_ref().unwrap().protect(true).unwrap();
+        reader.as_ref().unwrap().set_priority(Priority::Protected).unwrap();
         publish(&bus, "x", 1..=2);
 
         let task = Task::default();
@@ -84,14 +107,14 @@ fn protection_ends_with_the_subscription_and_leaves_holding_as_it_is() {
     let (bus, scope) = start(Limits::default().events(2));
     let ended = scope.subscribe("x", 9).unwrap();
     let holding = scope.subscribe("h", Queue::new(1).overflow(Overflow::Hold)).unwrap();
-    ended.protect(true).unwrap();
+    ended.set_priority(Priority::Protected).unwrap();
     publish(&bus, "x", 1..=2);
     assert_eq!(refusal(&bus, "h", 1), Some(Error::Held));
 
     ended.set_deadline(std::time::Duration::ZERO);
-    assert_eq!(ended.protect(true), Err(Ended::TimedOut.into()));
+    assert_eq!(ended.set_priority(Priority::Protected), Err(Ended::TimedOut.into()));
     publish(&bus, "h", [1]);
-    holding.protect(false).unwrap();
+    holding.set_priority(Priority::Normal).unwrap();
     assert_eq!(refusal(&bus, "h", 1), Some(Error::Held));
 }
 
@@ -181,8 +204,10 @@ fn whatever_happens_a_reader_loses_only_while_it_is_unprotected() {
             let mut batch = Vec::new();
             match rng.usize(..12) {
                 0 => {
-                    *is_protected = rng.bool();
-                    subscription.protect(*is_protected).unwrap();
+                    let priority = [Priority::Normal, Priority::Protected, Priority::Expendable]
+                        [rng.usize(..3)];
+                    *is_protected = priority == Priority::Protected;
+                    subscription.set_priority(priority).unwrap();
                 }
                 1 => batch.extend(subscription.try_recv().ok().flatten()),
                 2 => {

@@ -53,6 +53,7 @@ pub fn run(args: &Args) -> Result<Status> {
         let attached = Attached::new(args.frames.bus_limits())?;
         let scope = attached.bus.scope("gather")?;
         let mut job = Watch::open(&scope, &args.jid, &minions, args.timeout)?;
+        attached.check_history(&feed, &args.jid);
         attached.start(feed)?;
 
         let mut returns = Returns::new(args.json, None);

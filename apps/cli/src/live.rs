@@ -9,11 +9,13 @@ use anyhow::Result;
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 use tagbus_salt::client::{Feed, Master, Notice};
-use tagbus_salt::{Event, Summary};
+use tagbus_salt::{Event, JobTag, Summary};
 use tagbus_tokio::{Bus, Limits};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{Status, output};
+
+const JOB_AGE_MAX: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -99,6 +101,14 @@ impl Attached {
         };
         tokio::spawn(async move { feed.run(&scope, notify).await });
         Ok(())
+    }
+
+    /// Notes when the daemon started, since its history cannot have a job from before that.
+    ///
+    /// An id need not be a time at all, so one from long before is not believed.
+    pub fn check_history(&self, feed: &Feed, jid: &str) {
+        let age = || feed.daemon_started_at()?.duration_since(JobTag::start_of(jid)?).ok();
+        self.lacks_history.fetch_or(age().is_some_and(|age| age < JOB_AGE_MAX), SeqCst);
     }
 
     /// Calls nobody missing whose return may have gone unseen.

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use tagbus_salt::client::{Order, Target, TargetType};
+use anyhow::{Result, anyhow};
+use tagbus_salt::client::{Error, Order, Target, TargetType};
 use tagbus_salt::native::Start;
 use tagbus_salt::{MatchType, TagPattern};
 
@@ -110,12 +110,21 @@ pub fn run(args: &Args) -> Result<Status> {
     let words: Vec<_> = args.words.iter().map(String::as_str).collect();
     let order = Order::new(Target::new(args.kind.chosen(), &args.target), &args.function, &words)?;
     let jid = order.jid().to_owned();
-    let way_back = format!("job {jid} may still be running; `tagbus gather {jid}` collects it");
-    let last_words = format!("interrupted; {way_back}");
+    let way_back = format!("`tagbus gather {jid}` collects it");
+    let last_words = format!("interrupted; job {jid} may still be running, and {way_back}");
     live::exit_on_interrupt(move || output::warn(last_words))?;
+    let with_way_back = |error| match error {
+        Error::Started(_) => anyhow!("{error}; {way_back}"),
+        error => error.into(),
+    };
 
     let mut master = args.bus.master()?.max_frame(args.frames.max_frame);
+    let sock_dir = master.sock_dir().to_owned();
     let config = master.config_mut()?;
+    if args.master.is_some() || args.cachedir.is_some() {
+        // They say that this bus has a master, whatever the config does.
+        config.sock_dir = sock_dir;
+    }
     config.timeout = args.timeout.unwrap_or(config.timeout);
     config.gather_job_timeout = args.gather_job_timeout.unwrap_or(config.gather_job_timeout);
     config.request_address = args.master.unwrap_or(config.request_address);
@@ -126,7 +135,7 @@ pub fn run(args: &Args) -> Result<Status> {
         let jobs = TagPattern::new(MatchType::Startswith, "salt/job/")?;
         attached.start(master.feed(&[jobs], Start::Now).await?)?;
         let scope = attached.bus.scope("run")?;
-        let mut job = master.run(&scope, &order).await?;
+        let mut job = master.run(&scope, &order).await.map_err(with_way_back)?;
 
         let mut returns = Returns::new(args.json, Some(job.expected()));
         let ending = loop {
@@ -137,7 +146,7 @@ pub fn run(args: &Args) -> Result<Status> {
         };
         let job = attached.qualify(job.into_summary());
         returns.finish(&job)?;
-        ending.context(way_back)?;
+        ending.map_err(with_way_back)?;
         Ok(if job.is_success() { Status::Done } else { Status::Incomplete })
     })
 }

@@ -1,7 +1,8 @@
 //! `tagbus setup`: the files that put the daemon in place of a master's own publisher.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -15,6 +16,7 @@ use crate::{Status, output};
 const MARK: &str = "# Written by `tagbus setup`, which replaces it when it is run again.\n";
 
 const BACKEND: &str = "tagbus";
+const SHIM_FILE: &str = "fileserver/tagbus.py";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,6 +68,7 @@ pub fn run(args: &Args) -> Result<Status> {
             ensure!(is_ours, "{path} is there already, and tagbus did not write it; move it away");
         }
         plan.files.iter().try_for_each(write)?;
+        check_in_force(args, &plan.files[2])?;
     }
     let mut out = output::stdout();
     if args.json {
@@ -89,9 +92,32 @@ pub fn run(args: &Args) -> Result<Status> {
     Ok(Status::Done)
 }
 
+/// The master may run as another user, so the modes do not follow the umask.
 fn write(File { path, text }: &File) -> Result<()> {
-    let made = Path::new(path).parent().map_or(Ok(()), fs::create_dir_all);
-    made.and_then(|()| fs::write(path, text)).with_context(|| format!("cannot write {path}"))
+    let write = || {
+        let new_dirs: Vec<_> =
+            Path::new(path).ancestors().skip(1).take_while(|dir| !dir.exists()).collect();
+        for dir in new_dirs.into_iter().rev() {
+            fs::create_dir(dir)?;
+            fs::set_permissions(dir, Permissions::from_mode(0o755))?;
+        }
+        fs::write(path, text)?;
+        fs::set_permissions(path, Permissions::from_mode(0o644))
+    };
+    write().with_context(|| format!("cannot write {path}"))
+}
+
+/// A file under `include`, or another `default_include`, can keep ours from taking effect.
+fn check_in_force(args: &Args, lines: &File) -> Result<()> {
+    let master = MasterConfig::find(args.salt_config.as_deref())?;
+    let has_shim = |dir: &String| Path::new(dir).join(SHIM_FILE).exists();
+    ensure!(
+        master.module_dirs.iter().any(has_shim)
+            && master.fileserver_backend.iter().any(|it| it == BACKEND),
+        "the master's config does not read {}, or overrides it; copy its settings to where yours are set",
+        lines.path
+    );
+    Ok(())
 }
 
 fn plan(args: &Args) -> Result<Plan> {
@@ -125,7 +151,7 @@ fn plan(args: &Args) -> Result<Plan> {
     }
     // The master's file is last, so that a failure halfway leaves Salt as it was.
     let files = [
-        (Path::new(&modules).join("fileserver/tagbus.py"), tagbus_daemon::SHIM.into()),
+        (Path::new(&modules).join(SHIM_FILE), tagbus_daemon::SHIM.into()),
         (args.unit_dir.join("tagbus.service"), unit(&command)),
         (dir.join("master.d/zz-tagbus.conf"), master_lines(&master, &modules)),
     ];
@@ -166,14 +192,14 @@ fn text_of(path: &Path) -> Result<String> {
     text.with_context(|| format!("the path {} cannot go into a config file", path.display()))
 }
 
-/// A later file replaces a list, so each has the master's present entries too.
+/// An included file replaces the main one's lists, so each has the master's present entries too.
 fn master_lines(master: &MasterConfig, modules: &str) -> String {
     let with = |list: &[String], ours: &str| {
         let others = list.iter().map(String::as_str).filter(|&entry| entry != ours);
         serde_json::Value::from_iter(others.chain([ours]))
     };
     format!(
-        "# These two lists replace those in the master's other files, so change them here.\n\
+        "# These two lists replace those in the master's main file, so change them here.\n\
          module_dirs: {}\n\
          fileserver_backend: {}\n\
          fileserver_verify_config: true\n",
@@ -203,6 +229,7 @@ fn unit(command: &[String]) -> String {
          ExecStart={}\n\
          Restart=on-failure\n\
          RestartSec=200ms\n\
+         RestartPreventExitStatus=2\n\
          WatchdogSec=30\n\
          LimitNOFILE=65536\n\
          \n\

@@ -4,12 +4,13 @@ The master imports its file server backends before it starts any child process, 
 as one. It serves no files. Unless all is as it expects, it says why and changes nothing.
 """
 
+import contextlib
 import json
 import logging
 import os
 import socket
 import time
-from typing import Any, Optional
+from typing import Any
 
 import salt.utils.process
 import salt.version
@@ -23,15 +24,15 @@ DAEMON_PATIENCE_S = 10
 
 
 def __virtual__() -> bool:
+    opts = __opts__  # noqa: F821
     manager = salt.utils.process.ProcessManager
     start = getattr(manager, "add_process", None)
     major = salt.version.__saltstack_version__.major
     if major not in KNOWN_RELEASES or start is None:
-        _stand_back(f"Salt {salt.version.__version__} is not a release that this shim knows")
+        _stand_back(f"Salt {salt.version.__version__} is not a release that this shim knows", opts)
         return True
     if hasattr(start, "is_tagbus"):
         return True
-    opts = dict(__opts__)  # noqa: F821
 
     def add_process(self: Any, tgt: Any, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("name") != "EventPublisher":
@@ -40,11 +41,11 @@ def __virtual__() -> bool:
         transport = getattr(getattr(tgt, "__self__", None), "transport", None)
         flag = getattr(transport, "started", None)
         if major > 3006 and flag is None:
-            obstacle: Optional[str] = "this Salt starts its publisher in a way that is not known"
+            obstacle = "this Salt starts its publisher in a way that is not known"
         else:
             obstacle = _obstacle(opts)
         if obstacle:
-            _stand_back(obstacle)
+            _stand_back(obstacle, opts)
             return start(self, tgt, *args, **kwargs)
         if flag is not None:
             flag.set()
@@ -56,12 +57,20 @@ def __virtual__() -> bool:
     return True
 
 
-def _stand_back(reason: str) -> None:
+def _stand_back(reason: str, opts: Any) -> None:
     log.warning("tagbus: leaving Salt's own event publisher running, because %s", reason)
+    if opts["ipc_mode"] != "tcp":
+        return
+    # Salt can take a socket file from the daemon, but not a port. Without its file, it exits.
+    with contextlib.suppress(OSError):
+        os.unlink(os.path.join(opts["sock_dir"], "tagbus.ipc"))
+        for _ in range(DAEMON_PATIENCE_S * 5):
+            socket.create_connection(("127.0.0.1", int(opts["tcp_master_pull_port"])), 1).close()
+            time.sleep(0.2)
 
 
-def _obstacle(opts: Any) -> Optional[str]:
-    """Why the daemon cannot serve this master, if it cannot."""
+def _obstacle(opts: Any) -> str:
+    """Why the daemon cannot serve this master. It is empty if it can."""
     if opts.get("cluster_id") or opts.get("cluster_peers"):
         return "a master cluster runs inside it"
     path = os.path.join(opts["sock_dir"], "tagbus.ipc")
@@ -79,7 +88,7 @@ def _obstacle(opts: Any) -> Optional[str]:
     ports = [int(opts["tcp_master_pub_port"]), int(opts["tcp_master_pull_port"])]
     if greeting.get("tcp_ports") != (ports if opts["ipc_mode"] == "tcp" else None):
         return "the daemon has another ipc_mode or other ports; give it --salt-config"
-    return None
+    return ""
 
 
 def _greet(path: str) -> Any:

@@ -19,6 +19,7 @@ use crate::writer::Writer;
 const RETRY: Duration = Duration::from_millis(100);
 
 pub(crate) async fn serve(hub: Arc<Hub>, door: Door, listener: Listener) {
+    let mut is_failing = false;
     loop {
         let accepted = tokio::select! {
             // Those who connected before the stop may have sent events already.
@@ -26,11 +27,13 @@ pub(crate) async fn serve(hub: Arc<Hub>, door: Door, listener: Listener) {
             accepted = accept(&listener) => accepted,
             () = stopped(&hub) => return,
         };
+        let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
         match accepted {
             Ok((socket, peer)) => welcome(&hub, door, socket, peer),
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(_) if hub.stopping.is_cancelled() => return,
             // They wait in the system's queue meanwhile, so nothing that they sent is lost.
+            Err(_) if was_failing => tokio::time::sleep(RETRY).await,
             Err(error) => {
                 let clients = hub.clients.len();
                 warn!(
@@ -38,7 +41,6 @@ pub(crate) async fn serve(hub: Arc<Hub>, door: Door, listener: Listener) {
                     "cannot accept a connection: {error}; if file descriptors have run out, raise LimitNOFILE"
                 );
                 hub.counters.note_turned_away();
-                tokio::time::sleep(RETRY).await;
             }
         }
     }

@@ -4,6 +4,7 @@
 //! who wait, so that small events cannot starve a large one, and the last resort when the store is
 //! full of what the bus may not evict.
 
+use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -16,6 +17,12 @@ use crate::{Reservation, Scope};
 
 /// How often the store is tried while it is full of events that live readers are still writing.
 const RETRY: Duration = Duration::from_millis(5);
+
+/// How often a held writer looks for room that others than its holder have left.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+/// Less holding than this in a second is only the time that the line itself takes.
+const PRESSURE_MIN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Admission {
@@ -68,7 +75,7 @@ impl Hub {
         }
         let _turn = self.admission.wait_in_line().await;
         drop(room);
-        while let Err(Refused { error, event: back }) = scope.send(event).await {
+        while let Err(Refused { error, event: back }) = keep_trying(scope.send(event)).await {
             self.relieve(error).await?;
             event = back;
         }
@@ -78,10 +85,19 @@ impl Hub {
     pub(crate) async fn reserve(&self, scope: &Scope, bytes: usize) -> Result<Reservation, Error> {
         let _turn = self.admission.wait_in_line().await;
         loop {
-            match scope.reserve(bytes).await {
+            match keep_trying(scope.reserve(bytes)).await {
                 Err(error) => self.relieve(error).await?,
                 reserved => return reserved,
             }
+        }
+    }
+
+    /// Called each second. Stalled readers can leave the live ones so little room that those hold
+    /// writers back, though the store is never full of what cannot be evicted.
+    pub(crate) fn review_stalled(&self, held_before: &mut Duration) {
+        let held = self.admission.held();
+        if held.saturating_sub(std::mem::replace(held_before, held)) > PRESSURE_MIN {
+            while self.clients.evict_stalled(Pool::EventBytes, self.shares.stalled) {}
         }
     }
 
@@ -95,5 +111,14 @@ impl Hub {
             false => tokio::time::sleep(RETRY).await,
         }
         Ok(())
+    }
+}
+
+async fn keep_trying<T>(held: impl Future<Output = T>) -> T {
+    let mut held = pin!(held);
+    loop {
+        if let Ok(outcome) = tokio::time::timeout(LOOK_AGAIN, &mut held).await {
+            return outcome;
+        }
     }
 }

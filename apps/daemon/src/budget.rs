@@ -35,7 +35,7 @@ impl Shares {
         let read_len = READ_LEN_MAX.min(budget / 64);
         let store = budget - events * EVENT_OVERHEAD - entries * ENTRY_BYTES - 2 * read_len;
         let partial = budget / 8;
-        let stalled = store - partial - config.frame_len_max() - 2 * read_len;
+        let stalled = (store - partial - config.frame_len_max() - 2 * read_len).min(budget / 5);
         Self { events, entries, store, read_len, partial, stalled }
     }
 

@@ -17,9 +17,6 @@ use crate::stats::Counters;
 use crate::writer::Intake;
 use crate::{Bus, Config, Reservation, Scope};
 
-/// A master writes these for its cluster as it starts, and Salt's publisher keeps them back.
-const CLUSTER_PREFIX: &str = "cluster/peer";
-
 pub(crate) struct Hub {
     pub(crate) bus: Bus,
     pub(crate) config: Config,
@@ -32,6 +29,8 @@ pub(crate) struct Hub {
     pub(crate) counters: Counters,
     pub(crate) jobs: Jobs,
     pub(crate) stopping: CancellationToken,
+    /// The time for stopping is running out, so no reader may hold writers any longer.
+    pub(crate) hurrying: CancellationToken,
     /// The tasks that may yet publish, and those that only deliver.
     pub(crate) inbound: TaskTracker,
     pub(crate) outbound: TaskTracker,
@@ -49,6 +48,7 @@ impl Hub {
             counters: Counters::new(),
             jobs: Jobs::new(&config),
             stopping: CancellationToken::new(),
+            hurrying: CancellationToken::new(),
             inbound: TaskTracker::new(),
             outbound: TaskTracker::new(),
             config,
@@ -65,9 +65,6 @@ impl Hub {
         event: Event,
         room: Vec<Reservation>,
     ) -> Result<(), Error> {
-        if event.tag().starts_with(CLUSTER_PREFIX) {
-            return Ok(());
-        }
         self.counters.note_event(&event);
         if self.config.job_done {
             self.follow_job(&event);

@@ -5,11 +5,13 @@ use std::error::Error;
 use std::sync::{Arc, Mutex};
 
 use tagbus_salt::{Data, Event, Job, JobData, JobTag};
+use tagbus_tokio::Tagged;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use crate::Config;
 use crate::hub::{Hub, lock};
+use crate::writer::Room;
+use crate::{Config, Scope};
 
 /// A job takes about as much memory as this many names, so it counts as at least that many.
 const PLACES_MIN: u32 = 50;
@@ -49,6 +51,7 @@ impl Hub {
             .map_err(|_| "too many are open; raise max_job_minions or lower job_timeout")?;
         let scope = self.bus.scope("job")?;
         let mut job = Job::open(&scope, jid, self.config.job_timeout)?;
+        job.limit_unexpected(places.num_permits());
         job.announce(&data, data.stamp())?;
         lock(&self.jobs.open).insert(jid.into());
 
@@ -61,11 +64,25 @@ impl Hub {
                 format!("tagbus/job/{}/done", summary.jid),
                 Data::from_serde(&summary).stamped(),
             );
-            if let Err(error) = hub.publish(&scope, done, Vec::new()).await {
+            if let Err(error) = hub.publish_done(&scope, done).await {
                 warn!(jid = ?summary.jid, "a job gets no done event: {error}");
             }
             drop((scope, places));
         });
         Ok(())
+    }
+
+    /// It may be large, so it is held to the limits of a frame and takes room as one does.
+    async fn publish_done(
+        self: &Arc<Self>,
+        scope: &Scope,
+        done: Event,
+    ) -> Result<(), Box<dyn Error>> {
+        if done.payload().as_msgpack().len() > self.config.frame_len_max() {
+            return Err("it would be larger than max_frame".into());
+        }
+        let mut room = Room::default();
+        room.grow_to(done.weight(), self, scope).await?;
+        Ok(self.publish(scope, done, std::mem::take(&mut room.reservations)).await?)
     }
 }

@@ -118,10 +118,11 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
 }
 
 async fn keep_house(hub: &Hub, sockets: &Sockets) -> Error {
-    let watchdog = sd_notify::watchdog_enabled();
+    let (watchdog, mut held) = (sd_notify::watchdog_enabled(), Duration::ZERO);
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         log::report_suppressed();
+        hub.review_stalled(&mut held);
         hub.heap.rest(hub.bus.gauge(Pool::QueueEntries).used == 0);
         if watchdog.is_some() {
             _ = sd_notify::notify(&[NotifyState::Watchdog]);
@@ -138,6 +139,8 @@ async fn drain(hub: &Hub) {
     hub.stopping.cancel();
     let drained = async {
         hub.inbound.close();
+        _ = tokio::time::timeout(hub.config.drain / 2, hub.inbound.wait()).await;
+        hub.hurrying.cancel();
         hub.inbound.wait().await;
         hub.bus.shutdown();
         hub.outbound.close();

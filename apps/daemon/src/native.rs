@@ -1,5 +1,6 @@
 //! Serves the daemon's own socket: one request for each connection.
 
+use std::error::Error;
 use std::io;
 use std::time::Duration;
 
@@ -7,11 +8,13 @@ use bytes::{BufMut, BytesMut};
 use serde::Serialize;
 use socket2::SockRef;
 use tagbus_salt::TagPattern;
-use tagbus_salt::native::{Greeting, LINE_LEN_MAX, Request, Start, read_line, write_line};
-use tagbus_tokio::{Error, Pattern};
+use tagbus_salt::native::{
+    Greeting, LINE_LEN_MAX, PatternText, Request, Start, read_line, write_line,
+};
+use tagbus_tokio::Pattern;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::Subscription;
@@ -26,6 +29,9 @@ const READ_LEN: usize = 1024;
 
 /// Requests that are longer than one read are outside the budget, so only a few are read at once.
 static LONG_REQUESTS: Semaphore = Semaphore::const_new(4);
+
+/// Compiled regexes are outside it too.
+static REGEX_BYTES: Semaphore = Semaphore::const_new(32 << 20);
 
 pub(crate) async fn serve(mut connection: Connection) -> io::Result<()> {
     let mut input = BytesMut::new();
@@ -54,11 +60,15 @@ pub(crate) async fn serve(mut connection: Connection) -> io::Result<()> {
         Ok(Request::Subscribe { patterns, start }) => {
             match subscribe(&connection, &patterns, start) {
                 Err(error) => refuse(&connection.socket, &format!("cannot subscribe: {error}")),
-                Ok(events) => {
+                Ok((events, regex_room)) => {
                     connection.client.status().role = Role::Reader;
                     greet(&mut connection).await?;
                     let hub = connection.hub.clone();
-                    hub.outbound.spawn(Reader::new(connection, events, Dialect::Native).run());
+                    let reader = Reader::new(connection, events, Dialect::Native);
+                    hub.outbound.spawn(async move {
+                        reader.run().await;
+                        drop(regex_room);
+                    });
                 }
             }
         }
@@ -93,10 +103,19 @@ async fn read_request(socket: &mut UnixStream, input: &mut BytesMut) -> Result<R
 
 fn subscribe(
     connection: &Connection,
-    patterns: &[TagPattern],
+    texts: &[PatternText],
     start: Start,
-) -> Result<Subscription, Error> {
-    let mut patterns: Vec<_> = patterns.iter().map(TagPattern::as_pattern).collect();
+) -> Result<(Subscription, SemaphorePermit<'static>), Box<dyn Error + Send + Sync>> {
+    let (mut compiled, mut room) = (Vec::new(), REGEX_BYTES.try_acquire_many(0)?);
+    for PatternText { match_type, text } in texts {
+        let pattern = TagPattern::new(match_type.parse()?, text)?;
+        let more = REGEX_BYTES.try_acquire_many(pattern.regex_bytes().try_into()?);
+        room.merge(
+            more.map_err(|_| "the clients' regexes would take more than the limit of 32 MiB")?,
+        );
+        compiled.push(pattern);
+    }
+    let mut patterns: Vec<_> = compiled.iter().map(TagPattern::as_pattern).collect();
     if patterns.is_empty() {
         patterns.push(Pattern::ALL);
     }
@@ -106,13 +125,14 @@ fn subscribe(
         Start::History => queue.with_history(),
         Start::After(position) => queue.after(position),
     };
-    connection.scope.subscribe(patterns, queue)
+    Ok((connection.scope.subscribe(patterns, queue)?, room))
 }
 
 async fn greet(connection: &mut Connection) -> io::Result<()> {
     let hub = &connection.hub;
     let greeting = Greeting {
         position: hub.bus.position(),
+        uptime_ms: hub.counters.uptime().as_millis() as u64,
         pub_framing: hub.site.pub_framing,
         tcp_ports: hub.site.tcp_ports,
         max_frame: hub.config.frame_len_max(),

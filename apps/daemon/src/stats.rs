@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tagbus_salt::{Event, TagCount, Traffic};
@@ -96,6 +96,10 @@ impl Counters {
         Self { started: Instant::now(), traffic, links, bad_frames, lost, turned_away }
     }
 
+    pub(crate) fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
     pub(crate) fn note_event(&self, event: &Event) {
         lock(&self.traffic).count(event);
     }
@@ -144,7 +148,7 @@ impl Hub {
         let pools = self.bus.usage().pools.into_iter();
         Stats {
             pid: std::process::id(),
-            uptime_s: counters.started.elapsed().as_secs_f64(),
+            uptime_s: counters.uptime().as_secs_f64(),
             budget: self.config.budget as u64,
             resident_bytes: self.heap.resident().map(|bytes| bytes as u64),
             pools: pools.map(|(pool, gauge)| (pool.name().into(), gauge)).collect(),

@@ -11,6 +11,7 @@ use crate::yaml::Yaml;
 
 const FILE_LEN_MAX: u64 = 16 << 20;
 const INCLUDED_FILES_MAX: usize = 10_000;
+const INCLUDE_DEPTH_MAX: usize = 32;
 
 /// A master's settings, from its config file and those that it includes.
 #[derive(Clone, Debug)]
@@ -36,6 +37,8 @@ pub struct MasterConfig {
     pub gather_job_timeout: Duration,
     /// Whether it is one of a cluster.
     pub is_cluster: bool,
+    /// Whether other masters are below it.
+    pub has_syndics: bool,
     /// Where it looks for further modules.
     pub module_dirs: Vec<String>,
     /// Its file server's backends.
@@ -78,6 +81,15 @@ impl MasterConfig {
         }
     }
 
+    /// Reads the contents of one file, leaving out those that it includes.
+    ///
+    /// # Errors
+    /// What is wrong with it.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let mut settings = Settings::default();
+        settings.add(bytes).and_then(|()| settings.interpret())
+    }
+
     /// Whether this is the config of the master whose sockets are in `sock_dir`.
     pub fn is_for(&self, sock_dir: &Path) -> bool {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
@@ -90,25 +102,12 @@ impl MasterConfig {
         if file.exists() || !file.with_extension("d").is_dir() {
             settings.add_file(file)?;
         }
-        let default = settings.text("default_include").ok().flatten();
-        let mut pending = vec![default.unwrap_or_else(|| "master.d/*.conf".into())];
-        pending.extend(settings.take_includes());
-        pending.reverse();
-        let mut read = vec![file.to_owned()];
-        while let Some(pattern) = pending.pop() {
-            let dir = glob::Pattern::escape(&file.with_file_name("").to_string_lossy());
-            let options = glob::MatchOptions {
-                require_literal_leading_dot: true,
-                ..glob::MatchOptions::new()
-            };
-            let found = glob::glob_with(&Path::new(&dir).join(pattern).to_string_lossy(), options);
-            for included in found.into_iter().flatten().flatten() {
-                if !read.contains(&included) && read.len() < INCLUDED_FILES_MAX {
-                    settings.add_file(&included)?;
-                    pending.extend(settings.take_includes().into_iter().rev());
-                    read.push(included);
-                }
-            }
+        let default = settings.list("default_include").unwrap_or(vec!["master.d/*.conf".into()]);
+        let mut files_left = INCLUDED_FILES_MAX;
+        for patterns in [default, settings.list("include").unwrap_or_default()] {
+            settings
+                .0
+                .extend(Settings::included(&patterns, file, INCLUDE_DEPTH_MAX, &mut files_left)?.0);
         }
         let config =
             settings.interpret().map_err(|problem| ConfigError { file: file.into(), problem })?;
@@ -126,6 +125,43 @@ impl Default for MasterConfig {
 struct Settings(BTreeMap<String, Yaml>);
 
 impl Settings {
+    /// The files that `file` names. Among themselves they merge, and they replace what it has.
+    fn included(
+        patterns: &[String],
+        file: &Path,
+        depth_left: usize,
+        files_left: &mut usize,
+    ) -> Result<Self, ConfigError> {
+        let dir = PathBuf::from(glob::Pattern::escape(&file.with_file_name("").to_string_lossy()));
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let found = patterns.iter().flat_map(|pattern| {
+            let pattern = match (pattern.strip_prefix("~/"), env::home_dir()) {
+                (Some(rest), Some(home)) => home.join(rest),
+                _ => dir.join(pattern),
+            };
+            glob::glob_with(&pattern.to_string_lossy(), options).into_iter().flatten().flatten()
+        });
+        let mut all = Self::default();
+        for file in found {
+            if depth_left == 0 || *files_left == 0 {
+                return Err(ConfigError {
+                    file,
+                    problem: "it includes itself, or too many files".into(),
+                });
+            }
+            *files_left -= 1;
+            let mut own = Self::default();
+            own.add_file(&file)?;
+            let patterns = own.list("include").unwrap_or_default();
+            own.0.extend(Self::included(&patterns, &file, depth_left - 1, files_left)?.0);
+            for (key, value) in own.0 {
+                all.0.entry(key).or_insert(Yaml::Null).merge(value);
+            }
+        }
+        Ok(all)
+    }
+
     fn add_file(&mut self, file: &Path) -> Result<(), ConfigError> {
         let read = || -> io::Result<_> {
             let mut bytes = Vec::new();
@@ -146,21 +182,8 @@ impl Settings {
             Yaml::Map(entries) => entries,
             _ => return Err("it is not a map of settings".into()),
         };
-        for (key, mut value) in entries {
-            let key = key.to_text().unwrap_or_default();
-            if let (Some(Yaml::Map(earlier)), Yaml::Map(later)) = (self.0.remove(&key), &mut value)
-            {
-                later.splice(..0, earlier);
-            }
-            self.0.insert(key, value);
-        }
+        self.0.extend(entries.into_iter().filter_map(|(key, value)| Some((key.to_text()?, value))));
         Ok(())
-    }
-
-    fn take_includes(&mut self) -> Vec<String> {
-        let includes = self.list("include").unwrap_or_default();
-        self.0.remove("include");
-        includes
     }
 
     fn list(&self, key: &str) -> Option<Vec<String>> {
@@ -186,11 +209,12 @@ impl Settings {
             .map_err(|error| format!("{key}: {error}"))
     }
 
-    fn entries(&self, key: &str) -> &[(Yaml, Yaml)] {
-        match self.0.get(key) {
-            Some(Yaml::Map(entries)) => entries,
+    /// Those of a map, or of a list of maps.
+    fn entries(&self, key: &str) -> impl Iterator<Item = &(Yaml, Yaml)> {
+        self.0.get(key).into_iter().flat_map(Yaml::one_or_many).flat_map(|map| match map {
+            Yaml::Map(entries) => &entries[..],
             _ => &[],
-        }
+        })
     }
 
     fn interpret(&self) -> Result<MasterConfig, String> {
@@ -213,7 +237,7 @@ impl Settings {
             Yaml::Text(text) => text.split_whitespace().map(String::from).collect(),
             group => group.one_or_many().iter().filter_map(Yaml::to_text).collect(),
         };
-        let groups = self.entries("nodegroups").iter();
+        let groups = self.entries("nodegroups");
         Ok(MasterConfig {
             file: None,
             sock_dir: under_root("sock_dir", "/var/run/salt/master")?,
@@ -227,10 +251,11 @@ impl Settings {
             user: self.get("user", "root".into())?,
             has_other_users: ["publisher_acl", "external_auth"]
                 .iter()
-                .any(|key| !self.entries(key).is_empty()),
+                .any(|key| self.entries(key).next().is_some()),
             timeout: self.seconds("timeout", 5.0)?,
             gather_job_timeout: self.seconds("gather_job_timeout", 10.0)?,
             is_cluster: !self.get("cluster_id", String::new())?.is_empty(),
+            has_syndics: self.0.get("order_masters") == Some(&Yaml::Bool(true)),
             module_dirs: self.list("module_dirs").unwrap_or_default(),
             fileserver_backend: self.list("fileserver_backend").unwrap_or(vec!["roots".into()]),
             transport: self.get("transport", "zeromq".into())?,

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use tagbus_core::{Pattern, Regex, RegexError};
+use tagbus_core::{Pattern, Regex, RegexError, Weigh};
+
+use crate::native::PatternText;
 
 /// How a pattern is read: Salt's `match_type`, or an exact tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +81,16 @@ impl TagPattern {
         Ok(Self { kind, text: text.to_owned(), regex })
     }
 
+    /// The memory that its regex takes, if it is one.
+    pub fn regex_bytes(&self) -> usize {
+        self.regex.heap_bytes()
+    }
+
+    /// The pattern, as it is sent to the daemon.
+    pub fn to_text(&self) -> PatternText {
+        PatternText { match_type: self.kind.name().into(), text: self.text.clone() }
+    }
+
     /// The pattern, for a wait or a subscription.
     pub fn as_pattern(&self) -> Pattern<'_> {
         match (self.kind, &self.regex) {
@@ -90,25 +101,5 @@ impl TagPattern {
             (MatchType::Find, _) => Pattern::contains(&self.text),
             (MatchType::Exact | MatchType::Regex, _) => Pattern::exact(&self.text),
         }
-    }
-}
-
-/// A pattern as it is sent: `{"match_type": "fnmatch", "text": "salt/job/*"}`.
-#[derive(Serialize, Deserialize)]
-struct Spelled<T> {
-    match_type: T,
-    text: T,
-}
-
-impl Serialize for TagPattern {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        Spelled { match_type: self.kind.name(), text: &self.text }.serialize(out)
-    }
-}
-
-impl<'de> Deserialize<'de> for TagPattern {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let Spelled::<String> { match_type, text } = Spelled::deserialize(input)?;
-        Self::new(match_type.parse().map_err(de::Error::custom)?, &text).map_err(de::Error::custom)
     }
 }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tagbus_core::{Gap, Position};
 
-use crate::{Decoder, Event, Framing, TagPattern};
+use crate::{Decoder, Event, Framing};
 
 /// The socket's name, beside Salt's.
 pub const SOCKET: &str = "tagbus.ipc";
@@ -51,11 +51,20 @@ pub enum Request {
     Subscribe {
         /// What is to match. With none, everything does.
         #[serde(default)]
-        patterns: Vec<TagPattern>,
+        patterns: Vec<PatternText>,
         /// Where to start.
         #[serde(default)]
         start: Start,
     },
+}
+
+/// A pattern that has not been compiled.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PatternText {
+    /// The name of a [`MatchType`](crate::MatchType).
+    pub match_type: String,
+    /// The pattern.
+    pub text: String,
 }
 
 /// Where a subscription starts.
@@ -77,6 +86,8 @@ pub struct Greeting {
     /// That of the newest event. A subscription has begun by then.
     #[serde(with = "token")]
     pub position: Position,
+    /// How long it has been running. Its history reaches no further back.
+    pub uptime_ms: u64,
     /// What it writes on Salt's pub socket.
     pub pub_framing: Framing,
     /// The ports of Salt's pub and pull sockets, if they are not files.
@@ -98,7 +109,15 @@ pub struct Receipt {
     pub reason: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+impl Receipt {
+    /// Counts a refusal.
+    pub fn refuse(&mut self, reason: impl ToString) {
+        self.refused += 1;
+        self.reason.get_or_insert_with(|| reason.to_string());
+    }
+}
+
+#[derive(Serialize)]
 struct Line<T> {
     version: u32,
     #[serde(skip_serializing_if = "Option::is_none")]

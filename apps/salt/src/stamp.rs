@@ -27,6 +27,12 @@ pub(crate) fn new_jid() -> String {
     format!("{time:.6}").replace(|character: char| !character.is_ascii_digit(), "")
 }
 
+pub(crate) fn read_jid(jid: &str) -> Option<SystemTime> {
+    let digits = jid.get(..20).filter(|digits| digits.bytes().all(|it| it.is_ascii_digit()))?;
+    let time = format!("{}T{}.{}", &digits[..8], &digits[8..14], &digits[14..]);
+    Offset::UTC.to_timestamp(time.parse().ok()?).ok()?.try_into().ok()
+}
+
 pub(crate) fn read(stamp: Value<'_>) -> Option<SystemTime> {
     let Token::Str(text) = stamp.token() else { return None };
     let time = read_salts_own(text).or_else(|| read_any(str::from_utf8(text).ok()?))?;

@@ -62,6 +62,25 @@ impl Yaml {
         }
     }
 
+    /// Takes in a later file's value: maps merge, lists gain what they lack, and others give way.
+    pub(crate) fn merge(&mut self, later: Self) {
+        match (self, later) {
+            (Self::Map(entries), Self::Map(later)) => {
+                for (key, value) in later {
+                    match entries.iter_mut().find(|entry| entry.0 == key) {
+                        Some(entry) => entry.1.merge(value),
+                        None => entries.push((key, value)),
+                    }
+                }
+            }
+            (Self::List(items), Self::List(mut later)) => {
+                later.retain(|item| !items.contains(item));
+                items.append(&mut later);
+            }
+            (earlier, later) => *earlier = later,
+        }
+    }
+
     fn size(&self) -> usize {
         1 + match self {
             Self::Text(text) => text.len(),

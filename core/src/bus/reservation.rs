@@ -13,7 +13,7 @@ impl<H: Host> Scope<H> {
     /// stored events and, say, the half-read messages that will become events.
     ///
     /// Room is made as for an event: history goes, then the largest backlog, and if that is
-    /// [protected](crate::Subscription::protect) this waits for its reader.
+    /// [protected](crate::Priority::Protected) this waits for its reader.
     ///
     /// # Errors
     /// If the store is full of what cannot be evicted, there is no slot for a wait, or the

@@ -11,8 +11,8 @@ use super::listening::Listening;
 use super::{Host, Scope};
 use crate::width::BATCH_LEN;
 use crate::{
-    AsPattern, Deadline, Delivery, Ended, Error, Filter, Gap, Instant, Patterns, Queue, QueueStats,
-    Received, RecvError, SubscriptionKey,
+    AsPattern, Deadline, Delivery, Ended, Error, Filter, Gap, Instant, Patterns, Priority, Queue,
+    QueueStats, Received, RecvError, SubscriptionKey,
 };
 
 impl<H: Host> Scope<H> {
@@ -157,21 +157,14 @@ impl<H: Host> Subscription<H> {
         self.slot.set_deadline(deadline.into())
     }
 
-    /// Turns protection on or off. It starts off.
-    ///
-    /// When the store runs out and a protected subscription has the largest backlog, publishers
-    /// are [held](Error::Held) until it reads, where another would lose its oldest events. Its
-    /// own bounds apply as before. Unlike [`Overflow::Hold`](crate::Overflow::Hold) it sets
-    /// nothing aside, so thousands can share the store, and it can be withdrawn from a reader
-    /// that has stalled.
-    ///
-    /// While any is protected, one queue entry is kept free for each subscription.
+    /// Sets what becomes of its backlog when the store runs out. Its own bounds apply as before,
+    /// and one that [holds](crate::Overflow::Hold) is never evicted from anyway.
     ///
     /// # Errors
     /// If the subscription has ended, or the storage has no `holding_patterns`.
-    pub fn protect(&self, is_on: bool) -> Result<(), Error> {
+    pub fn set_priority(&self, priority: Priority) -> Result<(), Error> {
         let key = self.slot.key.ok_or(Ended::Closed)?;
-        self.slot.bus.after_earlier_events(|router| router.protect(key, is_on))
+        self.slot.bus.after_earlier_events(|router| router.set_priority(key, priority))
     }
 
     /// Its counters, unless its scope has been closed.

@@ -24,7 +24,7 @@ pub use self::roster::{Enrol, IntoRoster, Member, Roster, SliceRoster};
 use self::stall::Stall;
 use self::tally::{Sorted, Tally};
 use crate::{
-    Bus, Deadline, Delivery, Ended, Error, Gap, Host, Pattern, Queue, RecvError, Scope,
+    Bus, Deadline, Delivery, Ended, Error, Gap, Host, Pattern, Priority, Queue, RecvError, Scope,
     Subscription,
 };
 
@@ -132,12 +132,12 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
         self.listening.as_ref().is_some_and(|(replies, _)| replies.set_deadline(deadline))
     }
 
-    /// Has publishers wait rather than evict its unread replies, as [`Subscription::protect`].
+    /// Sets what becomes of its unread replies when the store runs out.
     ///
     /// # Errors
-    /// As for that.
-    pub fn protect(&self, is_on: bool) -> Result<(), Error> {
-        self.listening.as_ref().ok_or(Ended::Closed)?.0.protect(is_on)
+    /// As for [`Subscription::set_priority`].
+    pub fn set_priority(&self, priority: Priority) -> Result<(), Error> {
+        self.listening.as_ref().ok_or(Ended::Closed)?.0.set_priority(priority)
     }
 
     /// How it ended, once it has been read to the end.

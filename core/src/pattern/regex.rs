@@ -86,6 +86,18 @@ impl Regex {
     }
 }
 
+impl crate::Weigh for Regex {
+    fn heap_bytes(&self) -> usize {
+        let Compiled { source, outline, automaton, scratch } = &*self.0;
+        let scratch = scratch.lock().unwrap_or_else(PoisonError::into_inner).memory_usage();
+        size_of::<Compiled>()
+            + source.len()
+            + outline.len()
+            + automaton.get_nfa().memory_usage()
+            + scratch
+    }
+}
+
 impl PartialEq for Regex {
     fn eq(&self, other: &Self) -> bool {
         self.as_str() == other.as_str()

@@ -144,7 +144,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 Role::Publisher { .. } => parked.push(id),
                 Role::Subscription { queue, .. } => {
                     let backlog = &self.queues.backlogs[queue];
-                    if backlog.is_protected {
+                    if backlog.is_protected() {
                         protected += 1;
                     } else {
                         let is_full = backlog.grip() == Grip::Pinned && backlog.is_full();

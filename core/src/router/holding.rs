@@ -10,7 +10,7 @@ use crate::budget::Budget;
 use crate::list::{self, Links};
 use crate::slots::{Id, Link};
 use crate::storage::Storage;
-use crate::{Deferred, Error, Instant, Tagged};
+use crate::{Deferred, Error, Instant, Priority, Tagged};
 
 fn publisher_links(listener: &mut Listener) -> &mut Links {
     match &mut listener.role {
@@ -35,7 +35,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         while let Some(queue) = next.get() {
             next = self.queues.backlogs[queue].holding.next;
             let id = self.queues.backlogs[queue].listener;
-            if id.link() == origin || self.queues.backlogs[queue].is_protected {
+            if id.link() == origin || self.queues.backlogs[queue].is_protected() {
                 continue;
             }
             // The holding_patterns pool bounds this loop in place of a budget.
@@ -75,7 +75,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Lets a publisher in if a read has made room in a holding queue.
     pub(super) fn ease_holding(&mut self, queue: Id) {
         let backlog = &self.queues.backlogs[queue];
-        if backlog.is_protected || !backlog.is_full() {
+        if backlog.is_protected() || !backlog.is_full() {
             self.set_holding(queue, false);
             self.admit_next_publisher(queue);
         }
@@ -86,7 +86,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         match role {
             Role::Publisher { queue, .. } => self.unlink_publisher(id, queue),
             Role::Subscription { queue, .. } => {
-                self.queues.set_protected(queue, false);
+                self.queues.set_priority(queue, Priority::Normal);
                 self.set_holding(queue, false);
                 self.admit_all_publishers(queue);
             }

@@ -15,7 +15,7 @@ mod interest;
 mod key;
 mod listener;
 mod peek;
-mod protection;
+mod priority;
 mod publish;
 #[cfg(feature = "alloc")]
 mod reservation;

@@ -10,7 +10,7 @@ use crate::list::{Fifo, Links};
 use crate::slots::{Chained, Id, Link, Slots};
 use crate::storage::{Blank, Storage};
 use crate::width::{Count, saturate};
-use crate::{Delivery, Overflow, Queue};
+use crate::{Delivery, Overflow, Priority, Queue};
 
 #[repr(Rust, packed(4))]
 pub(crate) struct Entry {
@@ -66,8 +66,7 @@ pub(crate) struct Backlog {
     /// Its place among the full queues that are holding publishers.
     pub(crate) holding: Links,
     pub(crate) is_holding: bool,
-    /// It holds publishers rather than be evicted from.
-    pub(crate) is_protected: bool,
+    pub(crate) priority: Priority,
     pub(crate) publishers: Line,
 }
 
@@ -95,7 +94,7 @@ impl Blank for Backlog {
         listener: Id::BLANK,
         holding: Links::NONE,
         is_holding: false,
-        is_protected: false,
+        priority: Priority::Normal,
         publishers: Line { newest: Link::NONE, oldest: Link::NONE },
     };
 }
@@ -136,13 +135,24 @@ impl Backlog {
         self.bytes -= weight;
     }
 
-    /// How much of it could be evicted.
-    fn evictable(&self, measure: Measure) -> usize {
+    #[inline]
+    pub(crate) fn is_protected(&self) -> bool {
+        self.priority == Priority::Protected
+    }
+
+    /// Its claim to be evicted from next, which is zero if it has nothing to lose.
+    fn rank<S: Storage>(&self, measure: Measure) -> usize {
         match (self.grip(), measure) {
             (Grip::Pinned, _) => 0,
-            (Grip::Loose, Measure::Events) => self.len as usize,
-            (Grip::Loose, Measure::Bytes) => self.bytes,
+            (Grip::Loose, Measure::Events) => self.rank_of::<S>(self.len as usize),
+            (Grip::Loose, Measure::Bytes) => self.rank_of::<S>(self.bytes),
         }
+    }
+
+    #[inline]
+    fn rank_of<S: Storage>(&self, size: usize) -> usize {
+        let goes_first = S::PARTS.holding && self.priority == Priority::Expendable && size > 0;
+        if goes_first { size.saturating_add(usize::MAX / 2) } else { size }
     }
 }
 
@@ -207,9 +217,15 @@ impl<S: Storage> Queues<S> {
         self.backlogs.remove(id);
     }
 
-    pub(crate) fn set_protected(&mut self, id: Id, is_protected: bool) {
-        let was_protected = core::mem::replace(&mut self.backlogs[id].is_protected, is_protected);
-        self.protected = self.protected - Count::from(was_protected) + Count::from(is_protected);
+    pub(crate) fn set_priority(&mut self, id: Id, priority: Priority) {
+        let backlog = &mut self.backlogs[id];
+        self.protected -= Count::from(backlog.is_protected());
+        backlog.priority = priority;
+        self.protected += Count::from(backlog.is_protected());
+        if S::PARTS.ranking {
+            self.ranking
+                .grew(id, [Measure::Events, Measure::Bytes].map(|it| backlog.rank::<S>(it)));
+        }
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
@@ -239,7 +255,7 @@ impl<S: Storage> Queues<S> {
         }
         load.retain(Grip::Loose, pinned);
         if S::PARTS.ranking {
-            self.ranking.grew(id, [len as usize, bytes]);
+            self.ranking.grew(id, [len as usize, bytes].map(|size| backlog.rank_of::<S>(size)));
         }
         Offer::Queued
     }
@@ -367,7 +383,7 @@ impl<S: Storage> Queues<S> {
         if !S::PARTS.ranking {
             let mut largest = (Largest::Nothing, 0);
             for id in (0..self.backlogs.meter().peak).map(Id) {
-                let size = self.backlogs[id].evictable(measure);
+                let size = self.backlogs[id].rank::<S>(measure);
                 if size > largest.1 {
                     largest = (Largest::Found(id), size);
                 }
@@ -377,7 +393,7 @@ impl<S: Storage> Queues<S> {
         let Some((id, ceiling @ 1..)) = self.ranking.top(measure) else {
             return Largest::Nothing;
         };
-        let size = self.backlogs[id].evictable(measure);
+        let size = self.backlogs[id].rank::<S>(measure);
         if size == ceiling {
             return Largest::Found(id);
         }

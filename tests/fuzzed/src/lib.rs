@@ -3,10 +3,14 @@
 mod link;
 mod patterns;
 mod salt;
+mod settings;
+mod sockets;
 mod wheel;
 
 pub use link::link;
 pub use patterns::patterns;
 pub use salt::{json, salt};
+pub use settings::settings;
+pub use sockets::sockets;
 pub use tagbus_model::check as router;
 pub use wheel::wheel;

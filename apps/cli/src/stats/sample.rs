@@ -11,7 +11,7 @@ use tagbus_daemon::units::show_size;
 use tagbus_salt::client::Master;
 use tagbus_salt::native::Start;
 use tagbus_salt::{TagCount, Traffic};
-use tagbus_tokio::{Gauge, Limits, Pattern, Pool, Queue, RecvError, Tagged};
+use tagbus_tokio::{Gauge, Limits, Pattern, Pool, Priority, Queue, RecvError, Tagged};
 
 use crate::live::Attached;
 
@@ -39,7 +39,7 @@ pub async fn take(master: &Master, time: Duration) -> Result<Sample> {
     let attached = Attached::new(Limits::default().tag_len(u16::MAX))?;
     let scope = attached.bus.scope("sample")?;
     let mut events = scope.subscribe(Pattern::ALL, Queue::SHARED)?;
-    events.protect(true)?;
+    events.set_priority(Priority::Protected)?;
     attached.start(master.feed(&[], Start::Now).await?)?;
     events.set_deadline(time);
 

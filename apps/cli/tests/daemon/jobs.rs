@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tagbus_salt::client::{Order, Target};
 
 use crate::rig::{Daemon, Process, Writer, filler};
 
@@ -132,6 +133,18 @@ fn a_restart_makes_the_silent_unknown() {
         lists(&gather.finish().expect(1).saying("gap").last_json()),
         json!([["a"], [], [], ["b"]])
     );
+}
+
+#[test]
+fn race_2_a_job_from_before_the_daemon_started_has_nobody_missing() {
+    let fresh_jid = || Order::new(Target::glob("*"), "test.ping", &[]).unwrap().jid().to_owned();
+    let (before, daemon) = (fresh_jid(), Daemon::start(""));
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    for (jid, silent) in [(before, "unknown"), (fresh_jid(), "missing")] {
+        let gathered =
+            daemon.run(&["gather", &jid, "--minions", "a", "--timeout", "200ms", "--json"]);
+        assert_eq!(gathered.expect(1).last_json()[silent], json!(["a"]));
+    }
 }
 
 #[test]

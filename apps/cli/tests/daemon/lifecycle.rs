@@ -1,16 +1,17 @@
 //! Starting, refusing to start, running short, and stopping.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::Path;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use serde_json::json;
-use tagbus_salt::{PUB_SOCKET, PULL_SOCKET};
+use tagbus_salt::{Framing, PUB_SOCKET, PULL_SOCKET};
 use tempfile::TempDir;
 
-use crate::rig::{Daemon, PATIENCE, Process, filler, tagbus};
+use crate::rig::{Daemon, PATIENCE, Process, filler, frame, tagbus};
 
 fn mode(path: impl AsRef<Path>) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777
@@ -144,6 +145,22 @@ fn sigterm_delivers_what_was_sent_and_does_not_wait_for_ever() {
     assert!(reader.try_next().is_none());
     daemon.process.finish().expect(0).saying("the drain time has passed");
     assert_eq!(fs::read_dir(daemon.dir()).unwrap().count(), 0);
+}
+
+#[test]
+fn at_sigterm_a_slow_reader_does_not_keep_what_was_sent_from_the_others() {
+    let mut daemon = Daemon::start("budget = '1MiB'\ndrain = '6s'\n[readers]\nsilence = '1h'");
+    let (mut reader, _slow, mut writer) = (daemon.reader(), daemon.reader(), daemon.writer());
+    std::thread::scope(|threads| {
+        let frames = (0..).map(|number| frame(&filler("x", number, 1000), Framing::Bare));
+        let sent =
+            threads.spawn(move || frames.take_while(|it| writer.0.write_all(it).is_ok()).count());
+        let received = threads.spawn(move || std::iter::from_fn(|| reader.try_next()).count());
+        daemon.stats_when(|stats| stats["held_s"].as_f64() > Some(0.5));
+        daemon.process.signal(Signal::TERM);
+        assert_eq!(sent.join().unwrap(), received.join().unwrap());
+    });
+    daemon.process.finish().expect(0);
 }
 
 #[test]

@@ -89,12 +89,18 @@ fn a_bad_request_is_told_why() {
     let pattern = |kind, text: &str| {
         json!({"version": 1, "request": "subscribe", "patterns": [{"match_type": kind, "text": text}]}).to_string()
     };
+    let large_regex = json!({"match_type": "regex", "text": "[a-z]{1,1000}[0-9]{1,1000}x{9000}"});
     for (request, reason) in [
         (r#"{"version": 2, "request": "hello"}"#.into(), "version 2"),
         (r#"{"version": 1, "request": "dance"}"#.into(), "unknown variant `dance`"),
         ("hello".into(), "not a message"),
         (pattern("regex", "("), "regex"),
         (pattern("exact", &"x".repeat(2000)), "pattern length"),
+        (
+            json!({"version": 1, "request": "subscribe", "patterns": vec![large_regex; 200]})
+                .to_string(),
+            "limit of 32 MiB",
+        ),
         (" ".repeat(2 << 20), "longer than the limit"),
     ] {
         let (_, refusal) = Client::ask(&daemon, request + "\n");

@@ -1,12 +1,15 @@
 //! Readers that are slow, or have stopped.
 
+use std::io::Read;
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::json;
+use tagbus_salt::Framing;
 
 use crate::MIB;
-use crate::rig::{Daemon, filler, number_of};
+use crate::rig::{Daemon, filler, frame, number_of};
 
 fn flood(daemon: &Daemon, count: u64, len: usize) {
     let mut writer = daemon.writer();
@@ -72,16 +75,20 @@ fn a_slow_reader_holds_writers_back_and_loses_nothing() {
     }
 }
 
-/// The system reports room only once most of a socket's buffer is free, which takes this reader
-/// longer than the silence.
+/// It takes this reader several times the silence to free any room in its socket.
 #[test]
 fn a_trickle_of_reading_is_not_silence() {
-    let daemon = Daemon::start("budget = '1MiB'\n[readers]\nsilence = '3s'");
+    let daemon = Daemon::start("budget = '1MiB'\n[readers]\nsilence = '1500ms'");
     let mut reader = daemon.reader();
     scope(|threads| {
         threads.spawn(|| flood(&daemon, 3000, 1000));
-        let trickle = |number| sleep(Duration::from_millis(if number < 200 { 25 } else { 0 }));
-        assert_eq!(reader.read_up_to(3000, trickle), 0);
+        for number in 0..4 {
+            for _ in frame(&filler("x", number, 1000), Framing::Bare) {
+                reader.socket.read_exact(&mut [0]).unwrap();
+                sleep(Duration::from_millis(1));
+            }
+        }
+        (4..3000).for_each(|number| assert_eq!(reader.next(), filler("x", number, 1000)));
     });
 }
 
@@ -134,5 +141,30 @@ fn a_reader_gets_what_is_sent_as_soon_as_it_has_connected() {
         writer.send_all([filler("after", number, 0)]);
         let after = std::iter::repeat_with(|| reader.next()).find(|event| event.tag() == "after");
         assert_eq!(number_of(&after.unwrap(), "n"), number);
+    }
+}
+
+/// Without the stalled ones, all of it would fit the store.
+#[test]
+fn stalled_readers_leave_a_slow_one_the_room_that_it_needs() {
+    for (stalled, stuck_len, count, len) in
+        [(20, 300_000, 12_000, 200), (4, 3_000_000, 800, 10_000)]
+    {
+        let daemon = Daemon::start(
+            "budget = '16MiB'\nmax_clients = 50\nmax_frame = '4MiB'\n\
+             [[client]]\ncommand = '*listen*'\nsilence = '1h'\nhold = '1h'\n[readers]\nsilence = '100ms'",
+        );
+        let stall = |_| {
+            let mut reader = daemon.reader();
+            daemon.writer().send_all([filler("large", 0, stuck_len)]);
+            reader.socket.read_exact(&mut [0]).unwrap();
+            reader
+        };
+        let _stalled: Vec<_> = (0..stalled).map(stall).collect();
+        let slow = daemon.subscribe(&["listen", "--count", &count.to_string()]);
+        slow.signal(Signal::STOP);
+        flood(&daemon, count, len);
+        slow.signal(Signal::CONT);
+        assert_eq!({ slow }.finish().expect(0).stderr, "");
     }
 }

@@ -44,6 +44,8 @@ fn setup_keeps_the_masters_own_settings_and_can_be_repeated_and_undone() {
     assert_eq!(MasterConfig::find(Some(dir)).unwrap().fileserver_backend, ["gitfs"]);
     assert!(!dir.join("tagbus").exists());
 
+    fs::write(dir.join("master"), "default_include: other.d/*").unwrap();
+    setup(&["--write"]).expect(2).saying("does not read");
     fs::write(dir.join("master"), "cluster_id: c").unwrap();
     setup(&[]).expect(2).saying("cluster");
 }

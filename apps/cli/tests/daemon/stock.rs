@@ -47,15 +47,29 @@ fn fire_fails_if_its_event_never_shows() {
 }
 
 #[test]
+fn fire_fails_if_a_late_echo_has_misled_it_about_the_framing() {
+    let bus = Sockets::new();
+    let two = ["a", "b"].map(|tag| frame(&event(tag, json!({})), Framing::Bare));
+    std::fs::write(bus.dir.path().join("two"), two.concat()).unwrap();
+    let mut firing = bus.start(&["fire", "--from", "two", "--timeout", "2s"]);
+    let mut reader = bus.readers.accept().unwrap().0;
+    let [bare, _prefixed] = [(); 2].map(|()| bus.next_writers_bytes());
+    reader.write_all(&bare).unwrap();
+    bus.next_writers_bytes();
+    firing.finish().expect(2).saying("did not appear on the bus");
+}
+
+#[test]
 fn slow_3_firing_at_a_bus_that_has_stopped_reading_fails_in_bounded_memory() {
     let bus = Sockets::new();
     let file = frame(&filler("x", 0, 1 << 20), Framing::Bare).repeat(100);
     std::fs::write(bus.dir.path().join("many"), file).unwrap();
     let mut firing = bus.start(&["fire", "--from", "many", "--timeout", "2s"]);
-    let _stuck = bus.writers.accept().unwrap();
+    let mut reader = bus.readers.accept().unwrap().0;
+    reader.write_all(&bus.next_writers_bytes()).unwrap();
     thread::sleep(std::time::Duration::from_millis(500));
     assert!(firing.peak_memory() < 40 * crate::MIB);
-    firing.finish().expect(2).saying("did not respond");
+    firing.finish().expect(2).saying("only the first 0 events");
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn check_events(lab: &Lab) {
     });
 
     let lines = (0..3000).map(|it| {
-        format!("{}\n", json!({"tag": format!("many/{it}"), "data": {"pad": "x".repeat(it)}}))
+        format!("{}\n", json!({"tag": format!("many/{it}"), "data": {"pad": "x".repeat(if it % 1000 == 999 { 17_000 } else { it })}}))
     });
     std::fs::write(lab.path("many.jsonl"), String::from_iter(lines.rev())).unwrap();
     lab.run(&["tagbus", "fire", "--from", "many.jsonl"]).expect(0);
@@ -80,6 +80,8 @@ fn check_targets(lab: &Lab) {
         (&json!([-1, "a: b"]), &json!([true, 10]))
     );
     let both = run(lab, &["web-1", "test.ping,test.echo", ",", "hi"], 0);
+    let run_together = run(lab, &["web-1", "test.echo,test.ping", "hi,"], 0);
+    assert_eq!(run_together[0]["data"]["return"], both[0]["data"]["return"]);
     assert_eq!(both[0]["data"]["return"], json!({"test.ping": true, "test.echo": "hi"}));
 
     let failed = run(lab, &["-L", "web-1,ghost", "cmd.run", "exit 3"], 1).pop().unwrap();

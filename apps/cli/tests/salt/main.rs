@@ -95,8 +95,16 @@ fn ipc_mode_tcp_works_with_either_publisher() {
     lab.start_master();
     lab.run(&["tagbus", "wait", "x", "--", "tagbus", "fire", "x"]).expect(0);
 
+    // With the wrong framing, the daemon has to give the ports back.
     lab.stop_all();
-    let _daemon = lab.start_daemon(&lab.set_up(), &[]);
+    let unit = lab.set_up();
+    let mut mismatched = lab.start_daemon(&unit[..4], &["--salt-version", "3006.29"]);
+    lab.start_master();
+    mismatched.finish().expect(2);
+    lab.run(&["tagbus", "wait", "x", "--", "tagbus", "fire", "x"]).expect(0);
+
+    lab.stop_all();
+    let _daemon = lab.start_daemon(&unit, &[]);
     lab.start_all();
     tools::check(&lab, "tcp");
 }

@@ -130,6 +130,15 @@ mod tests {
     }
 
     #[test]
+    fn the_manuals_example_is_good() {
+        let manual =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/config.md"));
+        let manual = manual.unwrap();
+        let example = manual.split("```").nth(1).unwrap().trim_start_matches("toml");
+        assert_eq!(Config::parse(example.as_bytes()).map(|config| config.links.len()), Ok(1));
+    }
+
+    #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
         let clean = "budget = '4MiB'\ndrain = '90s'\n[readers]\noverflow = 'close'\n";
         let read = |text: &str| format!("{:?}", Config::parse(text.as_bytes()).unwrap());

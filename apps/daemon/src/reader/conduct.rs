@@ -2,14 +2,18 @@
 
 use std::time::{Duration, Instant};
 
+use tagbus_tokio::Priority;
 use tracing::{info, warn};
 
+use super::unread::unread_bytes;
 use crate::Subscription;
 use crate::clients::{Connection, Standing};
 
 /// A reader's record since its socket last filled.
 pub(super) struct Conduct {
     last_progress: Instant,
+    /// What lay in its socket at the first look since then.
+    unread: Option<Option<u32>>,
     /// How long writers had been held before.
     held_before: Duration,
     lost_before: u64,
@@ -21,6 +25,7 @@ impl Conduct {
     pub(super) fn begin(connection: &Connection, lost_before: u64) -> Self {
         Self {
             last_progress: Instant::now(),
+            unread: None,
             held_before: connection.hub.admission.held(),
             lost_before,
             is_named: false,
@@ -36,12 +41,14 @@ impl Conduct {
         events: &Subscription,
     ) -> u64 {
         let Connection { hub, client, policy, .. } = connection;
-        if has_progressed {
-            self.last_progress = Instant::now();
+        if has_progressed || self.has_read_a_little(connection) {
+            (self.last_progress, self.unread) = (Instant::now(), None);
         }
         let standing = if self.last_progress.elapsed() >= policy.silence {
             Standing::Silent
-        } else if hub.admission.held().saturating_sub(self.held_before) >= policy.hold {
+        } else if hub.admission.held().saturating_sub(self.held_before) >= policy.hold
+            || hub.hurrying.is_cancelled()
+        {
             Standing::TooSlow
         } else {
             Standing::Live
@@ -61,6 +68,19 @@ impl Conduct {
         lost
     }
 
+    /// The asking is slow among many sockets, so it is done only twice for each silence.
+    fn has_read_a_little(&mut self, Connection { socket, policy, .. }: &Connection) -> bool {
+        let quiet = self.last_progress.elapsed();
+        match self.unread {
+            None if quiet >= policy.tick() => self.unread = Some(unread_bytes(socket)),
+            Some(Some(before)) if quiet >= policy.silence && self.standing != Standing::Silent => {
+                return unread_bytes(socket).is_some_and(|now| now < before);
+            }
+            _ => {}
+        }
+        false
+    }
+
     /// It has caught up. Returns how many events it has lost in all.
     pub(super) fn end(self, connection: &Connection, events: &Subscription) -> u64 {
         if self.standing != Standing::Live {
@@ -76,6 +96,11 @@ impl Conduct {
 
 pub(super) fn set_standing(standing: Standing, connection: &Connection, events: &Subscription) {
     connection.client.status().standing = standing;
+    let priority = match standing {
+        Standing::Live if connection.policy.hold.is_zero() => Priority::Normal,
+        Standing::Live => Priority::Protected,
+        Standing::Silent | Standing::TooSlow => Priority::Expendable,
+    };
     // It fails only once the subscription has ended.
-    _ = events.protect(standing == Standing::Live && !connection.policy.hold.is_zero());
+    _ = events.set_priority(priority);
 }

@@ -5,6 +5,14 @@
 
 mod batch;
 mod conduct;
+#[cfg(target_os = "linux")]
+mod unread;
+#[cfg(not(target_os = "linux"))]
+mod unread {
+    pub(super) fn unread_bytes(_: &tokio::net::UnixStream) -> Option<u32> {
+        None
+    }
+}
 
 use std::io;
 
@@ -172,10 +180,11 @@ impl Reader {
             biased;
             () = client.eviction.notified() => {
                 warn!(reader = %client.peer, "closing a reader that has stalled inside an event, whose room is needed");
-                hub.counters.note_lost(1);
+                hub.counters.note_lost(1 + self.events.stats().map_or(0, |it| it.queued as u64));
                 Err(io::ErrorKind::TimedOut.into())
             }
             ready = socket.writable() => ready.map(|()| true),
+            () = hub.hurrying.cancelled(), if standing == Some(Standing::Live) => Ok(false),
             () = hung_up(socket) => Err(io::ErrorKind::BrokenPipe.into()),
             () = tokio::time::sleep(tick) => Ok(false),
         }

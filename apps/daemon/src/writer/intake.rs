@@ -12,10 +12,10 @@ use bytes::BytesMut;
 use tagbus_tokio::Error;
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
-use crate::Reservation;
 use crate::admission::Admission;
 use crate::budget::Shares;
-use crate::clients::Connection;
+use crate::hub::Hub;
+use crate::{Reservation, Scope};
 
 pub(crate) struct Intake {
     /// A writer that is held back keeps this, and so the others are not read either.
@@ -52,32 +52,33 @@ impl Intake {
 
 /// What one unfinished frame has been given.
 #[derive(Default)]
-pub(super) struct Room {
+pub(crate) struct Room {
     pub(super) bytes: usize,
-    pub(super) reservations: Vec<Reservation>,
+    pub(crate) reservations: Vec<Reservation>,
     permits: Vec<OwnedSemaphorePermit>,
     /// With when it began, and how long writers had been held by then.
     turn: Option<(OwnedMutexGuard<()>, Instant, Duration)>,
 }
 
 impl Room {
-    pub(super) async fn grow_to(
+    pub(crate) async fn grow_to(
         &mut self,
         bytes: usize,
-        connection: &Connection,
+        hub: &Hub,
+        scope: &Scope,
     ) -> Result<(), Error> {
-        let (intake, more) = (&connection.hub.intake, bytes - self.bytes);
+        let (intake, more) = (&hub.intake, bytes - self.bytes);
         if self.turn.is_none() {
             if let Some(permit) = intake.allow(more, self.bytes == 0) {
                 self.permits.push(permit);
             } else {
                 intake.waiting.fetch_add(1, Relaxed);
                 let turn = intake.turn.clone().lock_owned().await;
-                self.turn = Some((turn, Instant::now(), connection.hub.admission.held()));
+                self.turn = Some((turn, Instant::now(), hub.admission.held()));
                 intake.waiting.fetch_sub(1, Relaxed);
             }
         }
-        self.reservations.push(connection.hub.reserve(&connection.scope, more).await?);
+        self.reservations.push(hub.reserve(scope, more).await?);
         self.bytes = bytes;
         Ok(())
     }

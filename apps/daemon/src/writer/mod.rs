@@ -14,8 +14,7 @@ use tagbus_salt::native::Receipt;
 use tagbus_salt::{Decoder, FrameProblem};
 use tracing::warn;
 
-pub(crate) use self::intake::Intake;
-use self::intake::Room;
+pub(crate) use self::intake::{Intake, Room};
 use crate::clients::Connection;
 
 /// A frame's first few bytes are kept without reserving anything.
@@ -29,6 +28,9 @@ const ROOM_MIN: usize = 16 << 10;
 
 /// However strict the policy is with readers, a frame has time to arrive.
 const SILENCE_MIN: Duration = Duration::from_millis(500);
+
+/// A master writes these for its cluster as it starts, and Salt's publisher keeps them back.
+const CLUSTER_PREFIX: &str = "cluster/peer";
 
 pub(crate) struct Writer {
     pub(crate) connection: Connection,
@@ -89,8 +91,12 @@ impl Writer {
         let silence = policy.silence.max(SILENCE_MIN);
         let since = (self.room.bytes > 0).then(Instant::now);
         loop {
-            let is_stalled = since.is_some_and(|since| since.elapsed() >= silence)
-                || self.room.time_in_turn(&hub.admission) >= Some(policy.hold.max(silence));
+            // One that has the turn is in the others' way, and any other only crowds them.
+            let (quiet, patience) = (since.map(|since| since.elapsed()), policy.hold.max(silence));
+            let is_stalled = match self.room.time_in_turn(&hub.admission) {
+                Some(time) => quiet >= Some(silence) || time >= patience,
+                None => quiet >= Some(patience),
+            };
             if is_stalled && hub.intake.is_contended() {
                 return Err(io::Error::other(
                     "it has stalled inside a frame, and others need the room",
@@ -128,7 +134,11 @@ impl Writer {
         let had = self.unfinished.len();
         if had + CARRIED_MAX > self.room.bytes {
             self.room
-                .grow_to(self.room_for(&self.unfinished), &self.connection)
+                .grow_to(
+                    self.room_for(&self.unfinished),
+                    &self.connection.hub,
+                    &self.connection.scope,
+                )
                 .await
                 .map_err(io::Error::other)?;
             self.connection.hub.heap.make_way(had);
@@ -157,7 +167,7 @@ impl Writer {
         self.room = Room::default();
         if start.len() > CARRIED_MAX {
             self.room
-                .grow_to(self.room_for(start), &self.connection)
+                .grow_to(self.room_for(start), &self.connection.hub, &self.connection.scope)
                 .await
                 .map_err(io::Error::other)?;
         }
@@ -195,6 +205,11 @@ impl Writer {
             if room.bytes > 0 {
                 *buffer = BytesMut::from(&buffer[..]);
             }
+            if event.tag().starts_with(CLUSTER_PREFIX) {
+                self.receipt
+                    .refuse(format_args!("tags under {CLUSTER_PREFIX} are kept from readers"));
+                continue;
+            }
             let Connection { hub, scope, .. } = &self.connection;
             match hub.publish(scope, event, take(&mut room.reservations)).await {
                 Ok(()) => self.receipt.accepted += 1,
@@ -209,7 +224,6 @@ impl Writer {
         warn!(writer = %client.peer, "bad frame: {reason}");
         hub.counters.note_bad_frame();
         client.status().bad_frames += 1;
-        self.receipt.refused += 1;
-        self.receipt.reason.get_or_insert_with(|| reason.to_string());
+        self.receipt.refuse(reason);
     }
 }

@@ -31,10 +31,8 @@ pub enum Error {
     /// The daemon or the master said no.
     #[error("{0}")]
     Refused(String),
-    /// An event did not come back on the bus in either framing.
-    #[error(
-        "the event did not appear on the bus within {0:?}, in either framing; see the master's log"
-    )]
+    /// An event did not come back on the bus.
+    #[error("an event did not appear on the bus within {0:?}; see the master's log")]
     Unconfirmed(Duration),
     /// An event cannot be written.
     #[error(transparent)]
@@ -55,6 +53,9 @@ pub enum Error {
         /// What happened.
         problem: String,
     },
+    /// The job has been sent, and may be running, but this went wrong afterwards.
+    #[error("{0}; the job may be running all the same")]
+    Started(Box<Error>),
     /// The order makes no sense.
     #[error("{0}")]
     Order(String),

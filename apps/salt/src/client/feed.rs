@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tagbus_core::{Ended, Gap, Host, Position, Scope};
 
 use super::connect::Connection;
 use super::{Error, Master};
-use crate::native::{self, Record, Records, Request, Start};
+use crate::native::{self, PatternText, Record, Records, Request, Start};
 use crate::{Decoder, Event, FrameProblem, TagPattern};
 
 const RETRY_MIN: Duration = Duration::from_millis(25);
@@ -65,7 +65,8 @@ enum Source {
 /// A master's events, from the call of [`Master::feed`] on.
 pub struct Feed {
     master: Master,
-    patterns: Vec<TagPattern>,
+    patterns: Vec<PatternText>,
+    started_at: Option<SystemTime>,
     /// Where the next connection to the daemon is to start.
     start: Start,
     connection: Option<(Connection, Source)>,
@@ -84,7 +85,8 @@ impl Master {
     pub async fn feed(&self, patterns: &[TagPattern], start: Start) -> Result<Feed, Error> {
         let mut feed = Feed {
             master: self.clone(),
-            patterns: patterns.to_vec(),
+            patterns: patterns.iter().map(TagPattern::to_text).collect(),
+            started_at: None,
             start,
             connection: None,
             notices: VecDeque::new(),
@@ -191,6 +193,11 @@ impl Feed {
         }
     }
 
+    /// When the daemon started, if that is the publisher. Its history reaches no further back.
+    pub fn daemon_started_at(&self) -> Option<SystemTime> {
+        self.started_at
+    }
+
     fn disconnect(&mut self) -> Notice {
         self.connection = None;
         Notice::Disconnected
@@ -209,6 +216,8 @@ impl Feed {
     async fn connect(&mut self) -> Result<(), Error> {
         let request = Request::Subscribe { patterns: self.patterns.clone(), start: self.start };
         if let Some((connection, greeting)) = self.master.ask(&request).await? {
+            self.started_at =
+                SystemTime::now().checked_sub(Duration::from_millis(greeting.uptime_ms));
             if self.start == Start::Now {
                 self.start = Start::After(greeting.position);
             }

@@ -2,23 +2,29 @@
 //!
 //! Salt's pull socket never answers, and drops what comes in the wrong framing. So the first
 //! event is its own test: it is sent in one framing, and in the other only if it does not show
-//! on the pub socket. Nobody sees an event that the caller did not ask for.
+//! on the pub socket. Every event has to show there before it counts as published.
 
-use std::pin::pin;
+use std::slice;
 use std::time::Duration;
 
+use tagbus_core::Tagged;
 use tokio::time::{sleep, timeout};
 
 use super::connect::Connection;
 use super::{Error, Master};
 use crate::native::{Receipt, Request};
-use crate::{Decoder, Event, Framing, JobData, encode};
+use crate::{Data, Decoder, Event, Framing, JobData, encode};
 
 /// How long a publisher is given to read the first try to its end.
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How long the event may take to show after that.
 const ECHO_PATIENCE: Duration = Duration::from_millis(150);
+
+/// A publisher that takes bare frames may make sense of a prefixed one that spans several of its
+/// reads. So a larger event is not tried twice, and a probe goes before it.
+const TRIED_LEN_MAX: usize = 8 << 10;
+const PROBE_TAG: &str = "tagbus/probe";
 
 impl Master {
     /// Publishes events on the master's bus, in order, and returns once it has them all.
@@ -43,30 +49,55 @@ impl Master {
                 ))),
             };
         }
-        self.pull_framing = self.find_framing(first).await?;
-        if !rest.is_empty() {
-            self.send(rest, self.pull_framing).await?.closed().await?;
-        }
+        let probe = Event::new(PROBE_TAG, Data::from_msgpack([0x80]).stamped());
+        let (first, rest) =
+            if first.weight() > TRIED_LEN_MAX { (&probe, events) } else { (first, rest) };
+
+        let mut bus = Echoes {
+            connection: self.connect_pub().await?,
+            decoder: Decoder::strict(self.max_frame),
+        };
+        let sent = self.send(slice::from_ref(first), self.pull_framing).await?;
+        let confirmed = async {
+            let framing = self.find_framing(first, sent, &mut bus).await?;
+            if !rest.is_empty() {
+                // Side by side, since some releases drop a reader that falls behind.
+                let echoes = async {
+                    for event in rest {
+                        self.confirm(bus.wait_for(event)).await?;
+                    }
+                    Ok(())
+                };
+                tokio::try_join!(self.send(rest, framing), echoes)?;
+            }
+            Ok(framing)
+        };
+        self.pull_framing = confirmed.await.map_err(|error| match error {
+            Error::Connect { problem, .. } => Error::Broken(problem),
+            error => error,
+        })?;
         Ok(())
     }
 
-    async fn find_framing(&self, event: &Event) -> Result<Framing, Error> {
-        let mut echo = pin!(self.echo(self.connect_pub().await?, event));
-        let (events, first) = (std::slice::from_ref(event), self.pull_framing);
-        let mut sent = self.send(events, first).await?;
+    async fn find_framing(
+        &self,
+        event: &Event,
+        mut sent: Connection,
+        bus: &mut Echoes,
+    ) -> Result<Framing, Error> {
         let given_up = async {
             _ = timeout(READ_PATIENCE, sent.closed()).await;
             sleep(ECHO_PATIENCE).await;
         };
         tokio::select! {
             biased;
-            echo = &mut echo => return echo.map(|()| first),
+            echo = bus.wait_for(event) => return echo.map(|()| self.pull_framing),
             () = given_up => {}
         }
-        let second = if first == Framing::Bare { Framing::Prefixed } else { Framing::Bare };
-        let _sent = self.send(events, second).await?;
-        timeout(self.patience, echo).await.map_err(|_| Error::Unconfirmed(self.patience))??;
-        Ok(second)
+        let other =
+            if self.pull_framing == Framing::Bare { Framing::Prefixed } else { Framing::Bare };
+        let _sent = self.send(slice::from_ref(event), other).await?;
+        self.confirm(bus.wait_for(event)).await.map(|()| other)
     }
 
     async fn send(&self, events: &[Event], framing: Framing) -> Result<Connection, Error> {
@@ -76,18 +107,29 @@ impl Master {
         Ok(pull)
     }
 
-    async fn echo(&self, mut bus: Connection, sent: &Event) -> Result<(), Error> {
+    async fn confirm(&self, echo: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+        timeout(self.patience, echo).await.map_err(|_| Error::Unconfirmed(self.patience))?
+    }
+}
+
+/// The pub socket, as a source of receipts.
+struct Echoes {
+    connection: Connection,
+    decoder: Decoder,
+}
+
+impl Echoes {
+    async fn wait_for(&mut self, sent: &Event) -> Result<(), Error> {
         // Some releases decode the data and encode it again.
         let stamp = |event: &Event| JobData::read(event.payload()).ok()?.stamp();
         let is_echo = |event: &Event| {
             event.tag() == sent.tag()
                 && (event == sent || stamp(event).is_some_and(|it| Some(it) == stamp(sent)))
         };
-        let mut decoder = Decoder::strict(self.max_frame);
         loop {
-            match decoder.decode(&mut bus.input) {
+            match self.decoder.decode(&mut self.connection.input) {
                 Ok(Some(event)) if is_echo(&event) => return Ok(()),
-                Ok(None) if !bus.fill().await? => {
+                Ok(None) if !self.connection.fill().await? => {
                     return Err(Error::Broken(std::io::ErrorKind::UnexpectedEof.into()));
                 }
                 _ => {}

@@ -158,7 +158,8 @@ pub struct Order {
 
 impl Order {
     /// An order from a command line, with a fresh job id. `words` are read as [`Arguments`].
-    /// Several functions are joined by commas, and a lone `,` parts their words.
+    /// Several functions are joined by commas, and so are their groups of words: by lone ones if
+    /// there are enough, and else by every comma.
     ///
     /// # Errors
     /// If several functions do not have as many groups of words.
@@ -166,7 +167,14 @@ impl Order {
         let parse = |words: &[&str]| Arguments::parse(words.iter().copied());
         let (fun, arg) = if function.contains(',') {
             let functions: Vec<_> = function.split(',').map(String::from).collect();
-            let groups: Vec<_> = words.split(|&word| word == ",").map(parse).collect();
+            let mut groups: Vec<_> = words.split(|&word| word == ",").map(parse).collect();
+            if groups.len() != functions.len() {
+                let pieces = words
+                    .iter()
+                    .flat_map(|word| word.split(',').flat_map(|piece| [",", piece]).skip(1));
+                let pieces: Vec<_> = pieces.filter(|piece| !piece.is_empty()).collect();
+                groups = pieces.split(|&piece| piece == ",").map(parse).collect();
+            }
             if groups.len() != functions.len() {
                 return Err(Error::Order(format!(
                     "{} functions need as many groups of arguments, with a lone comma between each two",

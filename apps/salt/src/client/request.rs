@@ -4,7 +4,7 @@ use std::fs;
 
 use serde::Serialize;
 use tokio::time::timeout;
-use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend, ZmqError};
+use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
 use super::order::{OneOrMany, Order, TargetType};
 use super::{Error, Master};
@@ -42,15 +42,20 @@ pub(super) struct Published {
 }
 
 impl Master {
-    /// The key is read each time, since the master makes a new one when it starts.
     pub(super) async fn publish(&self, order: &Order) -> Result<Published, Error> {
         let config = self.config()?;
         let (tgt, tgt_type) = order.target.resolve(&config.nodegroups)?;
+        credentials(config)?;
+        let socket = self.connect_requests(config).await?;
+        // Again, since a master that was starting meanwhile has made a new key.
         let (user, key) = credentials(config)?;
         let (fun, arg, ret, jid) = (&order.fun, &order.arg, &*config.ext_job_cache, &*order.jid);
         let load =
             Load { cmd: "publish", key: &key, user: &user, tgt, tgt_type, fun, arg, ret, jid };
-        let reply = self.request(config, Envelope { enc: "clear", version: VERSION, load }).await?;
+        let reply = self.exchange(socket, Envelope { enc: "clear", version: VERSION, load }).await;
+        let address = config.request_address;
+        let reply = reply
+            .map_err(|problem| Error::Started(Box::new(Error::Request { address, problem })))?;
 
         let refusal = |reason| Error::Refused(format!("the master refused the job: {reason}"));
         let reply = reply.value().map_err(|error| refusal(error.to_string()))?;
@@ -70,35 +75,38 @@ impl Master {
         }
     }
 
-    async fn request(&self, config: &MasterConfig, message: Envelope<'_>) -> Result<Data, Error> {
-        let address = config.request_address;
-        let failure = |problem| Error::Request { address, problem };
-        let broken = |error: ZmqError| failure(format!("cannot be asked: {error}"));
-        if config.transport != "zeromq" {
-            return Err(failure(format!(
-                "uses the {} transport, and only zeromq is supported",
+    async fn connect_requests(&self, config: &MasterConfig) -> Result<ReqSocket, Error> {
+        let (mut socket, address, patience) =
+            (ReqSocket::new(), config.request_address, self.patience);
+        let problem = if config.transport != "zeromq" {
+            format!(
+                "uses the {} transport, and only zeromq is supported; use `salt`",
                 config.transport
-            )));
-        }
-        let (mut socket, patience) = (ReqSocket::new(), self.patience);
-        let connected = timeout(patience, socket.connect(&format!("tcp://{address}"))).await;
-        connected
-            .map_err(|_| {
-                failure(format!("took no connection in {patience:?}; is salt-master running?"))
-            })?
-            .map_err(broken)?;
+            )
+        } else if config.has_syndics {
+            "has `order_masters`, and so cannot say who will answer; use `salt`".into()
+        } else {
+            match timeout(patience, socket.connect(&format!("tcp://{address}"))).await {
+                Ok(Ok(())) => return Ok(socket),
+                Ok(Err(error)) => format!("cannot be reached: {error}"),
+                Err(_) => format!("took no connection in {patience:?}; is salt-master running?"),
+            }
+        };
+        Err(Error::Request { address, problem })
+    }
+
+    async fn exchange(&self, mut socket: ReqSocket, message: Envelope<'_>) -> Result<Data, String> {
         let exchange = async {
             socket.send(Data::from_serde(&message).as_msgpack().to_vec().into()).await?;
             socket.recv().await
         };
         // A busy master may take a while over targets, and it is never asked twice.
-        let patience = patience.saturating_mul(6);
-        let reply = timeout(patience, exchange).await.map_err(|_| {
-            failure(format!(
-                "did not answer in {patience:?}; the job may have started all the same"
-            ))
-        })?;
-        Ok(Data::from_msgpack(reply.map_err(broken)?.into_vec().concat()))
+        let patience = self.patience.saturating_mul(6);
+        let reply = timeout(patience, exchange)
+            .await
+            .map_err(|_| format!("did not answer in {patience:?}"))?;
+        let reply = reply.map_err(|error| format!("did not answer: {error}"))?;
+        Ok(Data::from_msgpack(reply.into_vec().concat()))
     }
 }
 
@@ -110,6 +118,6 @@ fn credentials(config: &MasterConfig) -> Result<(String, String), Error> {
     let file =
         config.cache_dir.join(format!(".{}_key", if is_master { &config.user } else { &name }));
     let key = fs::read_to_string(&file).map_err(|problem| Error::Key { file, problem })?;
-    let sudo_user = std::env::var("SUDO_USER").ok().filter(|_| is_master);
+    let sudo_user = std::env::var("SUDO_USER").ok().filter(|_| name == "root");
     Ok((sudo_user.map_or(name, |user| format!("sudo_{user}")), key))
 }

@@ -5,13 +5,16 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
-use tagbus_core::{Host, Reply, Scope, Timer};
+use tagbus_core::{Host, Instant, Reply, Scope, Timer};
 
 use super::order::{OneOrMany, Order, Target};
 use super::request::Published;
 use super::{Error, Master};
 use crate::native::{self, Request};
 use crate::{Arguments, Data, Event, Job, JobData, JobTag, Summary};
+
+/// How often the master is asked again, since it may be restarting.
+const RETRIES_MAX: u32 = 3;
 
 /// The fields of a `new` event that tagbus reads, and what an edge minion is told.
 #[derive(Serialize)]
@@ -36,6 +39,11 @@ pub struct Run<H: Host> {
     /// The last asking.
     question: Option<Job<H>>,
     may_be_working: bool,
+    /// A minion that says it is working has the whole timeout again.
+    patient_until: Instant,
+    /// Questions in a row that the master did not take.
+    failures: u32,
+    timeout: Duration,
     question_timeout: Duration,
 }
 
@@ -73,7 +81,8 @@ impl Master {
         let new = published.minions.is_empty().then(|| JobTag::prefix(jid) + "new");
         let tags =
             new.into_iter().chain(links.iter().map(|id| [native::LINK_JOB_PREFIX, id].concat()));
-        master.fire(&tags.map(|tag| Event::new(tag, data.clone())).collect::<Vec<_>>()).await?;
+        let events = tags.map(|tag| Event::new(tag, data.clone())).collect::<Vec<_>>();
+        master.fire(&events).await.map_err(|error| Error::Started(Box::new(error)))?;
 
         let reached: HashSet<_> = published.minions.into_iter().chain(links.clone()).collect();
         job.expect(reached.iter().chain(&published.keyless).map(String::as_str))?;
@@ -83,6 +92,9 @@ impl Master {
             alarm: Some(scope.timer(config.timeout)?),
             question: None,
             may_be_working: true,
+            patient_until: Instant::ZERO,
+            failures: 0,
+            timeout: config.timeout,
             question_timeout: config.gather_job_timeout,
             master,
             scope,
@@ -100,7 +112,7 @@ impl<H: Host<Event = Event>> Run<H> {
     /// It goes on for as long as any says so within `gather_job_timeout`.
     ///
     /// # Errors
-    /// If the master cannot be asked. The job itself goes on.
+    /// If the master cannot be asked, several times over. The job itself goes on.
     ///
     /// # Cancel safety
     /// No return is lost, but a question may be asked twice.
@@ -119,7 +131,10 @@ impl<H: Host<Event = Event>> Run<H> {
                     return Ok(reply);
                 }
                 Some(answer) = async { question.as_mut()?.next().await } => {
-                    self.may_be_working |= says_working(&answer);
+                    if says_working(&answer) {
+                        self.may_be_working = true;
+                        self.patient_until = self.scope.bus().after(self.timeout);
+                    }
                 }
                 Some(_) = async { Some(alarm.as_mut()?.await) } => self.ask_or_stop().await?,
             }
@@ -128,7 +143,10 @@ impl<H: Host<Event = Event>> Run<H> {
 
     async fn ask_or_stop(&mut self) -> Result<(), Error> {
         let silent = self.reached.iter().filter(|id| !self.links.contains(id)).map(String::as_str);
-        if !self.may_be_working || silent.clone().next().is_none() {
+        if !self.may_be_working && self.scope.bus().now() < self.patient_until {
+            self.alarm = Some(self.scope.timer(self.patient_until)?);
+            return Ok(());
+        } else if !self.may_be_working || silent.clone().next().is_none() {
             self.stop_waiting();
             return Ok(());
         }
@@ -137,8 +155,9 @@ impl<H: Host<Event = Event>> Run<H> {
         let order = Order::new(Target::list(silent.clone()), "saltutil.find_job", &[&jid])?;
         self.question.insert(Job::open(&self.scope, &order.jid, None)?).expect(silent)?;
         match self.master.publish(&order).await {
-            Ok(_) | Err(Error::NoMinions) => self.may_be_working = false,
-            Err(error) => return Err(error),
+            Ok(_) | Err(Error::NoMinions) => (self.may_be_working, self.failures) = (false, 0),
+            Err(_) if self.failures < RETRIES_MAX => self.failures += 1,
+            Err(error) => return Err(Error::Started(Box::new(error))),
         }
         self.alarm = Some(self.scope.timer(self.question_timeout)?);
         Ok(())

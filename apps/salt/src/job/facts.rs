@@ -33,6 +33,11 @@ impl<'a> JobTag<'a> {
         }
     }
 
+    /// When a job was started, if its id is one of Salt's.
+    pub fn start_of(jid: &str) -> Option<SystemTime> {
+        stamp::read_jid(jid)
+    }
+
     /// What all the tags of a job start with.
     pub fn prefix(jid: &str) -> String {
         format!("salt/job/{jid}/")

@@ -5,13 +5,18 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::SystemTime;
 
-use tagbus_core::{Deadline, Gather, GatherOptions, HashRoster, Host, Reply, Scope, Standing};
+use tagbus_core::{
+    Deadline, Gather, GatherOptions, HashRoster, Host, Priority, Reply, Scope, Standing,
+};
 
 use super::{JobData, JobTag, Names, Summary};
 use crate::Event;
 
 /// The most minions that a job takes on, or lists as unexpected, without their being announced.
 const UNNAMED_MAX: usize = 200_000;
+
+/// A minion's id is the name of its key's file, so no real one is longer.
+const NAME_LEN_MAX: usize = 255;
 
 /// Why a job cannot be followed further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,6 +40,7 @@ pub struct Job<H: Host> {
     /// Minions that were added because they returned.
     unannounced: usize,
     is_roster_fixed: bool,
+    unexpected_max: usize,
     summary: Summary,
 }
 
@@ -52,13 +58,14 @@ impl<H: Host> Job<H> {
         let options = GatherOptions::new(deadline).unsealed().yield_uncounted();
         let gather = scope.gather(&JobTag::returns_prefix(jid), HashRoster::new(), options)?;
         // It fails only if the deadline has passed, and then there is nothing to protect.
-        _ = gather.protect(true);
+        _ = gather.set_priority(Priority::Protected);
         Ok(Self {
             gather,
             announced_at: None,
             last_return_at: None,
             unannounced: 0,
             is_roster_fixed: false,
+            unexpected_max: UNNAMED_MAX,
             summary: Summary { jid: jid.to_owned(), ..Summary::default() },
         })
     }
@@ -74,6 +81,11 @@ impl<H: Host> Job<H> {
         self.enrol(minions)?;
         self.is_roster_fixed = true;
         Ok(())
+    }
+
+    /// Passes over unexpected minions beyond this many. The default is 200,000.
+    pub fn limit_unexpected(&mut self, minions: usize) {
+        self.unexpected_max = minions;
     }
 
     /// Takes in the job's `new` event, which was sent at `stamp`.
@@ -144,7 +156,8 @@ impl<H: Host> Job<H> {
                     self.summary.failed.extend(has_failed.then(|| reply.sender().to_owned()));
                 }
                 Standing::Stranger
-                    if unexpected.len() < UNNAMED_MAX
+                    if unexpected.len() < self.unexpected_max
+                        && reply.sender().len() <= NAME_LEN_MAX
                         && unexpected.insert(reply.sender().into()) => {}
                 Standing::Stranger | Standing::Duplicate => continue,
             }

@@ -3,7 +3,9 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use tagbus_core::{Deadline, Host, Pattern, Queue, RecvError, Reply, Scope, Subscription};
+use tagbus_core::{
+    Deadline, Host, Pattern, Priority, Queue, RecvError, Reply, Scope, Subscription,
+};
 
 use super::{Job, JobData, JobError, JobTag, Summary};
 use crate::Event;
@@ -28,7 +30,7 @@ impl<H: Host<Event = Event>> Watch<H> {
         deadline: impl Into<Deadline>,
     ) -> Result<Self, JobError> {
         let events = scope.subscribe(Pattern::prefix(&JobTag::prefix(jid)), Queue::SHARED)?;
-        events.protect(true)?;
+        events.set_priority(Priority::Protected)?;
         let mut job = Job::open(scope, jid, deadline)?;
         if !minions.is_empty() {
             job.expect(minions.iter().map(String::as_str))?;

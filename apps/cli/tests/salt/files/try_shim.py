@@ -18,7 +18,7 @@ manager = salt.utils.process.ProcessManager
 manager.add_process = lambda self, tgt, args=None, kwargs=None, name=None: print("started", name)
 
 shim = runpy.run_path(sys.argv[1], {"__opts__": opts})
-shim["_greet"].__globals__["DAEMON_PATIENCE_S"] = 0.5
+shim["_greet"].__globals__["DAEMON_PATIENCE_S"] = 1
 assert shim["__virtual__"]()
 transport = types.SimpleNamespace(started=threading.Event())
 publisher = types.MethodType(print, types.SimpleNamespace(transport=transport))

@@ -1,6 +1,6 @@
-//! Protected subscriptions, which make publishers wait where others would lose events.
+//! Priorities: who loses events when the store runs out, and who makes publishers wait instead.
 //!
-//! Protection changes only what happens when such a queue is the one to evict from, so it
+//! A priority changes only which queue is the one to evict from and what happens then, so it
 //! reserves nothing and can be switched in constant time.
 
 use super::{Router, SubscriptionKey};
@@ -8,18 +8,22 @@ use crate::budget::Budget;
 use crate::slots::Id;
 use crate::storage::Storage;
 use crate::store::{Grip, Largest, Measure};
-use crate::{Deferred, Error, Pool, Tagged};
+use crate::{Deferred, Error, Pool, Priority, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
-    pub(crate) fn protect(&mut self, key: SubscriptionKey, is_on: bool) -> Result<(), Error> {
+    pub(crate) fn set_priority(
+        &mut self,
+        key: SubscriptionKey,
+        priority: Priority,
+    ) -> Result<(), Error> {
         if !S::PARTS.holding {
             return Err(self.full(Pool::HoldingPatterns));
         }
         let (id, _, queue) = self.find_subscription(key).ok_or(crate::Ended::Closed)?;
         self.check_listening(id)?;
         if self.queues.backlogs[queue].grip() == Grip::Loose {
-            self.queues.set_protected(queue, is_on);
-            if !is_on {
+            self.queues.set_priority(queue, priority);
+            if priority != Priority::Protected {
                 self.set_holding(queue, false);
                 self.admit_all_publishers(queue);
             }
@@ -75,6 +79,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     #[inline]
     fn is_protected(&self, queue: Id) -> bool {
-        S::PARTS.holding && self.queues.backlogs[queue].is_protected
+        S::PARTS.holding && self.queues.backlogs[queue].is_protected()
     }
 }

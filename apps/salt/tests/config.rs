@@ -1,0 +1,50 @@
+//! A master's config, put together from its files as Salt does it.
+
+use std::fs;
+
+use tagbus_salt::{ConfigError, MasterConfig};
+
+fn read(files: &[(&str, &str)]) -> Result<MasterConfig, ConfigError> {
+    let dir = tempfile::Builder::new().prefix("salt[1]").tempdir().unwrap();
+    for (name, text) in files {
+        let path = dir.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    MasterConfig::find(Some(dir.path()))
+}
+
+#[test]
+fn included_files_merge_among_themselves_and_replace_the_main_ones_settings() {
+    let config = read(&[
+        ("master", "user: main\nret_port: 1\nnodegroups: {old: x}\ninclude: last"),
+        ("master.d/a.conf", "nodegroups: {web: [a, b]}\nuser: early\ninclude: more/*"),
+        ("master.d/b.conf", "nodegroups: {web: [b, c], db: 'd or e'}"),
+        ("master.d/.hidden.conf", "root_dir: /no"),
+        ("master.d/more/port", "ret_port: 2"),
+        ("last", "user: salt\nroot_dir: /r"),
+    ])
+    .unwrap();
+    assert_eq!((config.user.as_str(), config.request_address.port()), ("salt", 2));
+    assert_eq!(config.sock_dir.to_str(), Some("/r/var/run/salt/master"));
+    assert_eq!(
+        format!("{:?}", config.nodegroups),
+        r#"{"db": ["d", "or", "e"], "web": ["a", "b", "c"]}"#
+    );
+}
+
+#[test]
+fn a_config_that_cannot_be_used_says_where_and_why() {
+    let bomb = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
+    for (text, expected) in [
+        ("a: 1\nb: [", "line 3"),
+        ("ret_port: many", "ret_port cannot be \"many\""),
+        ("user: a\nuser: b", "line 2: a key is given twice"),
+        ("include: master", "includes itself"),
+        (&format!("a0: &a0 x\n{}", String::from_iter(bomb)), "too large"),
+        (&"- ".repeat(10_000), "too deep"),
+    ] {
+        let error = read(&[("master", text)]).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
