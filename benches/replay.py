@@ -17,8 +17,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any, BinaryIO
 
-from salt.utils.event import SaltEvent  # type: ignore[import-not-found]
-from salt.utils.msgpack import Unpacker, packb  # type: ignore[import-not-found]
+from salt.utils.event import SaltEvent
+from salt.utils.msgpack import Unpacker, packb
 
 ROOT = Path(__file__).resolve().parent.parent
 CAPTURE = ROOT / "apps/salt/captures/3008.4.pub.bin"

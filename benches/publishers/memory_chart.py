@@ -15,8 +15,8 @@ MIB_STEP = 512
 
 def main() -> None:
     rows = [json.loads(line) for line in sys.stdin if line.strip()]
-    longest = ceil(max(row["seconds"] for row in rows))
-    most = MIB_STEP * ceil(max(row["mib"] for row in rows) / MIB_STEP)
+    longest: int = ceil(max(row["seconds"] for row in rows))
+    most: int = MIB_STEP * ceil(max(row["mib"] for row in rows) / MIB_STEP)
 
     def x_of(seconds: float) -> float:
         return round(LEFT + WIDTH * seconds / longest, 1)

@@ -1,5 +1,6 @@
 //! Lays out events for one write. Nothing of it is kept, however little the socket takes.
 
+use std::cell::Cell;
 use std::io::{self, IoSlice};
 
 use socket2::SockRef;
@@ -35,20 +36,35 @@ impl Dialect {
     }
 }
 
-#[derive(Default)]
+thread_local! {
+    /// Every batch uses this buffer, since a fresh one would cost a page fault for each 4 KiB.
+    static SPARE: Cell<Vec<u8>> = Cell::default();
+}
+
 pub(super) struct Batch<'a> {
     copied: Vec<u8>,
     /// Data that is not copied, each with the place in `copied` that it follows.
     lent: Vec<(usize, &'a [u8])>,
     lent_len: usize,
     /// Where each item ends in the whole.
-    pub(super) ends: Vec<usize>,
+    ends: Vec<usize>,
 }
 
 impl<'a> Batch<'a> {
     pub(super) fn with_capacity(items: usize) -> Self {
-        let copied = Vec::with_capacity((items * 256).min(128 << 10));
-        Self { copied, ends: Vec::with_capacity(items), ..Self::default() }
+        Self {
+            copied: SPARE.take(),
+            lent: Vec::new(),
+            lent_len: 0,
+            ends: Vec::with_capacity(items),
+        }
+    }
+
+    /// Where each item ends.
+    pub(super) fn into_ends(mut self) -> Vec<usize> {
+        self.copied.clear();
+        SPARE.set(self.copied);
+        self.ends
     }
 
     pub(super) fn push_event(&mut self, delivery: &'a Delivery, dialect: Dialect) {

@@ -136,7 +136,7 @@ impl Reader {
         // Before the write, so that word of room that comes after it is not forgotten.
         _ = socket.try_io(Interest::WRITABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
         let taken = batch.write(first.written, socket)?;
-        let (ends, reached) = (batch.ends, first.written + taken);
+        let (ends, reached) = (batch.into_ends(), first.written + taken);
         let whole = ends.partition_point(|&end| end <= reached);
         let is_full = whole < ends.len();
 
