@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tagbus_daemon::{Config, LinkConfig, log, units};
 use tagbus_salt::Release;
 
-use crate::{Status, live};
+use crate::{Status, live, setup};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", env = "TAGBUS_SOCK_DIR")]
     sock_dir: Option<PathBuf>,
 
-    /// The master's release, as in 3006.29, whose framing readers get [default: the newest]
+    /// The master's release, as in 3006.29, whose framing readers get [default: with -c, the installed one; else the newest]
     #[arg(long, value_name = "V")]
     salt_version: Option<Release>,
 
@@ -36,11 +36,11 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     budget: Option<usize>,
 
-    /// Refuse a frame that is larger than this [default: 64MiB, or half the budget]
+    /// Refuse a frame that is larger than this [default: 64MiB or half the budget, whichever is less]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     max_frame: Option<usize>,
 
-    /// End each job with a tagbus/job/<jid>/done event
+    /// End each job with a tagbus/job/JID/done event
     #[arg(long)]
     job_done: bool,
 
@@ -70,6 +70,10 @@ pub fn run(args: Args) -> Result<Status> {
             .links
             .push(link.map_err(|expected| anyhow!("cannot use --link {text}: {expected}"))?);
     }
+    if config.salt_config.is_some() && config.salt_version.is_none() {
+        let problem = "the master's release sets its framing, and salt-master is not on the PATH to tell; give --salt-version";
+        config.salt_version = Some(setup::installed_release()?.context(problem)?);
+    }
     if args.check {
         tagbus_daemon::check(&config)?;
         writeln!(
@@ -82,6 +86,8 @@ pub fn run(args: Args) -> Result<Status> {
 
     let (stop, stopped) = tokio::sync::oneshot::channel();
     live::on_signal(&[SIGINT, SIGTERM], || _ = stop.send(()))?;
+    let mut hangups = signal_hook::iterator::Signals::new([SIGHUP])?;
+    std::thread::spawn(move || hangups.forever().for_each(|_| log::note_hangup()));
     let _flusher = log::start(config.log, args.json);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(tagbus_daemon::run(config, async { _ = stopped.await }));

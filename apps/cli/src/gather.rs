@@ -62,12 +62,14 @@ pub fn run(args: &Args) -> Result<Status> {
         }
         let is_whole = job.is_complete();
         let job = attached.qualify(job.into_summary());
+        let knows_expected = is_whole || job.announced || !minions.is_empty();
         if !is_whole && attached.has_missed_start_of(&job) {
-            output::warn("the bus's history does not reach back to the job's start, so earlier returns were not seen; `salt-run jobs.lookup_jid` has them");
-        } else if !is_whole && !job.announced && minions.is_empty() {
-            output::warn("the job was never announced, so who is to answer is not known; check its id, or give --minions");
+            output::warn("the bus's history does not reach back to the job's start; `salt-run jobs.lookup_jid` has any earlier returns");
         }
-        returns.finish(&job)?;
+        if !knows_expected {
+            output::warn("the job's announcement was not seen, so who is to answer is not known; check its id, or give --minions");
+        }
+        returns.finish(&job, knows_expected)?;
         Ok(if is_whole && job.is_success() { Status::Done } else { Status::Incomplete })
     })
 }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 use tagbus_salt::client::{Feed, Master, Notice};
@@ -15,6 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{Status, output};
 
+const START_PATIENCE: Duration = Duration::from_millis(500);
 const JOB_AGE_MAX: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(clap::Args)]
@@ -30,8 +32,16 @@ pub struct Args {
 }
 
 impl Args {
+    /// It gives a daemon that has only just been started a moment to make its sockets.
     pub fn master(&self) -> Result<Master> {
-        Ok(Master::locate(self.sock_dir.as_deref(), self.salt_config.as_deref())?)
+        let start = Instant::now();
+        loop {
+            let master = Master::locate(self.sock_dir.as_deref(), self.salt_config.as_deref())?;
+            if master.has_socket() || start.elapsed() > START_PATIENCE {
+                return Ok(master);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
     }
 }
 
@@ -58,6 +68,17 @@ pub fn exit_on_interrupt(last_words: impl FnOnce() + Send + 'static) -> Result<(
         last_words();
         signal_hook::low_level::exit(Status::Interrupted as i32);
     })
+}
+
+/// Ends the process when nobody reads its output any longer, though it may have none to write.
+pub fn exit_on_closed_pipe() {
+    std::thread::spawn(|| {
+        let stdout = std::io::stdout();
+        let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+        if poll(&mut watched, None).is_ok() && watched[0].revents().contains(PollFlags::ERR) {
+            signal_hook::low_level::exit(Status::Done as i32);
+        }
+    });
 }
 
 /// Completes after `time`, or never.

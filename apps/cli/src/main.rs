@@ -67,9 +67,15 @@ enum Status {
 }
 
 fn main() -> ExitCode {
-    let matches = Cli::command().mut_subcommands(|it| it.after_help(EXIT_CODES)).get_matches();
-    let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command
-    {
+    let with_codes = |command: clap::Command| match command.get_name() {
+        "daemon" | "setup" => command.after_help("Exit codes: 0 done; 2 could not run."),
+        _ => command.after_help(EXIT_CODES),
+    };
+    let matches = Cli::command().mut_subcommands(with_codes).get_matches();
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    // A job that was not followed to its end is not known to have gone well.
+    let is_job = matches!(command, Command::Run(_) | Command::Gather(_));
+    let result = match command {
         Command::Listen(args) => listen::run(&args),
         Command::Wait(args) => wait::run(&args),
         Command::Fire(args) => fire::run(&args),
@@ -87,7 +93,7 @@ fn main() -> ExitCode {
             .downcast_ref::<io::Error>()
             .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
         {
-            return Status::Done;
+            return if is_job { Status::Incomplete } else { Status::Done };
         }
         output::warn(format_args!("{error:#}"));
         Status::Failed

@@ -59,11 +59,14 @@ pub fn run(args: &Args) -> Result<Status> {
         let (out, is_file) = open(&args.file, args.force)?;
         let mut tape = Tape { out: Arc::new(BufWriter::new(out).into()), as_json: args.json };
         if is_file {
-            let tape = tape.clone();
+            let (tape, name) = (tape.clone(), args.file.display().to_string());
             live::on_signal(&[SIGINT, SIGTERM], move || {
                 // Kept locked, so that the file ends with a whole event.
                 let mut out = tape.out();
                 let flushed = out.flush().inspect_err(|error| output::warn(error));
+                if flushed.is_ok() {
+                    output::warn(format_args!("saved {name}"));
+                }
                 std::process::exit(
                     if flushed.is_ok() { Status::Done } else { Status::Failed } as i32
                 );

@@ -55,14 +55,15 @@ impl Returns {
         })
     }
 
-    pub fn finish(mut self, job: &Summary) -> Result<()> {
+    pub fn finish(mut self, job: &Summary, knows_expected: bool) -> Result<()> {
         self.bar.finish_and_clear();
         if self.as_json {
             output::json_line(&mut self.out, job)?;
             return Ok(self.out.flush()?);
         }
         let (returned, expected) = (job.returned.len(), job.expected.len());
-        writeln!(self.out, "job {}: {returned} of {expected} returned", Inert(&job.jid))?;
+        let of = if knows_expected { expected.to_string() } else { "an unknown number".into() };
+        writeln!(self.out, "job {}: {returned} of {of} returned", Inert(&job.jid))?;
         let groups: [(_, Vec<&str>); 4] = [
             ("failed", job.failed.iter().map(String::as_str).collect()),
             ("missing", job.missing.iter().collect()),

@@ -145,7 +145,7 @@ pub fn run(args: &Args) -> Result<Status> {
             }
         };
         let job = attached.qualify(job.into_summary());
-        returns.finish(&job)?;
+        returns.finish(&job, true)?;
         ending.map_err(with_way_back)?;
         Ok(if job.is_success() { Status::Done } else { Status::Incomplete })
     })

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tagbus_salt::client::{Feed, Master};
 use tagbus_salt::native::Start;
-use tagbus_salt::{Event, MatchType, TagPattern, Value};
+use tagbus_salt::{Data, Event, MatchType, TagPattern, Value};
 use tagbus_std::simulated::{Bus, Scope, Subscription};
 use tagbus_std::{Limits, Pattern};
 
@@ -25,19 +25,22 @@ pub struct Args {
 struct Condition {
     path: String,
     value: String,
+    /// The value in JSON, as `fire` would read it.
+    typed: String,
 }
 
 impl Condition {
     fn parse(text: &str) -> Result<Self, &'static str> {
         let parts = text.split_once('=').filter(|(path, _)| !path.trim().is_empty());
         let (path, value) = parts.ok_or("expected KEY=VALUE, such as fun=test.ping")?;
-        Ok(Self { path: path.trim().into(), value: value.into() })
+        let fired = Data::from_words([("", value)]);
+        let typed = fired.value().ok().and_then(|data| data.get("")).map(|it| format!("{it:?}"));
+        Ok(Self { path: path.trim().into(), value: value.into(), typed: typed.unwrap_or_default() })
     }
 
     fn holds(&self, data: Value<'_>) -> bool {
-        let is_equal = |found: Value<'_>| match found.as_str() {
-            Some(text) => text == self.value,
-            None => format!("{found:?}").eq_ignore_ascii_case(self.value.trim()),
+        let is_equal = |found: Value<'_>| {
+            found.as_str() == Some(&self.value) || format!("{found:?}") == self.typed
         };
         find(data, &self.path).is_some_and(|found| is_equal(found) || found.items().any(is_equal))
     }

@@ -8,6 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use tagbus_daemon::Config;
 use tagbus_salt::{MasterConfig, Release};
 
 use crate::{Status, output};
@@ -16,6 +17,7 @@ use crate::{Status, output};
 const MARK: &str = "# Written by `tagbus setup`, which replaces it when it is run again.\n";
 
 const BACKEND: &str = "tagbus";
+const LINES_FILE: &str = "zz-tagbus.conf";
 const SHIM_FILE: &str = "fileserver/tagbus.py";
 
 #[derive(clap::Args)]
@@ -36,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "/etc/systemd/system")]
     unit_dir: PathBuf,
 
-    /// The daemon's own config file, for the unit to pass on
+    /// The daemon's own config file, for the unit to pass on [default: the one that it has]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -121,7 +123,7 @@ fn check_in_force(args: &Args, lines: &File) -> Result<()> {
 }
 
 fn plan(args: &Args) -> Result<Plan> {
-    let master = MasterConfig::find(args.salt_config.as_deref())?;
+    let master = MasterConfig::find_without(args.salt_config.as_deref(), LINES_FILE)?;
     ensure!(
         !master.is_cluster,
         "this master is in a cluster, which runs inside Salt's own publisher"
@@ -134,6 +136,11 @@ fn plan(args: &Args) -> Result<Plan> {
         release.is_some() || !args.write,
         "salt-master is not on the PATH; give --salt-version"
     );
+    if release.is_none() {
+        output::warn(
+            "salt-master is not on the PATH, so the unit lacks its release; give --salt-version",
+        );
+    }
     let release = release.map_or("VERSION".into(), |release| release.to_string());
     let config_file = master.file.clone().unwrap_or("/etc/salt/master".into());
     let dir = config_file.with_file_name("");
@@ -146,14 +153,16 @@ fn plan(args: &Args) -> Result<Plan> {
         "--salt-version".into(),
         release,
     ]);
-    if let Some(file) = &args.config {
+    let unit_file = args.unit_dir.join("tagbus.service");
+    if let Some(file) = &args.config.clone().or_else(|| config_of(&unit_file)) {
+        Config::read(file).with_context(|| file.display().to_string())?;
         command.extend(["--config".into(), text_of(file)?]);
     }
     // The master's file is last, so that a failure halfway leaves Salt as it was.
     let files = [
         (Path::new(&modules).join(SHIM_FILE), tagbus_daemon::SHIM.into()),
-        (args.unit_dir.join("tagbus.service"), unit(&command)),
-        (dir.join("master.d/zz-tagbus.conf"), master_lines(&master, &modules)),
+        (unit_file, unit(&command)),
+        (dir.join("master.d").join(LINES_FILE), master_lines(&master, &modules)),
     ];
     let file = |(path, text): (PathBuf, String)| {
         Ok(File { path: text_of(&path)?, text: format!("{MARK}{text}") })
@@ -178,11 +187,19 @@ fn plan(args: &Args) -> Result<Plan> {
     })
 }
 
-fn installed_release() -> Result<Option<Release>> {
+pub fn installed_release() -> Result<Option<Release>> {
     let Ok(output) = Command::new("salt-master").arg("--version").output() else {
         return Ok(None);
     };
     Ok(Some(String::from_utf8_lossy(&output.stdout).parse()?))
+}
+
+/// The config file that an earlier run gave to the unit.
+fn config_of(unit: &Path) -> Option<PathBuf> {
+    let unit = fs::read_to_string(unit).ok()?;
+    let words = shlex::split(unit.lines().find_map(|line| line.strip_prefix("ExecStart="))?)?;
+    let file = words.iter().skip_while(|&word| word != "--config").nth(1)?;
+    Some(file.replace("%%", "%").replace("$$", "$").into())
 }
 
 /// A path as it can stand in a config file.
@@ -199,7 +216,7 @@ fn master_lines(master: &MasterConfig, modules: &str) -> String {
         serde_json::Value::from_iter(others.chain([ours]))
     };
     format!(
-        "# These two lists replace those in the master's main file, so change them here.\n\
+        "# These two lists repeat the master's own. After changing those, run it again.\n\
          module_dirs: {}\n\
          fileserver_backend: {}\n\
          fileserver_verify_config: true\n",

@@ -40,7 +40,10 @@ impl Hub {
             && !lock(&self.jobs.open).contains(jid)
             && let Err(error) = self.open_job(jid, event.payload())
         {
-            warn!(jid = ?&jid[..jid.floor_char_boundary(64)], "a job will get no done event: {error}");
+            warn!(
+                jid = &jid[..jid.floor_char_boundary(64)],
+                "a job will get no done event: {error}"
+            );
         }
     }
 
@@ -65,7 +68,7 @@ impl Hub {
                 Data::from_serde(&summary).stamped(),
             );
             if let Err(error) = hub.publish_done(&scope, done).await {
-                warn!(jid = ?summary.jid, "a job gets no done event: {error}");
+                warn!(jid = summary.jid, "a job gets no done event: {error}");
             }
             drop((scope, places));
         });

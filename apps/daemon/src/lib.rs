@@ -85,7 +85,7 @@ pub enum Error {
 /// If [`run`] would refuse these settings.
 pub fn check(config: &Config) -> Result<(), Error> {
     config.check().map_err(|(_, problem)| Error::Settings(problem))?;
-    Site::of(config).map(drop)
+    Site::of(config)?.check()
 }
 
 /// Serves until `stop` completes, and then drains. It is meant for a runtime of one thread.
@@ -93,7 +93,7 @@ pub fn check(config: &Config) -> Result<(), Error> {
 /// # Errors
 /// If it cannot start, or its sockets are taken from it.
 pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), Error> {
-    config.check().map_err(|(_, problem)| Error::Settings(problem))?;
+    check(&config)?;
     raise_file_limit();
     let hub = Hub::start(Site::of(&config)?, config)?;
     let (sockets, listeners) = Sockets::open(&hub.site)?;
@@ -104,7 +104,12 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         link::attach(&hub, link)?;
     }
     let (site, budget) = (&hub.site, hub.config.budget);
-    info!(sock_dir = ?site.dir, pub_framing = ?site.pub_framing, budget, "listening");
+    info!(sock_dir = &*site.dir.to_string_lossy(), pub_framing = ?site.pub_framing, budget, "listening");
+    if !site.is_stand_alone && hub.config.salt_version.is_none() {
+        warn!(
+            "no --salt-version was given; the readers of Salt 3006.26 to the last 3006 will get nothing"
+        );
+    }
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let outcome = tokio::select! {

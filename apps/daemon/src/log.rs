@@ -34,6 +34,11 @@ pub fn start(level: Level, as_json: bool) -> impl Sized {
     flusher
 }
 
+/// Tells an operator who has sent SIGHUP what became of it.
+pub fn note_hangup() {
+    warn!("ignoring SIGHUP; the settings are read only at the start");
+}
+
 fn is_allowed(kind: &Metadata<'_>) -> bool {
     let mut windows = lock(&WINDOWS);
     let (_, lines) = windows.entry(kind.callsite()).or_insert_with(|| (Instant::now(), 0));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tagbus_salt::{Framing, MasterConfig, Release, native};
+use tagbus_salt::{Framing, MasterConfig, PULL_SOCKET, Release, native};
 
 use crate::{Config, Error};
 
@@ -57,6 +57,23 @@ impl Site {
                 .map(|it| look_up(it))
                 .transpose()?,
         })
+    }
+
+    /// What would keep the sockets from being made, as far as that shows beforehand.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let dir = self.dir.display();
+        Err(Error::Settings(if self.dir.exists() && !self.dir.is_dir() {
+            format!("sock_dir is {dir}, which is not a directory")
+        } else if socket2::SockAddr::unix(self.dir.join(PULL_SOCKET)).is_err() {
+            format!("sock_dir is {dir}, which is too long for a socket; choose a shorter one")
+        } else if self
+            .tcp_ports
+            .is_some_and(|ports| ports.0 == ports.1 || ports.0 == 0 || ports.1 == 0)
+        {
+            "tcp_master_pub_port and tcp_master_pull_port must be two different ports".into()
+        } else {
+            return Ok(());
+        }))
     }
 }
 

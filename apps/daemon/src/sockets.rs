@@ -75,9 +75,7 @@ impl Sockets {
         mode: u32,
         owner: Option<(u32, u32)>,
     ) -> io::Result<UnixListener> {
-        let address = SockAddr::unix(path).map_err(|_| {
-            io::Error::other("the path is too long for a socket; choose a shorter directory")
-        })?;
+        let address = SockAddr::unix(path)?;
         let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
         socket.set_nonblocking(true)?;
         // The file is made with its mode, since by name another could have taken its place.

@@ -67,16 +67,26 @@ impl MasterConfig {
     /// # Errors
     /// If a file cannot be read, or a setting has the wrong type.
     pub fn find(dir: Option<&Path>) -> Result<Self, ConfigError> {
+        Self::find_without(dir, "")
+    }
+
+    /// Like [`find`](Self::find), as if no included file had this name.
+    ///
+    /// # Errors
+    /// As for [`find`](Self::find).
+    pub fn find_without(dir: Option<&Path>, name: &str) -> Result<Self, ConfigError> {
         let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
         let named = (dir.map(Path::to_owned))
             .or_else(|| variable("SALT_MASTER_CONFIG"))
             .or_else(|| variable("SALT_CONFIG_DIR"));
         let usual = Path::new("/etc/salt/master");
         match named {
-            Some(dir) if dir.is_dir() => Self::read(&dir.join("master")),
-            Some(file) => Self::read(&file),
-            None if fs::File::open(usual).is_ok() => Self::read(usual),
-            None if !usual.exists() && usual.with_extension("d").is_dir() => Self::read(usual),
+            Some(dir) if dir.is_dir() => Self::read(&dir.join("master"), name),
+            Some(file) => Self::read(&file, name),
+            None if fs::File::open(usual).is_ok() => Self::read(usual, name),
+            None if !usual.exists() && usual.with_extension("d").is_dir() => {
+                Self::read(usual, name)
+            }
             None => Ok(Self::default()),
         }
     }
@@ -96,18 +106,16 @@ impl MasterConfig {
         real(&self.sock_dir) == real(sock_dir)
     }
 
-    fn read(file: &Path) -> Result<Self, ConfigError> {
+    fn read(file: &Path, ignored: &str) -> Result<Self, ConfigError> {
         let mut settings = Settings::default();
         // Salt needs no main file beside its included ones.
         if file.exists() || !file.with_extension("d").is_dir() {
             settings.add_file(file)?;
         }
         let default = settings.list("default_include").unwrap_or(vec!["master.d/*.conf".into()]);
-        let mut files_left = INCLUDED_FILES_MAX;
+        let mut walk = Walk { files_left: INCLUDED_FILES_MAX, ignored };
         for patterns in [default, settings.list("include").unwrap_or_default()] {
-            settings
-                .0
-                .extend(Settings::included(&patterns, file, INCLUDE_DEPTH_MAX, &mut files_left)?.0);
+            settings.0.extend(Settings::included(&patterns, file, INCLUDE_DEPTH_MAX, &mut walk)?.0);
         }
         let config =
             settings.interpret().map_err(|problem| ConfigError { file: file.into(), problem })?;
@@ -121,6 +129,12 @@ impl Default for MasterConfig {
     }
 }
 
+/// What holds over all of a config's included files.
+struct Walk<'a> {
+    files_left: usize,
+    ignored: &'a str,
+}
+
 #[derive(Default)]
 struct Settings(BTreeMap<String, Yaml>);
 
@@ -130,7 +144,7 @@ impl Settings {
         patterns: &[String],
         file: &Path,
         depth_left: usize,
-        files_left: &mut usize,
+        walk: &mut Walk<'_>,
     ) -> Result<Self, ConfigError> {
         let dir = PathBuf::from(glob::Pattern::escape(&file.with_file_name("").to_string_lossy()));
         let options =
@@ -143,18 +157,19 @@ impl Settings {
             glob::glob_with(&pattern.to_string_lossy(), options).into_iter().flatten().flatten()
         });
         let mut all = Self::default();
-        for file in found {
-            if depth_left == 0 || *files_left == 0 {
+        let ignored = walk.ignored;
+        for file in found.filter(|file| file.file_name().is_none_or(|name| name != ignored)) {
+            if depth_left == 0 || walk.files_left == 0 {
                 return Err(ConfigError {
                     file,
                     problem: "it includes itself, or too many files".into(),
                 });
             }
-            *files_left -= 1;
+            walk.files_left -= 1;
             let mut own = Self::default();
             own.add_file(&file)?;
             let patterns = own.list("include").unwrap_or_default();
-            own.0.extend(Self::included(&patterns, &file, depth_left - 1, files_left)?.0);
+            own.0.extend(Self::included(&patterns, &file, depth_left - 1, walk)?.0);
             for (key, value) in own.0 {
                 all.0.entry(key).or_insert(Yaml::Null).merge(value);
             }

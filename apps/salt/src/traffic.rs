@@ -78,6 +78,9 @@ fn write_shape(tag: &str, shape: &mut String) {
     if let Some(JobTag::Return { .. }) = JobTag::parse(tag) {
         return shape.push_str("salt/job/*/ret/*");
     }
+    if tag.len() >= ID_DIGITS_MIN && tag.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_') {
+        return shape.push_str("<jid>");
+    }
     let start = &tag[..tag.floor_char_boundary(SHAPE_LEN_MAX)];
     for segment in start.split('/') {
         let digits = segment.as_bytes().get(..ID_DIGITS_MIN);

@@ -153,9 +153,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     fn free_an_entry(&mut self, id: Id, queue: Id, deferred: &mut Deferred<E>) {
         if self.queues.has_discarded() {
             self.queues.free_one_discarded(&mut self.store);
-        } else if let largest = self.queues.seek_largest(Measure::Events)
-            && !self.shrink(largest, deferred)
-        {
+        } else if !self.shrink_largest_backlog(Measure::Events, deferred) {
             // Holding queues have every entry. They stay within their reservations, so this is
             // not one of them.
             return self.miss(id, queue, deferred);

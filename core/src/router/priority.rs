@@ -5,7 +5,6 @@
 
 use super::{Router, SubscriptionKey};
 use crate::budget::Budget;
-use crate::slots::Id;
 use crate::storage::Storage;
 use crate::store::{Grip, Largest, Measure};
 use crate::{Deferred, Error, Pool, Priority, Tagged};
@@ -38,10 +37,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         measure: Measure,
         deferred: &mut Deferred<E>,
     ) -> Result<bool, Error> {
-        match self.queues.seek_largest(measure) {
-            Largest::Found(queue) if self.is_protected(queue) => Err(self.hold_for(queue)),
-            largest => Ok(self.shrink(largest, deferred)),
+        if S::PARTS.holding && self.queues.protected > 0 {
+            match self.queues.seek_largest(measure) {
+                Largest::Searching => return Ok(true),
+                Largest::Found(queue) if self.queues.backlogs[queue].is_protected() => {
+                    return Err(self.hold_for(queue));
+                }
+                Largest::Found(_) | Largest::Nothing => {}
+            }
         }
+        Ok(self.shrink_largest_backlog(measure, deferred))
     }
 
     /// Sees to it that the next event finds an entry for every subscription. A fan-out cannot
@@ -75,10 +80,5 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
         }
         Ok(())
-    }
-
-    #[inline]
-    fn is_protected(&self, queue: Id) -> bool {
-        S::PARTS.holding && self.queues.backlogs[queue].is_protected()
     }
 }

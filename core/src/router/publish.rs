@@ -130,8 +130,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Makes one move towards evicting an event. Returns false if no backlog has any to lose.
-    pub(super) fn shrink(&mut self, largest: Largest, deferred: &mut Deferred<E>) -> bool {
-        match largest {
+    pub(super) fn shrink_largest_backlog(
+        &mut self,
+        measure: Measure,
+        deferred: &mut Deferred<E>,
+    ) -> bool {
+        match self.queues.seek_largest(measure) {
             Largest::Nothing => return false,
             Largest::Searching => {}
             Largest::Found(queue) if self.queues.backlogs[queue].overflow == Overflow::Close => {

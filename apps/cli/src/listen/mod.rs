@@ -51,6 +51,7 @@ pub fn run(args: &Args) -> Result<Status> {
         return read(file, &mut selection, args);
     }
     live::exit_on_interrupt(|| ())?;
+    live::exit_on_closed_pipe();
     let master = args.bus.master()?.max_frame(args.recording.max_frame);
     live::runtime()?.block_on(async {
         let feed =

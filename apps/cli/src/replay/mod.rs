@@ -105,6 +105,12 @@ pub fn run(args: &Args) -> Result<Status> {
         table::write_summary(&mut out, &totals, &pools)?;
         out.flush()?;
     }
+    if totals.gaps > 0 {
+        output::warn(format_args!(
+            "gaps in the recording: {}; jobs that span one have nobody missing",
+            totals.gaps
+        ));
+    }
     if totals.given_up > 0 {
         output::warn(format_args!(
             "{} jobs were given up because more than {max_jobs} were open; raise --max-jobs or lower --timeout",

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use hashbrown::{HashMap, HashSet};
-use tagbus_salt::{Event, JobData, JobTag, Summary};
+use tagbus_salt::{Event, JobData, JobTag, Summary, native};
 use tagbus_std::Instant;
 use tagbus_std::simulated::Scope;
 
@@ -23,6 +23,8 @@ pub struct Totals {
     pub with_failures: u64,
     pub with_missing: u64,
     pub given_up: u64,
+    /// Places where the recording says that it lacks events.
+    pub gaps: u64,
     /// Returns for a job that was already over.
     pub late_returns: u64,
 }
@@ -31,6 +33,8 @@ pub struct Tracker {
     scope: Scope<Decoded>,
     timeout: Duration,
     max_jobs: usize,
+    /// Jobs with a lower number were opened before the last gap.
+    first_after_gap: u64,
     /// The bus's clock is brought up to this only when a deadline is due, or is about to be set.
     now: Instant,
     next_deadline: Instant,
@@ -71,6 +75,7 @@ impl Tracker {
             scope,
             timeout,
             max_jobs,
+            first_after_gap: 0,
             now: Instant::ZERO,
             next_deadline: Instant::ZERO,
             open: BTreeMap::new(),
@@ -119,6 +124,10 @@ impl Tracker {
         stamp: Option<SystemTime>,
     ) -> Result<()> {
         let Some(tag) = JobTag::parse(tag) else {
+            if tag == native::LOST_TAG {
+                self.totals.gaps += 1;
+                self.first_after_gap = self.totals.jobs;
+            }
             return Ok(());
         };
         match tag {
@@ -180,7 +189,7 @@ impl Tracker {
     }
 
     fn finish(&mut self, number: u64) {
-        let Some(summary) = self.open.remove(&number).map(Job::into_summary) else {
+        let Some(mut summary) = self.open.remove(&number).map(Job::into_summary) else {
             return;
         };
         self.numbers.remove(&summary.jid);
@@ -194,6 +203,9 @@ impl Tracker {
             self.recent.remove(&forgotten);
         }
         self.totals.given_up += u64::from(!summary.unknown.is_empty());
+        if number < self.first_after_gap {
+            summary.doubt();
+        }
         self.totals.with_failures += u64::from(!summary.failed.is_empty());
         self.totals.with_missing += u64::from(!summary.missing.is_empty());
         self.finished.push(summary);

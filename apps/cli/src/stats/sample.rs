@@ -76,7 +76,7 @@ impl Sample {
             [self.bytes, self.largest_event_bytes, self.recommended_budget].map(show_size);
         writeln!(
             out,
-            "a sample of {}s from the pub socket, since no daemon answers this user",
+            "publisher: Salt's own, or another user's daemon; sampled for {}s",
             self.sample_s
         )?;
         writeln!(out, "events: {} ({bytes}), the largest: {largest}", self.events)?;

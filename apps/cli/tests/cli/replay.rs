@@ -175,3 +175,14 @@ fn unannounced_jobs_that_make_way_for_others_have_lost_nothing() {
     let run = replay(&["--max-jobs", "1"], &["1/ret/a", "2/ret/a"].map(|tag| (0, tag, json!({}))));
     assert_eq!((run.code, fields(&run, &["returned"])), (0, json!([[["a"]], [["a"]]])));
 }
+
+#[test]
+fn a_recorded_gap_makes_the_silent_of_open_jobs_unknown() {
+    let new = |jid| format!(r#"{{"tag": "salt/job/{jid}/new", "data": {{"minions": ["a"]}}}}"#);
+    let input =
+        [new(1), r#"{"tag": "tagbus/lost", "data": {"count": 3}}"#.into(), new(2)].join("\n");
+    let run = tagbus(&["replay", "--json", "-"], input);
+    let jobs = run.json();
+    assert_eq!([&jobs[0]["unknown"], &jobs[1]["missing"]], [&serde_json::json!(["a"]); 2]);
+    assert!(run.code == 0 && run.stderr.contains("gaps in the recording: 1"));
+}

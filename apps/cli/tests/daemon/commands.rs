@@ -40,7 +40,7 @@ fn match_1_a_pattern_means_the_same_in_the_daemon() {
 fn match_2_a_wait_passes_over_what_fails_its_conditions() {
     let daemon = Daemon::start("");
     let conditions =
-        ["fun=state.apply", "return.web.1.ok=True", "arg=7"].map(|it| format!("--where={it}"));
+        ["fun=state.apply", "return.web.1.ok=yes", "arg=7"].map(|it| format!("--where={it}"));
     let mut waiter =
         daemon.subscribe(&["wait", "*", "--json", &conditions[0], &conditions[1], &conditions[2]]);
     let mut writer = daemon.writer();
@@ -145,7 +145,8 @@ fn a_closed_pipe_ends_a_listener_quietly() {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    daemon.writer().send_all((0..1000).map(|number| filler("x", number, 1000)));
+    // There is no second event whose writing could fail.
+    daemon.run(&["fire", "x"]).expect(0);
     BufReader::new(listener.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
     let output = listener.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]));
@@ -237,6 +238,19 @@ fn stats_show_the_pools_the_clients_and_the_busiest_tags() {
     );
     assert!(stats["clients"][0]["backlog_bytes"].as_u64().unwrap() > 1_000_000);
     assert!(daemon.run(&["stats"]).stdout.contains(&format!("{}  reader", std::process::id())));
+}
+
+#[test]
+fn the_readmes_commands_work_back_to_back() {
+    let readme =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../README.md")).unwrap();
+    let script: Vec<_> = readme.lines().filter(|line| line.starts_with("tagbus ")).collect();
+    let home = tempfile::tempdir().unwrap();
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &format!("{}\nkill $!", script.join("\n"))]).env_clear();
+    shell.env("PATH", format!("{}:/usr/bin:/bin", TAGBUS.strip_suffix("/tagbus").unwrap()));
+    shell.env("XDG_RUNTIME_DIR", home.path()).env("SALT_MASTER_CONFIG", "/dev/null");
+    assert!(Process::start(&mut shell).finish().stdout.starts_with("deploy/done\t{\"version\":7"));
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn end_1_the_silent_are_named_once_at_the_deadline() {
     );
     // `end_2`: it does not wait for a deadline that the tests' patience would not see.
     daemon.run(&["gather", "8", "--minions", "a,b", "--timeout", "1h"]).expect(0);
-    daemon.run(&["gather", "9", "--timeout", "100ms"]).expect(1).saying("never announced");
+    daemon.run(&["gather", "9", "--timeout", "100ms"]).expect(1).saying("give --minions");
 }
 
 #[test]

@@ -101,6 +101,12 @@ fn slow_4_a_misspelt_setting_is_refused_at_the_start() {
         .finish()
         .expect(2);
     start_in(home.path(), &["--check", "--budget", "1MiB"]).finish().expect(0);
+    for dir in ["bad.toml", &"long".repeat(30)] {
+        start_in(home.path(), &["--check", "--sock-dir", dir])
+            .finish()
+            .expect(2)
+            .saying("sock_dir is");
+    }
     assert!(!home.path().join("tagbus").exists());
 }
 
@@ -180,6 +186,8 @@ fn systemd_is_told_when_it_is_ready_alive_and_stopping() {
     assert_eq!(told(), "READY=1");
     assert!(home.path().join("tagbus").join(PULL_SOCKET).exists());
     assert_eq!(told(), "WATCHDOG=1");
+    daemon.signal(Signal::HUP);
+    daemon.await_stderr("ignoring SIGHUP");
     daemon.signal(Signal::TERM);
     while told() != "STOPPING=1" {}
     let log = daemon.finish().expect(0).stderr;

@@ -108,7 +108,7 @@ fn a_reader_that_never_catches_up_holds_writers_only_for_its_limit() {
 fn a_client_gets_the_policy_of_the_first_rule_that_is_for_it() {
     let rules = |command| {
         format!(
-            "[[client]]\nuser = 'no-such-user'\noverflow = 'close'\n\
+            "[[client]]\nuser = 54321\noverflow = 'close'\n\
              [[client]]\ncommand = '{command}'\nbacklog = '100KiB'\nhold = 0"
         )
     };

@@ -28,12 +28,19 @@ fn setup_keeps_the_masters_own_settings_and_can_be_repeated_and_undone() {
     setup(&["--write"]).expect(2).saying("tagbus did not write it");
     fs::remove_file(dir.join("tagbus.service")).unwrap();
 
-    setup(&["--write"]).expect(0);
+    setup(&["--write", "--config", "own.toml"]).expect(2).saying("own.toml");
+    fs::write(dir.join("own.toml"), "").unwrap();
+    fs::create_dir(dir.join("master.d")).unwrap();
+    fs::write(dir.join("master.d/old.conf"), "fileserver_backend: [s3fs]").unwrap();
+    setup(&["--write", "--config", "own.toml"]).expect(0);
+    fs::remove_file(dir.join("master.d/old.conf")).unwrap();
     let plan = setup(&["--write", "--json"]).expect(0).last_json();
     let master = MasterConfig::find(Some(dir)).unwrap();
     assert_eq!(master.fileserver_backend, ["gitfs", "tagbus"]);
     assert_eq!(master.module_dirs, ["/srv/m", dir.join("tagbus").to_str().unwrap()]);
-    assert!(fs::read_to_string(dir.join("tagbus.service")).unwrap().contains("50%% o'f $$HOME"));
+    assert!(fs::read_to_string(dir.join("tagbus.service")).unwrap().contains("own.toml\""));
+
+    assert!(plan["files"][1]["text"].as_str().unwrap().contains("50%% o'f $$HOME"));
 
     let removal = plan["undo"]
         .as_array()

@@ -84,12 +84,18 @@ fn explain(message: &str, source: &str) -> String {
             _ if !source.contains('=') && source.contains(": ") => {
                 "; this is TOML, so write key = \"value\""
             }
+            _ if message.ends_with("map, expected a sequence") => {
+                "; give it double brackets, as in [[client]]"
+            }
             _ if message.ends_with("expected a string") => "; put it in quotes",
             _ => "",
         };
         return format!("{message}{hint}");
     };
     let valid: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    if let Some(place) = place_of(key) {
+        return format!("the key `{key}` belongs {place}");
+    }
     let likeness = |valid: &str| strsim::jaro_winkler(&key.to_lowercase(), valid);
     let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     format!(
@@ -97,6 +103,21 @@ fn explain(message: &str, source: &str) -> String {
         nearest.unwrap_or(&""),
         valid.join(", ")
     )
+}
+
+/// Where a key belongs, if it is right for another part of the file.
+fn place_of(key: &str) -> Option<&'static str> {
+    let places = [
+        ("", "before the first [table]"),
+        ("[readers]", "under [readers] or [[client]]"),
+        ("[[link]]", "under [[link]]"),
+    ];
+    let is_known_in = |table: &str| {
+        let probe = toml::from_str::<Config>(&format!("{table}\n{key:?} = []"));
+        !probe.is_err_and(|error| error.message().starts_with("unknown field"))
+    };
+    let is_plain = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    places.into_iter().find(|(table, _)| is_plain && is_known_in(table)).map(|(_, place)| place)
 }
 
 #[cfg(test)]
@@ -120,6 +141,13 @@ mod tests {
                 "line 2: max_frame must be from 1 byte to 1 MiB",
             ),
             ("salt_version = 3006.30", "put it in quotes"),
+            ("silence = 1", "line 1: the key `silence` belongs under [readers]"),
+            ("[readers]\nbudget = 1", "line 2: the key `budget` belongs before the first [table]"),
+            ("[client]\nhold = 0", "double brackets"),
+            (
+                "[[client]]\nuser = 'no such'",
+                "line 2: cannot use \"no such\": there is no such user",
+            ),
             ("budget: 1MiB", "this is TOML"),
             ("[[client]]\nhold = 0", "line 1: client needs a `command` or a `user`"),
             ("[[link]]\nid = 'a'\naddress = 'tcp:host'", "line 3: cannot use \"tcp:host\""),

@@ -30,6 +30,15 @@ pub(crate) enum Address {
     Tcp(String),
 }
 
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Serial(path) => write!(f, "serial:{}", path.display()),
+            Self::Tcp(address) => write!(f, "tcp:{address}"),
+        }
+    }
+}
+
 impl LinkConfig {
     /// Reads `[ID=]serial:PATH` or `[ID=]tcp:HOST:PORT`. With no id, it is `edge-<number>`.
     ///

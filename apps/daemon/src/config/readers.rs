@@ -14,7 +14,8 @@ use crate::clients::Peer;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rule {
     command: Option<String>,
-    user: Option<String>,
+    #[serde(rename = "user", deserialize_with = "uid")]
+    uid: Option<u32>,
     #[serde(deserialize_with = "some_duration")]
     silence: Option<Duration>,
     #[serde(deserialize_with = "some_duration")]
@@ -50,16 +51,12 @@ impl Policy {
 
 impl Rule {
     pub(super) fn selects(&self) -> bool {
-        self.command.is_some() || self.user.is_some()
+        self.command.is_some() || self.uid.is_some()
     }
 
     fn is_for(&self, peer: &Peer) -> bool {
-        let is_user = |user: &String| {
-            let uid = user.parse().ok().or_else(|| Some(uzers::get_user_by_name(user)?.uid()));
-            uid.is_some() && uid == peer.uid
-        };
         self.command.as_ref().is_none_or(|glob| Pattern::glob(glob).matches(&peer.command))
-            && self.user.as_ref().is_none_or(is_user)
+            && self.uid.is_none_or(|uid| Some(uid) == peer.uid)
     }
 }
 
@@ -79,4 +76,11 @@ impl Config {
 
 fn closes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
     parsed(input, |text| is_second_of(["drop", "close"], text))
+}
+
+fn uid<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
+    parsed(input, |user| {
+        let uid = user.parse().ok().or_else(|| Some(uzers::get_user_by_name(user)?.uid()));
+        uid.map(Some).ok_or_else(|| "there is no such user".into())
+    })
 }

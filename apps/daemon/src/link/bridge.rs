@@ -89,7 +89,7 @@ impl Bridge {
         if !self.link.publish.iter().any(|glob| Pattern::glob(glob).matches(tag))
             || check_tag(tag).is_err()
         {
-            warn!(id, ?tag, "an edge minion may not publish this tag");
+            warn!(id, tag, "an edge minion may not publish this tag");
             return None;
         } else if let Some(number) = tag.strip_prefix(protocol::RETURN) {
             let place = self.jobs.iter().position(|job| number.parse() == Ok(job.number))?;

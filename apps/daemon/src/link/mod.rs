@@ -56,7 +56,11 @@ async fn keep_dialling(hub: Arc<Hub>, config: LinkConfig, mut link: Link<Pattern
             Err(error) => error.to_string(),
         };
         if problem != last_problem {
-            warn!(id, address = ?config.address, "cannot reach an edge minion: {problem}; it will be dialled again");
+            warn!(
+                id,
+                address = config.address.to_string(),
+                "cannot reach an edge minion: {problem}; it will be dialled again"
+            );
         }
         last_problem = problem;
         sleep(REDIAL).await;

@@ -48,7 +48,9 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Gap(gap) => write!(f, "gap: {gap}"),
-            Self::HistoryIncomplete => f.write_str("the bus no longer has its earliest events"),
+            Self::HistoryIncomplete => {
+                f.write_str("earlier events are not retained, and so are left out")
+            }
             Self::BadFrame(problem) => write!(f, "passed over a bad frame: {problem}"),
             Self::Refused(error) => write!(f, "passed over an event: {error}"),
             Self::Disconnected => f.write_str("the bus has gone away; waiting for it to come back"),

@@ -96,6 +96,11 @@ impl Master {
         &self.sock_dir
     }
 
+    /// Whether a publisher has made its socket. It may have died since.
+    pub fn has_socket(&self) -> bool {
+        self.tcp_ports.is_some() || self.sock_dir.join(PUB_SOCKET).try_exists().unwrap_or(true)
+    }
+
     /// The master's settings, to read or to override.
     ///
     /// # Errors
@@ -109,15 +114,18 @@ impl Master {
     }
 }
 
-/// Salt's directory, unless it has no bus and a stand-alone daemon does.
+/// A configured master's bus, else a stand-alone daemon's, else one in Salt's usual place. With
+/// none there, it is where one is most likely to appear.
 fn choose_dir(config: &MasterConfig) -> PathBuf {
     use std::os::unix::fs::MetadataExt;
 
     let own = native::runtime_dir();
     // Anyone could have made it, if it is in the shared temporary directory.
-    let is_ours = own.symlink_metadata().is_ok_and(|it| it.uid() == uzers::get_effective_uid());
-    let has_own = is_ours && own.join(native::SOCKET).exists();
-    let has_salt = config.tcp_ports.is_some() || config.sock_dir.join(PUB_SOCKET).exists();
-    let prefers_salt = config.file.is_some() && has_salt;
-    if has_own && !prefers_salt { own } else { config.sock_dir.clone() }
+    let is_foreign = own.symlink_metadata().is_ok_and(|it| it.uid() != uzers::get_effective_uid());
+    let has_own = own.join(native::SOCKET).exists();
+    let has_salt =
+        config.tcp_ports.is_some() || config.sock_dir.join(PUB_SOCKET).try_exists().unwrap_or(true);
+    let prefers_own =
+        if config.file.is_some() { has_own && !has_salt } else { has_own || !has_salt };
+    if prefers_own && !is_foreign { own } else { config.sock_dir.clone() }
 }
