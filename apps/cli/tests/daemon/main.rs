@@ -2,6 +2,7 @@
 //!
 //! A test that starts with a name such as `slow_1` is a fault that users of other buses have met.
 
+mod client;
 mod commands;
 mod frames;
 mod jobs;

@@ -98,7 +98,7 @@ fn check_targets(lab: &Lab) {
 fn check_waiting(lab: &Lab) {
     // One is stopped, and the other works for longer than both timeouts together.
     lab.minions[0].signal(Signal::STOP);
-    let slow = run(lab, &["*", "test.sleep", "6", "-t", "1", "--gather-job-timeout", "4"], 1)
+    let slow = run(lab, &["*", "test.sleep", "8", "-t", "1", "--gather-job-timeout", "6"], 1)
         .pop()
         .unwrap();
     assert_eq!((&slow["returned"], &slow["missing"]), (&json!(["web-1"]), &json!(["db-1"])));

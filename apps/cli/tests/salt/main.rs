@@ -113,6 +113,7 @@ fn ipc_mode_tcp_works_with_either_publisher() {
 fn the_shim_leaves_salts_publisher_running_unless_all_is_well() {
     let lab = Lab::new("3008.4", json!({}));
     let unit = lab.set_up();
+    let tcp = json!({"ipc_mode": "tcp", "tcp_master_pull_port": free_port()}).to_string();
     let start = |major, opts| {
         lab.script("try_shim.py", &["master/tagbus/fileserver/tagbus.py", major, opts])
             .finish()
@@ -132,6 +133,7 @@ fn the_shim_leaves_salts_publisher_running_unless_all_is_well() {
     let _daemon = lab.start_daemon(&unit, &[]);
     check("3009", "{}", "not a release that this shim knows");
     check("3008", r#"{"cluster_id": "c"}"#, "a master cluster");
-    check("3008", r#"{"ipc_mode": "tcp"}"#, "another ipc_mode");
     assert_eq!(start("3008", "{}").stdout, "started Maintenance\n");
+    // Last, since this one stops the daemon.
+    check("3008", &tcp, "another ipc_mode");
 }

@@ -15,6 +15,7 @@ mod unread {
 }
 
 use std::io;
+use std::time::Duration;
 
 use tagbus_tokio::{RecvError, Tagged};
 use tokio::io::Interest;
@@ -29,6 +30,9 @@ use crate::{Delivery, Reservation, Subscription};
 
 /// The weight of the events in one write. It is about what an empty socket takes.
 const BATCH_WEIGHT: usize = 192 << 10;
+
+/// How often a reader that delays no one is looked at.
+const STALLED_TICK: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reader {
     events: Subscription,
@@ -50,6 +54,13 @@ struct InHand {
 enum Item {
     Event(Delivery),
     Bytes(Vec<u8>),
+}
+
+/// What came of one write.
+struct Written {
+    left: Option<InHand>,
+    has_progressed: bool,
+    is_full: bool,
 }
 
 impl InHand {
@@ -75,8 +86,8 @@ impl Reader {
         while let Some(item) = self.next().await {
             let (mut in_hand, mut is_probe) = (Some(InHand::new(item)), false);
             while let Some(unfinished) = in_hand {
-                let (has_progressed, is_full);
-                (in_hand, has_progressed, is_full) = self.write(unfinished, is_probe)?;
+                let Written { left, has_progressed, is_full } = self.write(unfinished, is_probe)?;
+                in_hand = left;
                 if is_full && self.conduct.is_none() {
                     self.conduct = Some(Conduct::begin(&self.connection, self.lost));
                 }
@@ -116,13 +127,8 @@ impl Reader {
         }
     }
 
-    /// Writes `first` and, unless this is only a probe, the events behind it. Returns what is left
-    /// in hand, whether the socket took anything, and whether it is full.
-    fn write(
-        &mut self,
-        mut first: InHand,
-        is_probe: bool,
-    ) -> io::Result<(Option<InHand>, bool, bool)> {
+    /// Writes `first` and, unless this is only a probe, the events behind it.
+    fn write(&mut self, mut first: InHand, is_probe: bool) -> io::Result<Written> {
         let Connection { socket, scope, client, .. } = &self.connection;
         let mut queued = Vec::new();
         let peeked = self.events.peek_many(&mut queued, if is_probe { 0 } else { BATCH_WEIGHT });
@@ -160,8 +166,9 @@ impl Reader {
         if is_full || self.conduct.is_some() {
             client.status().stuck_in = stuck_in;
         }
+        // All that was begun, but for `first`, which had left the queue before.
         peeked.consume((whole + usize::from(left.is_some())).saturating_sub(1));
-        Ok((left, taken > 0, is_full))
+        Ok(Written { left, has_progressed: taken > 0, is_full })
     }
 
     /// Returns true if there is room, and false if it is only time to look again.
@@ -171,11 +178,7 @@ impl Reader {
         if standing == Some(Standing::Silent) && hub.stopping.is_cancelled() {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        let tick = if standing == Some(Standing::Live) {
-            policy.tick()
-        } else {
-            std::time::Duration::from_secs(1)
-        };
+        let tick = if standing == Some(Standing::Live) { policy.tick() } else { STALLED_TICK };
         tokio::select! {
             biased;
             () = client.eviction.notified() => {

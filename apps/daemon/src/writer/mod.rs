@@ -133,14 +133,7 @@ impl Writer {
     async fn read_rest_of_frame(&mut self) -> io::Result<usize> {
         let had = self.unfinished.len();
         if had + CARRIED_MAX > self.room.bytes {
-            self.room
-                .grow_to(
-                    self.room_for(&self.unfinished),
-                    &self.connection.hub,
-                    &self.connection.scope,
-                )
-                .await
-                .map_err(io::Error::other)?;
+            self.grow_room(self.room_for(&self.unfinished)).await?;
             self.connection.hub.heap.make_way(had);
             // By way of a `Vec`, which grows in place and by no more than it is asked to.
             let mut grown = Vec::from(take(&mut self.unfinished));
@@ -166,14 +159,16 @@ impl Writer {
     async fn keep(&mut self, start: &[u8]) -> io::Result<()> {
         self.room = Room::default();
         if start.len() > CARRIED_MAX {
-            self.room
-                .grow_to(self.room_for(start), &self.connection.hub, &self.connection.scope)
-                .await
-                .map_err(io::Error::other)?;
+            self.grow_room(self.room_for(start)).await?;
         }
         self.unfinished = BytesMut::with_capacity(self.room.bytes);
         self.unfinished.extend_from_slice(start);
         Ok(())
+    }
+
+    async fn grow_room(&mut self, bytes: usize) -> io::Result<()> {
+        let Connection { hub, scope, .. } = &self.connection;
+        self.room.grow_to(bytes, hub, scope).await.map_err(io::Error::other)
     }
 
     /// It doubles each time, up to the whole, so a buffer and its copy fit the room together.
