@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tagbus_salt::client::{Error, Master};
 use tagbus_salt::{Data, Event, check_tag, json};
 
-use crate::recording::{self, Recording};
+use crate::recording::Recording;
 use crate::{Status, flags, live, output};
 
 const RETRY: Duration = Duration::from_millis(100);
@@ -37,13 +37,10 @@ pub struct Args {
 
     #[command(flatten)]
     bus: live::Args,
-
-    #[command(flatten)]
-    recording: recording::Args,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let mut master = args.bus.master()?.patience(args.timeout).max_frame(args.recording.max_frame);
+    let mut master = args.bus.master()?.patience(args.timeout);
     let (fired, status) = live::runtime()?.block_on(async {
         match (&args.from, &args.tag) {
             (Some(file), _) => fire_all(&mut master, file, args).await,
@@ -89,7 +86,7 @@ fn prepare(tag: &str, data: Data) -> Result<Event> {
 }
 
 async fn fire_all(master: &mut Master, file: &Path, args: &Args) -> Result<(usize, Status)> {
-    let mut recording = Recording::open(file, &args.recording)?;
+    let mut recording = Recording::open(file, &args.bus.frames)?;
     let (mut fired, mut batch) = (0, Vec::new());
     loop {
         while let Some(event) = recording.next_buffered() {

@@ -8,7 +8,7 @@ use tagbus_salt::{JobTag, MatchType, TagPattern, Watch};
 
 use crate::live::{self, Attached};
 use crate::returns::Returns;
-use crate::{Status, flags, output, recording};
+use crate::{Status, flags, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,9 +30,6 @@ pub struct Args {
 
     #[command(flatten)]
     bus: live::Args,
-
-    #[command(flatten)]
-    frames: recording::Args,
 }
 
 fn jid(text: &str) -> Result<String, &'static str> {
@@ -43,14 +40,14 @@ fn jid(text: &str) -> Result<String, &'static str> {
 pub fn run(args: &Args) -> Result<Status> {
     let jid = args.jid.clone();
     live::exit_on_interrupt(move || output::warn(format_args!("interrupted; job {jid} goes on")))?;
-    let master = args.bus.master()?.max_frame(args.frames.max_frame);
+    let master = args.bus.master()?;
     let minions = args.minions.iter().map(|id| id.trim().to_owned());
     let minions: Vec<_> = minions.filter(|id| !id.is_empty()).collect();
 
     live::runtime()?.block_on(async {
         let its_events = TagPattern::new(MatchType::Startswith, &JobTag::prefix(&args.jid))?;
         let feed = master.feed(&[its_events], Start::History).await?;
-        let attached = Attached::new(args.frames.bus_limits())?;
+        let attached = Attached::new(args.bus.frames.bus_limits())?;
         let scope = attached.bus.scope("gather")?;
         let mut job = Watch::open(&scope, &args.jid, &minions, args.timeout)?;
         attached.check_history(&feed, &args.jid);

@@ -14,7 +14,7 @@ use tagbus_salt::{Event, JobTag, Summary};
 use tagbus_tokio::{Bus, Limits};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{Status, output};
+use crate::{Status, output, recording};
 
 const START_PATIENCE: Duration = Duration::from_millis(500);
 const JOB_AGE_MAX: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -22,6 +22,22 @@ const JOB_AGE_MAX: Duration = Duration::from_secs(7 * 24 * 3600);
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
+    #[command(flatten)]
+    location: Location,
+
+    #[command(flatten)]
+    pub frames: recording::Args,
+}
+
+impl Args {
+    pub fn master(&self) -> Result<Master> {
+        Ok(self.location.master()?.max_frame(self.frames.max_frame))
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Location {
     /// Where the bus's sockets are [default: as Salt's config says, else a stand-alone daemon's]
     #[arg(long, value_name = "DIR", env = "TAGBUS_SOCK_DIR")]
     sock_dir: Option<PathBuf>,
@@ -31,7 +47,7 @@ pub struct Args {
     salt_config: Option<PathBuf>,
 }
 
-impl Args {
+impl Location {
     /// It gives a daemon that has only just been started a moment to make its sockets.
     pub fn master(&self) -> Result<Master> {
         let start = Instant::now();

@@ -10,12 +10,12 @@ use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tagbus_salt::client::Notice;
 use tagbus_salt::native::{self, Start};
-use tagbus_salt::{Data, Event, Framing, encode};
+use tagbus_salt::{Event, Framing, encode};
 use tagbus_tokio::Gap;
 
 use crate::listen::{Ending, Sink, follow};
 use crate::selection::{self, Selection};
-use crate::{Status, live, output, recording};
+use crate::{Status, live, output};
 
 /// Events carry pillar data and job returns.
 const MODE: u32 = 0o600;
@@ -45,14 +45,12 @@ pub struct Args {
 
     #[command(flatten)]
     bus: live::Args,
-
-    #[command(flatten)]
-    frames: recording::Args,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let mut selection = Selection::new(&args.patterns, &args.selection, args.frames.bus_limits())?;
-    let master = args.bus.master()?.max_frame(args.frames.max_frame);
+    let mut selection =
+        Selection::new(&args.patterns, &args.selection, args.bus.frames.bus_limits())?;
+    let master = args.bus.master()?;
     live::runtime()?.block_on(async {
         // The bus first, so that a failure to reach it leaves the file alone.
         let feed = selection.feed(&master, Start::Now).await?;
@@ -134,8 +132,7 @@ impl Sink for Tape {
             _ if notice.is_loss() => None,
             _ => return Ok(()),
         };
-        let data = Data::from_serde(&serde_json::json!({ "count": count })).stamped();
-        self.event(&Event::new(native::LOST_TAG, data))
+        self.event(&native::lost_event(count))
     }
 
     fn flush(&mut self) -> Result<()> {

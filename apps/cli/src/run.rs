@@ -11,7 +11,7 @@ use tagbus_salt::{MatchType, TagPattern};
 
 use crate::live::{self, Attached};
 use crate::returns::Returns;
-use crate::{Status, flags, output, recording};
+use crate::{Status, flags, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,9 +48,6 @@ pub struct Args {
 
     #[command(flatten)]
     bus: live::Args,
-
-    #[command(flatten)]
-    frames: recording::Args,
 
     #[command(flatten)]
     kind: Kind,
@@ -118,7 +115,7 @@ pub fn run(args: &Args) -> Result<Status> {
         error => error.into(),
     };
 
-    let mut master = args.bus.master()?.max_frame(args.frames.max_frame);
+    let mut master = args.bus.master()?;
     let sock_dir = master.sock_dir().to_owned();
     let config = master.config_mut()?;
     if args.master.is_some() || args.cachedir.is_some() {
@@ -131,7 +128,7 @@ pub fn run(args: &Args) -> Result<Status> {
     config.cache_dir = args.cachedir.clone().unwrap_or(config.cache_dir.clone());
 
     live::runtime()?.block_on(async {
-        let attached = Attached::new(args.frames.bus_limits())?;
+        let attached = Attached::new(args.bus.frames.bus_limits())?;
         let jobs = TagPattern::new(MatchType::Startswith, "salt/job/")?;
         attached.start(master.feed(&[jobs], Start::Now).await?)?;
         let scope = attached.bus.scope("run")?;

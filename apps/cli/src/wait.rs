@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::listen::{Ending, Printer, follow};
 use crate::selection::{self, Selection};
-use crate::{Status, flags, live, recording};
+use crate::{Status, flags, live};
 
 /// How long the event is still waited for once the command has failed.
 const GRACE: Duration = Duration::from_secs(1);
@@ -38,15 +38,13 @@ pub struct Args {
 
     #[command(flatten)]
     bus: live::Args,
-
-    #[command(flatten)]
-    frames: recording::Args,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let mut selection = Selection::new(&args.patterns, &args.selection, args.frames.bus_limits())?;
+    let mut selection =
+        Selection::new(&args.patterns, &args.selection, args.bus.frames.bus_limits())?;
     live::exit_on_interrupt(|| ())?;
-    let master = args.bus.master()?.max_frame(args.frames.max_frame);
+    let master = args.bus.master()?;
     live::runtime()?.block_on(async {
         let feed = selection.feed(&master, Start::Now).await?;
         let (ending, mut printer) =

@@ -84,8 +84,14 @@ pub enum Error {
 /// # Errors
 /// If [`run`] would refuse these settings.
 pub fn check(config: &Config) -> Result<(), Error> {
+    checked_site(config).map(drop)
+}
+
+fn checked_site(config: &Config) -> Result<Site, Error> {
     config.check().map_err(|(_, problem)| Error::Settings(problem))?;
-    Site::of(config)?.check()
+    let site = Site::of(config)?;
+    site.check()?;
+    Ok(site)
 }
 
 /// Serves until `stop` completes, and then drains. It is meant for a runtime of one thread.
@@ -93,9 +99,9 @@ pub fn check(config: &Config) -> Result<(), Error> {
 /// # Errors
 /// If it cannot start, or its sockets are taken from it.
 pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), Error> {
-    check(&config)?;
+    let site = checked_site(&config)?;
     raise_file_limit();
-    let hub = Hub::start(Site::of(&config)?, config)?;
+    let hub = Hub::start(site, config)?;
     let (sockets, listeners) = Sockets::open(&hub.site)?;
     for (door, listener) in listeners {
         hub.inbound.spawn(accept::serve(hub.clone(), door, listener));

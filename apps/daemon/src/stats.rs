@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tagbus_salt::{Event, TagCount, Traffic};
-use tagbus_tokio::{Gauge, HoldingKind, QueueStats};
+use tagbus_tokio::{Gauge, HoldingKind, Pool, QueueStats};
 
 use crate::clients::{Client, Role, Standing};
 use crate::hub::{Hub, lock};
@@ -145,13 +145,15 @@ impl Hub {
         shown.truncate(CLIENTS_SHOWN);
 
         let (counters, traffic) = (&self.counters, lock(&self.counters.traffic));
-        let pools = self.bus.usage().pools.into_iter();
         Stats {
             pid: std::process::id(),
             uptime_s: counters.uptime().as_secs_f64(),
             budget: self.config.budget as u64,
             resident_bytes: self.heap.resident().map(|bytes| bytes as u64),
-            pools: pools.map(|(pool, gauge)| (pool.name().into(), gauge)).collect(),
+            pools: Pool::ALL
+                .iter()
+                .map(|&pool| (pool.name().into(), self.bus.gauge(pool)))
+                .collect(),
             events: traffic.events(),
             bytes: traffic.bytes(),
             bad_frames: counters.bad_frames.load(Relaxed),

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tagbus_core::{Gap, Position};
 
-use crate::{Decoder, Event, Framing};
+use crate::{Data, Decoder, Event, Framing};
 
 /// The socket's name, beside Salt's.
 pub const SOCKET: &str = "tagbus.ipc";
@@ -28,6 +28,11 @@ pub const LINK_JOB_PREFIX: &str = "tagbus/link/job/";
 pub const LOST_TAG: &str = "tagbus/lost";
 
 const HEADER_LEN: usize = 9;
+
+/// The event that stands for `count` lost ones, or for an unknown number.
+pub fn lost_event(count: Option<u64>) -> Event {
+    Event::new(LOST_TAG, Data::from_serde(&serde_json::json!({ "count": count })).stamped())
+}
 
 /// Where a stand-alone daemon has its sockets.
 pub fn runtime_dir() -> PathBuf {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tagbus_salt::native::Start;
 
 pub use self::follow::{Ending, Sink, follow};
-use crate::recording::{self, Recording};
+use crate::recording::Recording;
 use crate::selection::{self, Selection};
 use crate::{Status, live, output};
 
@@ -39,20 +39,17 @@ pub struct Args {
 
     #[command(flatten)]
     bus: live::Args,
-
-    #[command(flatten)]
-    recording: recording::Args,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
     let mut selection =
-        Selection::new(&args.patterns, &args.selection, args.recording.bus_limits())?;
+        Selection::new(&args.patterns, &args.selection, args.bus.frames.bus_limits())?;
     if let Some(file) = &args.from {
         return read(file, &mut selection, args);
     }
     live::exit_on_interrupt(|| ())?;
     live::exit_on_closed_pipe();
-    let master = args.bus.master()?.max_frame(args.recording.max_frame);
+    let master = args.bus.master()?;
     live::runtime()?.block_on(async {
         let feed =
             selection.feed(&master, if args.history { Start::History } else { Start::Now }).await?;
@@ -83,7 +80,7 @@ impl Sink for Printer {
 }
 
 fn read(file: &Path, selection: &mut Selection, args: &Args) -> Result<Status> {
-    let mut recording = Recording::open(file, &args.recording)?;
+    let mut recording = Recording::open(file, &args.bus.frames)?;
     let (mut printer, mut printed) = (Printer::new(args.json), 0);
     while args.ending.count != Some(printed) {
         let Some(event) = recording.next_buffered() else {

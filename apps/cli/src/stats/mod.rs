@@ -28,7 +28,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    bus: live::Args,
+    bus: live::Location,
 }
 
 #[derive(Serialize)]

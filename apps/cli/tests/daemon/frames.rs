@@ -1,13 +1,13 @@
 //! Both framings, any payload, and what a bad frame costs.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
 use serde_json::json;
 use tagbus_salt::{Data, Event, Framing};
 
 use crate::MIB;
-use crate::rig::{Daemon, event, filler, frame};
+use crate::rig::{Daemon, event, filler, frame, free_port};
 
 #[test]
 fn recorded_traffic_comes_out_byte_for_byte_in_the_releases_framing() {
@@ -93,10 +93,6 @@ fn a_frame_inside_an_events_data_stays_data() {
     let carrier = Event::new("carrier", Data::from_msgpack(data));
     daemon.writer().send_all([event("cluster/peer/master", json!({})), carrier.clone()]);
     assert_eq!(reader.next(), carrier);
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// This is `frame_4` as well.

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::lab::{Lab, free_port};
-use crate::rig::{Process, until};
+use crate::lab::Lab;
+use crate::rig::{Process, free_port, until};
 use crate::tools;
 
 fn boot(serial: &str) -> Process {

@@ -1,14 +1,14 @@
 //! A real master and two minions on loopback, in a directory of their own.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::rig::{Finished, Process, until};
+use crate::rig::{Finished, Process, free_port, until};
 
 pub const MINIONS: [&str; 2] = ["db-1", "web-1"];
 
@@ -23,10 +23,6 @@ pub struct Lab {
     /// The master's ports for publishing and for requests.
     ports: [u16; 2],
     dir: TempDir,
-}
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 impl Lab {

@@ -13,8 +13,8 @@ use std::os::unix::fs::MetadataExt;
 use serde_json::json;
 use tagbus_salt::{PUB_SOCKET, PULL_SOCKET};
 
-use self::lab::{Lab, free_port};
-use self::rig::{Daemon, filler};
+use self::lab::Lab;
+use self::rig::{Daemon, filler, free_port};
 
 /// The way that an operator goes: watch a stock master, and then replace its publisher.
 fn adopt(release: &'static str) {

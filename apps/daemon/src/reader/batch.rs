@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 
 use socket2::SockRef;
 use tagbus_salt::native::{self, Record};
-use tagbus_salt::{Data, Event, Framing, encode, encode_head};
+use tagbus_salt::{Framing, encode, encode_head};
 use tagbus_tokio::Gap;
 use tokio::net::UnixStream;
 
@@ -28,8 +28,7 @@ impl Dialect {
             Self::Native => Record::write_gap(gap, &mut bytes),
             Self::Salt(framing) => {
                 let count = if let Gap::Lost(count) = gap { Some(count) } else { None };
-                let data = Data::from_serde(&serde_json::json!({ "count": count })).stamped();
-                _ = encode(&Event::new(native::LOST_TAG, data), framing, &mut bytes);
+                _ = encode(&native::lost_event(count), framing, &mut bytes);
             }
         }
         bytes

@@ -98,7 +98,7 @@ impl Master {
 
     /// Whether a publisher has made its socket. It may have died since.
     pub fn has_socket(&self) -> bool {
-        self.tcp_ports.is_some() || self.sock_dir.join(PUB_SOCKET).try_exists().unwrap_or(true)
+        has_socket(&self.sock_dir, self.tcp_ports)
     }
 
     /// The master's settings, to read or to override.
@@ -114,6 +114,11 @@ impl Master {
     }
 }
 
+/// A port, or a directory that this user may not look into, is taken to have one.
+fn has_socket(dir: &Path, tcp_ports: Option<(u16, u16)>) -> bool {
+    tcp_ports.is_some() || dir.join(PUB_SOCKET).try_exists().unwrap_or(true)
+}
+
 /// A configured master's bus, else a stand-alone daemon's, else one in Salt's usual place. With
 /// none there, it is where one is most likely to appear.
 fn choose_dir(config: &MasterConfig) -> PathBuf {
@@ -123,8 +128,7 @@ fn choose_dir(config: &MasterConfig) -> PathBuf {
     // Anyone could have made it, if it is in the shared temporary directory.
     let is_foreign = own.symlink_metadata().is_ok_and(|it| it.uid() != uzers::get_effective_uid());
     let has_own = own.join(native::SOCKET).exists();
-    let has_salt =
-        config.tcp_ports.is_some() || config.sock_dir.join(PUB_SOCKET).try_exists().unwrap_or(true);
+    let has_salt = has_socket(&config.sock_dir, config.tcp_ports);
     let prefers_own =
         if config.file.is_some() { has_own && !has_salt } else { has_own || !has_salt };
     if prefers_own && !is_foreign { own } else { config.sock_dir.clone() }

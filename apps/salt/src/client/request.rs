@@ -64,10 +64,11 @@ impl Master {
             let names = load.get(key).into_iter().flat_map(Value::items);
             names.filter_map(Value::as_str).map(String::from).collect::<Vec<_>>()
         };
+        let minions = names("minions");
         match (load.get("jid").map(Value::as_str), load.get("error")) {
             (Some(None), _) => Err(Error::NoMinions),
-            (Some(_), _) if names("minions").is_empty() => Err(Error::NoMinions),
-            (Some(_), _) => Ok(Published { minions: names("minions"), keyless: names("missing") }),
+            (Some(_), _) if minions.is_empty() => Err(Error::NoMinions),
+            (Some(_), _) => Ok(Published { minions, keyless: names("missing") }),
             (None, error) => {
                 let reason = error.map_or(reply, |error| error.get("message").unwrap_or(error));
                 Err(refusal(reason.as_str().map_or_else(|| format!("{reason:?}"), String::from)))
