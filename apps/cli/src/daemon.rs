@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use tagbus_daemon::{Config, LinkConfig, log, units};
+use tagbus_daemon::{Config, LinkConfig};
 use tagbus_salt::Release;
+use tagbus_service::file::ConfigFile;
+use tagbus_service::{log, units};
 
 use crate::{Status, live, setup};
 
@@ -55,7 +57,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let mut config = match &args.config {
-        Some(file) => Config::read(file).with_context(|| file.display().to_string())?,
+        Some(file) => ConfigFile::read(file)
+            .and_then(|it| it.settings())
+            .with_context(|| file.display().to_string())?,
         None => Config::default(),
     };
     config.sock_dir = args.sock_dir.or(config.sock_dir);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tagbus_daemon::units;
 use tagbus_salt::MatchType;
+use tagbus_service::units;
 
 /// Far beyond any real wait, and within what every clock can add.
 const DURATION_MAX: Duration = Duration::from_secs(1 << 32);

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use tagbus_daemon::Config;
 use tagbus_salt::{MasterConfig, Release};
+use tagbus_service::file::ConfigFile;
 
 use crate::{Status, output};
 
@@ -155,7 +156,9 @@ fn plan(args: &Args) -> Result<Plan> {
     ]);
     let unit_file = args.unit_dir.join("tagbus.service");
     if let Some(file) = &args.config.clone().or_else(|| config_of(&unit_file)) {
-        Config::read(file).with_context(|| file.display().to_string())?;
+        ConfigFile::read(file)
+            .and_then(|it| it.settings::<Config>())
+            .with_context(|| file.display().to_string())?;
         command.extend(["--config".into(), text_of(file)?]);
     }
     // The master's file is last, so that a failure halfway leaves Salt as it was.

@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tagbus_salt::Event;
+use tagbus_service::lock;
 use tagbus_tokio::{Error, Pool, Refused};
 
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 use crate::{Reservation, Scope};
 
 /// How often the store is tried while it is full of events that live readers are still writing.

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use tagbus_service::lock;
 use tagbus_tokio::{Error, Pool, ScopeId};
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
@@ -13,7 +14,7 @@ use tracing::debug;
 
 use crate::Scope;
 use crate::config::Policy;
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 const COMMAND_LEN_MAX: u64 = 512;
 const WORDS_SHOWN: usize = 4;

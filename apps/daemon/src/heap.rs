@@ -3,15 +3,13 @@
 //! The budget counts what is allocated, but glibc keeps the pages of what has been freed. When
 //! the sizes of events change, the holes that the old ones leave may not fit the new.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
-use crate::hub::lock;
+use tagbus_service::lock;
+use tagbus_service::process::{Memory, trim};
 
 pub(crate) struct Heap {
-    /// Kept open, since file descriptors may run out.
-    statm: Option<File>,
+    memory: Memory,
     /// How much is read from writers between two looks at the memory.
     step: usize,
     /// Below this much resident memory, free pages are worth keeping while there is traffic.
@@ -30,16 +28,13 @@ struct State {
 
 impl Heap {
     pub(crate) fn new(budget: usize) -> Self {
-        let statm = File::open("/proc/self/statm").ok();
-        let heap = Self { statm, step: budget / 64, mark: 0, state: Mutex::default() };
+        let heap =
+            Self { memory: Memory::default(), step: budget / 64, mark: 0, state: Mutex::default() };
         Self { mark: heap.resident().unwrap_or(0) + budget - budget / 16, ..heap }
     }
 
     pub(crate) fn resident(&self) -> Option<usize> {
-        let mut line = [0; 128];
-        let len = self.statm.as_ref()?.read_at(&mut line, 0).ok()?;
-        let pages: usize = str::from_utf8(&line[..len]).ok()?.split(' ').nth(1)?.parse().ok()?;
-        Some(pages * rustix::param::page_size())
+        self.memory.resident()
     }
 
     pub(crate) fn note_read(&self, bytes: usize) {
@@ -76,17 +71,3 @@ impl Heap {
         }
     }
 }
-
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn trim() {
-    // SAFETY: this is glibc's signature. It takes no pointer, and locks what it changes.
-    #[expect(unsafe_code)]
-    unsafe extern "C" {
-        safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-    }
-    malloc_trim(0);
-}
-
-/// Other allocators return free pages by themselves.
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn trim() {}

@@ -1,6 +1,6 @@
 //! What all of the daemon's tasks share, and the one way by which events get onto the bus.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use tagbus_salt::Event;
 use tagbus_tokio::Error;
@@ -71,9 +71,4 @@ impl Hub {
         }
         self.admit(scope, event, room).await
     }
-}
-
-/// Nothing that these locks guard is left half changed by a panic.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,11 +5,12 @@ use std::error::Error;
 use std::sync::{Arc, Mutex};
 
 use tagbus_salt::{Data, Event, Job, JobData, JobTag};
+use tagbus_service::lock;
 use tagbus_tokio::Tagged;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 use crate::writer::Room;
 use crate::{Config, Scope};
 

@@ -13,7 +13,6 @@ mod heap;
 mod hub;
 mod jobs;
 mod link;
-pub mod log;
 mod native;
 mod reader;
 mod site;
@@ -25,12 +24,13 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
+use tagbus_service::file::Settings;
+use tagbus_service::{log, process};
 use tagbus_tokio::Pool;
 use tracing::{info, warn};
 
-pub use self::config::{Config, ConfigError, LinkConfig, units};
+pub use self::config::{Config, LinkConfig};
 use self::hub::Hub;
 use self::site::Site;
 use self::sockets::Sockets;
@@ -79,12 +79,12 @@ pub enum Error {
     Bus(#[from] tagbus_tokio::Error),
 }
 
-/// Checks all that can be checked without opening a socket.
+/// Checks all that can be checked without opening a socket, and returns the sockets' directory.
 ///
 /// # Errors
 /// If [`run`] would refuse these settings.
-pub fn check(config: &Config) -> Result<(), Error> {
-    checked_site(config).map(drop)
+pub fn check(config: &Config) -> Result<PathBuf, Error> {
+    checked_site(config).map(|site| site.dir)
 }
 
 fn checked_site(config: &Config) -> Result<Site, Error> {
@@ -100,7 +100,7 @@ fn checked_site(config: &Config) -> Result<Site, Error> {
 /// If it cannot start, or its sockets are taken from it.
 pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let site = checked_site(&config)?;
-    raise_file_limit();
+    process::raise_file_limit();
     let hub = Hub::start(site, config)?;
     let (sockets, listeners) = Sockets::open(&hub.site)?;
     for (door, listener) in listeners {
@@ -162,10 +162,4 @@ async fn drain(hub: &Hub) {
         warn!(undelivered, "the drain time has passed");
         hub.bus.shutdown();
     }
-}
-
-/// The usual soft limit of 1,024 is for programs that use `select`.
-fn raise_file_limit() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }

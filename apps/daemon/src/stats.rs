@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tagbus_salt::{Event, TagCount, Traffic};
+use tagbus_service::lock;
 use tagbus_tokio::{Gauge, HoldingKind, Pool, QueueStats};
 
 use crate::clients::{Client, Role, Standing};
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 const CLIENTS_SHOWN: usize = 100;
 const TAGS_SHOWN: usize = 20;

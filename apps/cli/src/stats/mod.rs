@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use tagbus_daemon::Stats;
-use tagbus_daemon::units::show_size;
 use tagbus_salt::TagCount;
+use tagbus_service::sample::Sample;
+use tagbus_service::units::show_size;
 
 use crate::output::{self, Inert};
 use crate::{Status, flags, live};
@@ -35,7 +36,7 @@ pub struct Args {
 #[serde(tag = "publisher", rename_all = "snake_case")]
 enum Report {
     Tagbus(Stats),
-    Salt(sample::Sample),
+    Salt(Sample),
 }
 
 pub fn run(args: &Args) -> Result<Status> {
@@ -51,7 +52,7 @@ pub fn run(args: &Args) -> Result<Status> {
     match &report {
         _ if args.json => output::json_line(&mut out, &report)?,
         Report::Tagbus(stats) => write_stats(&mut out, stats)?,
-        Report::Salt(sample) => sample.write(&mut out)?,
+        Report::Salt(sample) => sample::write(&mut out, sample)?,
     }
     out.flush()?;
     Ok(Status::Done)

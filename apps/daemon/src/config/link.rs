@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer};
-
-use super::units::parsed;
+use tagbus_service::units::parsed;
 
 /// One edge minion.
 #[derive(Clone, Debug, Deserialize)]

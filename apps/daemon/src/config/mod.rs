@@ -1,22 +1,25 @@
 //! The daemon's settings, and the rules that hold between them.
 
-mod file;
 mod link;
 mod readers;
-pub mod units;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use tagbus_salt::{FRAME_LEN_DEFAULT, Release};
+use tagbus_service::BUDGET_DEFAULT;
+use tagbus_service::file::Settings;
+use tagbus_service::units::read::{duration, level, size, some_size};
+use tagbus_service::units::{parsed, show_size};
 use tracing::Level;
 
-pub use self::file::ConfigError;
 pub(crate) use self::link::Address;
 pub use self::link::LinkConfig;
 pub(crate) use self::readers::{Policy, Rule};
-use self::units::{parsed, show_size};
 
 const BUDGET_MIN: usize = 1 << 20;
 const BUDGET_MAX: u64 = 256 << 30;
@@ -66,6 +69,9 @@ pub struct Config {
     readers: Rule,
     #[serde(rename = "client")]
     clients: Vec<Rule>,
+    /// The gateway reads this table for itself.
+    #[serde(rename = "gateway")]
+    _gateway: IgnoredAny,
 }
 
 impl Default for Config {
@@ -74,7 +80,7 @@ impl Default for Config {
             sock_dir: None,
             salt_config: None,
             salt_version: None,
-            budget: 128 << 20,
+            budget: BUDGET_DEFAULT,
             max_frame: None,
             log: Level::INFO,
             links: Vec::new(),
@@ -90,6 +96,7 @@ impl Default for Config {
             tcp_master_pull_port: None,
             readers: Rule::default(),
             clients: Vec::new(),
+            _gateway: IgnoredAny,
         }
     }
 }
@@ -102,9 +109,20 @@ impl Config {
     pub(crate) fn history_bytes(&self) -> usize {
         self.history.unwrap_or(self.budget / 8)
     }
+}
 
-    /// On failure, the key at fault and what is wrong with it.
-    pub(crate) fn check(&self) -> Result<(), (&'static str, String)> {
+impl Settings for Config {
+    const PLACES: &[(&str, &str)] = &[
+        ("", "before the first [table]"),
+        ("[readers]", "under [readers] or [[client]]"),
+        ("[[link]]", "under [[link]]"),
+    ];
+
+    fn paths(&mut self) -> Vec<&mut PathBuf> {
+        self.sock_dir.iter_mut().chain(&mut self.salt_config).collect()
+    }
+
+    fn check(&self) -> Result<(), (&'static str, String)> {
         let show = |bytes: usize| show_size(bytes as u64);
         let frame_max = FRAME_MAX.min(self.budget / 2);
         let rules = || self.clients.iter().chain([&self.readers]);
@@ -148,32 +166,9 @@ impl Config {
     }
 }
 
-fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-    parsed(input, units::size)
-}
-
-fn some_size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
-    size(input).map(Some)
-}
-
-fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    parsed(input, units::duration)
-}
-
-fn some_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    duration(input).map(Some)
-}
-
 /// Not as a number, where 3006.30 would be 3006.3.
 fn release<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Release>, D::Error> {
     String::deserialize(input)?.parse().map(Some).map_err(serde::de::Error::custom)
-}
-
-fn level<'de, D: Deserializer<'de>>(input: D) -> Result<Level, D::Error> {
-    parsed(input, |text| {
-        let text = text.trim().to_lowercase().replace("warning", "warn");
-        text.parse().map_err(|_| "expected error, warn, info or debug".into())
-    })
 }
 
 fn is_tcp<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
+use tagbus_service::units::parsed;
+use tagbus_service::units::read::{some_duration, some_size};
 use tagbus_tokio::{Overflow, Pattern, Queue};
 
-use super::units::parsed;
-use super::{Config, is_second_of, some_duration, some_size};
+use super::{Config, is_second_of};
 use crate::clients::Peer;
 
 /// The `[readers]` table, or one `[[client]]`.

@@ -36,11 +36,54 @@ pub fn show_size(bytes: u64) -> String {
 }
 
 /// Reads a string or a number of a config file with `parse`.
-pub(super) fn parsed<'de, D: Deserializer<'de>, T>(
+///
+/// # Errors
+/// The value, and what `parse` expected.
+pub fn parsed<'de, D: Deserializer<'de>, T>(
     input: D,
     parse: fn(&str) -> Result<T, String>,
 ) -> Result<T, D::Error> {
     input.deserialize_any(Parsed(parse))
+}
+
+/// Readers of values in a config file, for serde's `deserialize_with`.
+pub mod read {
+    use std::time::Duration;
+
+    use serde::Deserializer;
+    use tracing::Level;
+
+    use super::parsed;
+
+    /// A [size](super::size).
+    pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+        parsed(input, super::size)
+    }
+
+    /// A size that has no default.
+    pub fn some_size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+        size(input).map(Some)
+    }
+
+    /// A [duration](super::duration).
+    pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+        parsed(input, super::duration)
+    }
+
+    /// A duration that has no default.
+    pub fn some_duration<'de, D: Deserializer<'de>>(
+        input: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        duration(input).map(Some)
+    }
+
+    /// The least important level that is logged.
+    pub fn level<'de, D: Deserializer<'de>>(input: D) -> Result<Level, D::Error> {
+        parsed(input, |text| {
+            let text = text.trim().to_lowercase().replace("warning", "warn");
+            text.parse().map_err(|_| "expected error, warn, info or debug".into())
+        })
+    }
 }
 
 struct Parsed<T>(fn(&str) -> Result<T, String>);

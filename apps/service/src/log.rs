@@ -1,4 +1,4 @@
-//! The log: lines on standard error, which can neither flood it nor hold the daemon up.
+//! The log: lines on standard error, which can neither flood it nor hold the process up.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
@@ -10,7 +10,7 @@ use tracing_appender::non_blocking::NonBlockingBuilder;
 use tracing_subscriber::filter::{LevelFilter, dynamic_filter_fn};
 use tracing_subscriber::prelude::*;
 
-use crate::hub::lock;
+use crate::lock;
 
 /// Each kind of line is written at most this often in a window.
 const LINES_MAX: u32 = 20;
@@ -47,7 +47,7 @@ fn is_allowed(kind: &Metadata<'_>) -> bool {
 }
 
 /// Ends the windows that are over, and says how much they left out.
-pub(crate) fn report_suppressed() {
+pub fn report_suppressed() {
     let mut lines = 0u64;
     lock(&WINDOWS).retain(|_, &mut (start, seen)| {
         let is_over = start.elapsed() >= WINDOW;
