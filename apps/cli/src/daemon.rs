@@ -1,16 +1,16 @@
 //! `tagbus daemon`: puts the flags over the config file, and runs until a signal.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tagbus_daemon::{Config, LinkConfig};
+use tagbus_gateway::{InDaemon, Listening, listen_address};
 use tagbus_salt::Release;
 use tagbus_service::file::ConfigFile;
 use tagbus_service::{log, units};
 
-use crate::{Status, live, setup};
+use crate::{Status, gateway, service, setup};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,18 +50,22 @@ pub struct Args {
     #[arg(long, value_name = "[ID=]ADDRESS")]
     link: Vec<String>,
 
+    /// Run the HTTP gateway in this process too, as a [gateway] table in the config does
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, value_parser = listen_address)]
+    gateway: Option<Option<SocketAddr>>,
+
     /// Log in JSON Lines
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let mut config = match &args.config {
-        Some(file) => ConfigFile::read(file)
-            .and_then(|it| it.settings())
-            .with_context(|| file.display().to_string())?,
-        None => Config::default(),
-    };
+    let (mut config, mut http) =
+        args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+    if let Some(address) = args.gateway {
+        let http = http.get_or_insert_default();
+        http.listen = address.unwrap_or(http.listen);
+    }
     config.sock_dir = args.sock_dir.or(config.sock_dir);
     config.salt_version = args.salt_version.or(config.salt_version);
     config.salt_config = args.salt_config.or(config.salt_config);
@@ -78,25 +82,48 @@ pub fn run(args: Args) -> Result<Status> {
         let problem = "the master's release sets its framing, and salt-master is not on the PATH to tell; give --salt-version";
         config.salt_version = Some(setup::installed_release()?.context(problem)?);
     }
+    let sock_dir = tagbus_daemon::check(&config)?;
+    http.iter_mut()
+        .for_each(|http| http.share_process(sock_dir.clone(), config.salt_config.clone()));
+    let http = http.map(gateway::prepare).transpose()?;
     if args.check {
-        tagbus_daemon::check(&config)?;
-        writeln!(
-            std::io::stdout(),
-            "{}",
-            if args.json { r#"{"ok":true}"# } else { "the settings are good" }
-        )?;
-        return Ok(Status::Done);
+        return service::report_good(args.json);
     }
 
-    let (stop, stopped) = tokio::sync::oneshot::channel();
-    live::on_signal(&[SIGINT, SIGTERM], || _ = stop.send(()))?;
-    let mut hangups = signal_hook::iterator::Signals::new([SIGHUP])?;
-    std::thread::spawn(move || hangups.forever().for_each(|_| log::note_hangup()));
+    let (http, stop) = (http.map(gateway::listen).transpose()?, service::stop_signal()?);
     let _flusher = log::start(config.log, args.json);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(tagbus_daemon::run(config, async { _ = stopped.await }));
-    // A name lookup for a link may be under way.
-    runtime.shutdown_background();
-    outcome?;
+    match http {
+        None => service::on_one_thread(tagbus_daemon::run(config, stop))??,
+        Some(http) => run_both(config, http, stop)?,
+    }
     Ok(Status::Done)
+}
+
+pub fn read_config(path: &Path) -> Result<(Config, Option<tagbus_gateway::Config>)> {
+    let both = ConfigFile::read(path)
+        .and_then(|file| Ok((file.settings()?, file.settings::<InDaemon>()?.gateway)));
+    both.with_context(|| path.display().to_string())
+}
+
+/// The gateway has a thread of its own, so that no HTTP client can slow the master's events.
+/// Whichever of the two ends, the other stops too.
+fn run_both(config: Config, http: Listening, stop: impl Future<Output = ()>) -> Result<()> {
+    let (daemon_is_up, daemon_is_stopping) = tokio::sync::oneshot::channel::<()>();
+    let (gateway_is_up, gateway_has_ended) = tokio::sync::oneshot::channel::<()>();
+    let gateway =
+        std::thread::Builder::new().name("gateway".into()).spawn(move || -> Result<()> {
+            let _until_the_end = gateway_is_up;
+            Ok(service::on_one_thread(http.run(async { _ = daemon_is_stopping.await }))??)
+        })?;
+    let stop = async move {
+        let _until_the_stop = daemon_is_up;
+        tokio::select! {
+            () = stop => {}
+            _ = gateway_has_ended => {}
+        }
+    };
+    let daemon = service::on_one_thread(tagbus_daemon::run(config, stop));
+    let gateway = gateway.join().map_err(|_| anyhow!("the gateway has panicked"));
+    daemon??;
+    gateway?
 }

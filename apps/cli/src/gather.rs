@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 fn jid(text: &str) -> Result<String, &'static str> {
-    let jid = Some(text.trim()).filter(|jid| (1..=255).contains(&jid.len()) && !jid.contains('/'));
+    let jid = Some(text.trim()).filter(|jid| JobTag::is_jid(jid));
     jid.map(String::from).ok_or("expected a job id, such as 20260229133705123456")
 }
 

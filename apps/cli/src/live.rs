@@ -17,7 +17,6 @@ use tokio::runtime::{Builder, Runtime};
 use crate::{Status, output, recording};
 
 const START_PATIENCE: Duration = Duration::from_millis(500);
-const JOB_AGE_MAX: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -141,11 +140,10 @@ impl Attached {
     }
 
     /// Notes when the daemon started, since its history cannot have a job from before that.
-    ///
-    /// An id need not be a time at all, so one from long before is not believed.
     pub fn check_history(&self, feed: &Feed, jid: &str) {
-        let age = || feed.daemon_started_at()?.duration_since(JobTag::start_of(jid)?).ok();
-        self.lacks_history.fetch_or(age().is_some_and(|age| age < JOB_AGE_MAX), SeqCst);
+        let is_older =
+            feed.daemon_started_at().is_some_and(|start| JobTag::is_from_before(jid, start));
+        self.lacks_history.fetch_or(is_older, SeqCst);
     }
 
     /// Calls nobody missing whose return may have gone unseen.

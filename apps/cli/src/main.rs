@@ -3,6 +3,7 @@
 mod daemon;
 mod fire;
 mod flags;
+mod gateway;
 mod gather;
 mod lines;
 mod listen;
@@ -14,6 +15,7 @@ mod replay;
 mod returns;
 mod run;
 mod selection;
+mod service;
 mod setup;
 mod stats;
 mod wait;
@@ -51,6 +53,8 @@ enum Command {
     Stats(stats::Args),
     /// Run the bus: by itself, or as a Salt master's event publisher
     Daemon(daemon::Args),
+    /// Serve Salt's HTTP API, filtered event streams and a status page
+    Gateway(gateway::Args),
     /// Print or write the files that put the daemon in place of Salt's publisher
     Setup(setup::Args),
 }
@@ -68,7 +72,9 @@ enum Status {
 
 fn main() -> ExitCode {
     let with_codes = |command: clap::Command| match command.get_name() {
-        "daemon" | "setup" => command.after_help("Exit codes: 0 done; 2 could not run."),
+        "daemon" | "gateway" | "setup" => {
+            command.after_help("Exit codes: 0 done; 2 could not run.")
+        }
         _ => command.after_help(EXIT_CODES),
     };
     let matches = Cli::command().mut_subcommands(with_codes).get_matches();
@@ -85,6 +91,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(&args),
         Command::Stats(args) => stats::run(&args),
         Command::Daemon(args) => daemon::run(args),
+        Command::Gateway(args) => gateway::run(args),
         Command::Setup(args) => setup::run(&args),
     };
     let status = result.unwrap_or_else(|error| {

@@ -8,9 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use tagbus_daemon::Config;
 use tagbus_salt::{MasterConfig, Release};
-use tagbus_service::file::ConfigFile;
 
 use crate::{Status, output};
 
@@ -156,9 +154,7 @@ fn plan(args: &Args) -> Result<Plan> {
     ]);
     let unit_file = args.unit_dir.join("tagbus.service");
     if let Some(file) = &args.config.clone().or_else(|| config_of(&unit_file)) {
-        ConfigFile::read(file)
-            .and_then(|it| it.settings::<Config>())
-            .with_context(|| file.display().to_string())?;
+        crate::daemon::read_config(file)?;
         command.extend(["--config".into(), text_of(file)?]);
     }
     // The master's file is last, so that a failure halfway leaves Salt as it was.

@@ -1,1 +1,198 @@
-//! x
+//! SaltStack's HTTP API and a live status page, in bounded memory. `tagbus gateway` is [`Gateway`].
+//!
+//! The `upstream` feed brings the master's events onto a bus of the gateway's own. Each token is a
+//! scope on it, and each request a scope inside that. So a client that leaves, or a token that
+//! expires, frees all that it held. What is on its way through a socket counts in `buffers`.
+
+mod app;
+mod auth;
+mod buffers;
+mod config;
+mod format;
+mod outbox;
+mod refusal;
+mod routes;
+mod salt_api;
+mod server;
+mod status;
+mod streams;
+mod upstream;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tagbus_salt::client::Master;
+use tagbus_service::file::Settings;
+use tagbus_service::{log, process};
+use tokio_rustls::TlsAcceptor;
+use tracing::{info, warn};
+
+use self::app::App;
+pub use self::config::{Config, InDaemon, listen_address};
+
+type Bus = tagbus_tokio::Bus<tagbus_salt::Event>;
+type Scope = tagbus_tokio::Scope<tagbus_salt::Event>;
+type Subscription = tagbus_tokio::Subscription<tagbus_salt::Event>;
+type Host = tagbus_tokio::Tokio<tagbus_salt::Event>;
+type Delivery = tagbus_tokio::Delivery<tagbus_salt::Event>;
+type Reply = tagbus_tokio::Reply<tagbus_salt::Event>;
+
+/// How long the bus or the master may do nothing before a request is refused.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long clients are given to take their last replies.
+const DRAIN: Duration = Duration::from_secs(2);
+
+/// Why the gateway cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The settings do not fit together.
+    #[error("{0}")]
+    Settings(String),
+    /// Salt's config cannot be read.
+    #[error(transparent)]
+    Salt(#[from] tagbus_salt::client::Error),
+    /// A certificate, a key or a token's secret cannot be used.
+    #[error("cannot use {}: {problem}", file.display())]
+    File {
+        /// The file.
+        file: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The address cannot be listened on.
+    #[error("cannot listen on {address}: {problem}; choose another with --listen")]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// What the system said.
+        problem: io::Error,
+    },
+    /// The bus cannot be built.
+    #[error("cannot start the bus: {0}; lower the budget or max_connections")]
+    Start(#[from] tagbus_tokio::StartError),
+    /// The bus has no room for the gateway's own tasks.
+    #[error(transparent)]
+    Bus(#[from] tagbus_tokio::Error),
+}
+
+/// A gateway whose settings have been checked, and whose files have been read.
+pub struct Gateway {
+    config: Config,
+    master: Master,
+    /// Whether there is a master behind the bus, to check passwords and run jobs.
+    has_master: bool,
+    tls: Option<TlsAcceptor>,
+    made_token: Option<String>,
+}
+
+/// A gateway that has its port.
+pub struct Listening {
+    gateway: Gateway,
+    listener: std::net::TcpListener,
+}
+
+impl Gateway {
+    /// Checks all that can be checked without opening a socket.
+    ///
+    /// # Errors
+    /// If the settings are wrong or unsafe, or a file that they name cannot be used.
+    pub fn new(mut config: Config) -> Result<Self, Error> {
+        config.check().map_err(|(_, problem)| Error::Settings(problem))?;
+        config.check_exposure().map_err(Error::Settings)?;
+        config.read_secrets()?;
+        let master = Master::locate(config.sock_dir.as_deref(), config.salt_config.as_deref())?;
+        let master = master.patience(PATIENCE).fail_fast().max_frame(config.frame_len_max());
+        let salt = match config.salt_config {
+            Some(_) => Some(master.config()?),
+            None => {
+                master.config().ok().filter(|it| it.file.is_some() && it.is_for(master.sock_dir()))
+            }
+        };
+        let rules = salt.and_then(|salt| salt.external_auth.value().ok());
+        let has_users = rules.is_some_and(|rules| rules.entries().next().is_some());
+        let made_token = (config.tokens.is_empty() && !has_users).then(auth::new_secret);
+        made_token.iter().for_each(|secret| config.add_token("made", secret));
+        let files = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
+        let tls = files.map(|(cert, key)| server::tls::acceptor(cert, key)).transpose()?;
+        Ok(Self { has_master: salt.is_some(), config, master, tls, made_token })
+    }
+
+    /// The token with full access that it has made, if nobody could get in otherwise.
+    pub fn made_token(&self) -> Option<&str> {
+        self.made_token.as_deref()
+    }
+
+    /// Takes the port.
+    ///
+    /// # Errors
+    /// If the port is in use, or not this user's to take.
+    pub fn listen(self) -> Result<Listening, Error> {
+        let address = self.config.listen;
+        let listener =
+            server::listen(address).map_err(|problem| Error::Listen { address, problem })?;
+        Ok(Listening { gateway: self, listener })
+    }
+}
+
+impl Listening {
+    /// Serves until `stop` completes. It is meant for a runtime of one thread.
+    ///
+    /// # Errors
+    /// If it cannot start.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let Gateway { mut config, master, has_master, tls, .. } = self.gateway;
+        let failure = |problem| Error::Listen { address: config.listen, problem };
+        let address = self.listener.local_addr().map_err(failure)?;
+        let listener = tokio::net::TcpListener::from_std(self.listener).map_err(failure)?;
+        config.fit_to_files(process::raise_file_limit());
+        let app = App::start(config, master, has_master)?;
+        let serving = async {
+            app.upstream.first_try().await;
+            let url = format!("http{}://{address}", if tls.is_some() { "s" } else { "" });
+            let sock_dir = &*app.master.sock_dir().to_string_lossy();
+            info!(
+                url,
+                sock_dir,
+                max_connections = app.config.max_connections,
+                "the gateway is ready"
+            );
+            if !has_master && !app.upstream.is_daemon() {
+                warn!(
+                    "no master's config was found for this bus, so there are no logins or jobs; name its directory with -c"
+                );
+            }
+            server::serve(&app, listener, tls).await
+        };
+        tokio::select! {
+            () = stop => {}
+            () = serving => {}
+            () = keep_house(&app) => {}
+        }
+        app.stopping.cancel();
+        app.bus.shutdown();
+        app.tasks.close();
+        _ = tokio::time::timeout(DRAIN, app.tasks.wait()).await;
+        Ok(())
+    }
+}
+
+async fn keep_house(app: &App) {
+    let mut busiest = 0;
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        log::report_suppressed();
+        app.sessions.sweep();
+        app.attempts.sweep();
+        // The pages of a crowd or a backlog that has gone are given back.
+        let load = app.load_bytes();
+        busiest = load.max(busiest);
+        if busiest > 2 * load + (4 << 20) {
+            process::trim();
+            busiest = load;
+        }
+    }
+}

@@ -32,6 +32,11 @@ impl Arguments {
         }
         Self(Yaml::List(list))
     }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn into_items(self) -> Vec<Data> {
+        self.0.one_or_many().iter().map(Data::from_serde).collect()
+    }
 }
 
 impl Data {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
+use crate::Data;
 use crate::yaml::Yaml;
 
 const FILE_LEN_MAX: u64 = 16 << 20;
@@ -31,6 +32,10 @@ pub struct MasterConfig {
     pub user: String,
     /// Whether `publisher_acl` or `external_auth` lets other users in.
     pub has_other_users: bool,
+    /// Its `external_auth`: what each user may do, by the module that lets them in.
+    pub external_auth: Data,
+    /// Its `netapi_enable_clients`, if that is set.
+    pub netapi_clients: Option<Vec<String>>,
     /// How long a job waits before it asks who is still working.
     pub timeout: Duration,
     /// How long it waits for the answers to that.
@@ -267,6 +272,10 @@ impl Settings {
             has_other_users: ["publisher_acl", "external_auth"]
                 .iter()
                 .any(|key| self.entries(key).next().is_some()),
+            external_auth: Data::from_serde(&Yaml::Map(
+                self.entries("external_auth").cloned().collect(),
+            )),
+            netapi_clients: self.list("netapi_enable_clients"),
             timeout: self.seconds("timeout", 5.0)?,
             gather_job_timeout: self.seconds("gather_job_timeout", 10.0)?,
             is_cluster: !self.get("cluster_id", String::new())?.is_empty(),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Serialize, Serializer};
 use tagbus_core::Weigh;
 
 use crate::token::{self, BadToken, Token};
@@ -23,7 +24,7 @@ impl Data {
     ///
     /// # Panics
     /// If the value's `Serialize` fails.
-    pub fn from_serde(value: &impl serde::Serialize) -> Self {
+    pub fn from_serde(value: &impl Serialize) -> Self {
         Self(rmp_serde::to_vec_named(value).expect("the value serialises").into())
     }
 
@@ -47,6 +48,11 @@ impl Data {
     /// The bytes.
     pub fn as_msgpack(&self) -> &[u8] {
         &self.0
+    }
+
+    /// The bytes, by value.
+    pub fn into_msgpack(self) -> Vec<u8> {
+        self.0.into()
     }
 
     /// Checks the data in one pass, without allocating, and gives a view of it.
@@ -145,7 +151,8 @@ pub enum DataError {
     TooDeep,
 }
 
-/// A view of one value in checked [`Data`]. It serialises in the [JSON spelling](crate::json).
+/// A view of one value in checked [`Data`]. It serialises to msgpack as it is, and to text
+/// formats in the [JSON spelling](crate::json).
 #[derive(Clone, Copy)]
 pub struct Value<'a>(
     /// Starts with the value, and may run on past it.
@@ -197,6 +204,16 @@ impl<'a> Value<'a> {
         matches!(self.token(), Token::Map(_))
     }
 
+    /// Whether this is an array.
+    pub fn is_array(self) -> bool {
+        matches!(self.token(), Token::Array(_))
+    }
+
+    /// Whether this is null.
+    pub fn is_null(self) -> bool {
+        self.token() == Token::Nil
+    }
+
     /// The items of an array. Any other value has none.
     pub fn items(self) -> impl Iterator<Item = Self> + Clone {
         self.children(|token| matches!(token, Token::Array(_)))
@@ -228,5 +245,15 @@ impl<'a> Value<'a> {
 impl fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+/// Serialises an iterator's pairs as a map.
+#[derive(Clone, Debug)]
+pub struct Entries<I>(pub I);
+
+impl<K: Serialize, V: Serialize, I: Iterator<Item = (K, V)> + Clone> Serialize for Entries<I> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_map(self.0.clone())
     }
 }

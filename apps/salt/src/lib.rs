@@ -34,11 +34,11 @@ mod release;
 mod stamp;
 mod token;
 mod traffic;
-mod yaml;
+pub mod yaml;
 
 pub use arguments::Arguments;
 pub use config::{ConfigError, MasterConfig};
-pub use data::{DEPTH_MAX, Data, DataError, Value};
+pub use data::{DEPTH_MAX, Data, DataError, Entries, Value};
 pub use decoder::{Decoder, FRAME_LEN_DEFAULT, FrameError};
 pub use frame::{EncodeError, FrameProblem, Framing, check_tag, encode, encode_head, has_frame};
 pub use job::{Job, JobData, JobError, JobTag, Names, Summary, Watch};
@@ -51,6 +51,9 @@ pub const PUB_SOCKET: &str = "master_event_pub.ipc";
 
 /// The socket that its writers connect to.
 pub const PULL_SOCKET: &str = "master_event_pull.ipc";
+
+/// A publisher keeps the events whose tags start with this from its readers.
+pub const CLUSTER_PREFIX: &str = "cluster/peer";
 
 /// A Salt event, ready to be published on a bus.
 pub type Event = tagbus_core::Event<Data>;

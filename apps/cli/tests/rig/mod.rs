@@ -1,8 +1,12 @@
-//! Processes, a daemon, and Salt's two sockets spoken by hand.
+//! Processes, a daemon, a gateway, and their protocols spoken by hand.
 
 #![allow(dead_code, unused_imports, reason = "each test crate uses a part of it")]
 
+mod gateway;
+pub mod http;
+mod master;
 mod process;
+mod websocket;
 mod wire;
 
 use std::net::TcpListener;
@@ -13,6 +17,8 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use self::gateway::{Gateway, TOKEN};
+pub use self::master::SimulatedMaster;
 pub use self::process::{Finished, Process};
 pub use self::wire::{Reader, Writer, event, filler, frame, number_of};
 
@@ -37,7 +43,7 @@ pub fn free_port() -> u16 {
 pub fn tagbus(home: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tagbus"));
     command.args(args).env("XDG_RUNTIME_DIR", home).env("SALT_MASTER_CONFIG", "/dev/null");
-    command.env_remove("TAGBUS_SOCK_DIR").env_remove("NOTIFY_SOCKET");
+    command.env_remove("TAGBUS_SOCK_DIR").env_remove("TAGBUS_TOKEN").env_remove("NOTIFY_SOCKET");
     command
 }
 

@@ -79,9 +79,17 @@ impl Process {
 
     /// The most memory that it has had resident, in bytes.
     pub fn peak_memory(&self) -> usize {
+        self.memory("VmHWM:")
+    }
+
+    pub fn resident_memory(&self) -> usize {
+        self.memory("VmRSS:")
+    }
+
+    fn memory(&self, field: &str) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+        let size = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        size.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
     }
 
     /// How often any of its threads has gone to sleep, and how many clock ticks it has run for.

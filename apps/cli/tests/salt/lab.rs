@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
+use tagbus_salt::PULL_SOCKET;
 use tempfile::TempDir;
 
 use crate::rig::{Finished, Process, free_port, until};
@@ -14,6 +16,14 @@ pub const MINIONS: [&str; 2] = ["db-1", "web-1"];
 
 /// Its scripts, and the state and reaction that the tests use.
 pub const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/salt/files");
+
+/// The venv of a release of Salt, or of `pepper`.
+pub fn install(name: &str) -> PathBuf {
+    let installer = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.ci/install-salt");
+    let installed = Command::new(installer).arg(name).output().unwrap();
+    assert!(installed.status.success(), "{installed:?}");
+    String::from_utf8(installed.stdout).unwrap().trim().into()
+}
 
 pub struct Lab {
     pub minions: Vec<Process>,
@@ -28,10 +38,7 @@ pub struct Lab {
 impl Lab {
     /// Writes the configs, and starts nothing.
     pub fn new(release: &'static str, master_settings: Value) -> Self {
-        let installer = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.ci/install-salt");
-        let installed = Command::new(installer).arg(release).output().unwrap();
-        assert!(installed.status.success(), "{installed:?}");
-        let venv = String::from_utf8(installed.stdout).unwrap().trim().into();
+        let venv = install(release);
         let (dir, ports) = (TempDir::new().unwrap(), [free_port(), free_port()]);
         let lab = Self { minions: Vec::new(), master: None, release, venv, ports, dir };
 
@@ -144,6 +151,12 @@ impl Lab {
 
     pub fn stop_all(&mut self) {
         (self.minions, self.master) = (Vec::new(), None);
+    }
+
+    pub fn await_stale_sockets(&self) {
+        until("its sockets are stale", || {
+            UnixStream::connect(self.sock_dir().join(PULL_SOCKET)).is_err()
+        });
     }
 
     /// Installs the shim, and returns the command that the systemd unit would run.

@@ -1,7 +1,9 @@
 //! The daemon and the commands with real Salt, which `.ci/install-salt` installs from PyPI.
 
+mod api;
 mod arguments;
 mod commands;
+mod compare;
 mod edge;
 mod lab;
 #[path = "../rig/mod.rs"]
@@ -30,9 +32,7 @@ fn adopt(release: &'static str) {
 
     let unit = lab.set_up();
     lab.stop_all();
-    rig::until("its sockets are stale", || {
-        std::os::unix::net::UnixStream::connect(lab.sock_dir().join(PULL_SOCKET)).is_err()
-    });
+    lab.await_stale_sockets();
     let daemon = lab.start_daemon(&unit, &[]);
     lab.start_all();
     assert_eq!(permissions(&lab), salts_own);
@@ -136,4 +136,14 @@ fn the_shim_leaves_salts_publisher_running_unless_all_is_well() {
     assert_eq!(start("3008", "{}").stdout, "started Maintenance\n");
     // Last, since this one stops the daemon.
     check("3008", &tcp, "another ipc_mode");
+}
+
+#[test]
+fn gateway_on_3006_29() {
+    api::check("3006.29");
+}
+
+#[test]
+fn gateway_on_3008_4() {
+    api::check("3008.4");
 }

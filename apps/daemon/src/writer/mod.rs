@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::{BufMut, Bytes, BytesMut};
 use socket2::SockRef;
 use tagbus_salt::native::Receipt;
-use tagbus_salt::{Decoder, FrameProblem};
+use tagbus_salt::{CLUSTER_PREFIX, Decoder, FrameProblem};
 use tracing::warn;
 
 pub(crate) use self::intake::{Intake, Room};
@@ -28,9 +28,6 @@ const ROOM_MIN: usize = 16 << 10;
 
 /// However strict the policy is with readers, a frame has time to arrive.
 const SILENCE_MIN: Duration = Duration::from_millis(500);
-
-/// A master writes these for its cluster as it starts, and Salt's publisher keeps them back.
-const CLUSTER_PREFIX: &str = "cluster/peer";
 
 pub(crate) struct Writer {
     pub(crate) connection: Connection,

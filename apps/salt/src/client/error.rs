@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{ConfigError, EncodeError, JobError};
+use crate::{ConfigError, Data, EncodeError, JobError, Value};
 
 /// Why the client could not do something. Each message names a remedy where there is one.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +31,12 @@ pub enum Error {
     /// The daemon or the master said no.
     #[error("{0}")]
     Refused(String),
+    /// The master does not know the credentials, or for a runner, does not allow the call.
+    #[error("the master refused the job: {0}")]
+    Unauthenticated(String),
+    /// The master's ACLs do not allow the job.
+    #[error("the master refused the job: {0}")]
+    Forbidden(String),
     /// An event did not come back on the bus.
     #[error("an event did not appear on the bus within {0:?}; see the master's log")]
     Unconfirmed(Duration),
@@ -65,6 +71,25 @@ pub enum Error {
     /// The caller's bus refused.
     #[error(transparent)]
     Job(#[from] JobError),
+}
+
+impl Error {
+    /// Reads the master's reply to a request that it has not granted.
+    pub(super) fn from_reply(reply: &Data) -> Self {
+        let refusal = |reason| Self::Refused(format!("the master refused the job: {reason}"));
+        let reply = match reply.value() {
+            Ok(reply) => reply,
+            Err(error) => return refusal(error.to_string()),
+        };
+        let error = reply.get("load").unwrap_or(reply).get("error").unwrap_or(reply);
+        let reason = error.get("message").unwrap_or(error);
+        let reason = reason.as_str().map_or_else(|| format!("{reason:?}"), String::from);
+        match error.get("name").and_then(Value::as_str).unwrap_or_default() {
+            "AuthorizationError" => Self::Forbidden(reason),
+            name if name.ends_with("AuthenticationError") => Self::Unauthenticated(reason),
+            _ => refusal(reason),
+        }
+    }
 }
 
 impl From<tagbus_core::Error> for Error {

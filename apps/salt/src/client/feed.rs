@@ -69,6 +69,8 @@ pub struct Feed {
     master: Master,
     patterns: Vec<PatternText>,
     started_at: Option<SystemTime>,
+    /// The daemon's newest event when the connection was made.
+    joined_at: Option<Position>,
     /// Where the next connection to the daemon is to start.
     start: Start,
     connection: Option<(Connection, Source)>,
@@ -89,6 +91,7 @@ impl Master {
             master: self.clone(),
             patterns: patterns.iter().map(TagPattern::to_text).collect(),
             started_at: None,
+            joined_at: None,
             start,
             connection: None,
             notices: VecDeque::new(),
@@ -195,6 +198,15 @@ impl Feed {
         }
     }
 
+    /// Whether the daemon has events from before the connection that have not been read. For a
+    /// feed with patterns, or if history lacks them, they may never come.
+    pub fn is_behind(&self) -> bool {
+        self.joined_at.is_some_and(|joined| {
+            let read = self.position().filter(|read| read.epoch == joined.epoch);
+            read.map_or(0, |read| read.sequence) < joined.sequence
+        })
+    }
+
     /// When the daemon started, if that is the publisher. Its history reaches no further back.
     pub fn daemon_started_at(&self) -> Option<SystemTime> {
         self.started_at
@@ -220,6 +232,7 @@ impl Feed {
         if let Some((connection, greeting)) = self.master.ask(&request).await? {
             self.started_at =
                 SystemTime::now().checked_sub(Duration::from_millis(greeting.uptime_ms));
+            self.joined_at = Some(greeting.position);
             if self.start == Start::Now {
                 self.start = Start::After(greeting.position);
             }
@@ -229,6 +242,7 @@ impl Feed {
         }
         let source = Source::Salt(Decoder::strict(self.master.max_frame));
         self.connection = Some((self.master.connect_pub().await?, source));
+        (self.started_at, self.joined_at) = (None, None);
         match std::mem::take(&mut self.start) {
             Start::Now => {}
             Start::History => self.notices.push_back(Notice::HistoryIncomplete),

@@ -50,8 +50,12 @@ impl Master {
             };
         }
         let probe = Event::new(PROBE_TAG, Data::from_msgpack([0x80]).stamped());
-        let (first, rest) =
-            if first.weight() > TRIED_LEN_MAX { (&probe, events) } else { (first, rest) };
+        let is_proven = std::mem::take(&mut self.is_framing_proven);
+        let (first, rest) = if first.weight() > TRIED_LEN_MAX && !is_proven {
+            (&probe, events)
+        } else {
+            (first, rest)
+        };
 
         let mut bus = Echoes {
             connection: self.connect_pub().await?,
@@ -59,7 +63,10 @@ impl Master {
         };
         let sent = self.send(slice::from_ref(first), self.pull_framing).await?;
         let confirmed = async {
-            let framing = self.find_framing(first, sent, &mut bus).await?;
+            let framing = match is_proven {
+                true => self.confirm(bus.wait_for(first)).await.map(|()| self.pull_framing)?,
+                false => self.find_framing(first, sent, &mut bus).await?,
+            };
             if !rest.is_empty() {
                 // Side by side, since some releases drop a reader that falls behind.
                 let echoes = async {
@@ -76,6 +83,7 @@ impl Master {
             Error::Connect { problem, .. } => Error::Broken(problem),
             error => error,
         })?;
+        self.is_framing_proven = true;
         Ok(())
     }
 

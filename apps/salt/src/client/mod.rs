@@ -28,17 +28,25 @@ mod connect;
 mod error;
 mod feed;
 mod fire;
+mod login;
+mod lowstate;
 mod order;
 mod request;
 mod run;
+mod runner;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::error::Error;
 pub use self::feed::{Feed, Notice};
+pub use self::login::{Credentials, Login, without_credentials};
+pub use self::lowstate::Lowstate;
 pub use self::order::{Order, Target, TargetType};
+pub use self::request::Published;
 pub use self::run::Run;
+pub use self::runner::{Call, Started};
 use crate::{ConfigError, FRAME_LEN_DEFAULT, Framing, MasterConfig, PUB_SOCKET, native};
 
 /// Where a master's bus and request port are. It holds no connection.
@@ -47,11 +55,14 @@ pub struct Master {
     sock_dir: PathBuf,
     tcp_ports: Option<(u16, u16)>,
     /// A config that cannot be read matters only to jobs, if the sockets were named.
-    config: Result<MasterConfig, ConfigError>,
+    config: Result<Arc<MasterConfig>, ConfigError>,
     patience: Duration,
+    waits_for_start: bool,
     max_frame: usize,
     /// What the pull socket took last time, and so is tried first.
     pull_framing: Framing,
+    /// Whether it took the last events that were fired.
+    is_framing_proven: bool,
 }
 
 impl Master {
@@ -72,7 +83,9 @@ impl Master {
         Ok(Self {
             tcp_ports: its_own.and_then(|config| config.tcp_ports),
             sock_dir,
-            config,
+            config: config.map(Arc::new),
+            waits_for_start: true,
+            is_framing_proven: false,
             patience: Duration::from_secs(10),
             max_frame: FRAME_LEN_DEFAULT,
             pull_framing: Framing::Bare,
@@ -83,6 +96,13 @@ impl Master {
     #[must_use]
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// Has a request fail at once if nothing listens on the master's port, as a server would
+    /// want. By default it waits for a master that may be starting.
+    #[must_use]
+    pub fn fail_fast(self) -> Self {
+        Self { waits_for_start: false, ..self }
     }
 
     /// Sets the largest frame that it reads. The default is [`FRAME_LEN_DEFAULT`].
@@ -101,16 +121,20 @@ impl Master {
         has_socket(&self.sock_dir, self.tcp_ports)
     }
 
-    /// The master's settings, to read or to override.
+    /// The master's settings, to override.
     ///
     /// # Errors
     /// If they could not be read.
     pub fn config_mut(&mut self) -> Result<&mut MasterConfig, Error> {
-        self.config.as_mut().map_err(|error| error.clone().into())
+        self.config.as_mut().map(Arc::make_mut).map_err(|error| error.clone().into())
     }
 
-    fn config(&self) -> Result<&MasterConfig, Error> {
-        self.config.as_ref().map_err(|error| error.clone().into())
+    /// The master's settings.
+    ///
+    /// # Errors
+    /// If they could not be read.
+    pub fn config(&self) -> Result<&MasterConfig, Error> {
+        self.config.as_deref().map_err(|error| error.clone().into())
     }
 }
 

@@ -1,19 +1,20 @@
 //! What a job is to do, and on which minions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tagbus_core::{Pattern, Regex};
 
-use super::Error;
-use crate::Arguments;
+use super::{Credentials, Error};
+use crate::{Arguments, Data};
 
 /// Nodegroups that name each other may not grow a target past this many words.
 const WORDS_MAX: usize = 100_000;
 const NESTING_MAX: usize = 32;
 
 /// How a target is read: Salt's `tgt_type`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TargetType {
@@ -31,10 +32,14 @@ pub enum TargetType {
     Pillar,
     /// `key:regex` in the pillar.
     PillarPcre,
+    /// `key:text` in the pillar.
+    PillarExact,
     /// An address or a subnet.
     Ipcidr,
     /// An expression over the others.
     Compound,
+    /// The same, with no globs over the pillar.
+    CompoundPillarExact,
     /// A name from the master's `nodegroups`.
     Nodegroup,
 }
@@ -47,7 +52,7 @@ pub struct Target {
     parts: Vec<String>,
 }
 
-/// Salt's `tgt`, `fun` and `arg` each hold one value or a list.
+/// Salt's `tgt` and `fun` each hold one value or a list.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub(super) enum OneOrMany<T> {
@@ -153,7 +158,25 @@ pub struct Order {
     pub(super) jid: String,
     pub(super) target: Target,
     pub(super) fun: OneOrMany<String>,
-    pub(super) arg: OneOrMany<Arguments>,
+    pub(super) arg: Vec<Data>,
+    /// Returners, with commas between them.
+    pub(super) ret: String,
+    /// These two stand in for the master's settings.
+    pub(super) timeout: Option<Duration>,
+    pub(super) gather_job_timeout: Option<Duration>,
+    /// Without one, the job is sent with the key of this process's user.
+    pub(super) sender: Option<Sender>,
+}
+
+/// A user of `external_auth`. It serialises as the `kwargs` of their job.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(super) struct Sender {
+    #[serde(skip)]
+    pub(super) name: String,
+    #[serde(flatten)]
+    pub(super) credentials: Credentials,
+    #[serde(flatten)]
+    pub(super) options: BTreeMap<&'static str, Data>,
 }
 
 impl Order {
@@ -181,11 +204,21 @@ impl Order {
                     functions.len()
                 )));
             }
-            (OneOrMany::Many(functions), OneOrMany::Many(groups))
+            (OneOrMany::Many(functions), groups.iter().map(Data::from_serde).collect())
         } else {
-            (OneOrMany::One(function.into()), OneOrMany::One(parse(words)))
+            (OneOrMany::One(function.into()), parse(words).into_items())
         };
-        Ok(Self { jid: crate::stamp::new_jid(), target, fun, arg })
+        let (ret, timeout, gather_job_timeout, sender) = Default::default();
+        Ok(Self {
+            jid: crate::stamp::new_jid(),
+            target,
+            fun,
+            arg,
+            ret,
+            timeout,
+            gather_job_timeout,
+            sender,
+        })
     }
 
     /// The id that the job will have.

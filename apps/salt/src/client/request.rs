@@ -1,118 +1,173 @@
 //! The master's request port, where jobs are published.
 
 use std::fs;
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde::Serialize;
-use tokio::time::timeout;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
 use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
-use super::order::{OneOrMany, Order, TargetType};
+use super::order::{OneOrMany, Order, Sender, TargetType};
 use super::{Error, Master};
-use crate::{Arguments, Data, MasterConfig, Value};
+use crate::{Data, MasterConfig, Value};
 
 /// The version of Salt's request protocol.
 const VERSION: u8 = 3;
 
+/// A connection that takes longer than this may be one that is being refused, and tried again.
+const CONNECT_TIME: Duration = Duration::from_millis(25);
+
 #[derive(Serialize)]
-struct Envelope<'a> {
+struct Envelope<'a, L> {
     enc: &'a str,
     version: u8,
-    load: Load<'a>,
+    load: &'a L,
 }
 
 #[derive(Serialize)]
 struct Load<'a> {
     cmd: &'a str,
-    key: &'a str,
     user: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kwargs: Option<&'a Sender>,
     tgt: OneOrMany<String>,
     tgt_type: TargetType,
     fun: &'a OneOrMany<String>,
-    arg: &'a OneOrMany<Arguments>,
-    ret: &'a str,
+    arg: &'a [Data],
+    ret: String,
     jid: &'a str,
 }
 
-/// Who the master expects to answer.
-#[derive(Default)]
-pub(super) struct Published {
-    pub(super) minions: Vec<String>,
+/// Who the master expects to answer a job.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Published {
+    /// Those who match the target.
+    pub minions: Vec<String>,
     /// Names in a list that have no accepted key.
-    pub(super) keyless: Vec<String>,
+    pub keyless: Vec<String>,
 }
 
 impl Master {
-    pub(super) async fn publish(&self, order: &Order) -> Result<Published, Error> {
+    /// Publishes a job to Salt's minions, and does not wait for them.
+    ///
+    /// # Errors
+    /// If nobody matches, or the master cannot be reached or refuses.
+    pub async fn publish(&self, order: &Order) -> Result<Published, Error> {
         let config = self.config()?;
         let (tgt, tgt_type) = order.target.resolve(&config.nodegroups)?;
-        credentials(config)?;
-        let socket = self.connect_requests(config).await?;
+        let identity = || match &order.sender {
+            Some(sender) => Ok((sender.name.clone(), None)),
+            None => own_key(config).map(|(user, key)| (user, Some(key))),
+        };
+        identity()?;
+        let socket = self.connect_requests().await?;
         // Again, since a master that was starting meanwhile has made a new key.
-        let (user, key) = credentials(config)?;
-        let (fun, arg, ret, jid) = (&order.fun, &order.arg, &*config.ext_job_cache, &*order.jid);
-        let load =
-            Load { cmd: "publish", key: &key, user: &user, tgt, tgt_type, fun, arg, ret, jid };
-        let reply = self.exchange(socket, Envelope { enc: "clear", version: VERSION, load }).await;
-        let address = config.request_address;
-        let reply = reply
-            .map_err(|problem| Error::Started(Box::new(Error::Request { address, problem })))?;
+        let (user, key) = identity()?;
+        let returners = [&*order.ret, &*config.ext_job_cache];
+        let load = Load {
+            cmd: "publish",
+            user: &user,
+            key: key.as_deref(),
+            kwargs: order.sender.as_ref(),
+            tgt,
+            tgt_type,
+            fun: &order.fun,
+            arg: &order.arg,
+            ret: Vec::from_iter(returners.into_iter().filter(|it| !it.is_empty())).join(","),
+            jid: &order.jid,
+        };
+        let reply = self.exchange(socket, &load).await;
+        let reply = reply.map_err(|error| Error::Started(Box::new(error)))?;
 
-        let refusal = |reason| Error::Refused(format!("the master refused the job: {reason}"));
-        let reply = reply.value().map_err(|error| refusal(error.to_string()))?;
-        let load = reply.get("load").unwrap_or(reply);
+        let load = reply.value().ok().and_then(|reply| reply.get("load"));
+        let field = |key| load.and_then(|load| load.get(key));
         let names = |key| {
-            let names = load.get(key).into_iter().flat_map(Value::items);
+            let names = field(key).into_iter().flat_map(Value::items);
             names.filter_map(Value::as_str).map(String::from).collect::<Vec<_>>()
         };
         let minions = names("minions");
-        match (load.get("jid").map(Value::as_str), load.get("error")) {
-            (Some(None), _) => Err(Error::NoMinions),
-            (Some(_), _) if minions.is_empty() => Err(Error::NoMinions),
-            (Some(_), _) => Ok(Published { minions, keyless: names("missing") }),
-            (None, error) => {
-                let reason = error.map_or(reply, |error| error.get("message").unwrap_or(error));
-                Err(refusal(reason.as_str().map_or_else(|| format!("{reason:?}"), String::from)))
-            }
+        match field("jid").map(Value::as_str) {
+            Some(None) => Err(Error::NoMinions),
+            Some(_) if minions.is_empty() && !config.has_syndics => Err(Error::NoMinions),
+            Some(_) => Ok(Published { minions, keyless: names("missing") }),
+            None => Err(Error::from_reply(&reply)),
         }
     }
 
-    async fn connect_requests(&self, config: &MasterConfig) -> Result<ReqSocket, Error> {
-        let (mut socket, address, patience) =
-            (ReqSocket::new(), config.request_address, self.patience);
-        let problem = if config.transport != "zeromq" {
-            format!(
-                "uses the {} transport, and only zeromq is supported; use `salt`",
-                config.transport
-            )
-        } else if config.has_syndics {
-            "has `order_masters`, and so cannot say who will answer; use `salt`".into()
-        } else {
-            match timeout(patience, socket.connect(&format!("tcp://{address}"))).await {
-                Ok(Ok(())) => return Ok(socket),
-                Ok(Err(error)) => format!("cannot be reached: {error}"),
-                Err(_) => format!("took no connection in {patience:?}; is salt-master running?"),
-            }
+    /// Checks that something listens on the request port.
+    ///
+    /// # Errors
+    /// If nothing does.
+    pub async fn probe(&self) -> Result<(), Error> {
+        let address = self.config()?.request_address;
+        let problem = match timeout(self.patience, TcpStream::connect(address)).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(error)) => format!("cannot be reached: {error}; is salt-master running?"),
+            Err(_) => return Err(self.took_no_connection(address)),
         };
         Err(Error::Request { address, problem })
     }
 
-    async fn exchange(&self, mut socket: ReqSocket, message: Envelope<'_>) -> Result<Data, String> {
+    pub(super) async fn connect_requests(&self) -> Result<ReqSocket, Error> {
+        let (mut socket, config) = (ReqSocket::new(), self.config()?);
+        let (address, transport) = (config.request_address, &config.transport);
+        let failure = |problem| Error::Request { address, problem };
+        if transport != "zeromq" {
+            return Err(failure(format!(
+                "uses the {transport} transport, and only zeromq is supported; use `salt`"
+            )));
+        }
+        let refused = async {
+            sleep(CONNECT_TIME).await;
+            self.probe().await
+        };
+        let endpoint = format!("tcp://{address}");
+        tokio::select! {
+            biased;
+            connected = timeout(self.patience, socket.connect(&endpoint)) => match connected {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => return Err(failure(format!("cannot be reached: {error}"))),
+                Err(_) => return Err(self.took_no_connection(address)),
+            },
+            Err(error) = refused, if !self.waits_for_start => return Err(error),
+        }
+        Ok(socket)
+    }
+
+    fn took_no_connection(&self, address: SocketAddr) -> Error {
+        let problem = format!("took no connection in {:?}; is salt-master running?", self.patience);
+        Error::Request { address, problem }
+    }
+
+    pub(super) async fn exchange(
+        &self,
+        mut socket: ReqSocket,
+        load: &impl Serialize,
+    ) -> Result<Data, Error> {
+        let address = self.config()?.request_address;
+        let message = Data::from_serde(&Envelope { enc: "clear", version: VERSION, load });
         let exchange = async {
-            socket.send(Data::from_serde(&message).as_msgpack().to_vec().into()).await?;
+            socket.send(message.into_msgpack().into()).await?;
             socket.recv().await
         };
         // A busy master may take a while over targets, and it is never asked twice.
         let patience = self.patience.saturating_mul(6);
-        let reply = timeout(patience, exchange)
-            .await
-            .map_err(|_| format!("did not answer in {patience:?}"))?;
-        let reply = reply.map_err(|error| format!("did not answer: {error}"))?;
-        Ok(Data::from_msgpack(reply.into_vec().concat()))
+        let problem = match timeout(patience, exchange).await {
+            Ok(Ok(reply)) => return Ok(Data::from_msgpack(reply.into_vec().concat())),
+            Ok(Err(error)) => format!("did not answer: {error}"),
+            Err(_) => format!("did not answer in {patience:?}"),
+        };
+        Err(Error::Request { address, problem })
     }
 }
 
 /// The name that Salt's own client would give, and the key that goes with it.
-fn credentials(config: &MasterConfig) -> Result<(String, String), Error> {
+fn own_key(config: &MasterConfig) -> Result<(String, String), Error> {
     let name = uzers::get_effective_username().map(|name| name.to_string_lossy().into_owned());
     let name = name.unwrap_or_else(|| config.user.clone());
     let is_master = name == "root" || name == config.user;

@@ -1,33 +1,37 @@
 //! A job from its publishing to its end, waited for as `salt` waits.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use tagbus_core::{Host, Instant, Reply, Scope, Timer};
 
-use super::order::{OneOrMany, Order, Target};
+use super::order::{OneOrMany, Order, Sender, Target};
 use super::request::Published;
 use super::{Error, Master};
 use crate::native::{self, Request};
-use crate::{Arguments, Data, Event, Job, JobData, JobTag, Summary};
+use crate::{Data, Event, Job, JobData, JobTag, Summary};
 
 /// How often the master is asked again, since it may be restarting.
 const RETRIES_MAX: u32 = 3;
+
+/// With less, no minion could say that it is working.
+const QUESTION_TIME_MIN: Duration = Duration::from_millis(100);
 
 /// The fields of a `new` event that tagbus reads, and what an edge minion is told.
 #[derive(Serialize)]
 struct Announcement<'a> {
     jid: &'a str,
     fun: &'a OneOrMany<String>,
-    arg: &'a OneOrMany<Arguments>,
+    arg: &'a [Data],
     minions: &'a [String],
 }
 
 /// A job that is running. It comes from [`Master::run`].
 pub struct Run<H: Host> {
     master: Master,
+    sender: Option<Sender>,
     scope: Scope<H>,
     job: Job<H>,
     /// Those who got the job, which leaves out names with no key.
@@ -48,7 +52,8 @@ pub struct Run<H: Host> {
 }
 
 impl Master {
-    /// Publishes a job, to Salt's minions and to the daemon's edge minions.
+    /// Publishes a job, to Salt's minions and to the daemon's edge minions. A user's job from a
+    /// [`Lowstate`](super::Lowstate) leaves those out, since the master could not check it.
     ///
     /// A [`Feed`](super::Feed) must be bringing the events under `salt/job/` onto `scope`'s bus.
     ///
@@ -60,11 +65,21 @@ impl Master {
         order: &Order,
     ) -> Result<Run<H>, Error> {
         let (mut master, config) = (self.clone(), self.config()?);
-        let scope = scope.scope("job")?;
+        if config.has_syndics {
+            return Err(Error::Order(
+                "the master has `order_masters`, and so cannot say who will answer; use `salt`"
+                    .into(),
+            ));
+        }
+        let label = order.sender.as_ref().map_or("job".into(), |it| format!("{}: job", it.name));
+        let scope = scope.scope(label)?;
         let mut job = Job::open(&scope, &order.jid, None)?;
         let started_at = SystemTime::now();
 
-        let mut links = self.ask(&Request::Hello).await?.map_or(Vec::new(), |it| it.1.links);
+        let mut links = match order.sender {
+            Some(_) => Vec::new(),
+            None => self.ask(&Request::Hello).await?.map_or(Vec::new(), |it| it.1.links),
+        };
         links.retain(|id| order.target.matches_id(id));
         let is_for_links_only =
             !links.is_empty() && (order.target.is_within(&links) || !config.is_for(&self.sock_dir));
@@ -87,15 +102,23 @@ impl Master {
         let reached: HashSet<_> = published.minions.into_iter().chain(links.clone()).collect();
         job.expect(reached.iter().chain(&published.keyless).map(String::as_str))?;
         job.announce(&JobData::read(&data).unwrap_or_default(), Some(started_at))?;
+        let timeout = order.timeout.unwrap_or(config.timeout);
         Ok(Run {
             expected: job.silent().count(),
-            alarm: Some(scope.timer(config.timeout)?),
+            alarm: Some(scope.timer(timeout)?),
             question: None,
             may_be_working: true,
             patient_until: Instant::ZERO,
             failures: 0,
-            timeout: config.timeout,
-            question_timeout: config.gather_job_timeout,
+            timeout,
+            question_timeout: order
+                .gather_job_timeout
+                .unwrap_or(config.gather_job_timeout)
+                .max(QUESTION_TIME_MIN),
+            sender: order
+                .sender
+                .clone()
+                .map(|sender| Sender { options: BTreeMap::new(), ..sender }),
             master,
             scope,
             job,
@@ -153,7 +176,11 @@ impl<H: Host<Event = Event>> Run<H> {
         // Quoted, so that it stays text.
         let jid = format!("'{}'", self.job.jid());
         let order = Order::new(Target::list(silent.clone()), "saltutil.find_job", &[&jid])?;
-        self.question.insert(Job::open(&self.scope, &order.jid, None)?).expect(silent)?;
+        let order = Order { sender: self.sender.clone(), ..order };
+        self.question = None;
+        let question = self.question.insert(Job::open(&self.scope, &order.jid, None)?);
+        question.unprotect();
+        question.expect(silent)?;
         match self.master.publish(&order).await {
             Ok(_) | Err(Error::NoMinions) => (self.may_be_working, self.failures) = (false, 0),
             Err(_) if self.failures < RETRIES_MAX => self.failures += 1,
@@ -166,6 +193,11 @@ impl<H: Host<Event = Event>> Run<H> {
     fn stop_waiting(&mut self) {
         (self.alarm, self.question) = (None, None);
         self.job.end();
+    }
+
+    /// As [`Job::unprotect`].
+    pub fn unprotect(&self) {
+        self.job.unprotect();
     }
 
     /// How many minions are to answer.

@@ -33,9 +33,21 @@ impl<'a> JobTag<'a> {
         }
     }
 
+    /// Whether a job can have this id. It need not be a time, as Salt's own are.
+    pub fn is_jid(text: &str) -> bool {
+        (1..=255).contains(&text.len()) && !text.contains(['/', '\n'])
+    }
+
     /// When a job was started, if its id is one of Salt's.
     pub fn start_of(jid: &str) -> Option<SystemTime> {
         stamp::read_jid(jid)
+    }
+
+    /// Whether a job was started before `time`. An id need not be a time at all, so one from
+    /// more than a week before is not believed.
+    pub fn is_from_before(jid: &str, time: SystemTime) -> bool {
+        let age = Self::start_of(jid).and_then(|start| time.duration_since(start).ok());
+        age.is_some_and(|age| age.as_secs() < 7 * 24 * 3600)
     }
 
     /// What all the tags of a job start with.

@@ -55,7 +55,15 @@ impl<H: Host> Job<H> {
         jid: &str,
         deadline: impl Into<Deadline>,
     ) -> Result<Self, JobError> {
-        let options = GatherOptions::new(deadline).unsealed().yield_uncounted();
+        Self::open_with(scope, jid, GatherOptions::new(deadline))
+    }
+
+    pub(super) fn open_with(
+        scope: &Scope<H>,
+        jid: &str,
+        options: GatherOptions,
+    ) -> Result<Self, JobError> {
+        let options = options.unsealed().yield_uncounted();
         let gather = scope.gather(&JobTag::returns_prefix(jid), HashRoster::new(), options)?;
         // It fails only if the deadline has passed, and then there is nothing to protect.
         _ = gather.set_priority(Priority::Protected);
@@ -81,6 +89,11 @@ impl<H: Host> Job<H> {
         self.enrol(minions)?;
         self.is_roster_fixed = true;
         Ok(())
+    }
+
+    /// Lets its unread returns be evicted, for a reader that must not hold publishers back.
+    pub fn unprotect(&self) {
+        _ = self.gather.set_priority(Priority::Normal);
     }
 
     /// Passes over unexpected minions beyond this many. The default is 200,000.

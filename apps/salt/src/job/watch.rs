@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use tagbus_core::{
-    Deadline, Host, Pattern, Priority, Queue, RecvError, Reply, Scope, Subscription,
+    Deadline, GatherOptions, Host, Pattern, Position, Priority, Queue, RecvError, Reply, Scope,
+    Subscription,
 };
 
 use super::{Job, JobData, JobError, JobTag, Summary};
@@ -15,11 +16,13 @@ use crate::Event;
 pub struct Watch<H: Host> {
     job: Job<H>,
     events: Subscription<H>,
+    start: Position,
+    is_history_cut: bool,
 }
 
 impl<H: Host<Event = Event>> Watch<H> {
-    /// Listens from this call until `deadline`. It expects `minions`, or if there are none,
-    /// those that the job's `new` event names.
+    /// Starts with what the bus's history has of the job, and listens until `deadline`. It
+    /// expects `minions`, or if there are none, those that the job's `new` event names.
     ///
     /// # Errors
     /// As for [`Job::open`].
@@ -29,13 +32,47 @@ impl<H: Host<Event = Event>> Watch<H> {
         minions: &[String],
         deadline: impl Into<Deadline>,
     ) -> Result<Self, JobError> {
-        let events = scope.subscribe(Pattern::prefix(&JobTag::prefix(jid)), Queue::SHARED)?;
+        let prefix = JobTag::prefix(jid);
+        let (mut start, mut is_history_cut) = (scope.bus().position(), false);
+        // The gather starts at the job's first event, since to it any gap is a lost return.
+        let mut earlier =
+            scope.subscribe(Pattern::prefix(&prefix), Queue::SHARED.with_history())?;
+        loop {
+            match earlier.try_recv() {
+                Err(RecvError::Gap(_)) => is_history_cut = true,
+                Ok(Some(first)) => {
+                    start.sequence = start.sequence.min(first.position.sequence - 1);
+                    break;
+                }
+                Ok(None) | Err(RecvError::Ended(_)) => break,
+            }
+        }
+        drop(earlier);
+
+        let queue = Queue::SHARED.after(start);
+        let events = scope.subscribe(Pattern::prefix(&prefix), queue)?;
         events.set_priority(Priority::Protected)?;
-        let mut job = Job::open(scope, jid, deadline)?;
+        let mut job = Job::open_with(scope, jid, GatherOptions::new(deadline).queue(queue))?;
         if !minions.is_empty() {
             job.expect(minions.iter().map(String::as_str))?;
         }
-        Ok(Self { job, events })
+        Ok(Self { job, events, start, is_history_cut })
+    }
+
+    /// The position after which it has looked at every event.
+    pub fn start(&self) -> Position {
+        self.start
+    }
+
+    /// Whether the bus has had events that its history no longer has.
+    pub fn is_history_cut(&self) -> bool {
+        self.is_history_cut
+    }
+
+    /// As [`Job::unprotect`].
+    pub fn unprotect(&self) {
+        self.job.unprotect();
+        _ = self.events.set_priority(Priority::Normal);
     }
 
     /// As [`Job::next`].

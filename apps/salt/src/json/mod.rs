@@ -12,10 +12,12 @@
 //!
 //! A [`Value`](crate::Value) serialises that way, and [`parse_event`] reads it back.
 
+mod integers;
 mod read;
 mod write;
 
 pub use read::{JsonError, parse_data, parse_event};
+pub use write::Plain;
 
 const BYTES: &str = "$bytes";
 const DATETIME: &str = "$datetime";

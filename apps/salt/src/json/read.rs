@@ -21,11 +21,19 @@ pub struct JsonError {
     problem: String,
 }
 
+impl JsonError {
+    /// Whether it may be valid, and is only nested too deep.
+    pub fn is_past_limit(&self) -> bool {
+        self.problem.starts_with(&DataError::TooDeep.to_string())
+    }
+}
+
 /// Reads `{"tag": …, "data": …}`. Other keys are ignored.
 ///
 /// # Errors
 /// If it is not JSON of that shape, the tag is empty, or the data is nested too deep.
 pub fn parse_event(line: &[u8]) -> Result<Event, JsonError> {
+    let line = &*super::integers::quote_large(line);
     let mut json = serde_json::Deserializer::from_slice(line);
     json.disable_recursion_limit();
     let event = json.deserialize_map(Record).and_then(|event| json.end().map(|()| event));
@@ -55,6 +63,7 @@ pub fn parse_event(line: &[u8]) -> Result<Event, JsonError> {
 /// # Errors
 /// If it is not one JSON value, or is nested too deep.
 pub fn parse_data(text: &[u8]) -> Result<Data, JsonError> {
+    let text = &*super::integers::quote_large(text);
     let (mut json, mut out) = (serde_json::Deserializer::from_slice(text), ByteBuf::new());
     json.disable_recursion_limit();
     let read = Transcoder { out: &mut out, depth_left: JSON_DEPTH_MAX }.deserialize(&mut json);

@@ -1,4 +1,4 @@
-//! YAML as Salt reads it: version 1.1's `yes`, `0x1f` and `1:30`, but no octal and no dates.
+//! Reads YAML into a tree of bounded depth and size.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -9,6 +9,8 @@ use yaml_rust2::parser::{Event, Parser, Tag};
 use yaml_rust2::scanner::TScalarStyle;
 
 const DEPTH_MAX: usize = 100;
+pub(super) const TOO_DEEP: &str = "it is nested deeper than the limit of 100";
+pub(super) const TOO_LARGE: &str = "aliases make it too large";
 
 /// What anchors and aliases may copy in all, in nodes and bytes of text.
 const COPIED_MAX: usize = 4 << 20;
@@ -131,8 +133,11 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn next(&mut self) -> Result<Event, String> {
         let next = self.parser.next_token();
-        let (event, mark) =
-            next.map_err(|it| format!("line {}: {}", it.marker().line(), it.info()))?;
+        let (event, mark) = next.map_err(|error| {
+            let problem =
+                if error.info() == "recursion limit exceeded" { TOO_DEEP } else { error.info() };
+            format!("line {}: {problem}", error.marker().line())
+        })?;
         self.line = mark.line();
         Ok(event)
     }
@@ -142,7 +147,7 @@ impl Loader<'_> {
     }
 
     fn node(&mut self, event: Event, depth_left: usize) -> Result<Yaml, String> {
-        let too_deep = |loader: &Self| loader.problem("it is nested too deep");
+        let too_deep = |loader: &Self| loader.problem(TOO_DEEP);
         let inner = depth_left.checked_sub(1).ok_or_else(|| too_deep(self))?;
         let (node, anchor) = match event {
             Event::Alias(anchor) => {
@@ -173,11 +178,7 @@ impl Loader<'_> {
 
     fn count_copy(&mut self, node: &Yaml) -> Result<(), String> {
         self.copied += node.size();
-        if self.copied > COPIED_MAX {
-            Err(self.problem("aliases make it too large"))
-        } else {
-            Ok(())
-        }
+        if self.copied > COPIED_MAX { Err(self.problem(TOO_LARGE)) } else { Ok(()) }
     }
 
     fn list(&mut self, depth_left: usize) -> Result<Yaml, String> {

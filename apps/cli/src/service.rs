@@ -1,0 +1,36 @@
+//! What the two commands that run until a signal have in common.
+
+use std::io::Write;
+
+use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tagbus_service::log;
+
+use crate::{Status, live};
+
+/// Completes at SIGINT or SIGTERM.
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    live::on_signal(&[SIGINT, SIGTERM], || _ = stop.send(()))?;
+    let mut hangups = Signals::new([SIGHUP])?;
+    std::thread::spawn(move || hangups.forever().for_each(|_| log::note_hangup()));
+    Ok(async { _ = stopped.await })
+}
+
+pub fn on_one_thread<T>(service: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(service);
+    // A name lookup may be under way.
+    runtime.shutdown_background();
+    Ok(outcome)
+}
+
+pub fn report_good(as_json: bool) -> Result<Status> {
+    writeln!(
+        std::io::stdout(),
+        "{}",
+        if as_json { r#"{"ok":true}"# } else { "the settings are good" }
+    )?;
+    Ok(Status::Done)
+}

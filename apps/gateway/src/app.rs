@@ -1,0 +1,148 @@
+//! What all requests share.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tagbus_salt::client::Master;
+use tagbus_tokio::{Limits, Pool, Queue};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::auth::{self, Attempts, SESSIONS_MAX, Sessions};
+use crate::buffers::Allowance;
+use crate::outbox::Outbox;
+use crate::refusal::Refusal;
+use crate::status::{Counters, MasterHealth};
+use crate::streams::LargeEvents;
+use crate::upstream::{self, Upstream};
+use crate::{Bus, Config, Error};
+
+/// For the bodies of requests whose credentials are in the body, and so not yet known.
+const STRANGERS_BYTES: usize = 32 << 20;
+
+/// About what an idle connection takes.
+const CONNECTION_BYTES: usize = 16 << 10;
+
+#[derive(Clone)]
+pub(crate) struct App(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) config: Config,
+    pub(crate) bus: Bus,
+    pub(crate) master: Master,
+    pub(crate) has_master: bool,
+    pub(crate) upstream: Upstream,
+    pub(crate) outbox: Outbox,
+    pub(crate) sessions: Sessions,
+    pub(crate) attempts: Attempts,
+    pub(crate) connections: Allowance,
+    pub(crate) buffers: Allowance,
+    pub(crate) strangers_buffers: Allowance,
+    pub(crate) large_events: LargeEvents,
+    /// Apart, so that a flood of bad passwords or tokens cannot hold up jobs.
+    pub(crate) job_lanes: Lanes,
+    pub(crate) password_lanes: Lanes,
+    pub(crate) token_lanes: Lanes,
+    pub(crate) stats_lanes: Lanes,
+    pub(crate) master_health: MasterHealth,
+    pub(crate) counters: Counters,
+    pub(crate) stopping: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+}
+
+impl App {
+    pub(crate) fn start(config: Config, master: Master, has_master: bool) -> Result<Self, Error> {
+        let bus = Bus::try_new(limits(&config))?;
+        let app = Self(Arc::new(Shared {
+            upstream: Upstream::new(&bus),
+            outbox: Outbox::start(master.clone()),
+            sessions: Sessions::new(&bus, &config)?,
+            attempts: Attempts::new(config.max_login_failures),
+            connections: Allowance::new(config.max_connections),
+            buffers: Allowance::new(config.buffers),
+            strangers_buffers: Allowance::new(STRANGERS_BYTES),
+            large_events: LargeEvents::default(),
+            job_lanes: Lanes(Semaphore::new(64)),
+            password_lanes: Lanes(Semaphore::new(4)),
+            token_lanes: Lanes(Semaphore::new(4)),
+            stats_lanes: Lanes(Semaphore::new(2)),
+            master_health: MasterHealth::default(),
+            counters: Counters::default(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            config,
+            bus,
+            master,
+            has_master,
+        }));
+        tokio::spawn(upstream::feed(app.clone(), app.bus.scope("feed")?));
+        tokio::spawn(auth::recheck_tokens(app.clone()));
+        Ok(app)
+    }
+
+    /// The queue of a client that may be slow. Stalled clients share the newest events, so within
+    /// these bounds they leave room for history.
+    pub(crate) fn client_queue(&self) -> Queue {
+        Queue::new(self.config.budget / EVENT_SHARE * 3 / 4).bytes(self.config.budget / 2)
+    }
+
+    /// Roughly, the memory that clients are making it use.
+    pub(crate) fn load_bytes(&self) -> usize {
+        self.bus.gauge(Pool::EventBytes).used
+            + self.buffers.gauge().used
+            + self.connections.gauge().used * CONNECTION_BYTES
+    }
+}
+
+impl Deref for App {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+/// The store has a slot for each so many bytes of the budget.
+const EVENT_SHARE: usize = 1024;
+
+/// A quarter of the budget goes to the slots of events and of queues.
+fn limits(config: &Config) -> Limits {
+    let (requests, events) = (config.max_connections, config.budget / EVENT_SHARE);
+    // A job has a scope of its own inside its request's, and a second gather for its questions.
+    let listeners = 2 * requests + 16;
+    let history = config.history_bytes();
+    Limits::default()
+        .scopes(listeners + SESSIONS_MAX + 1)
+        .quotas(SESSIONS_MAX + 1)
+        .waits(requests + 16)
+        .subscriptions(listeners)
+        .timers(listeners)
+        .filters(listeners)
+        .patterns(8 * requests + 1024)
+        .unanchored_patterns(1024)
+        .events(events)
+        .event_bytes(config.budget / 4 * 3)
+        .queue_entries((config.budget / 128).max(2 * listeners))
+        .history_events(if history == 0 { 0 } else { events / 4 })
+        .history_bytes(history)
+        .tag_len(u16::MAX)
+}
+
+/// Limits the requests of one kind that the master has at once.
+pub(crate) struct Lanes(Semaphore);
+
+impl Lanes {
+    /// As long as Salt's own client waits for the master.
+    const WAIT_MAX: Duration = Duration::from_secs(30);
+
+    pub(crate) async fn enter(&self) -> Result<SemaphorePermit<'_>, Refusal> {
+        let entered = tokio::time::timeout(Self::WAIT_MAX, self.0.acquire()).await;
+        entered.ok().and_then(Result::ok).ok_or_else(|| {
+            Refusal::unavailable(
+                "the master has been busy with earlier requests for 30s; try later",
+            )
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! Turns a token into a caller, asking the master about one that is not known here.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use tagbus_salt::client::Credentials;
+use tagbus_service::lock;
+
+use super::presented::presented;
+use super::sessions::{Origin, Session, bad_token};
+use crate::Scope;
+use crate::app::App;
+use crate::refusal::Refusal;
+
+/// A request's valid token. Every route that is not public takes one.
+#[derive(Clone)]
+pub(crate) struct Caller(pub(super) Arc<Session>);
+
+/// The same, for a route whose clients may be unable to set a header.
+pub(crate) struct CallerByQuery(pub(crate) Caller);
+
+impl Caller {
+    pub(crate) async fn of(app: &App, token: &str) -> Result<Self, Refusal> {
+        if let Some(session) = app.sessions.find(token)? {
+            return Ok(Self(session));
+        }
+        // The master's are digests in hex. It uses them as file names, so it is shown no others.
+        let is_digest =
+            (32..=128).contains(&token.len()) && token.bytes().all(|it| it.is_ascii_hexdigit());
+        if !app.has_master || !is_digest {
+            return Err(bad_token());
+        }
+        // Boxed, so that a request that waits for hours does not keep room for this.
+        Box::pin(Self::look_up(app, token)).await
+    }
+
+    async fn look_up(app: &App, token: &str) -> Result<Self, Refusal> {
+        let _lane = app.token_lanes.enter().await?;
+        if let Some(session) = app.sessions.find(token)? {
+            return Ok(Self(session));
+        }
+        let login = app.master.log_in(&Credentials::Token { token: token.into() }).await?;
+        let login = login.filter(|login| login.token == token).ok_or_else(bad_token)?;
+        app.sessions.admit(&login).map(Self)
+    }
+
+    async fn of_request(app: &App, request: &Parts, in_query: bool) -> Result<Self, Refusal> {
+        let missing =
+            "this needs a token, as X-Auth-Token or Authorization: Bearer; POST /login gives one";
+        let token = presented(request, in_query)?.ok_or_else(|| Refusal::unauthorized(missing))?;
+        Self::of(app, &token).await
+    }
+
+    pub(crate) fn check_reader(&self) -> Result<(), Refusal> {
+        let reason = "this token may read no events; give it patterns with `read`";
+        if self.grant.read.0.is_empty() { Err(Refusal::forbidden(reason)) } else { Ok(()) }
+    }
+
+    /// The scope of one request. It counts against the token's quota, and ends with the token.
+    pub(crate) fn open(&self, what: &str) -> Result<Scope, Refusal> {
+        Ok(self.scope.scope(format!("{}: {what}", self.name))?)
+    }
+}
+
+impl Deref for Caller {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.0
+    }
+}
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Refusal> {
+        Self::of_request(app, request, false).await
+    }
+}
+
+impl FromRequestParts<App> for CallerByQuery {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Refusal> {
+        Caller::of_request(app, request, true).await.map(Self)
+    }
+}
+
+/// Ends the streams of tokens that the master has deleted. While it is down, they go on.
+pub(crate) async fn recheck_tokens(app: App) {
+    let rechecking = async {
+        loop {
+            tokio::time::sleep(app.config.token_recheck.min(Duration::from_secs(1))).await;
+            for session in app.sessions.due_for_check() {
+                let Origin::Master { credentials, checked_at } = &session.origin else { continue };
+                match app.master.log_in(credentials).await {
+                    Ok(Some(_)) => *lock(checked_at) = Instant::now(),
+                    Ok(None) => session.scope.close(),
+                    Err(_) => break,
+                }
+            }
+        }
+    };
+    app.stopping.run_until_cancelled(rechecking).await;
+}

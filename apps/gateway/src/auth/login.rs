@@ -1,0 +1,129 @@
+//! `/login` and `/logout`.
+
+use std::time::SystemTime;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, header};
+use axum::response::Response;
+use serde::Serialize;
+use serde_json::json;
+use tagbus_salt::Data;
+use tagbus_salt::client::Credentials;
+
+use super::presented::{COOKIE, is_from_elsewhere, text};
+use super::{Caller, Origin};
+use crate::app::App;
+use crate::format::{Format, Payload};
+use crate::refusal::Refusal;
+use crate::server::Peer;
+
+const BODY_LEN_MAX: usize = 64 << 10;
+
+#[derive(Serialize)]
+struct Admitted {
+    token: String,
+    expire: f64,
+    start: f64,
+    user: String,
+    eauth: String,
+    perms: Data,
+}
+
+#[derive(Serialize)]
+struct Returned<T> {
+    r#return: T,
+}
+
+pub(crate) async fn please_log_in() -> Refusal {
+    Refusal::unauthorized("Please log in")
+}
+
+pub(crate) async fn log_in(
+    State(app): State<App>,
+    Extension(Peer(peer)): Extension<Peer>,
+    format: Format,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (request, body) = request.into_parts();
+    let payload = Payload::read_of_stranger(&app, &request.headers, body, BODY_LEN_MAX).await?;
+    let credentials = Credentials::read(payload.value())
+        .ok_or_else(|| Refusal::bad("this needs username, password and eauth, or else a token"))?;
+    let user = match &credentials {
+        Credentials::Password { username, .. } => username,
+        Credentials::Token { .. } => "",
+    };
+    let attempt = app.attempt(peer, user).await?;
+    let admitted = match &credentials {
+        Credentials::Token { token } => by_token(&app, token).await,
+        Credentials::Password { .. } => by_password(&app, &credentials).await,
+    };
+    let admitted = admitted.inspect_err(|refusal| {
+        if refusal.is_unauthorized() {
+            attempt.fail();
+        }
+    })?;
+    let mut response = format.reply(&app, &Returned { r#return: [&admitted] })?;
+    // Another site's page could otherwise log a visitor in as whoever it likes.
+    if !is_from_elsewhere(&request.headers) {
+        set_cookie(&mut response, &app, &request.headers, &admitted.token);
+    }
+    Ok(response)
+}
+
+async fn by_password(app: &App, credentials: &Credentials) -> Result<Admitted, Refusal> {
+    if !app.has_master {
+        return Err(Refusal::unauthorized("there is no master to check a password; use a token"));
+    }
+    let login = app.master.log_in(credentials).await?;
+    let login = login.ok_or_else(|| {
+        Refusal::unauthorized("the master does not accept this username, password and eauth")
+    })?;
+    app.sessions.admit(&login)?;
+    Ok(Admitted {
+        perms: app.master.permissions(&login),
+        token: login.token,
+        expire: login.expire,
+        start: login.start,
+        user: login.name,
+        eauth: login.eauth,
+    })
+}
+
+/// For a browser, whose streams can carry only a cookie.
+async fn by_token(app: &App, token: &str) -> Result<Admitted, Refusal> {
+    let caller = Caller::of(app, token).await?;
+    let (token, session) = app.sessions.make_cookie(&caller)?.unwrap_or((token.into(), caller.0));
+    let seconds = |time: SystemTime| {
+        time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    };
+    Ok(Admitted {
+        token,
+        expire: session.expires.map_or(0.0, seconds),
+        start: seconds(SystemTime::now()),
+        user: session.name.clone(),
+        eauth: if matches!(session.origin, Origin::Cookie) { "tagbus" } else { "token" }.into(),
+        perms: Data::from_serde(&json!([])),
+    })
+}
+
+pub(crate) async fn log_out(
+    State(app): State<App>,
+    caller: Caller,
+    format: Format,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    app.sessions.log_out(&caller)?;
+    let mut response = format.reply(&app, &Returned { r#return: "Your token has been cleared" })?;
+    set_cookie(&mut response, &app, &headers, "");
+    Ok(response)
+}
+
+fn set_cookie(response: &mut Response, app: &App, request: &HeaderMap, token: &str) {
+    let is_secure =
+        app.config.tls_cert.is_some() || text(request, "x-forwarded-proto") == Some("https");
+    let secure = if is_secure { "; Secure" } else { "" };
+    let age = if token.is_empty() { "; Max-Age=0" } else { "" };
+    let cookie = format!("{COOKIE}={token}; Path=/; HttpOnly; SameSite=Strict{secure}{age}");
+    response.headers_mut().extend(HeaderValue::try_from(cookie).map(|it| (header::SET_COOKIE, it)));
+}

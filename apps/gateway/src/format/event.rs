@@ -1,0 +1,51 @@
+//! An event as clients see it.
+
+use std::io;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::ser::Formatter;
+use tagbus_salt::Event;
+use tagbus_salt::json::Plain;
+
+/// `{"data": …, "tag": …}`, with an `error` if the data cannot be read.
+pub(crate) struct Shown<'a>(pub(crate) &'a Event);
+
+impl Serialize for Shown<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let data = self.0.payload().value();
+        let mut fields = out.serialize_map(Some(2 + usize::from(data.is_err())))?;
+        match data {
+            Ok(data) => fields.serialize_entry("data", &Plain(data))?,
+            Err(error) => {
+                fields.serialize_entry("data", &serde_json::Map::new())?;
+                fields.serialize_entry("error", &error.to_string())?;
+            }
+        }
+        fields.serialize_entry("tag", self.0.tag())?;
+        fields.end()
+    }
+}
+
+/// For streams, whose clients split lines at more than newlines, and often before decoding.
+pub(crate) fn write_ascii_json(value: &impl Serialize, out: &mut Vec<u8>) {
+    let written = value.serialize(&mut serde_json::Serializer::with_formatter(out, Ascii));
+    written.expect("all that is shown has text for keys");
+}
+
+struct Ascii;
+
+impl Formatter for Ascii {
+    fn write_string_fragment<W: io::Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.is_ascii() {
+            return out.write_all(text.as_bytes());
+        }
+        text.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
+            Ok(byte @ ..0x80) => out.write_all(&[byte]),
+            _ => write!(out, "\\u{unit:04x}"),
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! Reads a request's body, as JSON, YAML or a form.
+
+use axum::body::{Body, HttpBody};
+use axum::http::{HeaderMap, StatusCode, header};
+use futures_util::StreamExt;
+use tagbus_salt::{Data, Value, json, yaml};
+use tagbus_service::units::show_size;
+
+use super::Query;
+use crate::app::App;
+use crate::buffers::{Allowance, Room};
+use crate::refusal::Refusal;
+
+/// These two take many times their length to parse.
+const YAML_LEN_MAX: usize = 1 << 20;
+const FORM_FIELDS_MAX: usize = 10_000;
+
+/// A body is there a second time while it is parsed, and while what it says is passed on.
+const COPIES: usize = 2;
+
+/// A body that has been checked. An empty one is an empty map.
+pub(crate) struct Payload {
+    data: Data,
+    room: Room,
+}
+
+impl Payload {
+    pub(crate) async fn read(app: &App, headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
+        let limit = (app.config.body_len_max(), "send less, or raise max_body");
+        Self::read_within(app, &app.buffers, headers, body, limit).await
+    }
+
+    /// For a request that has shown no token.
+    pub(crate) async fn read_of_stranger(
+        app: &App,
+        headers: &HeaderMap,
+        body: Body,
+        len_max: usize,
+    ) -> Result<Self, Refusal> {
+        let limit = (
+            len_max.min(app.config.body_len_max()),
+            "log in first, and send the token as a header",
+        );
+        Self::read_within(app, &app.strangers_buffers, headers, body, limit).await
+    }
+
+    async fn read_within(
+        app: &App,
+        allowance: &Allowance,
+        headers: &HeaderMap,
+        body: Body,
+        (len_max, remedy): (usize, &str),
+    ) -> Result<Self, Refusal> {
+        if body.size_hint().lower() > len_max as u64 {
+            return Err(too_large("the body", len_max, remedy));
+        }
+        let (mut pieces, mut bytes, mut room) =
+            (body.into_data_stream(), Vec::new(), allowance.empty());
+        let reading = async {
+            while let Some(piece) = pieces.next().await {
+                let piece = piece.map_err(|_| Refusal::bad("the body broke off"))?;
+                if bytes.len() + piece.len() > len_max {
+                    return Err(too_large("the body", len_max, remedy));
+                }
+                room.grow(COPIES * piece.len())?;
+                bytes.extend_from_slice(&piece);
+            }
+            Ok(())
+        };
+        let time = app.config.body_timeout;
+        tokio::time::timeout(time, reading).await.map_err(|_| {
+            let reason = format!("the body did not arrive within the limit of {time:?}");
+            Refusal::new(StatusCode::REQUEST_TIMEOUT, reason)
+        })??;
+        let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let data = parse(kind.unwrap_or_default(), &bytes)?;
+        // YAML's aliases can make it longer.
+        room.grow(COPIES * data.as_msgpack().len().saturating_sub(bytes.len()))?;
+        Ok(Self { data, room })
+    }
+
+    pub(crate) fn value(&self) -> Value<'_> {
+        self.data.value().expect("it was checked when it was read")
+    }
+
+    /// For what has been made from it to go on counting.
+    pub(crate) fn into_room(self) -> Room {
+        self.room
+    }
+
+    /// The items of a list, or any other value by itself.
+    pub(crate) fn one_or_many(&self) -> impl Iterator<Item = Value<'_>> {
+        let value = self.value();
+        value.items().chain((!value.is_array()).then_some(value))
+    }
+}
+
+fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let kind = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let text = || str::from_utf8(bytes).map_err(|_| Refusal::bad("the body is not in UTF-8"));
+    let data = match kind.as_str() {
+        _ if bytes.trim_ascii().is_empty() => Ok(Data::from_serde(&serde_json::Map::new())),
+        "application/x-www-form-urlencoded" => {
+            if text()?.trim_start().starts_with(['{', '[']) {
+                return Err(Refusal::bad(
+                    "the body is JSON, and sent as a form; add Content-Type: application/json",
+                ));
+            } else if text()?.matches('&').count() >= FORM_FIELDS_MAX {
+                let reason = format!("the form has more than {FORM_FIELDS_MAX} fields; send JSON");
+                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
+            }
+            Ok(Query::parse(text()?).to_data())
+        }
+        "application/x-yaml" | "application/yaml" | "text/yaml" | "text/x-yaml" => {
+            if bytes.len() > YAML_LEN_MAX {
+                return Err(too_large("YAML", YAML_LEN_MAX, "send JSON"));
+            }
+            yaml::parse_data(text()?)
+                .map_err(|error| ("YAML", error.is_past_limit(), error.to_string()))
+        }
+        _ if kind == "application/json" || kind == "text/plain" || kind.ends_with("+json") => {
+            json::parse_data(text()?.as_bytes())
+                .map_err(|error| ("JSON", error.is_past_limit(), error.to_string()))
+        }
+        _ => {
+            let reason = "Content-Type must be application/json, application/x-yaml or application/x-www-form-urlencoded";
+            return Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, reason));
+        }
+    };
+    data.map_err(|(language, is_past_limit, problem)| match is_past_limit {
+        true => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, problem),
+        false => Refusal::bad(format!("the body is not valid {language}: {problem}")),
+    })
+}
+
+fn too_large(what: &str, len_max: usize, remedy: &str) -> Refusal {
+    let reason =
+        format!("{what} is larger than the limit of {}; {remedy}", show_size(len_max as u64));
+    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+}

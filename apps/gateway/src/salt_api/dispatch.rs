@@ -1,0 +1,260 @@
+//! Carries out a request's commands, one after another.
+
+use std::collections::VecDeque;
+
+use serde_json::json;
+use tagbus_salt::client::{Call, Error, Order, Run, Started};
+use tagbus_salt::{Data, Summary};
+use tagbus_tokio::{Pattern, Position, Queue, RecvError, Standing};
+
+use super::command::{Command, Work};
+use crate::app::App;
+use crate::auth::Caller;
+use crate::buffers::Room;
+use crate::refusal::Refusal;
+use crate::server::Peer;
+use crate::upstream::GAP_TAG;
+use crate::{Delivery, Host, Reply, Scope, Subscription};
+
+/// Salt's own words, which clients look for.
+const UNAUTHENTICATED: &str = "Failed to authenticate";
+const NO_MINIONS: &str = "No minions matched the target. No command was sent, no jid was assigned.";
+const FAILURE: &str = "Unexpected exception while handling request";
+
+/// The most keywords that are dropped from one call of a runner.
+const RETRIES_MAX: usize = 8;
+
+pub(super) struct Dispatch {
+    pub(super) app: App,
+    /// Whether a slow client reads the steps, which then must not hold up the bus.
+    pub(super) is_streamed: bool,
+    commands: VecDeque<Command>,
+    running: Option<Running>,
+    has_begun: bool,
+    peer: Peer,
+    pub(super) scope: Scope,
+    _held: (Option<Caller>, Room),
+}
+
+enum Running {
+    Job(Box<Run<Host>>, Position),
+    Runner(Box<Runner>),
+}
+
+struct Runner {
+    call: Call,
+    started: Started,
+    returns: Subscription,
+    wants_event: bool,
+    retries_left: usize,
+}
+
+/// Each command ends with one of the last three.
+pub(super) enum Step {
+    Started,
+    Return(Reply),
+    JobEnded(Box<Summary>),
+    RunnerEnded { event: Delivery, wants_event: bool },
+    Value(Data),
+}
+
+enum Failure {
+    Salt(Error),
+    Refusal(Refusal),
+}
+
+impl Dispatch {
+    pub(super) fn new(
+        app: App,
+        caller: Option<Caller>,
+        peer: Peer,
+        what: &str,
+        commands: Vec<Command>,
+        room: Room,
+    ) -> Result<Self, Refusal> {
+        let scope = match &caller {
+            Some(caller) => caller.open(what)?,
+            None => app.sessions.strangers.scope(format!("anonymous: {what}"))?,
+        };
+        let (commands, _held) = (commands.into(), (caller, room));
+        Ok(Self {
+            app,
+            is_streamed: false,
+            commands,
+            running: None,
+            has_begun: false,
+            peer,
+            scope,
+            _held,
+        })
+    }
+
+    /// `None` is the end. Only the first command is refused; once one has run, a failure is a
+    /// value, so that the earlier results are not lost.
+    pub(super) async fn next(&mut self) -> Option<Result<Step, Refusal>> {
+        let step = match self.running.take() {
+            Some(Running::Job(job, start)) => Ok(self.follow_job(job, start).await),
+            Some(Running::Runner(runner)) => self.follow_runner(*runner).await,
+            None => {
+                let command = self.commands.pop_front()?;
+                Box::pin(self.start(command)).await
+            }
+        };
+        let is_first = !self.has_begun;
+        self.has_begun |= self.running.is_none();
+        let text = match step {
+            Ok(step) => return Some(Ok(step)),
+            Err(Failure::Salt(Error::NoMinions)) => NO_MINIONS.into(),
+            Err(Failure::Salt(error @ (Error::Order(_) | Error::Refused(_)))) => {
+                format!("{FAILURE}: {error}")
+            }
+            Err(Failure::Salt(Error::Unauthenticated(_) | Error::Forbidden(_))) => {
+                self.commands.clear();
+                UNAUTHENTICATED.into()
+            }
+            Err(failure) => {
+                self.commands.clear();
+                let refusal = match failure {
+                    Failure::Salt(error) => error.into(),
+                    Failure::Refusal(refusal) => refusal,
+                };
+                if is_first {
+                    return Some(Err(refusal));
+                }
+                format!("{FAILURE}: {}", refusal.reason)
+            }
+        };
+        Some(Ok(Step::Value(Data::from_serde(&text))))
+    }
+
+    async fn start(&mut self, Command { work, claimed_user }: Command) -> Result<Step, Failure> {
+        let (work, app) = (work?, self.app.clone());
+        app.upstream.check()?;
+        let attempt = match &claimed_user {
+            Some(user) => Some(app.attempt(self.peer.0, user).await?),
+            None => None,
+        };
+        let _lane = app.job_lanes.enter().await?;
+        self.scope.ended().map_or(Ok(()), |reason| Err(Refusal::from(reason)))?;
+        let step = self.send(work).await;
+        if let (Some(attempt), Err(Failure::Salt(Error::Unauthenticated(_)))) = (attempt, &step) {
+            attempt.fail();
+        }
+        step
+    }
+
+    async fn send(&mut self, work: Work) -> Result<Step, Failure> {
+        let (master, value) = (&self.app.master, |value| Ok(Step::Value(value)));
+        self.running = Some(match work {
+            Work::Local(order) => {
+                let start = self.app.bus.position();
+                let job = master.run(&self.scope, &order).await.map_err(naming(&order))?;
+                if self.is_streamed {
+                    job.unprotect();
+                }
+                Running::Job(Box::new(job), start)
+            }
+            Work::LocalAsync(order) => {
+                return match master.publish(&order).await {
+                    Err(Error::NoMinions) => value(Data::from_serde(&json!({}))),
+                    published => {
+                        let minions = published.map_err(naming(&order))?.minions;
+                        value(Data::from_serde(&json!({"jid": order.jid(), "minions": minions})))
+                    }
+                };
+            }
+            Work::Runner { call, wants_event } => {
+                Running::Runner(self.start_runner(call, wants_event, RETRIES_MAX).await?)
+            }
+            Work::RunnerAsync(call) => return value(Data::from_serde(&master.call(&call).await?)),
+        });
+        Ok(Step::Started)
+    }
+
+    async fn follow_job(&mut self, mut job: Box<Run<Host>>, start: Position) -> Step {
+        let was_cut_short = loop {
+            match job.next().await {
+                // Any minion can answer any job, and Salt passes over those that were not asked.
+                Ok(Some(reply)) if reply.standing != Standing::Counted => {}
+                Ok(Some(_)) if self.is_streamed && self.scope.ended().is_some() => break true,
+                Ok(Some(reply)) => {
+                    self.running = Some(Running::Job(job, start));
+                    return Step::Return(reply);
+                }
+                end => break end.is_err() || self.scope.ended().is_some(),
+            }
+        };
+        let mut summary = job.into_summary();
+        if was_cut_short || !self.app.upstream.is_whole_since(start) {
+            summary.doubt();
+        }
+        Step::JobEnded(Box::new(summary))
+    }
+
+    /// Its tag is known only from the master's reply, which its return may outrun.
+    async fn start_runner(
+        &self,
+        call: Call,
+        wants_event: bool,
+        retries_left: usize,
+    ) -> Result<Box<Runner>, Failure> {
+        let any = Pattern::glob(Call::RETURNS);
+        let returns = self.scope.subscribe([any, Pattern::exact(GAP_TAG)], Queue::SHARED)?;
+        let started = self.app.master.call(&call).await?;
+        // They fail only if the scope has ended, which the next read finds.
+        if returns.add_pattern(started.return_tag().as_str()).is_ok() {
+            _ = returns.remove_pattern(any);
+        }
+        Ok(Box::new(Runner { call, started, returns, wants_event, retries_left }))
+    }
+
+    async fn follow_runner(&mut self, runner: Runner) -> Result<Step, Failure> {
+        let Runner { mut call, started, mut returns, wants_event, retries_left } = runner;
+        let tag = started.return_tag();
+        let event = loop {
+            let cause = match returns.recv().await {
+                Ok(event) if event.tag() == tag => break event,
+                Ok(event) if event.tag() != GAP_TAG => continue,
+                Err(RecvError::Ended(reason)) => Refusal::from(reason).reason,
+                Ok(_) | Err(RecvError::Gap(_)) => {
+                    "events were lost, and its return may be among them".into()
+                }
+            };
+            let reason = format!("the runner {} was started, but {cause}", started.jid);
+            return Err(Refusal::interrupted(reason).into());
+        };
+        drop(returns);
+        if retries_left > 0 && call.drop_refused_keyword(&event) {
+            let again = Box::pin(self.start_runner(call, wants_event, retries_left - 1)).await?;
+            self.running = Some(Running::Runner(again));
+            return Ok(Step::Started);
+        }
+        Ok(Step::RunnerEnded { event, wants_event })
+    }
+}
+
+/// A job that may be running can be looked up by its id.
+fn naming(order: &Order) -> impl Fn(Error) -> Failure {
+    move |error| match error {
+        Error::Started(_) => Refusal::interrupted(format!("{error}, as {}", order.jid())).into(),
+        error => error.into(),
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Salt(error)
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refusal(refusal)
+    }
+}
+
+impl From<tagbus_tokio::Error> for Failure {
+    fn from(error: tagbus_tokio::Error) -> Self {
+        Self::Refusal(error.into())
+    }
+}

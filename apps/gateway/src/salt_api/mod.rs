@@ -1,0 +1,148 @@
+//! The routes of salt-api that run jobs and runners.
+
+mod answer;
+mod command;
+mod dispatch;
+
+use axum::Extension;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::Uri;
+use axum::response::Response;
+use serde_json::json;
+use tagbus_salt::{Data, Value};
+
+use self::command::{Client, Command};
+use self::dispatch::Dispatch;
+use crate::app::App;
+use crate::auth::{Caller, presented};
+use crate::buffers::Room;
+use crate::format::{Format, Payload, Wanted, path_after};
+use crate::refusal::Refusal;
+use crate::server::Peer;
+
+const COMMANDS_MAX: usize = 1000;
+
+/// For a request to `/run` whose only credentials are in it.
+const STRANGERS_BODY_LEN_MAX: usize = 4 << 20;
+
+/// What a request says besides its commands.
+pub(crate) struct Asked {
+    app: App,
+    peer: Peer,
+    wanted: Wanted,
+}
+
+impl FromRequestParts<App> for Asked {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        request: &mut axum::http::request::Parts,
+        app: &App,
+    ) -> Result<Self, Refusal> {
+        let Extension(peer) =
+            Extension::from_request_parts(request, app).await.expect("the server adds it");
+        Ok(Self { app: app.clone(), peer, wanted: Wanted::from_request_parts(request, app).await? })
+    }
+}
+
+pub(crate) async fn welcome(
+    State(app): State<App>,
+    _: Caller,
+    format: Format,
+) -> Result<Response, Refusal> {
+    format.reply(&app, &json!({"clients": Client::enabled_names(&app), "return": "Welcome"}))
+}
+
+pub(crate) async fn post(
+    caller: Caller,
+    asked: Asked,
+    request: Request,
+) -> Result<Response, Refusal> {
+    asked.run_body(Some(caller), "POST /", None, request).await
+}
+
+pub(crate) async fn post_minions(
+    caller: Caller,
+    asked: Asked,
+    request: Request,
+) -> Result<Response, Refusal> {
+    asked.run_body(Some(caller), "POST /minions", Some(Client::LocalAsync), request).await
+}
+
+/// Each command may have its own credentials, so a stale token beside them does no harm.
+pub(crate) async fn run(asked: Asked, request: Request) -> Result<Response, Refusal> {
+    let (parts, body) = request.into_parts();
+    let caller = match presented(&parts, false)? {
+        Some(token) => command::caller_if_valid(&asked.app, &token).await?,
+        None => None,
+    };
+    asked.run_body(caller, "POST /run", None, Request::from_parts(parts, body)).await
+}
+
+pub(crate) async fn minions(caller: Caller, asked: Asked, uri: Uri) -> Result<Response, Refusal> {
+    let target = Some(path_after(&uri, "/minions/")?).filter(|id| !id.is_empty());
+    let low =
+        json!({"client": "local", "tgt": target.as_deref().unwrap_or("*"), "fun": "grains.items"});
+    asked.run_one(caller, "GET /minions", low).await
+}
+
+pub(crate) async fn jobs(caller: Caller, asked: Asked, uri: Uri) -> Result<Response, Refusal> {
+    let low = match path_after(&uri, "/jobs/")?.as_str() {
+        "" => json!({"client": "runner", "fun": "jobs.list_jobs"}),
+        jid => json!({"client": "runner", "fun": "jobs.list_job", "jid": jid}),
+    };
+    asked.run_one(caller, "GET /jobs", low).await
+}
+
+impl Asked {
+    async fn run_body(
+        self,
+        caller: Option<Caller>,
+        what: &str,
+        only: Option<Client>,
+        request: Request,
+    ) -> Result<Response, Refusal> {
+        let (app, (parts, body)) = (&self.app, request.into_parts());
+        let payload = match caller {
+            Some(_) => Payload::read(app, &parts.headers, body).await?,
+            None => {
+                Payload::read_of_stranger(app, &parts.headers, body, STRANGERS_BODY_LEN_MAX).await?
+            }
+        };
+        let values: Vec<_> = payload.one_or_many().take(COMMANDS_MAX + 1).collect();
+        if values.len() > COMMANDS_MAX {
+            let reason = format!("the request has more than the limit of {COMMANDS_MAX} commands");
+            return Err(Refusal::new(axum::http::StatusCode::PAYLOAD_TOO_LARGE, reason));
+        }
+        let commands = command::read_all(app, caller.as_ref(), only, &values).await?;
+        let room = payload.into_room();
+        self.dispatch(caller, what, commands, room).await
+    }
+
+    async fn run_one(
+        self,
+        caller: Caller,
+        what: &str,
+        low: serde_json::Value,
+    ) -> Result<Response, Refusal> {
+        let low = Data::from_serde(&low);
+        let values: Vec<Value<'_>> = low.value().into_iter().collect();
+        let commands = command::read_all(&self.app, Some(&caller), None, &values).await?;
+        let room = self.app.buffers.empty();
+        self.dispatch(Some(caller), what, commands, room).await
+    }
+
+    async fn dispatch(
+        self,
+        caller: Option<Caller>,
+        what: &str,
+        commands: Vec<Command>,
+        room: Room,
+    ) -> Result<Response, Refusal> {
+        let dispatch = Dispatch::new(self.app, caller, self.peer, what, commands, room)?;
+        match self.wanted {
+            Wanted::Whole(format) => answer::whole(dispatch, format).await,
+            Wanted::Lines => answer::streamed(dispatch).await,
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Takes connections, and serves HTTP/1.1 on each within its limits.
+
+mod socket;
+pub(crate) mod tls;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::IntoResponse;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use socket2::{Domain, Type};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tower_service::Service;
+use tracing::{debug, warn};
+
+use self::socket::Socket;
+use crate::app::App;
+use crate::buffers::Allowance;
+use crate::refusal::Refusal;
+use crate::routes;
+
+/// The longest head of a request, and the most that waits to be written beyond one piece.
+const BUFFER_LEN_MAX: usize = 64 << 10;
+
+/// Connections past the limit that are being told so. Further ones are closed at once.
+const TURNING_AWAY_MAX: usize = 128;
+
+/// How long what a client still sends is read, so that closing does not reset away its answer.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// The address that a request came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub(crate) IpAddr);
+
+pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(4096)?;
+    Ok(socket.into())
+}
+
+pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>) {
+    let (open, full) = (routes::router(app), turning_away(app));
+    let turning_away = Allowance::new(TURNING_AWAY_MAX);
+    loop {
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+            Err(error) => {
+                warn!("cannot accept a connection: {error}");
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let (place, router) = match app.connections.take(1) {
+            Ok(place) => (place, open.clone()),
+            Err(_) => {
+                warn!(%peer, "turned a client away; raise max_connections");
+                app.counters.turned_away.inc();
+                let Ok(place) = turning_away.take(1) else { continue };
+                (place, full.clone())
+            }
+        };
+        let socket = Socket::new(stream, place, app.config.send_timeout);
+        let connection = Connection { app: app.clone(), router, peer: Peer(peer.ip()) };
+        match &tls {
+            None => app.tasks.spawn(connection.serve(socket)),
+            Some(tls) => app.tasks.spawn(connection.secure(tls.clone(), socket)),
+        };
+    }
+}
+
+fn turning_away(app: &App) -> Router {
+    let limit = app.config.max_connections;
+    let reason = format!(
+        "the gateway has its limit of {limit} connections; try later, or raise max_connections"
+    );
+    let close = [(header::CONNECTION, HeaderValue::from_static("close"))];
+    Router::new().fallback(async move || (close, Refusal::unavailable(reason)).into_response())
+}
+
+struct Connection {
+    app: App,
+    router: Router,
+    peer: Peer,
+}
+
+impl Connection {
+    async fn secure(self, tls: TlsAcceptor, socket: Socket) {
+        let handshake = Box::pin(timeout(self.app.config.header_timeout, tls.accept(socket)));
+        let stream = match handshake.await {
+            Ok(Ok(stream)) => Box::new(stream),
+            Ok(Err(error)) => return debug!(peer = %self.peer.0, "no TLS: {error}"),
+            Err(_) => return,
+        };
+        self.serve(stream).await;
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        let Self { app, router, peer } = self;
+        let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+            request.extensions_mut().insert(peer);
+            router.clone().call(request)
+        });
+        let mut http = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(app.config.header_timeout)
+            .max_buf_size(BUFFER_LEN_MAX)
+            .title_case_headers(true)
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades();
+        let outcome = match app.stopping.run_until_cancelled(&mut http).await {
+            Some(outcome) => outcome,
+            None => {
+                Pin::new(&mut http).graceful_shutdown();
+                (&mut http).await
+            }
+        };
+        // This drops the request that was under way, and so frees all that it held.
+        let Some(parts) = http.into_parts() else { return };
+        let is_slow = outcome.is_err_and(|error| error.is_timeout()) && !parts.read_buf.is_empty();
+        let last_words = is_slow.then(|| too_slow(app.config.header_timeout));
+        let closing = timeout(LINGER, close(parts.io.into_inner(), last_words));
+        app.stopping.run_until_cancelled(Box::pin(closing)).await;
+    }
+}
+
+fn too_slow(limit: Duration) -> String {
+    let reason = format!("the headers did not arrive within the limit of {limit:?}");
+    let body = Refusal::new(StatusCode::REQUEST_TIMEOUT, reason).body();
+    let headers = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
+    format!("HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n{headers}\r\n\r\n{body}")
+}
+
+async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin, last_words: Option<String>) {
+    _ = stream.write_all(last_words.unwrap_or_default().as_bytes()).await;
+    _ = stream.shutdown().await;
+    let mut unwanted = [0; 4096];
+    while matches!(stream.read(&mut unwanted).await, Ok(1..)) {}
+}

@@ -1,0 +1,50 @@
+//! Reads the certificate and its key.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{self, ServerConfig};
+
+use crate::Error;
+
+pub(crate) fn acceptor(cert_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Error> {
+    let chain = read(cert_file, "a certificate", |pem| {
+        let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>()?;
+        if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) }
+    })?;
+    let key = read(key_file, "a private key with no passphrase", PrivateKeyDer::from_pem_slice)?;
+    #[allow(deprecated, reason = "no post-quantum key exchange, but aws-lc takes minutes to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .and_then(|config| config.with_no_client_auth().with_single_cert(chain, key));
+    let mut config = config.map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => Error::File {
+            file: key_file.into(),
+            problem: format!(
+                "it is not the key of the first certificate in {}",
+                cert_file.display()
+            ),
+        },
+        rustls::Error::InvalidCertificate(_) => {
+            Error::File { file: cert_file.into(), problem: error.to_string() }
+        }
+        _ => Error::File { file: key_file.into(), problem: error.to_string() },
+    })?;
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(TlsAcceptor::from(Arc::new(config)))
+}
+
+fn read<T>(
+    file: &Path,
+    what: &str,
+    parse: impl Fn(&[u8]) -> Result<T, pem::Error>,
+) -> Result<T, Error> {
+    let failure = |problem| Error::File { file: file.into(), problem };
+    let bytes = std::fs::read(file).map_err(|error| failure(error.to_string()))?;
+    parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+        .map_err(|_| failure(format!("expected {what}, in PEM")))
+}

@@ -1,0 +1,144 @@
+//! `GET /metrics`, for Prometheus. Every label is one of a fixed few: a pool, a route or a status.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use serde_json::Value;
+use tagbus_service::process::Memory;
+use tracing::debug;
+
+use super::stats::{GatewayStats, daemon_stats};
+use crate::app::App;
+use crate::auth::Caller;
+
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) struct Counters {
+    pub(super) started: Instant,
+    pub(super) memory: Memory,
+    requests: Family<[(&'static str, String); 2], Counter>,
+    pub(crate) lost_events: Counter,
+    pub(crate) turned_away: Counter,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        let (memory, requests, lost_events, turned_away) = Default::default();
+        Self { started: Instant::now(), memory, requests, lost_events, turned_away }
+    }
+}
+
+/// Counts a request when it is dropped, so that one whose client has left is counted too.
+pub(crate) struct Tally<'a> {
+    app: &'a App,
+    route: String,
+    pub(crate) status: Option<StatusCode>,
+}
+
+impl<'a> Tally<'a> {
+    pub(crate) fn new(app: &'a App, route: &str) -> Self {
+        let route = route.trim_end_matches("{*rest}");
+        let route = route.strip_suffix('/').filter(|it| !it.is_empty()).unwrap_or(route);
+        Self { app, route: route.into(), status: None }
+    }
+}
+
+impl Drop for Tally<'_> {
+    fn drop(&mut self) {
+        let (route, status) = (std::mem::take(&mut self.route), self.status);
+        let status = status.as_ref().map_or("abandoned", StatusCode::as_str);
+        debug!(route, status, "request");
+        self.app
+            .counters
+            .requests
+            .get_or_create(&[("route", route), ("status", status.into())])
+            .inc();
+    }
+}
+
+pub(crate) async fn metrics(State(app): State<App>, _: Caller) -> Response {
+    let (stats, daemon) = (GatewayStats::of(&app).await, daemon_stats(&app).await);
+    let mut registry = Registry::with_prefix("tagbus");
+    add_gateway(registry.sub_registry_with_prefix("gateway"), &stats, &app.counters);
+    if let Some(daemon) = &daemon {
+        add_daemon(registry.sub_registry_with_prefix("daemon"), daemon);
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .expect("a string takes any text");
+    ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response()
+}
+
+fn add_gateway(registry: &mut Registry, stats: &GatewayStats, counters: &Counters) {
+    registry.register("requests", "Requests, by route and status", counters.requests.clone());
+    registry.register(
+        "lost_events",
+        "Events that streams were told they had lost",
+        counters.lost_events.clone(),
+    );
+    registry.register("turned_away", "Connections past the limit", counters.turned_away.clone());
+    for (name, help, count) in [
+        ("events", "Events that have come from the bus", stats.events),
+        ("gaps", "Places where events from the bus are missing", stats.gaps),
+        ("bad_frames", "Frames from the bus that were passed over", stats.bad_frames),
+    ] {
+        registry.register(name, help, ConstCounter::new(count));
+    }
+    for (name, help, level) in [
+        ("bus_up", "Whether the event bus is attached", Some(f64::from(stats.bus_up))),
+        ("master_up", "Whether the master's request port answers", stats.master_up.map(f64::from)),
+        ("resident_bytes", "Resident memory", stats.resident_bytes.map(|bytes| bytes as f64)),
+        ("uptime_seconds", "Time since the start", Some(stats.uptime_s)),
+    ] {
+        level.into_iter().for_each(|level| registry.register(name, help, ConstGauge::new(level)));
+    }
+    add_pools(
+        registry,
+        stats.pools.iter().map(|(name, gauge)| (name.to_string(), *gauge)).collect(),
+    );
+}
+
+fn add_daemon(registry: &mut Registry, stats: &Value) {
+    let number = |key: &str| stats[key].as_f64().unwrap_or_default();
+    for (name, key, help) in [
+        ("events", "events", "Events that have come"),
+        ("event_bytes", "bytes", "The size of their tags and data"),
+        ("bad_frames", "bad_frames", "Frames that were refused"),
+        ("lost_events", "lost_events", "Events that readers have lost"),
+        ("turned_away", "turned_away", "Connections that were refused"),
+        ("held_seconds", "held_s", "Time for which writers were held back"),
+    ] {
+        registry.register(name, help, ConstCounter::new(number(key)));
+    }
+    for (name, key, help) in [
+        ("readers", "readers", "Readers that are connected"),
+        ("writers", "writers", "Writers that are connected"),
+        ("budget_bytes", "budget", "The byte budget"),
+        ("resident_bytes", "resident_bytes", "Resident memory"),
+    ] {
+        registry.register(name, help, ConstGauge::new(number(key)));
+    }
+    add_pools(registry, serde_json::from_value(stats["pools"].clone()).unwrap_or_default());
+}
+
+fn add_pools(registry: &mut Registry, pools: BTreeMap<String, tagbus_tokio::Gauge>) {
+    let families: [Family<[(&str, String); 1], Gauge>; 3] = Default::default();
+    for (pool, gauge) in pools {
+        for (family, amount) in families.iter().zip([gauge.used, gauge.peak, gauge.capacity]) {
+            family
+                .get_or_create(&[("pool", pool.clone())])
+                .set(amount.try_into().unwrap_or(i64::MAX));
+        }
+    }
+    let [used, peak, capacity] = families;
+    registry.register("pool_used", "What each pool holds", used);
+    registry.register("pool_peak", "The most that each pool has held", peak);
+    registry.register("pool_capacity", "The most that each pool can hold", capacity);
+}

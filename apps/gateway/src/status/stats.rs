@@ -1,0 +1,134 @@
+//! `GET /stats`: what `tagbus stats --json` prints, with the gateway's own use beside it.
+
+use std::collections::BTreeMap;
+
+use axum::extract::State;
+use axum::response::Response;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use tagbus_service::lock;
+use tagbus_tokio::{Gauge, LabelUsage, Pool};
+
+use crate::app::App;
+use crate::auth::Caller;
+use crate::format::Format;
+use crate::refusal::Refusal;
+
+const HOLDERS_SHOWN: usize = 100;
+
+/// Its fields are the JSON format, and its counts run from the start.
+#[derive(Serialize)]
+pub(super) struct GatewayStats {
+    pid: u32,
+    pub(super) uptime_s: f64,
+    pub(super) resident_bytes: Option<usize>,
+    pub(super) bus_up: bool,
+    pub(super) master_up: Option<bool>,
+    pub(super) events: u64,
+    pub(super) gaps: u64,
+    pub(super) bad_frames: u64,
+    lost_events: u64,
+    turned_away: u64,
+    pub(super) pools: BTreeMap<&'static str, Gauge>,
+    holders: Vec<Holder>,
+}
+
+/// What one token's requests to one route hold.
+#[derive(Serialize)]
+struct Holder {
+    label: String,
+    requests: usize,
+    oldest_wait_s: Option<f64>,
+    backlog_events: usize,
+    backlog_bytes: usize,
+    lost: u64,
+}
+
+pub(crate) async fn stats(
+    State(app): State<App>,
+    caller: Caller,
+    format: Format,
+) -> Result<Response, Refusal> {
+    let mut gateway = GatewayStats::of(&app).await;
+    let mut report = match daemon_stats(&app).await {
+        Some(stats) => with_publisher("tagbus".into(), stats),
+        None if gateway.bus_up => {
+            let pools = Pool::ALL.iter().map(|&pool| (pool, app.bus.gauge(pool))).collect();
+            with_publisher("salt".into(), json!(lock(&app.upstream.sampler).sample(pools)))
+        }
+        None => with_publisher(Value::Null, Value::Null),
+    };
+    let holders = app.bus.usage().labels.into_iter().filter(|it| it.waits + it.subscriptions > 0);
+    // Tags, commands and others' names are for those who may read everything.
+    let sees_all = caller.grant.read.cover("");
+    let is_own =
+        |usage: &LabelUsage| usage.label.rsplit_once(": ").is_some_and(|it| it.0 == caller.name);
+    gateway.holders =
+        holders.filter(|it| sees_all || is_own(it)).take(HOLDERS_SHOWN).map(Holder::of).collect();
+    for (key, value) in report.iter_mut().filter(|_| !sees_all) {
+        match key.as_str() {
+            "tags" | "clients" => *value = json!([]),
+            "links" => *value = json!({}),
+            _ => {}
+        }
+    }
+    report.insert("gateway".into(), json!(gateway));
+    format.reply(&app, &report)
+}
+
+fn with_publisher(publisher: Value, stats: Value) -> Map<String, Value> {
+    let mut report = if let Value::Object(fields) = stats { fields } else { Map::new() };
+    report.remove("version");
+    report.insert("publisher".into(), publisher);
+    report
+}
+
+/// As it comes, so that a newer daemon's fields pass through.
+pub(super) async fn daemon_stats(app: &App) -> Option<Value> {
+    app.upstream.check().ok().filter(|()| app.upstream.is_daemon())?;
+    let _lane = app.stats_lanes.enter().await.ok()?;
+    app.master.stats().await.ok()?
+}
+
+impl GatewayStats {
+    pub(super) async fn of(app: &App) -> Self {
+        let (master_up, upstream, counters) =
+            (app.is_master_up().await, app.upstream.state(), &app.counters);
+        let others = [
+            ("connections", app.connections.gauge()),
+            ("buffer_bytes", app.buffers.gauge()),
+            ("tokens", app.sessions.gauge()),
+        ];
+        Self {
+            pid: std::process::id(),
+            uptime_s: counters.started.elapsed().as_secs_f64(),
+            resident_bytes: counters.memory.resident(),
+            bus_up: upstream.is_up,
+            master_up,
+            events: lock(&app.upstream.sampler).events(),
+            gaps: upstream.gaps,
+            bad_frames: upstream.bad_frames,
+            lost_events: counters.lost_events.get(),
+            turned_away: counters.turned_away.get(),
+            pools: Pool::ALL
+                .iter()
+                .map(|&pool| (pool.name(), app.bus.gauge(pool)))
+                .chain(others)
+                .collect(),
+            holders: Vec::new(),
+        }
+    }
+}
+
+impl Holder {
+    fn of(usage: LabelUsage) -> Self {
+        Self {
+            label: usage.label,
+            requests: usage.scopes,
+            oldest_wait_s: usage.oldest_wait.map(|age| age.as_secs_f64()),
+            backlog_events: usage.unread_events,
+            backlog_bytes: usage.unread_bytes,
+            lost: usage.lost_events,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A client's subscription to the events that it has asked for and may read.
+
+use axum::http::HeaderMap;
+use serde_json::json;
+use tagbus_salt::native::LOST_TAG;
+use tagbus_tokio::{Gap, Pattern, Position, RecvError};
+
+use super::Heartbeat;
+use crate::app::App;
+use crate::auth::Caller;
+use crate::format::{Query, write_ascii_json};
+use crate::refusal::Refusal;
+use crate::upstream::{GAP_TAG, marked_restart};
+use crate::{Delivery, Scope, Subscription};
+
+pub(super) struct Events {
+    pub(super) app: App,
+    pub(super) heartbeat: Option<Heartbeat>,
+    subscription: Subscription,
+    /// A gap that comes before all else.
+    first: Option<Item>,
+    scope: Scope,
+    _caller: Caller,
+}
+
+pub(super) enum Item {
+    Event(Delivery),
+    /// One that is in history has a position, so that a client is told of it only once.
+    Gap(Hole, Option<Position>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Hole {
+    Own(Gap),
+    /// The gateway itself has missed events, so it cannot tell how many would have matched.
+    Upstream,
+}
+
+impl Events {
+    pub(super) fn open(
+        app: App,
+        caller: Caller,
+        what: &str,
+        query: &Query,
+        after: Option<Position>,
+    ) -> Result<Self, Refusal> {
+        let patterns = patterns_or_all(query, &caller)?;
+        app.upstream.check()?;
+        let (mut queue, mut first, now) = (app.client_queue(), None, app.bus.position());
+        if let Some(after) = after {
+            let is_foreign = after.epoch != now.epoch || after.sequence > now.sequence;
+            first = is_foreign.then_some(Item::Gap(Hole::Own(Gap::Restarted), None));
+            // It may have had what the daemon retained from before this gateway started.
+            let start = app.upstream.state().history_end.unwrap_or(now);
+            queue = queue.after(if is_foreign { start } else { after });
+        }
+        let scope = caller.open(what)?;
+        let subscription = scope.subscribe_where(patterns, &caller.grant.for_streams, queue)?;
+        let heartbeat = Some(Heartbeat::start(&app, &scope)?);
+        Ok(Self { app, heartbeat, subscription, first, scope, _caller: caller })
+    }
+
+    /// `None` is the end. A backlog is not given to a token that has expired.
+    ///
+    /// # Cancel safety
+    /// Nothing is lost.
+    pub(super) async fn next(&mut self) -> Option<Item> {
+        if let Some(first) = self.first.take() {
+            return Some(first);
+        }
+        let next = self.subscription.recv().await;
+        self.item(next).filter(|_| self.scope.ended().is_none())
+    }
+
+    /// The next item if it is there already.
+    pub(super) fn try_next(&mut self) -> Option<Item> {
+        let next = self.subscription.try_recv().transpose()?;
+        self.item(next)
+    }
+
+    fn item(&self, next: Result<Delivery, RecvError>) -> Option<Item> {
+        Some(match next {
+            Ok(event) => match marked_restart(&event) {
+                None => Item::Event(event),
+                Some(true) => Item::Gap(Hole::Own(Gap::Restarted), Some(event.position)),
+                Some(false) => Item::Gap(Hole::Upstream, Some(event.position)),
+            },
+            Err(RecvError::Gap(gap)) => Item::Gap(Hole::Own(gap), None),
+            Err(RecvError::Ended(_)) => return None,
+        })
+    }
+}
+
+impl Hole {
+    /// An event that there is no room to write.
+    pub(super) const ONE: Self = Self::Own(Gap::Lost(1));
+
+    /// It looks like an event, but for `gap`, which no publisher can add.
+    pub(super) fn write_json(self, app: &App, out: &mut Vec<u8>) {
+        let (kind, count) = match self {
+            Self::Own(Gap::Lost(count)) => ("lost", Some(count)),
+            Self::Own(Gap::Restarted) => ("restarted", None),
+            Self::Own(_) => ("evicted", None),
+            Self::Upstream => ("upstream", None),
+        };
+        app.counters.lost_events.inc_by(count.unwrap_or(0));
+        write_ascii_json(&json!({"data": {"count": count}, "gap": kind, "tag": LOST_TAG}), out);
+    }
+}
+
+/// The query's patterns, or else all that the caller may read. The marks of gaps match too.
+pub(crate) fn patterns_or_all<'a>(
+    query: &'a Query,
+    caller: &'a Caller,
+) -> Result<Vec<Pattern<'a>>, Refusal> {
+    let globs = match query.patterns()? {
+        [] => &caller.grant.read.0,
+        globs => globs,
+    };
+    caller.check_reader()?;
+    Ok(globs.iter().map(|glob| Pattern::glob(glob)).chain([Pattern::exact(GAP_TAG)]).collect())
+}
+
+/// The header goes first, since a browser that reconnects sends it with the old query.
+pub(crate) fn resume_position(
+    headers: &HeaderMap,
+    query: &Query,
+) -> Result<Option<Position>, Refusal> {
+    let header = headers.get("last-event-id").map(|id| id.to_str().unwrap_or("?"));
+    let id = header.into_iter().chain(query.last("after")).find(|id| !id.trim().is_empty());
+    let refusal =
+        |_| Refusal::bad("the last event's id is not one that the gateway gave, such as 3fa9-17");
+    id.map(|id| id.parse().map_err(refusal)).transpose()
+}

@@ -1,0 +1,70 @@
+// What /stats says: the pools over time, and who holds what.
+
+import { byId, count, element, showRows, size } from "./dom.js";
+
+const SPAN_MS = 600_000;
+const POINTS_MAX = 300;
+const HOLDERS_SHOWN = 30;
+const SVG = "http://www.w3.org/2000/svg";
+
+const GATEWAY_POOLS = ["connections", "waits", "subscriptions", "event_bytes", "queue_entries", "buffer_bytes", "tokens"];
+const DAEMON_POOLS = ["event_bytes", "events", "queue_entries", "subscriptions", "scopes"];
+
+// By name: its elements, and its points as [time, used].
+const charts = new Map();
+let last = null;
+
+export function show(stats) {
+  const { gateway } = stats;
+  const isDaemon = stats.publisher === "tagbus";
+  for (const name of GATEWAY_POOLS) plot(`gateway ${name}`, gateway.pools[name]);
+  for (const name of isDaemon ? DAEMON_POOLS : []) plot(`daemon ${name}`, stats.pools[name]);
+  showHolders(gateway.holders, stats.clients ?? []);
+
+  const seconds = last && gateway.uptime_s - last.uptime_s;
+  const rate = seconds > 0 ? (gateway.events - last.events) / seconds : 0;
+  last = gateway;
+  byId("summary").textContent = [
+    stats.publisher && (isDaemon ? "tagbus daemon" : "Salt's own publisher"),
+    `${count(Math.round(rate))} events/s`,
+    gateway.resident_bytes && `gateway ${size(gateway.resident_bytes)}`,
+    isDaemon && stats.pid !== gateway.pid && stats.resident_bytes && `daemon ${size(stats.resident_bytes)}`,
+  ].filter(Boolean).join(" · ");
+}
+
+function showHolders(holders, clients) {
+  const requests = holders.map((it) => [it.label, `${count(it.requests)} open`, it]);
+  const processes = clients.map((it) => [`${it.command} (pid ${it.pid ?? "unknown"})`, it.role, it]);
+  const all = requests.concat(processes).sort((a, b) => b[2].backlog_bytes - a[2].backlog_bytes);
+  showRows(byId("holders"), all.slice(0, HOLDERS_SHOWN).map(([name, kind, { backlog_bytes, lost }]) => [
+    [name],
+    [kind, "quiet"],
+    [size(backlog_bytes), "number"],
+    [count(lost), lost ? "number bad" : "number"],
+  ]));
+}
+
+function plot(name, { used, peak, capacity }) {
+  if (!charts.has(name)) charts.set(name, makeChart(name));
+  const chart = charts.get(name);
+  const now = Date.now();
+  chart.points = [...chart.points.filter(([time]) => now - time < SPAN_MS), [now, used]].slice(-POINTS_MAX);
+  const span = Math.max(now - chart.points[0][0], 20_000);
+  const top = Math.max(1, ...chart.points.map(([, amount]) => amount));
+  const place = ([time, amount]) => `${(100 - ((now - time) / span) * 100).toFixed(1)},${(98 - (amount / top) * 94).toFixed(1)}`;
+  chart.line.setAttribute("points", chart.points.map(place).join(" "));
+  const amount = name.endsWith("_bytes") ? size : count;
+  chart.figures.textContent = `${amount(used)} of ${amount(capacity)}, peak ${amount(peak)}`;
+  chart.figures.className = used > 0.8 * capacity ? "bad" : "quiet";
+}
+
+function makeChart(name) {
+  const [svg, line] = ["svg", "polyline"].map((kind) => document.createElementNS(SVG, kind));
+  svg.setAttribute("viewBox", "0 0 100 100");
+  svg.setAttribute("preserveAspectRatio", "none");
+  svg.setAttribute("aria-hidden", "true");
+  svg.append(line);
+  const figures = element("div");
+  byId("pools").append(element("div", "", element("div", "", name.replaceAll("_", " ")), figures, svg));
+  return { line, figures, points: [] };
+}

@@ -1,0 +1,207 @@
+//! Lowstate: how salt-api's clients describe a command, as a map of `fun`, `tgt`, `arg` and more.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::value::{Error as ValueError, StrDeserializer};
+
+use super::order::{OneOrMany, Sender};
+use super::runner::Parameters;
+use super::{Call, Credentials, Error, Order, Target, TargetType};
+use crate::{Arguments, Data, JobTag, Value};
+
+/// What the master reads from a job's further options. The others are for its syndics.
+const OPTIONS: [&str; 8] = [
+    "delimiter",
+    "executor_opts",
+    "metadata",
+    "module_executors",
+    "nocache",
+    "ret_config",
+    "ret_kwargs",
+    "start_event",
+];
+
+/// Any other field is one of a runner's keyword arguments.
+const NOT_KEYWORDS: [&str; 11] = [
+    "arg",
+    "client",
+    "eauth",
+    "full_return",
+    "fun",
+    "key",
+    "kwarg",
+    "password",
+    "token",
+    "user",
+    "username",
+];
+
+const FIELDS_MAX: usize = 1000;
+const MARK: &str = "__kwarg__";
+
+/// One command. It is always carried out with a user's credentials, and never with a key.
+pub struct Lowstate<'a>(BTreeMap<&'a str, Value<'a>>);
+
+impl<'a> Lowstate<'a> {
+    /// Reads the fields.
+    ///
+    /// # Errors
+    /// Unless it is a map of at most 1,000 fields.
+    pub fn read(value: Value<'a>) -> Result<Self, Error> {
+        if !value.is_map() || value.entries().nth(FIELDS_MAX).is_some() {
+            return Err(wrong(
+                "a command",
+                &format!("a map of up to {FIELDS_MAX} fields, such as client, tgt and fun"),
+            ));
+        }
+        Ok(Self(value.entries().filter_map(|(key, value)| Some((key.as_str()?, value))).collect()))
+    }
+
+    /// Its `client`, such as `local`.
+    pub fn client(&self) -> Option<&'a str> {
+        self.get("client")?.as_str()
+    }
+
+    /// Whether a runner's whole event is wanted, and not only its value.
+    pub fn wants_full_return(&self) -> bool {
+        self.get("full_return").is_some_and(|value| match value.as_str() {
+            Some(word) => !["", "0", "false", "no"].contains(&&*word.to_lowercase()),
+            None => value.as_bool().or(value.as_i64().map(|it| it != 0)) == Some(true),
+        })
+    }
+
+    /// Reads it as a job for minions.
+    ///
+    /// # Errors
+    /// If a field is missing, or has the wrong type.
+    pub fn order(&self, credentials: Credentials, user: &str) -> Result<Order, Error> {
+        let fun = match self.text("fun") {
+            Ok(Some(fun)) => OneOrMany::One(fun),
+            _ => OneOrMany::Many(self.texts("fun", "the name of a function, or a list of them")?),
+        };
+        let jid = self.text("jid")?.filter(|jid| !jid.is_empty());
+        if jid.as_ref().is_some_and(|jid| !JobTag::is_jid(jid)) {
+            return Err(wrong("jid", "a job id, such as 20260229133705123456"));
+        }
+        let (mut keywords, yes) = (self.keywords()?, Data::from_serde(&true));
+        let mut arg: Vec<_> = self.arguments().map(|value| Data::from_serde(&value)).collect();
+        if !keywords.is_empty() {
+            keywords.insert(MARK.into(), yes);
+            arg.push(Data::from_serde(&keywords));
+        }
+        let option = |key| Some((key, Data::from_serde(&self.get(key)?)));
+        Ok(Order {
+            jid: jid.unwrap_or_else(crate::stamp::new_jid),
+            target: self.target()?,
+            fun,
+            arg,
+            ret: self.text("ret")?.unwrap_or_default(),
+            timeout: self.seconds("timeout")?,
+            gather_job_timeout: self.seconds("gather_job_timeout")?,
+            sender: Some(Sender {
+                name: user.into(),
+                credentials,
+                options: OPTIONS.into_iter().filter_map(option).collect(),
+            }),
+        })
+    }
+
+    /// Reads it as a call of a runner. Text in `arg` is read as on the command line.
+    ///
+    /// # Errors
+    /// As for [`order`](Self::order).
+    pub fn call(&self, credentials: Credentials) -> Result<Call, Error> {
+        let fun = self.text("fun")?.ok_or_else(|| wrong("fun", "the name of a runner"))?;
+        let mut all = Parameters::default();
+        for given in self.arguments() {
+            let parsed = given.as_str().map(|word| Data::from_serde(&Arguments::parse([word])));
+            let value = parsed.as_ref().and_then(|list| list.value().ok()?.items().next());
+            let value = value.unwrap_or(given);
+            match value.get(MARK).and_then(Value::as_bool) {
+                Some(true) => all.kwarg.extend(named(value)),
+                _ => all.arg.push(Data::from_serde(&value)),
+            }
+        }
+        all.kwarg.append(&mut self.keywords()?);
+        let others = self.0.iter().filter(|(key, _)| !NOT_KEYWORDS.contains(key));
+        all.kwarg.extend(others.map(|(&key, value)| (key.into(), Data::from_serde(value))));
+        all.kwarg.remove(MARK);
+        Ok(Call::new(fun, all, credentials))
+    }
+
+    fn target(&self) -> Result<Target, Error> {
+        let kind = self.text("tgt_type")?.unwrap_or_else(|| "glob".into());
+        let kind = TargetType::deserialize(StrDeserializer::<ValueError>::new(&kind))
+            .map_err(|error| Error::Order(format!("cannot use tgt_type: {error}")))?;
+        let expected = "a target, or with the tgt_type list a list of minions";
+        match (self.text("tgt"), kind) {
+            (Ok(Some(ids)), TargetType::List) => Ok(Target::list(ids.split(',').map(str::trim))),
+            (Ok(Some(text)), _) => Ok(Target::new(kind, &text)),
+            (_, TargetType::List) => {
+                Ok(Target::list(self.texts("tgt", expected)?.iter().map(String::as_str)))
+            }
+            (_, TargetType::Compound) => {
+                Ok(Target::new(kind, &self.texts("tgt", expected)?.join(" ")))
+            }
+            _ => Err(wrong("tgt", expected)),
+        }
+    }
+
+    /// Clients send null for what they leave out.
+    fn get(&self, key: &str) -> Option<Value<'a>> {
+        self.0.get(key).copied().filter(|value| !value.is_null())
+    }
+
+    fn text(&self, key: &str) -> Result<Option<String>, Error> {
+        self.get(key).map(|value| as_text(value).ok_or_else(|| wrong(key, "text"))).transpose()
+    }
+
+    fn texts(&self, key: &str, expected: &str) -> Result<Vec<String>, Error> {
+        let texts: Option<Vec<_>> = self.get(key).and_then(|it| it.items().map(as_text).collect());
+        texts.filter(|texts| !texts.is_empty()).ok_or_else(|| wrong(key, expected))
+    }
+
+    fn seconds(&self, key: &str) -> Result<Option<Duration>, Error> {
+        let read = |value: Value<'_>| {
+            let text = value.as_str().map_or_else(|| format!("{value:?}"), String::from);
+            Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+        };
+        self.get(key)
+            .map(|it| read(it).ok_or_else(|| wrong(key, "a number of seconds")))
+            .transpose()
+    }
+
+    fn arguments(&self) -> impl Iterator<Item = Value<'a>> {
+        let arg = self.get("arg");
+        arg.filter(|arg| !arg.is_array()).into_iter().chain(arg.into_iter().flat_map(Value::items))
+    }
+
+    /// Salt passes over a `kwarg` that is no map, though `test=True` may be in it.
+    fn keywords(&self) -> Result<BTreeMap<String, Data>, Error> {
+        match self.get("kwarg") {
+            Some(map) if map.is_map() => Ok(named(map).collect()),
+            Some(other) if other.as_str() == Some("") => Ok(BTreeMap::new()),
+            Some(other) if other.is_array() && other.items().next().is_none() => {
+                Ok(BTreeMap::new())
+            }
+            Some(_) => Err(wrong("kwarg", "a map; in a form, write arg=name=value")),
+            None => Ok(BTreeMap::new()),
+        }
+    }
+}
+
+fn named(map: Value<'_>) -> impl Iterator<Item = (String, Data)> {
+    map.entries().map(|(key, value)| {
+        (as_text(key).unwrap_or_else(|| format!("{key:?}")), Data::from_serde(&value))
+    })
+}
+
+fn as_text(value: Value<'_>) -> Option<String> {
+    value.as_str().map(String::from).or_else(|| Some(value.as_i64()?.to_string()))
+}
+
+fn wrong(what: &str, expected: &str) -> Error {
+    Error::Order(format!("{what} must be {expected}"))
+}
