@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -90,6 +90,32 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let size = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         size.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    }
+
+    /// The `/proc` directories of it and its children.
+    fn group(&self) -> impl Iterator<Item = std::path::PathBuf> {
+        let is_member = |dir: &std::path::PathBuf| {
+            let pid = dir.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+            pid.is_some_and(|pid| getpgid(Some(pid)) == Ok(Pid::from_child(&self.child)))
+        };
+        fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()).filter(is_member)
+    }
+
+    /// In user and kernel mode, over the threads that it and its children have now.
+    pub fn group_cpu_time(&self) -> std::time::Duration {
+        let threads =
+            self.group().flat_map(|dir| fs::read_dir(dir.join("task"))).flatten().flatten();
+        let times = threads.flat_map(|thread| fs::read_to_string(thread.path().join("schedstat")));
+        std::time::Duration::from_nanos(
+            times.flat_map(|it| it.split(' ').next()?.parse::<u64>().ok()).sum(),
+        )
+    }
+
+    /// What it and its children have resident, in bytes.
+    pub fn group_memory(&self) -> usize {
+        let sizes = self.group().flat_map(|dir| fs::read_to_string(dir.join("statm")));
+        sizes.flat_map(|it| it.split(' ').nth(1)?.parse::<usize>().ok()).sum::<usize>()
+            * rustix::param::page_size()
     }
 
     /// How often any of its threads has gone to sleep, and how many clock ticks it has run for.

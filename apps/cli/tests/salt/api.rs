@@ -21,11 +21,9 @@ pub fn check(release: &'static str) {
     });
     let mut lab = Lab::new(release, settings);
     lab.start_all();
-    let mut command =
-        lab.command(&["tagbus", "gateway", "--listen", "0", "--config", "gateway.toml"]);
-    // Small enough for the warm-up to fill.
+    // Small enough for a warm-up to fill.
     std::fs::write(lab.path("gateway.toml"), "history = '128KiB'\ntoken_recheck = '1h'").unwrap();
-    let gateway = Gateway::start(command.env("TAGBUS_TOKEN", TOKEN));
+    let gateway = start_gateway(&lab);
 
     let salt_api = lab.start(&["salt-api"]);
     until("salt-api listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
@@ -40,12 +38,21 @@ pub fn check(release: &'static str) {
         json!({"client": "local", "tgt": "web-1", "fun": "test.sleep", "arg": [4], "timeout": 0.5});
     assert_eq!(bob.post("/", slow).json(), json!({"return": [{"web-1": true}]}));
 
+    // A fresh one, whose heap has no room left over from the burst for a leak to hide in.
+    drop(gateway);
+    let gateway = start_gateway(&lab);
     let alice = gateway.stranger.with_token(&gateway.log_in("alice"));
     lab.minions.remove(0);
     let ping = json!({"client": "local", "tgt": "*", "fun": "test.ping", "timeout": 3, "gather_job_timeout": 1});
     assert_eq!(alice.post("/", ping).json()["missing"], json!([["db-1"]]));
     abandon_requests(&gateway, &alice);
     replace_the_master(&mut lab, &gateway, &alice);
+}
+
+fn start_gateway(lab: &Lab) -> Gateway {
+    let mut command =
+        lab.command(&["tagbus", "gateway", "--listen", "0", "--config", "gateway.toml"]);
+    Gateway::start(command.env("TAGBUS_TOKEN", TOKEN))
 }
 
 fn pepper(lab: &Lab, gateway: &Gateway, salt_api: u16) {
