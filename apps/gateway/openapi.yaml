@@ -238,7 +238,7 @@ components:
         tgt: {oneOf: [*text, *names]}
         tgt_type: {type: string, default: glob}
         fun: {oneOf: [*text, *names]}
-        arg: {}
+        arg: {description: "A list of up to 10,000 values, or one value."}
         kwarg: {type: object}
         timeout: *number
         gather_job_timeout: *number

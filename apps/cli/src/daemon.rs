@@ -105,7 +105,7 @@ pub fn read_config(path: &Path) -> Result<(Config, Option<tagbus_gateway::Config
     both.with_context(|| path.display().to_string())
 }
 
-/// The gateway has a thread of its own, so that no HTTP client can slow the master's events.
+/// The gateway has a thread of its own, so that TLS and JSON take no time from the daemon's.
 /// Whichever of the two ends, the other stops too.
 fn run_both(config: Config, http: Listening, stop: impl Future<Output = ()>) -> Result<()> {
     let (daemon_is_up, daemon_is_stopping) = tokio::sync::oneshot::channel::<()>();

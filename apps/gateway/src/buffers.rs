@@ -48,6 +48,10 @@ impl Allowance {
 }
 
 impl Room {
+    pub(crate) fn grow_to(&mut self, amount: usize) -> Result<(), Full> {
+        self.grow(amount.saturating_sub(self.amount))
+    }
+
     pub(crate) fn grow(&mut self, amount: usize) -> Result<(), Full> {
         let mut gauge = lock(&self.allowance.0);
         if amount > gauge.capacity - gauge.used {
@@ -73,7 +77,7 @@ impl AsRef<[u8]> for Buffer {
 }
 
 pub(crate) struct Full {
-    capacity: usize,
+    pub(crate) capacity: usize,
 }
 
 impl From<Full> for Refusal {

@@ -10,7 +10,7 @@ use tagbus_tokio::{Ended, Error};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
-    status: StatusCode,
+    pub(crate) status: StatusCode,
     pub(crate) reason: Cow<'static, str>,
     retry_after_s: Option<u64>,
 }

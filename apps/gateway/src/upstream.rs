@@ -18,7 +18,7 @@ use crate::refusal::Refusal;
 use crate::{Bus, Scope};
 
 /// An event with this tag stands where the feed has missed some. No frame can carry the tag, so
-/// no publisher can forge it.
+/// no event can be taken for one.
 pub(crate) const GAP_TAG: &str = "\n\ngap";
 
 const RETRY: Duration = Duration::from_millis(100);

@@ -33,11 +33,13 @@ export function show(stats) {
 }
 
 function showHolders(holders, clients) {
-  const requests = holders.map((it) => [it.label, `${count(it.requests)} open`, it]);
+  // What a status page skips in a flood is no loss to anyone.
+  const lossOf = (it) => (it.label.endsWith(": status page") ? { ...it, lost: 0 } : it);
+  const requests = holders.map((it) => [it.label, `${count(it.requests)} open`, lossOf(it)]);
   const processes = clients.map((it) => [`${it.command} (pid ${it.pid ?? "unknown"})`, it.role, it]);
   const all = requests.concat(processes).sort((a, b) => b[2].backlog_bytes - a[2].backlog_bytes);
   showRows(byId("holders"), all.slice(0, HOLDERS_SHOWN).map(([name, kind, { backlog_bytes, lost }]) => [
-    [name],
+    [name, "names"],
     [kind, "quiet"],
     [size(backlog_bytes), "number"],
     [count(lost), lost ? "number bad" : "number"],
@@ -49,7 +51,7 @@ function plot(name, { used, peak, capacity }) {
   const chart = charts.get(name);
   const now = Date.now();
   chart.points = [...chart.points.filter(([time]) => now - time < SPAN_MS), [now, used]].slice(-POINTS_MAX);
-  const span = Math.max(now - chart.points[0][0], 20_000);
+  const span = Math.max(now - chart.points[0][0], 1);
   const top = Math.max(1, ...chart.points.map(([, amount]) => amount));
   const place = ([time, amount]) => `${(100 - ((now - time) / span) * 100).toFixed(1)},${(98 - (amount / top) * 94).toFixed(1)}`;
   chart.line.setAttribute("points", chart.points.map(place).join(" "));

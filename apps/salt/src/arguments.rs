@@ -71,7 +71,7 @@ fn read_word(word: &str) -> Yaml {
         || word.contains(['\t', '\r', '\n'])
         || word.contains('_') && word.trim().bytes().all(|it| it == b'_' || it.is_ascii_digit());
     let has_comment = word.contains('#');
-    match Yaml::parse(word) {
+    match Yaml::parse_frugally(word) {
         _ if word == "None" => return Yaml::Null,
         _ if is_verbatim => {}
         Ok(Yaml::Text(_) | Yaml::Null) if has_comment => {}

@@ -1,5 +1,6 @@
 //! What each fuzz target checks. Every function takes any bytes, and panics on a fault.
 
+mod commands;
 mod link;
 mod patterns;
 mod salt;
@@ -7,6 +8,7 @@ mod settings;
 mod sockets;
 mod wheel;
 
+pub use commands::commands;
 pub use link::link;
 pub use patterns::patterns;
 pub use salt::{json, salt};

@@ -1,5 +1,6 @@
 use bytes::BytesMut;
-use tagbus_salt::{Decoder, Event, FrameError, Framing, JobData, encode, json::parse_event};
+use tagbus_salt::json::{Plain, parse_event, parse_plain};
+use tagbus_salt::{Data, Decoder, Event, FrameError, Framing, JobData, Value, encode, yaml};
 
 const FRAME_LEN_MAX: usize = 600;
 
@@ -35,9 +36,26 @@ fn check_event(event: &Event) {
     let spelled = serde_json::to_string(&data).unwrap();
     let again = parse_event(format!(r#"{{"tag": "t", "data": {spelled}}}"#).as_bytes()).unwrap();
     assert_eq!(serde_json::to_string(&again.payload().value().unwrap()).unwrap(), spelled);
+    assert_eq!(serde_json::to_string(&Data::from_serde(&data)).unwrap(), spelled);
+    parse_plain(&serde_json::to_vec(&Plain(data)).unwrap())
+        .map(drop)
+        .unwrap_or_else(|it| assert!(it.is_past_limit()));
+    check_yaml(data, &spelled);
 
     let mut frame = BytesMut::new();
     if encode(event, Framing::Prefixed, &mut frame).is_ok() {
         assert_eq!(Decoder::default().decode(&mut frame), Ok(Some(event.clone())));
+    }
+}
+
+/// What needs no spelling comes back the same from YAML, unless it has a key twice.
+fn check_yaml(data: Value<'_>, spelled: &str) {
+    let text = yaml::to_string(&data, usize::MAX).unwrap();
+    match yaml::parse_data(&text) {
+        Ok(_) if spelled.contains('$') || spelled.contains("\"<<\"") => {}
+        Ok(again) => assert_eq!(serde_json::to_string(&again).unwrap(), spelled, "{text}"),
+        Err(error) => {
+            assert!(error.is_past_limit() || error.to_string().contains("twice"), "{error}: {text}")
+        }
     }
 }

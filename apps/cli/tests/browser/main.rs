@@ -47,7 +47,6 @@ fn it_shows_a_masters_events_jobs_pools_and_holders() {
         (0..12).map(|_| gateway.admin.start("GET", "/wait?tag=never", b"")).collect();
     let _stream = gateway.admin.events("/events");
     let mut writer = daemon.writer();
-    writer.send_all(recording());
     let old = "2020-01-01T00:00:00.000000";
     writer.send(
         "salt/job/20200101000000000000/new",
@@ -56,6 +55,7 @@ fn it_shows_a_masters_events_jobs_pools_and_holders() {
     writer.send("salt/job/20200101000000000000/ret/web-1", json!({"retcode": 0}));
     writer.send("salt/job/20200101000000000000/ret/web-2", json!({"retcode": 2}));
     browser.await_text("#jobs tr", "state.apply\t2 / 3\tweb-2\tmissing: db-1");
+    writer.send_all(recording());
     browser.await_text("#jobs", "20261225073016552125\ttest.ping\t3 / 3");
     browser.await_text("#holders", "TAGBUS_TOKEN: GET /wait\t12 open");
     browser.await_text("#pools", "12 of ");
@@ -150,6 +150,7 @@ fn it_works_in_a_flood_and_does_not_grow() {
         });
         browser.screenshot("flood");
         browser.type_in("#pattern", "needle");
+        browser.await_text("#events-card", "No recent tag matches");
         daemon.run(&["fire", "needle"]).expect(0);
         browser.await_text("#events", "needle");
         is_flooding.store(false, Relaxed);

@@ -93,9 +93,17 @@ fn it_answers_503_while_the_bus_is_down_and_recovers() {
 
 #[test]
 fn it_answers_503_while_the_master_is_down_and_recovers() {
-    let (_daemon, mut master, gateway) = start_with_master(json!({}), "");
+    let (_daemon, mut master, gateway) = start_with_master(json!({"timeout": 600}), "");
     let user = gateway.stranger.with_token(&gateway.log_in("alice"));
+    let form = user.with("Content-Type", "application/x-www-form-urlencoded");
+    let (runner, job) = (
+        form.start("POST", "/", b"client=runner&fun=never.ends"),
+        user.start("GET", "/minions/web-9", b""),
+    );
+    gateway.await_events(2);
     master.stop();
+    runner.reply().refused(503, "was started, but the master has gone down");
+    assert_eq!(job.reply().json()["unknown"], json!([["web-9"]]));
     // Not "took no connection", which would mean that it had waited.
     user.post("/", ping("web-1")).refused(503, "cannot be reached");
     user.get("/jobs").refused(503, "cannot be reached");

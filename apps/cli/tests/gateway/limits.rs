@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::{APP_TOKEN, start};
+use crate::rig::until;
+use crate::{APP_TOKEN, ping, start, start_with_master};
 
 #[test]
 fn a_body_is_limited_in_size_and_nesting() {
@@ -11,7 +12,7 @@ fn a_body_is_limited_in_size_and_nesting() {
     let text = |len| json!("x".repeat(len));
     admin.post("/hook", text((2 << 20) - 2)).expect(200);
     admin.post("/hook", text(20 << 20)).refused(413, "limit of 2 MiB");
-    gateway.stranger.post("/login", text(70_000)).refused(413, "limit of 64 KiB");
+    gateway.stranger.post("/login", text(70_000)).refused(413, "limit of 16 KiB");
     admin.post_as("/hook", "text/yaml", text(1 << 20).to_string()).refused(413, "send JSON");
 
     let head =
@@ -48,7 +49,7 @@ fn unfinished_bodies_share_a_fixed_room() {
     );
     let (most, last) = request.split_at(request.len() - 1);
     let unfinished = gateway.admin.connect().send(most);
-    gateway.await_used("buffer_bytes", 2 * ((3 << 19) + 1));
+    gateway.await_used("buffer_bytes", 2 * ((3 << 19) + 1 - (16 << 10)));
     gateway.admin.post("/hook", body.clone()).refused(503, "raise `buffers`");
     unfinished.send(last).reply().expect(200);
     gateway.admin.post("/hook", body).expect(200);
@@ -92,4 +93,45 @@ fn a_connection_past_the_limit_is_told_so() {
     gateway.admin.get("/stats").refused(503, "limit of 3 connections");
     drop(socket);
     gateway.await_health(200);
+}
+
+#[test]
+fn strangers_large_bodies_keep_out_no_login() {
+    let (_daemon, _master, gateway) = start_with_master(json!({}), "");
+    let body = json!("x".repeat((1 << 20) - 2)).to_string();
+    let request = gateway.stranger.with("Content-Type", "text/plain").request(
+        "POST",
+        "/run",
+        body.as_bytes(),
+    );
+    let mut stalled = Vec::new();
+    until("their room is used up", || {
+        stalled.push(gateway.stranger.connect().send(&request[..request.len() - 1]));
+        gateway.stranger.connect().send(&request).reply().status == 503
+    });
+    gateway.log_in("alice");
+}
+
+#[test]
+fn a_small_command_cannot_become_a_large_one() {
+    let (_daemon, _master, gateway) = start_with_master(json!({}), "");
+    let user = gateway.stranger.with_token(&gateway.log_in("alice"));
+    let levels = (1..16).map(|level| format!(", &a{level} [*a{0}, *a{0}]", level - 1));
+    let word = format!("[&a0 [ha]{}]", String::from_iter(levels));
+    let call = |arg| json!({"client": "runner", "fun": "a.b", "arg": arg});
+    assert_eq!(user.post("/", call(json!([word]))).json()["return"][0]["arg"], json!([word]));
+    user.post("/", call(json!(vec![0; 10_001]))).refused(400, "at most 10000 items");
+    user.post("/", json!(vec![ping("*"); 1001])).refused(413, "1000 commands");
+}
+
+#[test]
+fn a_reply_in_yaml_stops_at_the_room_that_there_is() {
+    let (daemon, gateway) = start("buffers = '1MiB'");
+    let waits = ["application/x-yaml", "application/json"]
+        .map(|it| gateway.admin.with("Accept", it).start("GET", "/wait?tag=a", b""));
+    gateway.await_used("waits", 2);
+    daemon
+        .writer()
+        .send("a", (0..100).fold(json!(vec![0; 10_000]), |inner, _| json!({"a": inner})));
+    assert_eq!(waits.map(|wait| wait.reply().status), [503, 200]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Gateway, TOKEN};
+use crate::rig::{Gateway, TOKEN, until};
 use crate::{ping, start, start_with_master};
 
 #[test]
@@ -89,4 +89,30 @@ fn failed_logins_are_limited_by_user_and_by_address_on_both_routes() {
     (0..18).for_each(|number| _ = attempt("/login", &number.to_string(), "wrong").expect(401));
     attempt("/login", "bob", "sesame").expect(429);
     gateway.admin.get("/stats").expect(200);
+}
+
+#[test]
+fn a_login_whose_client_leaves_before_the_answer_has_failed() {
+    let (_daemon, master, gateway) = start_with_master(json!({}), "max_login_failures = 1");
+    let form = gateway.stranger.with("Content-Type", "application/x-www-form-urlencoded");
+    let guess = form.start("POST", "/login", b"username=a&password=slow&eauth=b");
+    until("the master has it", || master.last_load()["password"] == "slow");
+    drop(guess);
+    gateway.process.await_stderr("a login has failed");
+    form.start("POST", "/login", b"username=a&password=sesame&eauth=b").reply().expect(429);
+}
+
+#[test]
+fn a_token_in_a_command_owns_the_request() {
+    let (_daemon, master, gateway) = start_with_master(json!({"timeout": 600}), "");
+    let (token, mut command) = (gateway.log_in("alice"), ping("web-9"));
+    command["token"] = json!(token);
+    let mut stream = gateway
+        .stranger
+        .with("Accept", "application/x-ndjson")
+        .post("/run", json!([command, command]));
+    gateway.stranger.with_token(&token).post("/logout", json!({})).expect(200);
+    assert_eq!(stream.line().unwrap()["unknown"], json!(["web-9"]));
+    assert_eq!(stream.line().unwrap()["return"], "Failed to authenticate");
+    assert_eq!(master.state.lock().unwrap().loads.len(), 2);
 }

@@ -47,8 +47,11 @@ fn a_token_publishes_only_its_own_tags_and_a_refused_list_publishes_nothing() {
     }
     app.post("/events", json!({"tag": "app/in/2", "data": {"b": {"$bytes": "00ff"}}})).expect(200);
     let event = bus.next();
-    let bytes = event.payload().value().unwrap().get("b").unwrap().as_bytes();
-    assert_eq!((event.tag(), bytes), ("app/in/2", Some(&[0, 255][..])));
+    let text = event.payload().value().unwrap().get("b").and_then(|it| it.get("$bytes")?.as_str());
+    assert_eq!((event.tag(), text), ("app/in/2", Some("00ff")));
+    for tag in ["tagbus/lost", "cluster/peer/1", "a\n"] {
+        gateway.admin.post("/events", json!({"tag": tag})).expect(400);
+    }
 }
 
 #[test]

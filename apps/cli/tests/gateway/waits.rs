@@ -119,3 +119,14 @@ fn a_gather_calls_nobody_missing_whose_return_may_have_gone_unseen() {
     gateway.await_health(200);
     assert_eq!((silent("jid=2"), silent("jid=3")), (unknown, missing));
 }
+
+#[test]
+fn a_client_that_sent_stray_bytes_is_missed_when_it_leaves() {
+    let (_daemon, gateway) = start("heartbeat = '1h'");
+    let request = gateway.admin.request("GET", "/wait?tag=a&timeout=1000h", b"");
+    let open = [&b"\r\n"[..], &request]
+        .map(|more| gateway.admin.connect().send(&[&request, more].concat()));
+    gateway.await_used("waits", 2);
+    drop(open);
+    gateway.await_idle();
+}

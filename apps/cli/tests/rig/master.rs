@@ -1,7 +1,8 @@
 //! A master's request port, quick enough for 100,000 jobs. Its events go to a real daemon.
 //!
 //! The minions `web-1` and `web-2` return at once, and `web-9` is down. The password is `sesame`.
-//! `brief` gets tokens that last a second, and `guest` may run nothing.
+//! `brief` gets tokens that last a second, and `guest` may run nothing. The runner `never.ends`
+//! does not, and nor does a check of the password `slow`.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Read, Write};
@@ -109,6 +110,10 @@ fn converse(mut socket: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         input.read_exact(&mut frame)?;
         if flags[0] & 5 == 0 {
             let load = serde_json::to_value(Data::from_msgpack(frame))?["load"].take();
+            if load["password"] == "slow" {
+                state.lock().unwrap().loads.push_back(load);
+                continue;
+            }
             let reply = Data::from_serde(&state.lock().unwrap().answer(load)).into_msgpack();
             (&socket).write_all(&[&[1, 0, 2][..], &reply.len().to_be_bytes(), &reply].concat())?;
         }
@@ -147,7 +152,10 @@ impl State {
             ("publish", _) => self.publish(&load),
             _ => {
                 let tag = format!("salt/run/{}", self.serial);
-                self.fire(&format!("{tag}/ret"), json!({"return": load["kwarg"], "success": true}));
+                self.fire(
+                    &format!("{tag}/{}", if load["fun"] == "never.ends" { "new" } else { "ret" }),
+                    json!({"return": load["kwarg"], "success": true}),
+                );
                 json!({"tag": tag, "jid": self.serial.to_string()})
             }
         }

@@ -31,6 +31,9 @@ pub(crate) struct Attempts {
 
 /// Leave to try one password.
 pub(crate) struct Attempt<'a> {
+    /// Whether it is a failure if it is dropped now. The master is slow to say no, so a client
+    /// that leaves before the answer has learnt it.
+    pub(crate) counts: bool,
     attempts: &'a Attempts,
     keys: [Key; 2],
     _lane: SemaphorePermit<'a>,
@@ -75,13 +78,16 @@ impl App {
         let (attempts, keys) = (&self.attempts, self.attempts.keys(peer, user));
         attempts.check(keys)?;
         let _lane = self.password_lanes.enter().await?;
-        attempts.check(keys).map(|()| Attempt { attempts, keys, _lane })
+        attempts.check(keys).map(|()| Attempt { counts: false, attempts, keys, _lane })
     }
 }
 
-impl Attempt<'_> {
+impl Drop for Attempt<'_> {
     /// The user is not logged, since a password is often typed in that place.
-    pub(crate) fn fail(self) {
+    fn drop(&mut self) {
+        if !self.counts {
+            return;
+        }
         warn!(peer = %self.keys[1].0, "a login has failed");
         let mut counts = lock(&self.attempts.counts);
         for key in self.keys {

@@ -14,11 +14,9 @@ use tagbus_salt::client::Credentials;
 use super::presented::{COOKIE, is_from_elsewhere, text};
 use super::{Caller, Origin};
 use crate::app::App;
-use crate::format::{Format, Payload};
+use crate::format::{Format, Payload, SMALL_BODY_LEN};
 use crate::refusal::Refusal;
 use crate::server::Peer;
-
-const BODY_LEN_MAX: usize = 64 << 10;
 
 #[derive(Serialize)]
 struct Admitted {
@@ -46,23 +44,21 @@ pub(crate) async fn log_in(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
-    let payload = Payload::read_of_stranger(&app, &request.headers, body, BODY_LEN_MAX).await?;
+    let payload = Payload::read_of_stranger(&app, &request.headers, body, SMALL_BODY_LEN).await?;
     let credentials = Credentials::read(payload.value())
         .ok_or_else(|| Refusal::bad("this needs username, password and eauth, or else a token"))?;
     let user = match &credentials {
         Credentials::Password { username, .. } => username,
         Credentials::Token { .. } => "",
     };
-    let attempt = app.attempt(peer, user).await?;
+    let mut attempt = app.attempt(peer, user).await?;
+    attempt.counts = true;
     let admitted = match &credentials {
         Credentials::Token { token } => by_token(&app, token).await,
         Credentials::Password { .. } => by_password(&app, &credentials).await,
     };
-    let admitted = admitted.inspect_err(|refusal| {
-        if refusal.is_unauthorized() {
-            attempt.fail();
-        }
-    })?;
+    attempt.counts = admitted.as_ref().is_err_and(Refusal::is_unauthorized);
+    let admitted = admitted?;
     let mut response = format.reply(&app, &Returned { r#return: [&admitted] })?;
     // Another site's page could otherwise log a visitor in as whoever it likes.
     if !is_from_elsewhere(&request.headers) {

@@ -6,6 +6,6 @@ mod query;
 mod reply;
 
 pub(crate) use self::event::{Shown, write_ascii_json};
-pub(crate) use self::payload::Payload;
+pub(crate) use self::payload::{Payload, SMALL_BODY_LEN};
 pub(crate) use self::query::{Query, path_after};
 pub(crate) use self::reply::{Format, LINES, Wanted};

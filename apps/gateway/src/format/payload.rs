@@ -18,6 +18,9 @@ const FORM_FIELDS_MAX: usize = 10_000;
 /// A body is there a second time while it is parsed, and while what it says is passed on.
 const COPIES: usize = 2;
 
+/// So much is part of what any connection may hold, so that large bodies cannot keep out logins.
+pub(crate) const SMALL_BODY_LEN: usize = 16 << 10;
+
 /// A body that has been checked. An empty one is an empty map.
 pub(crate) struct Payload {
     data: Data,
@@ -41,7 +44,13 @@ impl Payload {
             len_max.min(app.config.body_len_max()),
             "log in first, and send the token as a header",
         );
-        Self::read_within(app, &app.strangers_buffers, headers, body, limit).await
+        let read = Self::read_within(app, &app.strangers_buffers, headers, body, limit).await;
+        read.map_err(|refusal| match refusal.status {
+            StatusCode::SERVICE_UNAVAILABLE => {
+                Refusal::unavailable(format!("too many large requests have no token; {}", limit.1))
+            }
+            _ => refusal,
+        })
     }
 
     async fn read_within(
@@ -62,7 +71,7 @@ impl Payload {
                 if bytes.len() + piece.len() > len_max {
                     return Err(too_large("the body", len_max, remedy));
                 }
-                room.grow(COPIES * piece.len())?;
+                room.grow_to(COPIES * (bytes.len() + piece.len()).saturating_sub(SMALL_BODY_LEN))?;
                 bytes.extend_from_slice(&piece);
             }
             Ok(())
@@ -75,7 +84,7 @@ impl Payload {
         let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let data = parse(kind.unwrap_or_default(), &bytes)?;
         // YAML's aliases can make it longer.
-        room.grow(COPIES * data.as_msgpack().len().saturating_sub(bytes.len()))?;
+        room.grow_to(COPIES * data.as_msgpack().len().saturating_sub(SMALL_BODY_LEN))?;
         Ok(Self { data, room })
     }
 
@@ -120,7 +129,7 @@ fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
                 .map_err(|error| ("YAML", error.is_past_limit(), error.to_string()))
         }
         _ if kind == "application/json" || kind == "text/plain" || kind.ends_with("+json") => {
-            json::parse_data(text()?.as_bytes())
+            json::parse_plain(text()?.as_bytes())
                 .map_err(|error| ("JSON", error.is_past_limit(), error.to_string()))
         }
         _ => {

@@ -6,8 +6,11 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::Serialize;
+use tagbus_salt::yaml;
+use tagbus_tokio::Gauge;
 
 use crate::app::App;
+use crate::buffers::Full;
 use crate::refusal::Refusal;
 
 pub(crate) const LINES: &str = "application/x-ndjson";
@@ -37,7 +40,11 @@ impl Format {
                 line.push(b'\n');
                 ("application/json", line)
             }
-            Self::Yaml => ("application/x-yaml", tagbus_salt::yaml::to_string(value).into_bytes()),
+            Self::Yaml => {
+                let Gauge { used, capacity, .. } = app.buffers.gauge();
+                let text = yaml::to_string(value, UNCOUNTED_LEN_MAX.max(capacity - used));
+                ("application/x-yaml", text.ok_or(Full { capacity })?.into_bytes())
+            }
         };
         let body = match bytes.len() {
             ..=UNCOUNTED_LEN_MAX => bytes.into(),

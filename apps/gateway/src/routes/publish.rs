@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::json;
+use tagbus_salt::native::LOST_TAG;
 use tagbus_salt::{CLUSTER_PREFIX, DEPTH_MAX, Data, Event, Value, check_tag};
 
 use crate::app::App;
@@ -115,6 +116,10 @@ fn check(tag: &str, caller: &Caller) -> Result<(), Refusal> {
         Err(Refusal::bad(format!("the tag is longer than the limit of {TAG_LEN_MAX} bytes")))
     } else if tag.starts_with(CLUSTER_PREFIX) {
         Err(Refusal::bad(format!("Salt's bus drops tags that start with {CLUSTER_PREFIX}")))
+    } else if tag == LOST_TAG {
+        Err(Refusal::bad(format!(
+            "{LOST_TAG} is how the bus tells its readers of a gap; choose another tag"
+        )))
     } else if !caller.grant.publish.allow(tag) {
         let allowed = &caller.grant.publish.0;
         Err(Refusal::forbidden(format!(

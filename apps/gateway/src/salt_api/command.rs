@@ -1,7 +1,7 @@
 //! Reads a request's commands, and settles whose credentials each goes with.
 
-use tagbus_salt::Value;
 use tagbus_salt::client::{Call, Credentials, Error, Lowstate, Order};
+use tagbus_salt::{Data, Value};
 
 use crate::app::App;
 use crate::auth::{Caller, Origin};
@@ -22,10 +22,10 @@ const CLIENTS: [(&str, Client); 4] = [
     ("runner_async", Client::RunnerAsync),
 ];
 
+/// It stays as it came until its turn, since it takes much more memory once it is read.
 pub(super) struct Command {
-    pub(super) work: Result<Work, Error>,
-    /// The user whose password it has, which the master has yet to check.
-    pub(super) claimed_user: Option<String>,
+    client: Client,
+    fields: Data,
 }
 
 pub(super) enum Work {
@@ -68,66 +68,65 @@ impl Client {
     }
 }
 
-/// All are read before any is run, so a request that is refused has done nothing.
-pub(super) async fn read_all(
-    app: &App,
-    caller: Option<&Caller>,
-    only: Option<Client>,
-    values: &[Value<'_>],
-) -> Result<Vec<Command>, Refusal> {
-    let mut commands = Vec::new();
-    for &value in values {
+impl Command {
+    /// Every command is checked before any is run, so a request that is refused has done nothing.
+    pub(super) fn check(
+        value: Value<'_>,
+        only: Option<Client>,
+        app: &App,
+    ) -> Result<Self, Refusal> {
         let low = Lowstate::read(value).map_err(|error| Refusal::bad(error.to_string()))?;
-        let client = Client::of(&low, only, app)?;
-        // Nothing runs after a command that has no credentials.
-        if commands
-            .last()
-            .is_some_and(|last: &Command| matches!(last.work, Err(Error::Unauthenticated(_))))
-        {
-            continue;
-        }
-        let Some((credentials, user)) = credentials(app, caller, value).await? else {
-            commands.push(Command {
-                work: Err(Error::Unauthenticated(String::new())),
-                claimed_user: None,
-            });
-            continue;
+        Ok(Self { client: Client::of(&low, only, app)?, fields: Data::from_serde(&value) })
+    }
+
+    fn fields(&self) -> Value<'_> {
+        self.fields.value().expect("it was part of a body that was checked")
+    }
+
+    /// The holder of its own token, if it has a valid one.
+    pub(super) async fn holder(&self, app: &App) -> Result<Option<Caller>, Refusal> {
+        let Some(Credentials::Token { token }) = Credentials::read(self.fields()) else {
+            return Ok(None);
         };
-        let claimed_user =
-            matches!(credentials, Credentials::Password { .. }).then(|| user.clone());
+        caller_if_valid(app, &token).await
+    }
+
+    /// Its credentials and their user. In Salt's order, they are the command's token, the
+    /// request's token, or the command's password.
+    pub(super) async fn credentials(
+        &self,
+        app: &App,
+        caller: Option<&Caller>,
+    ) -> Result<Option<(Credentials, String)>, Refusal> {
+        let (caller, password) = match Credentials::read(self.fields()) {
+            Some(Credentials::Token { .. }) => (self.holder(app).await?, None),
+            password => (caller.cloned(), password),
+        };
+        match (caller.as_ref().map(|caller| (&caller.origin, &caller.name)), password) {
+            (Some((Origin::Master { credentials, .. }, name)), _) => {
+                Ok(Some((credentials.clone(), name.clone())))
+            }
+            (_, Some(ref password @ Credentials::Password { ref username, .. }))
+                if app.has_master =>
+            {
+                Ok(Some((password.clone(), username.clone())))
+            }
+            (Some(_), _) => Err(Refusal::forbidden(
+                "this token is the gateway's own, and jobs need one of the master's; POST /login with username, password and eauth",
+            )),
+            (None, _) => Ok(None),
+        }
+    }
+
+    pub(super) fn read(&self, credentials: Credentials, user: &str) -> Result<Work, Error> {
+        let low = Lowstate::read(self.fields())?;
         let wants_event = low.wants_full_return();
-        let work = match client {
-            Client::Local => low.order(credentials, &user).map(Work::Local),
-            Client::LocalAsync => low.order(credentials, &user).map(Work::LocalAsync),
+        match self.client {
+            Client::Local => low.order(credentials, user).map(Work::Local),
+            Client::LocalAsync => low.order(credentials, user).map(Work::LocalAsync),
             Client::Runner => low.call(credentials).map(|call| Work::Runner { call, wants_event }),
             Client::RunnerAsync => low.call(credentials).map(Work::RunnerAsync),
-        };
-        commands.push(Command { work, claimed_user });
-    }
-    Ok(commands)
-}
-
-/// In Salt's order: the command's token, the request's token, and then the command's password.
-async fn credentials(
-    app: &App,
-    caller: Option<&Caller>,
-    command: Value<'_>,
-) -> Result<Option<(Credentials, String)>, Refusal> {
-    let (caller, password) = match Credentials::read(command) {
-        Some(Credentials::Token { token }) => (caller_if_valid(app, &token).await?, None),
-        password => (caller.cloned(), password),
-    };
-    match (caller.as_ref().map(|caller| (&caller.origin, &caller.name)), password) {
-        (Some((Origin::Master { credentials, .. }, name)), _) => {
-            Ok(Some((credentials.clone(), name.clone())))
         }
-        (_, Some(ref password @ Credentials::Password { ref username, .. })) if app.has_master => {
-            Ok(Some((password.clone(), username.clone())))
-        }
-        (Some(_), _) => Err(Refusal::forbidden(
-            "this token is the gateway's own, and jobs need one of the master's; POST /login with username, password and eauth",
-        )),
-        (None, _) => Ok(None),
     }
 }
 

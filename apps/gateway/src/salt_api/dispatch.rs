@@ -3,26 +3,23 @@
 use std::collections::VecDeque;
 
 use serde_json::json;
-use tagbus_salt::client::{Call, Error, Order, Run, Started};
+use tagbus_salt::client::{Credentials, Error, Order, Run};
 use tagbus_salt::{Data, Summary};
-use tagbus_tokio::{Pattern, Position, Queue, RecvError, Standing};
+use tagbus_tokio::{Position, Standing};
 
 use super::command::{Command, Work};
+use super::runner::Runner;
 use crate::app::App;
 use crate::auth::Caller;
 use crate::buffers::Room;
 use crate::refusal::Refusal;
 use crate::server::Peer;
-use crate::upstream::GAP_TAG;
-use crate::{Delivery, Host, Reply, Scope, Subscription};
+use crate::{Delivery, Host, Reply, Scope};
 
 /// Salt's own words, which clients look for.
 const UNAUTHENTICATED: &str = "Failed to authenticate";
 const NO_MINIONS: &str = "No minions matched the target. No command was sent, no jid was assigned.";
 const FAILURE: &str = "Unexpected exception while handling request";
-
-/// The most keywords that are dropped from one call of a runner.
-const RETRIES_MAX: usize = 8;
 
 pub(super) struct Dispatch {
     pub(super) app: App,
@@ -33,20 +30,13 @@ pub(super) struct Dispatch {
     has_begun: bool,
     peer: Peer,
     pub(super) scope: Scope,
+    caller: Option<Caller>,
     _held: (Option<Caller>, Room),
 }
 
 enum Running {
     Job(Box<Run<Host>>, Position),
-    Runner(Box<Runner>),
-}
-
-struct Runner {
-    call: Call,
-    started: Started,
-    returns: Subscription,
-    wants_event: bool,
-    retries_left: usize,
+    Runner { runner: Box<Runner>, wants_event: bool },
 }
 
 /// Each command ends with one of the last three.
@@ -58,13 +48,13 @@ pub(super) enum Step {
     Value(Data),
 }
 
-enum Failure {
+pub(super) enum Failure {
     Salt(Error),
     Refusal(Refusal),
 }
 
 impl Dispatch {
-    pub(super) fn new(
+    pub(super) async fn new(
         app: App,
         caller: Option<Caller>,
         peer: Peer,
@@ -72,11 +62,15 @@ impl Dispatch {
         commands: Vec<Command>,
         room: Room,
     ) -> Result<Self, Refusal> {
-        let scope = match &caller {
+        let owner = match (&caller, commands.first()) {
+            (None, Some(first)) => first.holder(&app).await?,
+            _ => caller.clone(),
+        };
+        let scope = match &owner {
             Some(caller) => caller.open(what)?,
             None => app.sessions.strangers.scope(format!("anonymous: {what}"))?,
         };
-        let (commands, _held) = (commands.into(), (caller, room));
+        let (commands, _held) = (commands.into(), (owner, room));
         Ok(Self {
             app,
             is_streamed: false,
@@ -85,6 +79,7 @@ impl Dispatch {
             has_begun: false,
             peer,
             scope,
+            caller,
             _held,
         })
     }
@@ -94,7 +89,10 @@ impl Dispatch {
     pub(super) async fn next(&mut self) -> Option<Result<Step, Refusal>> {
         let step = match self.running.take() {
             Some(Running::Job(job, start)) => Ok(self.follow_job(job, start).await),
-            Some(Running::Runner(runner)) => self.follow_runner(*runner).await,
+            Some(Running::Runner { runner, wants_event }) => {
+                let event = Box::pin(runner.finish(&self.app, &self.scope)).await;
+                event.map(|event| Step::RunnerEnded { event, wants_event })
+            }
             None => {
                 let command = self.commands.pop_front()?;
                 Box::pin(self.start(command)).await
@@ -127,19 +125,22 @@ impl Dispatch {
         Some(Ok(Step::Value(Data::from_serde(&text))))
     }
 
-    async fn start(&mut self, Command { work, claimed_user }: Command) -> Result<Step, Failure> {
-        let (work, app) = (work?, self.app.clone());
+    async fn start(&mut self, command: Command) -> Result<Step, Failure> {
+        let app = self.app.clone();
+        let credentials = command.credentials(&app, self.caller.as_ref()).await?;
+        let (credentials, user) = credentials.ok_or(Error::Unauthenticated(String::new()))?;
         app.upstream.check()?;
-        let attempt = match &claimed_user {
-            Some(user) => Some(app.attempt(self.peer.0, user).await?),
-            None => None,
+        let mut attempt = match credentials {
+            Credentials::Password { .. } => Some(app.attempt(self.peer.0, &user).await?),
+            Credentials::Token { .. } => None,
         };
         let _lane = app.job_lanes.enter().await?;
         self.scope.ended().map_or(Ok(()), |reason| Err(Refusal::from(reason)))?;
+        let work = command.read(credentials, &user)?;
+        attempt.iter_mut().for_each(|attempt| attempt.counts = true);
         let step = self.send(work).await;
-        if let (Some(attempt), Err(Failure::Salt(Error::Unauthenticated(_)))) = (attempt, &step) {
-            attempt.fail();
-        }
+        let has_failed = matches!(step, Err(Failure::Salt(Error::Unauthenticated(_))));
+        attempt.iter_mut().for_each(|attempt| attempt.counts = has_failed);
         step
     }
 
@@ -164,7 +165,8 @@ impl Dispatch {
                 };
             }
             Work::Runner { call, wants_event } => {
-                Running::Runner(self.start_runner(call, wants_event, RETRIES_MAX).await?)
+                let runner = Box::new(Runner::start(&self.app, &self.scope, call).await?);
+                Running::Runner { runner, wants_event }
             }
             Work::RunnerAsync(call) => return value(Data::from_serde(&master.call(&call).await?)),
         });
@@ -173,7 +175,12 @@ impl Dispatch {
 
     async fn follow_job(&mut self, mut job: Box<Run<Host>>, start: Position) -> Step {
         let was_cut_short = loop {
-            match job.next().await {
+            let next = tokio::select! {
+                biased;
+                next = job.next() => next,
+                () = self.app.until_master_is_gone() => break true,
+            };
+            match next {
                 // Any minion can answer any job, and Salt passes over those that were not asked.
                 Ok(Some(reply)) if reply.standing != Standing::Counted => {}
                 Ok(Some(_)) if self.is_streamed && self.scope.ended().is_some() => break true,
@@ -189,47 +196,6 @@ impl Dispatch {
             summary.doubt();
         }
         Step::JobEnded(Box::new(summary))
-    }
-
-    /// Its tag is known only from the master's reply, which its return may outrun.
-    async fn start_runner(
-        &self,
-        call: Call,
-        wants_event: bool,
-        retries_left: usize,
-    ) -> Result<Box<Runner>, Failure> {
-        let any = Pattern::glob(Call::RETURNS);
-        let returns = self.scope.subscribe([any, Pattern::exact(GAP_TAG)], Queue::SHARED)?;
-        let started = self.app.master.call(&call).await?;
-        // They fail only if the scope has ended, which the next read finds.
-        if returns.add_pattern(started.return_tag().as_str()).is_ok() {
-            _ = returns.remove_pattern(any);
-        }
-        Ok(Box::new(Runner { call, started, returns, wants_event, retries_left }))
-    }
-
-    async fn follow_runner(&mut self, runner: Runner) -> Result<Step, Failure> {
-        let Runner { mut call, started, mut returns, wants_event, retries_left } = runner;
-        let tag = started.return_tag();
-        let event = loop {
-            let cause = match returns.recv().await {
-                Ok(event) if event.tag() == tag => break event,
-                Ok(event) if event.tag() != GAP_TAG => continue,
-                Err(RecvError::Ended(reason)) => Refusal::from(reason).reason,
-                Ok(_) | Err(RecvError::Gap(_)) => {
-                    "events were lost, and its return may be among them".into()
-                }
-            };
-            let reason = format!("the runner {} was started, but {cause}", started.jid);
-            return Err(Refusal::interrupted(reason).into());
-        };
-        drop(returns);
-        if retries_left > 0 && call.drop_refused_keyword(&event) {
-            let again = Box::pin(self.start_runner(call, wants_event, retries_left - 1)).await?;
-            self.running = Some(Running::Runner(again));
-            return Ok(Step::Started);
-        }
-        Ok(Step::RunnerEnded { event, wants_event })
     }
 }
 

@@ -3,13 +3,14 @@
 mod answer;
 mod command;
 mod dispatch;
+mod runner;
 
 use axum::Extension;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::Uri;
 use axum::response::Response;
 use serde_json::json;
-use tagbus_salt::{Data, Value};
+use tagbus_salt::Data;
 
 use self::command::{Client, Command};
 use self::dispatch::Dispatch;
@@ -23,7 +24,7 @@ use crate::server::Peer;
 const COMMANDS_MAX: usize = 1000;
 
 /// For a request to `/run` whose only credentials are in it.
-const STRANGERS_BODY_LEN_MAX: usize = 4 << 20;
+const STRANGERS_BODY_LEN_MAX: usize = 1 << 20;
 
 /// What a request says besides its commands.
 pub(crate) struct Asked {
@@ -114,7 +115,8 @@ impl Asked {
             let reason = format!("the request has more than the limit of {COMMANDS_MAX} commands");
             return Err(Refusal::new(axum::http::StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
-        let commands = command::read_all(app, caller.as_ref(), only, &values).await?;
+        let commands =
+            values.into_iter().map(|it| Command::check(it, only, app)).collect::<Result<_, _>>()?;
         let room = payload.into_room();
         self.dispatch(caller, what, commands, room).await
     }
@@ -126,8 +128,7 @@ impl Asked {
         low: serde_json::Value,
     ) -> Result<Response, Refusal> {
         let low = Data::from_serde(&low);
-        let values: Vec<Value<'_>> = low.value().into_iter().collect();
-        let commands = command::read_all(&self.app, Some(&caller), None, &values).await?;
+        let commands = vec![Command::check(low.value().expect("it is ours"), None, &self.app)?];
         let room = self.app.buffers.empty();
         self.dispatch(Some(caller), what, commands, room).await
     }
@@ -139,7 +140,7 @@ impl Asked {
         commands: Vec<Command>,
         room: Room,
     ) -> Result<Response, Refusal> {
-        let dispatch = Dispatch::new(self.app, caller, self.peer, what, commands, room)?;
+        let dispatch = Dispatch::new(self.app, caller, self.peer, what, commands, room).await?;
         match self.wanted {
             Wanted::Whole(format) => answer::whole(dispatch, format).await,
             Wanted::Lines => answer::streamed(dispatch).await,

@@ -5,7 +5,6 @@ pub(crate) mod tls;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::pin::Pin;
 use std::time::Duration;
 
 use axum::Router;
@@ -23,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 use tracing::{debug, warn};
 
-use self::socket::Socket;
+use self::socket::{Departure, Socket};
 use crate::app::App;
 use crate::buffers::Allowance;
 use crate::refusal::Refusal;
@@ -73,8 +72,8 @@ pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAccep
                 (place, full.clone())
             }
         };
-        let socket = Socket::new(stream, place, app.config.send_timeout);
-        let connection = Connection { app: app.clone(), router, peer: Peer(peer.ip()) };
+        let (socket, departure) = Socket::new(stream, place, app.config.send_timeout);
+        let connection = Connection { app: app.clone(), router, peer: Peer(peer.ip()), departure };
         match &tls {
             None => app.tasks.spawn(connection.serve(socket)),
             Some(tls) => app.tasks.spawn(connection.secure(tls.clone(), socket)),
@@ -95,6 +94,7 @@ struct Connection {
     app: App,
     router: Router,
     peer: Peer,
+    departure: Departure,
 }
 
 impl Connection {
@@ -109,7 +109,7 @@ impl Connection {
     }
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        let Self { app, router, peer } = self;
+        let Self { app, router, peer, departure } = self;
         let service = service_fn(move |mut request: hyper::Request<Incoming>| {
             request.extensions_mut().insert(peer);
             router.clone().call(request)
@@ -121,10 +121,12 @@ impl Connection {
             .title_case_headers(true)
             .serve_connection(TokioIo::new(stream), service)
             .with_upgrades();
-        let outcome = match app.stopping.run_until_cancelled(&mut http).await {
-            Some(outcome) => outcome,
-            None => {
-                Pin::new(&mut http).graceful_shutdown();
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut http => outcome,
+            () = departure.wait() => return,
+            () = app.stopping.cancelled() => {
+                std::pin::Pin::new(&mut http).graceful_shutdown();
                 (&mut http).await
             }
         };

@@ -2,9 +2,11 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
@@ -12,33 +14,49 @@ use tracing::warn;
 
 use crate::buffers::Room;
 
+/// How long what a client sent before it left may still take to be read.
+const LAST_READ_TIME: Duration = Duration::from_secs(1);
+
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Arc<TcpStream>,
     send_timeout: Duration,
     /// It runs while the socket takes nothing.
     stall: Option<Pin<Box<Sleep>>>,
     _place: Room,
 }
 
+/// Notices that a client has left even when nothing reads its socket, as hyper does not while it
+/// has bytes that came after the request.
+pub(super) struct Departure(Arc<TcpStream>);
+
 impl Socket {
-    pub(super) fn new(stream: TcpStream, place: Room, send_timeout: Duration) -> Self {
+    pub(super) fn new(stream: TcpStream, place: Room, send_timeout: Duration) -> (Self, Departure) {
         _ = stream.set_nodelay(true);
         // The kernel would otherwise keep megabytes for a stalled client, and hide slow progress.
         #[cfg(target_os = "linux")]
         {
-            _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
+            _ = SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
         }
-        Self { stream, send_timeout, stall: None, _place: place }
+        let stream = Arc::new(stream);
+        (
+            Self { stream: stream.clone(), send_timeout, stall: None, _place: place },
+            Departure(stream),
+        )
     }
 
-    fn watch(
+    fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
-        written: Poll<io::Result<usize>>,
+        pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if written.is_ready() {
-            self.stall = None;
-            return written;
+        while self.stream.poll_write_ready(cx)?.is_ready() {
+            match self.stream.try_write_vectored(pieces) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                written => {
+                    self.stall = None;
+                    return Poll::Ready(written);
+                }
+            }
         }
         let limit = self.send_timeout;
         ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(limit))).as_mut().poll(cx));
@@ -49,13 +67,30 @@ impl Socket {
     }
 }
 
+impl Departure {
+    pub(super) async fn wait(self) {
+        // This interest is met by the end of the input, and not by ordinary bytes.
+        #[cfg(target_os = "linux")]
+        let _ = self.0.ready(tokio::io::Interest::PRIORITY).await;
+        #[cfg(not(target_os = "linux"))]
+        std::future::pending::<()>().await;
+        sleep(LAST_READ_TIME).await;
+    }
+}
+
 impl AsyncRead for Socket {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         into: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, into)
+        loop {
+            ready!(self.stream.poll_read_ready(cx))?;
+            match self.stream.try_read_buf(into) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                read => return Poll::Ready(read.map(drop)),
+            }
+        }
     }
 }
 
@@ -65,8 +100,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.watch(cx, written)
+        self.poll_send(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -74,19 +108,18 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, pieces);
-        self.watch(cx, written)
+        self.poll_send(cx, pieces)
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(SockRef::from(&*self.stream).shutdown(std::net::Shutdown::Write))
     }
 }

@@ -78,12 +78,18 @@ impl Master {
     /// Exchanges a password for a token, or looks a token up. `None` is the master's no.
     ///
     /// # Errors
-    /// If the master cannot be asked.
+    /// If the master cannot be asked, or fails.
     pub async fn log_in(&self, credentials: &Credentials) -> Result<Option<Login>, Error> {
         let is_token = matches!(credentials, Credentials::Token { .. });
         let load = Load { cmd: if is_token { "get_token" } else { "mk_token" }, credentials };
         let reply = self.exchange(self.connect_requests().await?, &load).await?;
-        Ok(rmp_serde::from_slice(reply.as_msgpack()).ok())
+        match reply.as_msgpack() {
+            // An empty string, an empty map, false and null.
+            [0xa0 | 0x80 | 0xc2 | 0xc0] => Ok(None),
+            login => rmp_serde::from_slice(login).map(Some).map_err(|_| {
+                Error::Refused("the master could not check the credentials; see its log".into())
+            }),
+        }
     }
 
     /// The list of what the master's config allows a user, as salt-api reports it.

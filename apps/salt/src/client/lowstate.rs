@@ -39,6 +39,12 @@ const NOT_KEYWORDS: [&str; 11] = [
 ];
 
 const FIELDS_MAX: usize = 1000;
+
+/// These take many times their length once they are read.
+const ITEMS_MAX: [(&str, usize); 4] =
+    [("fun", 1000), ("arg", 10_000), ("kwarg", 10_000), ("tgt", 500_000)];
+const YAML_LEN_MAX: usize = 1 << 20;
+
 const MARK: &str = "__kwarg__";
 
 /// One command. It is always carried out with a user's credentials, and never with a key.
@@ -48,7 +54,7 @@ impl<'a> Lowstate<'a> {
     /// Reads the fields.
     ///
     /// # Errors
-    /// Unless it is a map of at most 1,000 fields.
+    /// Unless it is a map of at most 1,000 fields, whose lists are within their limits.
     pub fn read(value: Value<'a>) -> Result<Self, Error> {
         if !value.is_map() || value.entries().nth(FIELDS_MAX).is_some() {
             return Err(wrong(
@@ -56,7 +62,18 @@ impl<'a> Lowstate<'a> {
                 &format!("a map of up to {FIELDS_MAX} fields, such as client, tgt and fun"),
             ));
         }
-        Ok(Self(value.entries().filter_map(|(key, value)| Some((key.as_str()?, value))).collect()))
+        let low =
+            Self(value.entries().filter_map(|(key, value)| Some((key.as_str()?, value))).collect());
+        for (key, max) in ITEMS_MAX {
+            let count = |value: Value<'_>| match value.as_str() {
+                Some(text) if key == "tgt" => text.split([',', ' ']).count(),
+                _ => value.items().count() + value.entries().count(),
+            };
+            if low.get(key).is_some_and(|value| count(value) > max) {
+                return Err(wrong(key, &format!("at most {max} items long")));
+            }
+        }
+        Ok(low)
     }
 
     /// Its `client`, such as `local`.
@@ -114,6 +131,9 @@ impl<'a> Lowstate<'a> {
     /// As for [`order`](Self::order).
     pub fn call(&self, credentials: Credentials) -> Result<Call, Error> {
         let fun = self.text("fun")?.ok_or_else(|| wrong("fun", "the name of a runner"))?;
+        if self.arguments().filter_map(Value::as_str).map(str::len).sum::<usize>() > YAML_LEN_MAX {
+            return Err(wrong("the text in a runner's arg", "at most 1 MiB; put it in kwarg"));
+        }
         let mut all = Parameters::default();
         for given in self.arguments() {
             let parsed = given.as_str().map(|word| Data::from_serde(&Arguments::parse([word])));

@@ -16,7 +16,7 @@ mod integers;
 mod read;
 mod write;
 
-pub use read::{JsonError, parse_data, parse_event};
+pub use read::{JsonError, parse_data, parse_event, parse_plain};
 pub use write::Plain;
 
 const BYTES: &str = "$bytes";

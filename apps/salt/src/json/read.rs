@@ -63,10 +63,24 @@ pub fn parse_event(line: &[u8]) -> Result<Event, JsonError> {
 /// # Errors
 /// If it is not one JSON value, or is nested too deep.
 pub fn parse_data(text: &[u8]) -> Result<Data, JsonError> {
+    parse(text, true)
+}
+
+/// Like [`parse_data`], but every object is a map. A spelling can make an ext or a key that
+/// Salt's readers fail on, so this is for JSON from strangers.
+///
+/// # Errors
+/// As for [`parse_data`].
+pub fn parse_plain(text: &[u8]) -> Result<Data, JsonError> {
+    parse(text, false)
+}
+
+fn parse(text: &[u8], has_spellings: bool) -> Result<Data, JsonError> {
     let text = &*super::integers::quote_large(text);
     let (mut json, mut out) = (serde_json::Deserializer::from_slice(text), ByteBuf::new());
     json.disable_recursion_limit();
-    let read = Transcoder { out: &mut out, depth_left: JSON_DEPTH_MAX }.deserialize(&mut json);
+    let read = Transcoder { out: &mut out, depth_left: JSON_DEPTH_MAX, has_spellings }
+        .deserialize(&mut json);
     let read = read.and_then(|()| json.end());
     read.map_err(|error| JsonError { column: error.column(), problem: error.to_string() })?;
     let data = Data::from_msgpack(out.into_vec());
@@ -92,7 +106,11 @@ impl<'de> Visitor<'de> for Record {
                 "tag" => tag = Some(fields.next_value()?),
                 "data" => {
                     let out = data.insert(ByteBuf::new());
-                    fields.next_value_seed(Transcoder { out, depth_left: JSON_DEPTH_MAX })?;
+                    fields.next_value_seed(Transcoder {
+                        out,
+                        depth_left: JSON_DEPTH_MAX,
+                        has_spellings: true,
+                    })?;
                 }
                 _ => drop(fields.next_value::<IgnoredAny>()?),
             }
@@ -116,13 +134,14 @@ impl<'de> Visitor<'de> for Record {
 struct Transcoder<'a> {
     out: &'a mut ByteBuf,
     depth_left: usize,
+    has_spellings: bool,
 }
 
 impl Transcoder<'_> {
     fn child<E: de::Error>(&mut self) -> Result<Transcoder<'_>, E> {
         let depth_left =
             self.depth_left.checked_sub(1).ok_or_else(|| E::custom(DataError::TooDeep))?;
-        Ok(Transcoder { out: self.out, depth_left })
+        Ok(Transcoder { out: self.out, depth_left, has_spellings: self.has_spellings })
     }
 
     /// A length is known only at the end, so the header is put in front afterwards.
@@ -190,6 +209,7 @@ impl<'de> Visitor<'de> for Transcoder<'_> {
         }
         self.insert_header(start, |out| _ = write::write_map_len(out, len));
         if len == 1
+            && self.has_spellings
             && let Some(meant) = unspell(Value(&self.out.as_slice()[start..]))
         {
             self.out.as_mut_vec().splice(start.., meant.into_vec());

@@ -24,5 +24,5 @@ impl YamlError {
 /// # Errors
 /// If it is not YAML, or is past a limit.
 pub fn parse_data(text: &str) -> Result<Data, YamlError> {
-    Yaml::parse(text).map(|document| Data::from_serde(&document)).map_err(YamlError)
+    Yaml::parse_frugally(text).map(|document| Data::from_serde(&document)).map_err(YamlError)
 }

@@ -29,10 +29,19 @@ pub(crate) enum Yaml {
 impl Yaml {
     /// Reads one document. An error says where, and what is wrong.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        Self::parse_within(text, COPIED_MAX)
+    }
+
+    /// For text from a stranger, whose aliases may copy only a few times its length.
+    pub(crate) fn parse_frugally(text: &str) -> Result<Self, String> {
+        Self::parse_within(text, COPIED_MAX.min(8 * text.len() + 64))
+    }
+
+    fn parse_within(text: &str, copies_left: usize) -> Result<Self, String> {
         let mut loader = Loader {
             parser: Parser::new_from_str(text),
             anchors: HashMap::new(),
-            copied: 0,
+            copies_left,
             line: 1,
         };
         let mut document = None;
@@ -126,7 +135,7 @@ impl Serialize for Yaml {
 struct Loader<'a> {
     parser: Parser<std::str::Chars<'a>>,
     anchors: HashMap<usize, Yaml>,
-    copied: usize,
+    copies_left: usize,
     line: usize,
 }
 
@@ -177,8 +186,9 @@ impl Loader<'_> {
     }
 
     fn count_copy(&mut self, node: &Yaml) -> Result<(), String> {
-        self.copied += node.size();
-        if self.copied > COPIED_MAX { Err(self.problem(TOO_LARGE)) } else { Ok(()) }
+        let left = self.copies_left.checked_sub(node.size());
+        self.copies_left = left.ok_or_else(|| self.problem(TOO_LARGE))?;
+        Ok(())
     }
 
     fn list(&mut self, depth_left: usize) -> Result<Yaml, String> {

@@ -9,20 +9,21 @@ use crate::{Data, Value};
 const KEY_LEN_MAX: usize = 1000;
 
 /// Writes a value in block style. Binary data and dates are in the [JSON spelling](crate::json).
+/// Indentation can make it a hundred times as long as JSON, so it gives up past `len_max` bytes.
 ///
 /// # Panics
 /// If the value's `Serialize` fails.
-pub fn to_string(value: &impl serde::Serialize) -> String {
+pub fn to_string(value: &impl serde::Serialize, len_max: usize) -> Option<String> {
     let mut out = String::new();
-    write_block(Value(Data::from_serde(value).as_msgpack()), 0, &mut out);
-    out
+    write_block(Value(Data::from_serde(value).as_msgpack()), 0, len_max, &mut out).map(|()| out)
 }
 
 /// The first line has been indented already.
-fn write_block(value: Value<'_>, indent: usize, out: &mut String) {
+fn write_block(value: Value<'_>, indent: usize, len_max: usize, out: &mut String) -> Option<()> {
     if !is_block(value) {
         write_flow(value, out);
-        return out.push('\n');
+        out.push('\n');
+        return (out.len() <= len_max).then_some(());
     }
     let start_line = |place, indent, out: &mut String| {
         out.extend(std::iter::repeat_n(' ', if place > 0 { indent } else { 0 }));
@@ -30,7 +31,7 @@ fn write_block(value: Value<'_>, indent: usize, out: &mut String) {
     for (place, item) in value.items().enumerate() {
         start_line(place, indent, out);
         out.push_str("- ");
-        write_block(item, indent + 2, out);
+        write_block(item, indent + 2, len_max, out)?;
     }
     for (place, (key, value)) in value.entries().enumerate() {
         start_line(place, indent, out);
@@ -43,8 +44,9 @@ fn write_block(value: Value<'_>, indent: usize, out: &mut String) {
         }
         out.push_str(if is_block(value) { ":\n" } else { ": " });
         start_line(is_block(value).into(), indent + 2, out);
-        write_block(value, indent + 2, out);
+        write_block(value, indent + 2, len_max, out)?;
     }
+    Some(())
 }
 
 fn is_block(value: Value<'_>) -> bool {
