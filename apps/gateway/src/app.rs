@@ -55,6 +55,7 @@ pub(crate) struct Shared {
 impl App {
     pub(crate) fn start(config: Config, master: Master, has_master: bool) -> Result<Self, Error> {
         let bus = Bus::try_new(limits(&config))?;
+        bus.prefault();
         let app = Self(Arc::new(Shared {
             upstream: Upstream::new(&bus),
             outbox: Outbox::start(master.clone()),
@@ -120,7 +121,7 @@ fn limits(config: &Config) -> Limits {
         .subscriptions(listeners)
         .timers(listeners)
         .filters(listeners)
-        .patterns(8 * requests + 1024)
+        .patterns(4 * requests + 1024)
         .unanchored_patterns(1024)
         .events(events)
         .event_bytes(config.budget / 4 * 3)

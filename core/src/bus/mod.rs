@@ -183,6 +183,13 @@ impl<H: Host> Bus<H> {
         duration_of(later.since(earlier), H::TICKS_PER_SECOND)
     }
 
+    /// As [`Router::prefault`](crate::Router::prefault). It holds the lock throughout, so call it
+    /// at the start.
+    #[cfg(feature = "alloc")]
+    pub fn prefault(&self) {
+        self.host.lock(|state| state.router.prefault());
+    }
+
     /// The use of one pool.
     pub fn gauge(&self, pool: Pool) -> Gauge {
         self.host.lock(|state| state.router.gauge(pool))

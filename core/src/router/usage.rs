@@ -75,6 +75,17 @@ impl UsageCursor {
 }
 
 impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Has the system back the whole index with memory now.
+    ///
+    /// Every other arena fills from its start, so resident memory follows the peak use. The index
+    /// is filled at random, so without this a server seems to grow until each page has been hit.
+    #[cfg(feature = "alloc")]
+    pub fn prefault(&mut self) {
+        for table in [self.index.buckets.as_mut(), self.index.crowds.as_mut()] {
+            table.iter_mut().for_each(|count| *count = core::hint::black_box(*count));
+        }
+    }
+
     /// The use of one pool.
     #[inline(always)]
     pub fn gauge(&self, pool: Pool) -> Gauge {

@@ -24,6 +24,7 @@ const ROUND_TIME: Duration = Duration::from_secs(1);
 /// One of the two, and a user who has logged in to it.
 struct Server {
     process: Process,
+    token: String,
     user: Client,
 }
 
@@ -32,10 +33,8 @@ impl Server {
         until("it listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
         let login = json!({"username": "alice", "password": "sesame", "eauth": "sharedsecret"});
         let login = Client::new(port).post("/login", login).json();
-        Self {
-            process,
-            user: Client::new(port).with_token(login["return"][0]["token"].as_str().unwrap()),
-        }
+        let token = login["return"][0]["token"].as_str().unwrap().to_owned();
+        Self { process, user: Client::new(port).with_token(&token), token }
     }
 
     fn gateway(lab: &Lab) -> Self {
@@ -79,9 +78,16 @@ fn main() {
     let mut lab = Lab::new(release.leak(), settings);
     let _daemon = lab.start_daemon(&lab.set_up(), &[]);
     lab.start_all();
+    waits::memory(&lab, Server::new(lab.start(&["salt-api"]), port));
+    waits::cost_per_event(&lab);
+
+    until("salt-api has gone", || std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
     let servers = [Server::gateway(&lab), Server::new(lab.start(&["salt-api"]), port)];
 
-    println!("| CPU time for | gateway, µs | rest_tornado, µs | ratio |\n{}|", "| --- ".repeat(4));
+    println!(
+        "\n| CPU time for | gateway, µs | rest_tornado, µs | ratio |\n{}|",
+        "| --- ".repeat(4)
+    );
     events::compare_all(&lab, &servers);
     let ping = json!({"client": "local", "tgt": "web-1", "fun": "test.ping"});
     for (name, path, body) in
@@ -95,7 +101,4 @@ fn main() {
             })
         });
     }
-    let [_, salt] = servers;
-    waits::memory(&lab, salt);
-    waits::cost_per_event(&lab);
 }

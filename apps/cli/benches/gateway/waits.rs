@@ -12,7 +12,7 @@ use crate::{ROUNDS, Server, median};
 const OPEN: usize = 10_000;
 
 /// rest_tornado takes tens of milliseconds to open each.
-const OPEN_IN_SALT: usize = 500;
+const OPEN_IN_SALT: usize = 200;
 
 const BURST: u64 = 10_000;
 
@@ -48,7 +48,7 @@ pub fn memory(lab: &Lab, salt: Server) {
     measure("streams of rest_tornado", salt, OPEN_IN_SALT, &stream);
     measure("streams", Server::gateway(lab), OPEN, &stream);
     measure("WebSockets", Server::gateway(lab), OPEN, &|server, _| {
-        Box::new(server.user.websocket(""))
+        Box::new(server.user.websocket(&server.token))
     });
     measure("waits", Server::gateway(lab), OPEN, &|server, number| Box::new(wait(server, number)));
 }

@@ -21,7 +21,7 @@ impl Browser {
         let process = Process::start(Command::new("chromedriver").arg(format!("--port={port}")));
         process.await_stdout("started successfully");
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --no-proxy-server --disable-sync \
-            --disable-background-networking --disable-component-update --window-size=1280,1130";
+            --disable-background-networking --disable-component-update --window-size=1280,1200";
         let mut args: Vec<_> = flags.split(' ').map(String::from).collect();
         args.push(format!("--user-data-dir={}", profile.path().display()));
         // The page must need no network, and the browser is given none.

@@ -57,6 +57,7 @@ fn it_shows_a_masters_events_jobs_pools_and_holders() {
     browser.await_text("#jobs tr", "state.apply\t2 / 3\tweb-2\tmissing: db-1");
     writer.send_all(recording());
     browser.await_text("#jobs", "20261225073016552125\ttest.ping\t3 / 3");
+    writer.finish();
     browser.await_text("#holders", "TAGBUS_TOKEN: GET /wait\t12 open");
     browser.await_text("#pools", "12 of ");
     until("the pools have a past", || {
