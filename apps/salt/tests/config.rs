@@ -42,7 +42,7 @@ fn a_config_that_cannot_be_used_says_where_and_why() {
         ("user: a\nuser: b", "line 2: a key is given twice"),
         ("include: master", "includes itself"),
         (&format!("a0: &a0 x\n{}", String::from_iter(bomb)), "too large"),
-        (&"- ".repeat(10_000), "too deep"),
+        (&"- ".repeat(10_000), "nested deeper"),
     ] {
         let error = read(&[("master", text)]).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");

@@ -58,6 +58,9 @@ pub trait Settings: DeserializeOwned {
     /// The header of each table, and the words for where that is.
     const PLACES: &[(&str, &str)];
 
+    /// Keys that people bring from elsewhere, and what to do about each.
+    const HINTS: &[(&str, &str)];
+
     /// Checks the rules that hold between the settings.
     ///
     /// # Errors
@@ -121,6 +124,10 @@ fn explain<T: Settings>(message: &str, source: &str) -> String {
     let valid: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
     if let Some(place) = place_of::<T>(key) {
         return format!("the key `{key}` belongs {place}");
+    } else if let Some((_, hint)) =
+        T::HINTS.iter().find(|(keys, _)| keys.split(' ').any(|it| it == key))
+    {
+        return format!("unknown key `{key}`; {hint}");
     }
     let likeness = |valid: &str| strsim::jaro_winkler(&key.to_lowercase(), valid);
     let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));

@@ -68,6 +68,7 @@ fn a_limited_token_sees_only_its_own_tags_on_every_route() {
     assert_eq!(socket.message().unwrap()["tag"], "app/x");
     let page = app.get("/ui/feed?tag=*").event().json().to_string();
     assert!(page.contains("app/x") && !page.contains("hidden"), "{page}");
+    app.get("/wait?tag=salt/*").refused(403, "may read only");
     app.get("/gather?jid=1&minions=hidden").refused(403, "may read salt/job/1/ret/*");
     for path in ["/stats", "/metrics"] {
         let text = app.get(path).expect(200).text();
@@ -125,7 +126,7 @@ fn the_cookie_counts_for_no_other_sites_page() {
 
 #[test]
 fn no_credential_reaches_the_log_or_a_stream() {
-    let (_daemon, _master, gateway) = start_with_master(json!({}), "log = 'debug'");
+    let (_daemon, master, gateway) = start_with_master(json!({}), "log = 'debug'");
     let token = gateway.log_in("guest");
     let mut stream = gateway.stranger.events(&format!("/events?token={token}"));
     drop(gateway.stranger.websocket(&token));
@@ -142,6 +143,15 @@ fn no_credential_reaches_the_log_or_a_stream() {
     assert!(
         refused["data"]["fun"] == "test.ping" && !refused.to_string().contains(&token),
         "{refused}"
+    );
+
+    let mut command = ping("*");
+    (command["username"], command["password"], command["eauth"]) =
+        (json!("guest"), json!("sesame"), json!("a"));
+    gateway.stranger.post("/run", command).expect(200);
+    assert!(
+        master.last_load()["cmd"] == "publish"
+            && !master.last_load().to_string().contains("sesame")
     );
 
     gateway.process.await_stderr(r#"route="/" status="200""#);

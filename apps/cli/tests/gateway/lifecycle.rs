@@ -68,7 +68,7 @@ fn it_serves_https_to_curl() {
         run(&format!("curl -sSi --noproxy * --cacert cert.pem -d token=from-a-file {url}/login"))
             .expect(0);
     assert!(reply.stdout.contains("SameSite=Strict; Secure"), "{reply:?}");
-    assert_ne!(run(&format!("curl -sS --noproxy * {}/healthz", gateway.url())).code, 0);
+    gateway.stranger.get("/healthz").refused(400, "use https://");
 }
 
 #[test]

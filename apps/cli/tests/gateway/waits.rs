@@ -51,6 +51,7 @@ fn a_bad_query_is_refused_with_the_remedy() {
         ("/wait?tag=a&timeout=-1".into(), "positive"),
         (format!("/wait?tag={}", "a".repeat(1025)), "at most 1024"),
         (format!("/events?{}", "tag=a&".repeat(65)), "more than 64"),
+        ("/events?tags=a".into(), "patterns are given as tag"),
         ("/gather?jid=a/b".into(), "needs a job id"),
     ] {
         let path: String = path;

@@ -125,6 +125,8 @@ fn abandon_requests(gateway: &Gateway, user: &Client) {
         assert_eq!(gateway.await_idle(), at_rest);
         gateway.process.resident_memory()
     };
+    // ZeroMQ's sockets are freed in batches, so the warm-up needs many. These start no job.
+    (0..300).for_each(|_| _ = user.get("/minions/nobody").expect(200));
     let warm = memory_after(24);
     let grown = memory_after(200).saturating_sub(warm);
     println!("200 calls added {} KiB to {} KiB", grown >> 10, warm >> 10);

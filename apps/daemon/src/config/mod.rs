@@ -118,6 +118,11 @@ impl Settings for Config {
         ("[[link]]", "under [[link]]"),
     ];
 
+    const HINTS: &[(&str, &str)] = &[
+        ("listen tls_cert tls_key allow_plaintext", "the gateway's keys go under [gateway]"),
+        ("token", "the gateway's tokens are written [[gateway.token]]"),
+    ];
+
     fn paths(&mut self) -> Vec<&mut PathBuf> {
         self.sock_dir.iter_mut().chain(&mut self.salt_config).collect()
     }

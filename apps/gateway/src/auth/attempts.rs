@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use tagbus_service::lock;
-use tokio::sync::SemaphorePermit;
 use tracing::warn;
 
 use crate::app::App;
@@ -29,14 +28,12 @@ pub(crate) struct Attempts {
     hasher: RandomState,
 }
 
-/// Leave to try one password.
-pub(crate) struct Attempt<'a> {
-    /// Whether it is a failure if it is dropped now. The master is slow to say no, so a client
-    /// that leaves before the answer has learnt it.
-    pub(crate) counts: bool,
+/// A failure, unless it is acquitted. The master is slow to say no, so a client that leaves
+/// before the answer has learnt it.
+struct Attempt<'a> {
     attempts: &'a Attempts,
     keys: [Key; 2],
-    _lane: SemaphorePermit<'a>,
+    is_acquitted: bool,
 }
 
 impl Attempts {
@@ -74,18 +71,28 @@ impl Attempts {
 
 impl App {
     /// Only a few are under way at once, so a crowd of them cannot get far past the limit.
-    pub(crate) async fn attempt(&self, peer: IpAddr, user: &str) -> Result<Attempt<'_>, Refusal> {
+    pub(super) async fn attempt<T>(
+        &self,
+        peer: IpAddr,
+        user: &str,
+        login: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
         let (attempts, keys) = (&self.attempts, self.attempts.keys(peer, user));
         attempts.check(keys)?;
         let _lane = self.password_lanes.enter().await?;
-        attempts.check(keys).map(|()| Attempt { counts: false, attempts, keys, _lane })
+        attempts.check(keys)?;
+        let mut attempt = Attempt { attempts, keys, is_acquitted: false };
+        let outcome = login.await;
+        attempt.is_acquitted = !outcome.as_ref().is_err_and(Refusal::is_unauthorized);
+        drop(attempt);
+        outcome
     }
 }
 
 impl Drop for Attempt<'_> {
     /// The user is not logged, since a password is often typed in that place.
     fn drop(&mut self) {
-        if !self.counts {
+        if self.is_acquitted {
             return;
         }
         warn!(peer = %self.keys[1].0, "a login has failed");

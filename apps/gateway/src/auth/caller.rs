@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use tagbus_salt::client::Credentials;
+use tagbus_salt::client::{Credentials, Login};
 use tagbus_service::lock;
 
 use super::presented::presented;
@@ -14,6 +14,7 @@ use super::sessions::{Origin, Session, bad_token};
 use crate::Scope;
 use crate::app::App;
 use crate::refusal::Refusal;
+use crate::server::Peer;
 
 /// A request's valid token. Every route that is not public takes one.
 #[derive(Clone)]
@@ -37,6 +38,27 @@ impl Caller {
         Box::pin(Self::look_up(app, token)).await
     }
 
+    /// Has the master check a password. What it is then asked to do goes with the token, since it
+    /// publishes a request that it refuses.
+    pub(crate) async fn log_in(
+        app: &App,
+        peer: Peer,
+        user: &str,
+        password: &Credentials,
+    ) -> Result<(Self, Login), Refusal> {
+        if !app.has_master {
+            return Err(Refusal::unauthorized(
+                "there is no master to check a password; use a token",
+            ));
+        }
+        let wrong = "the master does not accept this username, password and eauth";
+        let login = async {
+            app.master.log_in(password).await?.ok_or_else(|| Refusal::unauthorized(wrong))
+        };
+        let login = app.attempt(peer.0, user, login).await?;
+        Ok((Self(app.sessions.admit(&login)?), login))
+    }
+
     async fn look_up(app: &App, token: &str) -> Result<Self, Refusal> {
         let _lane = app.token_lanes.enter().await?;
         if let Some(session) = app.sessions.find(token)? {
@@ -48,15 +70,21 @@ impl Caller {
     }
 
     async fn of_request(app: &App, request: &Parts, in_query: bool) -> Result<Self, Refusal> {
-        let missing =
-            "this needs a token, as X-Auth-Token or Authorization: Bearer; POST /login gives one";
+        let missing = "this needs a token, as `X-Auth-Token: TOKEN` or `Authorization: Bearer TOKEN`; POST /login gives one, and only /events and /hook take it in the query";
         let token = presented(request, in_query)?.ok_or_else(|| Refusal::unauthorized(missing))?;
         Self::of(app, &token).await
     }
 
-    pub(crate) fn check_reader(&self) -> Result<(), Refusal> {
-        let reason = "this token may read no events; give it patterns with `read`";
-        if self.grant.read.0.is_empty() { Err(Refusal::forbidden(reason)) } else { Ok(()) }
+    /// Refuses patterns that could only ever be silent for this token.
+    pub(crate) fn check_reader(&self, globs: &[String]) -> Result<(), Refusal> {
+        let read = &self.grant.read;
+        if read.0.is_empty() {
+            Err(Refusal::forbidden("this token may read no events; give it patterns with `read`"))
+        } else if !globs.iter().any(|glob| read.may_share_tags_with(glob)) {
+            Err(Refusal::forbidden(format!("this token may read only {:?}", read.0)))
+        } else {
+            Ok(())
+        }
     }
 
     /// The scope of one request. It counts against the token's quota, and ends with the token.

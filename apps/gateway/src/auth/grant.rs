@@ -49,6 +49,12 @@ impl Globs {
         self.0.iter().any(|glob| Pattern::glob(glob).matches(tag))
     }
 
+    /// It goes by the literal text that each starts with.
+    pub(super) fn may_share_tags_with(&self, glob: &str) -> bool {
+        let start = |glob| str::bytes(glob).take_while(|byte| !b"*?[".contains(byte));
+        self.0.iter().any(|own| start(own).zip(start(glob)).all(|(a, b)| a == b))
+    }
+
     /// Whether they allow every tag that starts with `prefix`.
     pub(crate) fn cover(&self, prefix: &str) -> bool {
         self.0.iter().any(|glob| glob.ends_with('*') && Pattern::glob(glob).matches(prefix))

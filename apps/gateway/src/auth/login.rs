@@ -9,7 +9,7 @@ use axum::response::Response;
 use serde::Serialize;
 use serde_json::json;
 use tagbus_salt::Data;
-use tagbus_salt::client::Credentials;
+use tagbus_salt::client::{Credentials, Login};
 
 use super::presented::{COOKIE, is_from_elsewhere, text};
 use super::{Caller, Origin};
@@ -39,7 +39,7 @@ pub(crate) async fn please_log_in() -> Refusal {
 
 pub(crate) async fn log_in(
     State(app): State<App>,
-    Extension(Peer(peer)): Extension<Peer>,
+    Extension(peer): Extension<Peer>,
     format: Format,
     request: Request,
 ) -> Result<Response, Refusal> {
@@ -47,18 +47,14 @@ pub(crate) async fn log_in(
     let payload = Payload::read_of_stranger(&app, &request.headers, body, SMALL_BODY_LEN).await?;
     let credentials = Credentials::read(payload.value())
         .ok_or_else(|| Refusal::bad("this needs username, password and eauth, or else a token"))?;
-    let user = match &credentials {
-        Credentials::Password { username, .. } => username,
-        Credentials::Token { .. } => "",
-    };
-    let mut attempt = app.attempt(peer, user).await?;
-    attempt.counts = true;
     let admitted = match &credentials {
-        Credentials::Token { token } => by_token(&app, token).await,
-        Credentials::Password { .. } => by_password(&app, &credentials).await,
+        Credentials::Token { token } => {
+            by_token(&app, token, app.attempt(peer.0, "", Caller::of(&app, token)).await?)?
+        }
+        Credentials::Password { username, .. } => {
+            by_password(&app, Caller::log_in(&app, peer, username, &credentials).await?.1)
+        }
     };
-    attempt.counts = admitted.as_ref().is_err_and(Refusal::is_unauthorized);
-    let admitted = admitted?;
     let mut response = format.reply(&app, &Returned { r#return: [&admitted] })?;
     // Another site's page could otherwise log a visitor in as whoever it likes.
     if !is_from_elsewhere(&request.headers) {
@@ -67,28 +63,19 @@ pub(crate) async fn log_in(
     Ok(response)
 }
 
-async fn by_password(app: &App, credentials: &Credentials) -> Result<Admitted, Refusal> {
-    if !app.has_master {
-        return Err(Refusal::unauthorized("there is no master to check a password; use a token"));
-    }
-    let login = app.master.log_in(credentials).await?;
-    let login = login.ok_or_else(|| {
-        Refusal::unauthorized("the master does not accept this username, password and eauth")
-    })?;
-    app.sessions.admit(&login)?;
-    Ok(Admitted {
+fn by_password(app: &App, login: Login) -> Admitted {
+    Admitted {
         perms: app.master.permissions(&login),
         token: login.token,
         expire: login.expire,
         start: login.start,
         user: login.name,
         eauth: login.eauth,
-    })
+    }
 }
 
 /// For a browser, whose streams can carry only a cookie.
-async fn by_token(app: &App, token: &str) -> Result<Admitted, Refusal> {
-    let caller = Caller::of(app, token).await?;
+fn by_token(app: &App, token: &str, caller: Caller) -> Result<Admitted, Refusal> {
     let (token, session) = app.sessions.make_cookie(&caller)?.unwrap_or((token.into(), caller.0));
     let seconds = |time: SystemTime| {
         time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
@@ -110,7 +97,11 @@ pub(crate) async fn log_out(
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
     app.sessions.log_out(&caller)?;
-    let mut response = format.reply(&app, &Returned { r#return: "Your token has been cleared" })?;
+    let text = match caller.origin {
+        Origin::Config { .. } => "Your token has been cleared, until the gateway restarts",
+        _ => "Your token has been cleared",
+    };
+    let mut response = format.reply(&app, &Returned { r#return: text })?;
     set_cookie(&mut response, &app, &headers, "");
     Ok(response)
 }

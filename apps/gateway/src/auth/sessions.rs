@@ -10,6 +10,7 @@ use ring::digest::{SHA256, digest};
 use tagbus_salt::client::{Credentials, Login};
 use tagbus_service::lock;
 use tagbus_tokio::{Error, Gauge, Quota, ScopeId};
+use tracing::warn;
 
 use super::grant::Grant;
 use crate::refusal::Refusal;
@@ -48,8 +49,7 @@ pub(crate) enum Origin {
 
 pub(crate) struct Sessions {
     table: Mutex<Table>,
-    /// For requests whose credentials are in their bodies.
-    pub(crate) strangers: Scope,
+    bus: Bus,
     quota: Quota,
     recheck: Duration,
     salt_users: Grant,
@@ -72,12 +72,15 @@ impl Sessions {
             .pattern_bytes(48 * patterns);
         let sessions = Self {
             table: Mutex::default(),
-            strangers: bus.scope_with("anonymous", quota, None)?,
+            bus: bus.clone(),
             quota,
             recheck: config.token_recheck,
             salt_users: Grant::of_salt_users(),
         };
         for token in &config.tokens {
+            if token.expires.is_some_and(|time| time <= SystemTime::now()) {
+                warn!(name = token.name, "a token in the config has expired");
+            }
             lock(&sessions.table).insert(Session {
                 name: token.name.clone(),
                 grant: Grant::new(&token.read, &token.publish),
@@ -110,7 +113,7 @@ impl Sessions {
         let expires = life.and_then(|life| SystemTime::UNIX_EPOCH.checked_add(life));
         let expires = expires.filter(|&it| it > SystemTime::now()).ok_or_else(bad_token)?;
         self.make_room()?;
-        let bus = self.strangers.bus();
+        let bus = &self.bus;
         Ok(lock(&self.table).insert(Session {
             name: login.name.clone(),
             grant: self.salt_users.clone(),

@@ -162,6 +162,14 @@ impl Settings for Config {
     const PLACES: &[(&str, &str)] =
         &[("", "before the first [[token]]"), ("[[token]]", "under [[token]]")];
 
+    const HINTS: &[(&str, &str)] = &[
+        ("address host port", "write both as listen = \"127.0.0.1:8000\""),
+        ("ssl_crt ssl_key", "the keys for TLS are tls_cert and tls_key"),
+        ("disable_ssl", "leave out tls_cert, and off loopback set allow_plaintext"),
+        ("webhook_disable_auth", "give the hook's sender a [[token]] that may publish it"),
+        ("gateway", "a file with that table is for `tagbus daemon --config`"),
+    ];
+
     fn paths(&mut self) -> Vec<&mut PathBuf> {
         let own =
             [&mut self.sock_dir, &mut self.salt_config, &mut self.tls_cert, &mut self.tls_key];
@@ -207,7 +215,13 @@ impl Settings for Config {
                 format!("can be at most half the budget, which is {}", show(self.budget / 2)),
             )
         } else if !(1..=(self.buffers / 2).min(1 << 30)).contains(&self.body_len_max()) {
-            ("max_body", "must be more than zero, and at most half of `buffers` and 1GiB".into())
+            (
+                "max_body",
+                format!(
+                    "must be from 1 byte to {}; it can be half of `buffers`, up to 1GiB",
+                    show((self.buffers / 2).min(1 << 30))
+                ),
+            )
         } else if let Some(origin) =
             self.cors_origins.iter().find(|it| self.cors_origins != ["*"] && !is_origin(it))
         {
@@ -234,6 +248,7 @@ pub struct InDaemon {
 impl Settings for InDaemon {
     const PLACES: &[(&str, &str)] =
         &[("[gateway]", "under [gateway]"), ("[[gateway.token]]", "under [[gateway.token]]")];
+    const HINTS: &[(&str, &str)] = Config::HINTS;
 
     fn paths(&mut self) -> Vec<&mut PathBuf> {
         self.gateway.iter_mut().flat_map(Config::paths).collect()

@@ -10,6 +10,7 @@ fn an_error_gives_the_line_and_the_remedy_but_no_secret() {
         ("max_waits = 0".into(), "line 1: max_waits must be from 1"),
         ("history = '1GiB'".into(), "line 1: history can be at most half the budget"),
         ("cors_origins = ['https://a/']".into(), "with no path"),
+        ("port = 8000".into(), "unknown key `port`; write both as listen"),
         ("read = ['*']".into(), "the key `read` belongs under [[token]]"),
         (
             format!("{token}listen = 1"),

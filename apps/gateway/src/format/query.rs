@@ -65,6 +65,16 @@ impl Query {
 
     /// The globs that are given as `tag`.
     pub(crate) fn patterns(&self) -> Result<&[String], Refusal> {
+        // Old clients may add any parameter, but these would be filters that silently do nothing.
+        let is_misspelt = |name: &&String| {
+            *name != "tag"
+                && ["tag", "pattern", "filter"].iter().any(|it| name.to_lowercase().starts_with(it))
+        };
+        if let Some(name) = self.0.keys().find(is_misspelt) {
+            return Err(Refusal::bad(format!(
+                "unknown parameter {name:?}; patterns are given as tag"
+            )));
+        }
         match self.all("tag") {
             globs if globs.len() > PATTERNS_MAX => {
                 Err(Refusal::bad(format!("tag is given more than {PATTERNS_MAX} times")))

@@ -22,7 +22,7 @@ pub(super) async fn wait(
         return Err(Refusal::bad("this needs a pattern, as in ?tag=deploy/*"));
     }
     let timeout = query.timeout()?;
-    caller.check_reader()?;
+    caller.check_reader(query.patterns()?)?;
     app.upstream.check()?;
     let (scope, start) = (caller.open("GET /wait")?, app.bus.position());
     let wait = scope.wait_where(patterns, &caller.grant.for_waits, timeout)?;

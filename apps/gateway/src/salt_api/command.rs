@@ -6,6 +6,7 @@ use tagbus_salt::{Data, Value};
 use crate::app::App;
 use crate::auth::{Caller, Origin};
 use crate::refusal::Refusal;
+use crate::server::Peer;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Client {
@@ -83,42 +84,11 @@ impl Command {
         self.fields.value().expect("it was part of a body that was checked")
     }
 
-    /// The holder of its own token, if it has a valid one.
-    pub(super) async fn holder(&self, app: &App) -> Result<Option<Caller>, Refusal> {
-        let Some(Credentials::Token { token }) = Credentials::read(self.fields()) else {
-            return Ok(None);
+    pub(super) fn read(&self, sender: &Caller) -> Result<Work, Error> {
+        let Origin::Master { credentials, .. } = &sender.origin else {
+            return Err(Error::Unauthenticated(String::new()));
         };
-        caller_if_valid(app, &token).await
-    }
-
-    /// Its credentials and their user. In Salt's order, they are the command's token, the
-    /// request's token, or the command's password.
-    pub(super) async fn credentials(
-        &self,
-        app: &App,
-        caller: Option<&Caller>,
-    ) -> Result<Option<(Credentials, String)>, Refusal> {
-        let (caller, password) = match Credentials::read(self.fields()) {
-            Some(Credentials::Token { .. }) => (self.holder(app).await?, None),
-            password => (caller.cloned(), password),
-        };
-        match (caller.as_ref().map(|caller| (&caller.origin, &caller.name)), password) {
-            (Some((Origin::Master { credentials, .. }, name)), _) => {
-                Ok(Some((credentials.clone(), name.clone())))
-            }
-            (_, Some(ref password @ Credentials::Password { ref username, .. }))
-                if app.has_master =>
-            {
-                Ok(Some((password.clone(), username.clone())))
-            }
-            (Some(_), _) => Err(Refusal::forbidden(
-                "this token is the gateway's own, and jobs need one of the master's; POST /login with username, password and eauth",
-            )),
-            (None, _) => Ok(None),
-        }
-    }
-
-    pub(super) fn read(&self, credentials: Credentials, user: &str) -> Result<Work, Error> {
+        let (credentials, user) = (credentials.clone(), &*sender.name);
         let low = Lowstate::read(self.fields())?;
         let wants_event = low.wants_full_return();
         match self.client {
@@ -130,9 +100,50 @@ impl Command {
     }
 }
 
-pub(super) async fn caller_if_valid(app: &App, token: &str) -> Result<Option<Caller>, Refusal> {
-    match Caller::of(app, token).await {
+/// Settles whom each of a request's commands is from.
+pub(super) struct Senders {
+    pub(super) caller: Option<Caller>,
+    peer: Peer,
+    /// The last password, so that it is checked once for all the commands that have it.
+    last: Option<(Credentials, Caller)>,
+}
+
+impl Senders {
+    pub(super) fn new(caller: Option<Caller>, peer: Peer) -> Self {
+        Self { caller, peer, last: None }
+    }
+
+    /// In Salt's order: the command's token, the request's token, or the command's password.
+    /// `None` means that it has no valid credentials.
+    pub(super) async fn of(
+        &mut self,
+        command: &Command,
+        app: &App,
+    ) -> Result<Option<Caller>, Refusal> {
+        let is_masters = |caller: &Caller| matches!(caller.origin, Origin::Master { .. });
+        let sender = match (Credentials::read(command.fields()), &self.last) {
+            (Some(Credentials::Token { token }), _) => if_valid(Caller::of(app, &token).await)?,
+            _ if self.caller.as_ref().is_some_and(is_masters) => self.caller.clone(),
+            (None, _) => self.caller.clone(),
+            (Some(password), Some((known, sender))) if password == *known => Some(sender.clone()),
+            (Some(ref password @ Credentials::Password { ref username, .. }), _) => {
+                let login = if_valid(Caller::log_in(app, self.peer, username, password).await)?;
+                self.last = login.map(|(sender, _)| (password.clone(), sender));
+                self.last.as_ref().map(|(_, sender)| sender.clone())
+            }
+        };
+        if sender.as_ref().is_some_and(|sender| !is_masters(sender)) {
+            return Err(Refusal::forbidden(
+                "this token is the gateway's own, and jobs need one of the master's; POST /login with username, password and eauth",
+            ));
+        }
+        Ok(sender)
+    }
+}
+
+pub(super) fn if_valid<T>(outcome: Result<T, Refusal>) -> Result<Option<T>, Refusal> {
+    match outcome {
         Err(refusal) if refusal.is_unauthorized() => Ok(None),
-        caller => caller.map(Some),
+        outcome => outcome.map(Some),
     }
 }

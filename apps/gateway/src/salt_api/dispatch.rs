@@ -3,21 +3,20 @@
 use std::collections::VecDeque;
 
 use serde_json::json;
-use tagbus_salt::client::{Credentials, Error, Order, Run};
+use tagbus_salt::client::{Error, Order, Run};
 use tagbus_salt::{Data, Summary};
 use tagbus_tokio::{Position, Standing};
 
-use super::command::{Command, Work};
+use super::command::{Command, Senders, Work};
 use super::runner::Runner;
 use crate::app::App;
 use crate::auth::Caller;
 use crate::buffers::Room;
 use crate::refusal::Refusal;
-use crate::server::Peer;
 use crate::{Delivery, Host, Reply, Scope};
 
 /// Salt's own words, which clients look for.
-const UNAUTHENTICATED: &str = "Failed to authenticate";
+pub(super) const UNAUTHENTICATED: &str = "Failed to authenticate";
 const NO_MINIONS: &str = "No minions matched the target. No command was sent, no jid was assigned.";
 const FAILURE: &str = "Unexpected exception while handling request";
 
@@ -28,10 +27,9 @@ pub(super) struct Dispatch {
     commands: VecDeque<Command>,
     running: Option<Running>,
     has_begun: bool,
-    peer: Peer,
     pub(super) scope: Scope,
-    caller: Option<Caller>,
-    _held: (Option<Caller>, Room),
+    senders: Senders,
+    _held: (Caller, Room),
 }
 
 enum Running {
@@ -54,32 +52,24 @@ pub(super) enum Failure {
 }
 
 impl Dispatch {
-    pub(super) async fn new(
+    /// The request counts against `owner`, and ends with it.
+    pub(super) fn new(
         app: App,
-        caller: Option<Caller>,
-        peer: Peer,
+        owner: Caller,
+        senders: Senders,
         what: &str,
         commands: Vec<Command>,
         room: Room,
     ) -> Result<Self, Refusal> {
-        let owner = match (&caller, commands.first()) {
-            (None, Some(first)) => first.holder(&app).await?,
-            _ => caller.clone(),
-        };
-        let scope = match &owner {
-            Some(caller) => caller.open(what)?,
-            None => app.sessions.strangers.scope(format!("anonymous: {what}"))?,
-        };
-        let (commands, _held) = (commands.into(), (owner, room));
+        let (scope, commands, _held) = (owner.open(what)?, commands.into(), (owner, room));
         Ok(Self {
             app,
             is_streamed: false,
             commands,
             running: None,
             has_begun: false,
-            peer,
             scope,
-            caller,
+            senders,
             _held,
         })
     }
@@ -127,21 +117,12 @@ impl Dispatch {
 
     async fn start(&mut self, command: Command) -> Result<Step, Failure> {
         let app = self.app.clone();
-        let credentials = command.credentials(&app, self.caller.as_ref()).await?;
-        let (credentials, user) = credentials.ok_or(Error::Unauthenticated(String::new()))?;
+        let sender = self.senders.of(&command, &app).await?;
+        let sender = sender.ok_or(Error::Unauthenticated(String::new()))?;
         app.upstream.check()?;
-        let mut attempt = match credentials {
-            Credentials::Password { .. } => Some(app.attempt(self.peer.0, &user).await?),
-            Credentials::Token { .. } => None,
-        };
         let _lane = app.job_lanes.enter().await?;
         self.scope.ended().map_or(Ok(()), |reason| Err(Refusal::from(reason)))?;
-        let work = command.read(credentials, &user)?;
-        attempt.iter_mut().for_each(|attempt| attempt.counts = true);
-        let step = self.send(work).await;
-        let has_failed = matches!(step, Err(Failure::Salt(Error::Unauthenticated(_))));
-        attempt.iter_mut().for_each(|attempt| attempt.counts = has_failed);
-        step
+        self.send(command.read(&sender)?).await
     }
 
     async fn send(&mut self, work: Work) -> Result<Step, Failure> {

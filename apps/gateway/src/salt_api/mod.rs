@@ -12,8 +12,8 @@ use axum::response::Response;
 use serde_json::json;
 use tagbus_salt::Data;
 
-use self::command::{Client, Command};
-use self::dispatch::Dispatch;
+use self::command::{Client, Command, Senders};
+use self::dispatch::{Dispatch, UNAUTHENTICATED};
 use crate::app::App;
 use crate::auth::{Caller, presented};
 use crate::buffers::Room;
@@ -74,7 +74,7 @@ pub(crate) async fn post_minions(
 pub(crate) async fn run(asked: Asked, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = request.into_parts();
     let caller = match presented(&parts, false)? {
-        Some(token) => command::caller_if_valid(&asked.app, &token).await?,
+        Some(token) => command::if_valid(Caller::of(&asked.app, &token).await)?,
         None => None,
     };
     asked.run_body(caller, "POST /run", None, Request::from_parts(parts, body)).await
@@ -140,7 +140,18 @@ impl Asked {
         commands: Vec<Command>,
         room: Room,
     ) -> Result<Response, Refusal> {
-        let dispatch = Dispatch::new(self.app, caller, self.peer, what, commands, room).await?;
+        let (app, mut senders) = (self.app, Senders::new(caller, self.peer));
+        let owner = match (senders.caller.clone(), commands.first()) {
+            (None, Some(first)) => Box::pin(senders.of(first, &app)).await?,
+            (caller, _) => caller,
+        };
+        let Some(owner) = owner else {
+            return match self.wanted {
+                Wanted::Whole(format) => format.reply(&app, &json!({"return": [UNAUTHENTICATED]})),
+                Wanted::Lines => Format::Json.reply(&app, &json!({"return": UNAUTHENTICATED})),
+            };
+        };
+        let dispatch = Dispatch::new(app, owner, senders, what, commands, room)?;
         match self.wanted {
             Wanted::Whole(format) => answer::whole(dispatch, format).await,
             Wanted::Lines => answer::streamed(dispatch).await,

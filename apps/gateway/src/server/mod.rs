@@ -99,11 +99,21 @@ struct Connection {
 
 impl Connection {
     async fn secure(self, tls: TlsAcceptor, socket: Socket) {
-        let handshake = Box::pin(timeout(self.app.config.header_timeout, tls.accept(socket)));
-        let stream = match handshake.await {
-            Ok(Ok(stream)) => Box::new(stream),
-            Ok(Err(error)) => return debug!(peer = %self.peer.0, "no TLS: {error}"),
-            Err(_) => return,
+        let handshake = async {
+            if socket.is_plaintext().await {
+                let refusal = Refusal::bad("this port speaks TLS; use https://");
+                close(socket, Some(refusal)).await;
+                return None;
+            }
+            let stream = tls.accept(socket).await;
+            stream
+                .inspect_err(|error| debug!(peer = %self.peer.0, "no TLS: {error}"))
+                .ok()
+                .map(Box::new)
+        };
+        let Ok(Some(stream)) = Box::pin(timeout(self.app.config.header_timeout, handshake)).await
+        else {
+            return;
         };
         self.serve(stream).await;
     }
@@ -139,15 +149,18 @@ impl Connection {
     }
 }
 
-fn too_slow(limit: Duration) -> String {
+fn too_slow(limit: Duration) -> Refusal {
     let reason = format!("the headers did not arrive within the limit of {limit:?}");
-    let body = Refusal::new(StatusCode::REQUEST_TIMEOUT, reason).body();
-    let headers = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
-    format!("HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n{headers}\r\n\r\n{body}")
+    Refusal::new(StatusCode::REQUEST_TIMEOUT, reason)
 }
 
-async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin, last_words: Option<String>) {
-    _ = stream.write_all(last_words.unwrap_or_default().as_bytes()).await;
+async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin, last_words: Option<Refusal>) {
+    if let Some(refusal) = last_words {
+        let (status, body) = (refusal.status, refusal.body());
+        let headers = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
+        let reply = format!("HTTP/1.1 {status}\r\nConnection: close\r\n{headers}\r\n\r\n{body}");
+        _ = stream.write_all(reply.as_bytes()).await;
+    }
     _ = stream.shutdown().await;
     let mut unwanted = [0; 4096];
     while matches!(stream.read(&mut unwanted).await, Ok(1..)) {}

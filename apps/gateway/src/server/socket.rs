@@ -44,6 +44,12 @@ impl Socket {
         )
     }
 
+    /// Whether the client starts with a method's name, and so not with TLS.
+    pub(super) async fn is_plaintext(&self) -> bool {
+        let mut first = [0];
+        self.stream.peek(&mut first).await.is_ok() && first[0].is_ascii_uppercase()
+    }
+
     fn poll_send(
         &mut self,
         cx: &mut Context<'_>,

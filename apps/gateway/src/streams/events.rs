@@ -117,7 +117,7 @@ pub(crate) fn patterns_or_all<'a>(
         [] => &caller.grant.read.0,
         globs => globs,
     };
-    caller.check_reader()?;
+    caller.check_reader(globs)?;
     Ok(globs.iter().map(|glob| Pattern::glob(glob)).chain([Pattern::exact(GAP_TAG)]).collect())
 }
 
