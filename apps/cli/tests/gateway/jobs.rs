@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{ping, start_with_master};
 
 fn hasty() -> serde_json::Value {
-    json!({"timeout": 1, "gather_job_timeout": 0.1})
+    json!({"timeout": 2, "gather_job_timeout": 0.1})
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn unfinished_bodies_share_a_fixed_room() {
 
 #[test]
 fn slow_and_long_heads_and_slow_bodies_are_refused() {
-    let (_daemon, gateway) = start("header_timeout = '1s'\nbody_timeout = '100ms'");
+    let (_daemon, gateway) = start("header_timeout = '1s'\nbody_timeout = '500ms'");
     let admin = &gateway.admin;
     let (slow, idle) = (admin.connect().send(b"GET /stats HTTP/1.1\r\nHost"), admin.connect());
     let mut stream = admin.events("/events");

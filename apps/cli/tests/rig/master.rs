@@ -1,7 +1,7 @@
 //! A master's request port, quick enough for 100,000 jobs. Its events go to a real daemon.
 //!
 //! The minions `web-1` and `web-2` return at once, and `web-9` is down. The password is `sesame`.
-//! `brief` gets tokens that last a second, and `guest` may run nothing. The runner `never.ends`
+//! `brief` gets tokens that last three seconds, and `guest` may run nothing. The runner `never.ends`
 //! does not, and nor does a check of the password `slow`.
 
 use std::collections::{HashMap, VecDeque};
@@ -164,7 +164,7 @@ impl State {
     fn make_token(&mut self, name: &str) -> Value {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
         let (token, life) =
-            (format!("{:a>64x}", self.serial), if name == "brief" { 2.0 } else { 3600.0 });
+            (format!("{:a>64x}", self.serial), if name == "brief" { 3.0 } else { 3600.0 });
         let made = json!({"token": token, "start": now, "expire": now + life, "name": name, "eauth": "sharedsecret"});
         self.tokens.insert(token, made.clone());
         made

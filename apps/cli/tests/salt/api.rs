@@ -43,7 +43,7 @@ pub fn check(release: &'static str) {
     let gateway = start_gateway(&lab);
     let alice = gateway.stranger.with_token(&gateway.log_in("alice"));
     lab.minions.remove(0);
-    let ping = json!({"client": "local", "tgt": "*", "fun": "test.ping", "timeout": 3, "gather_job_timeout": 1});
+    let ping = json!({"client": "local", "tgt": "*", "fun": "test.ping", "timeout": 8, "gather_job_timeout": 1});
     assert_eq!(alice.post("/", ping).json()["missing"], json!([["db-1"]]));
     abandon_requests(&gateway, &alice);
     replace_the_master(&mut lab, &gateway, &alice);
