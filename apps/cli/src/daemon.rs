@@ -82,9 +82,12 @@ pub fn run(args: Args) -> Result<Status> {
         let problem = "the master's release sets its framing, and salt-master is not on the PATH to tell; give --salt-version";
         config.salt_version = Some(setup::installed_release()?.context(problem)?);
     }
-    let sock_dir = tagbus_daemon::check(&config)?;
-    http.iter_mut()
-        .for_each(|http| http.share_process(sock_dir.clone(), config.salt_config.clone()));
+    if args.check || http.is_some() {
+        let sock_dir = tagbus_daemon::check(&config)?;
+        if let Some(http) = &mut http {
+            http.share_process(sock_dir, config.salt_config.clone());
+        }
+    }
     let http = http.map(gateway::prepare).transpose()?;
     if args.check {
         return service::report_good(args.json);

@@ -32,6 +32,10 @@ impl Refusal {
         Self::new(StatusCode::FORBIDDEN, reason)
     }
 
+    pub(crate) fn too_large(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+    }
+
     pub(crate) fn unavailable(reason: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, reason).retry_after(1)
     }

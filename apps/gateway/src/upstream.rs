@@ -187,8 +187,10 @@ impl Feeder<'_> {
 
     async fn publish(&mut self, event: Event) {
         lock(&self.app.upstream.sampler).count(&event);
-        let event =
-            without_credentials(&event).map_or(event.clone(), |it| Event::new(event.tag(), it));
+        let event = match without_credentials(&event) {
+            Some(data) => Event::new(event.tag(), data),
+            None => event,
+        };
         self.pace(event.weight()).await;
         if let Some(gap) = self.owed_gap {
             self.mark(gap).await;

@@ -117,7 +117,7 @@ fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
                 ));
             } else if text()?.matches('&').count() >= FORM_FIELDS_MAX {
                 let reason = format!("the form has more than {FORM_FIELDS_MAX} fields; send JSON");
-                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
+                return Err(Refusal::too_large(reason));
             }
             Ok(Query::parse(text()?).to_data())
         }
@@ -138,7 +138,7 @@ fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
         }
     };
     data.map_err(|(language, is_past_limit, problem)| match is_past_limit {
-        true => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, problem),
+        true => Refusal::too_large(problem),
         false => Refusal::bad(format!("the body is not valid {language}: {problem}")),
     })
 }
@@ -146,5 +146,5 @@ fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
 fn too_large(what: &str, len_max: usize, remedy: &str) -> Refusal {
     let reason =
         format!("{what} is larger than the limit of {}; {remedy}", show_size(len_max as u64));
-    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+    Refusal::too_large(reason)
 }

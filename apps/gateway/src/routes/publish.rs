@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::json;
@@ -47,7 +47,7 @@ pub(super) async fn hook(
     let data = Data::from_serde(&hook).stamped();
     if data.value().is_err() {
         let reason = format!("the body is nested deeper than the limit of {}", DEPTH_MAX - 1);
-        return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
+        return Err(Refusal::too_large(reason));
     }
     publish(&app, &caller, vec![Event::new(tag, data)], payload, format).await
 }
@@ -82,12 +82,13 @@ pub(super) async fn events(
 ) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
     let payload = Payload::read(&app, &request.headers, body).await?;
-    if payload.one_or_many().nth(EVENTS_MAX).is_some() {
+    let values: Vec<_> = payload.one_or_many().take(EVENTS_MAX + 1).collect();
+    if values.len() > EVENTS_MAX {
         let reason = format!("the request has more than the limit of {EVENTS_MAX} events");
-        return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
+        return Err(Refusal::too_large(reason));
     }
     let events =
-        payload.one_or_many().map(|event| read_event(event, &caller)).collect::<Result<_, _>>()?;
+        values.into_iter().map(|event| read_event(event, &caller)).collect::<Result<_, _>>()?;
     publish(&app, &caller, events, payload, format).await
 }
 

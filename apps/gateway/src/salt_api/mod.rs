@@ -113,7 +113,7 @@ impl Asked {
         let values: Vec<_> = payload.one_or_many().take(COMMANDS_MAX + 1).collect();
         if values.len() > COMMANDS_MAX {
             let reason = format!("the request has more than the limit of {COMMANDS_MAX} commands");
-            return Err(Refusal::new(axum::http::StatusCode::PAYLOAD_TOO_LARGE, reason));
+            return Err(Refusal::too_large(reason));
         }
         let commands =
             values.into_iter().map(|it| Command::check(it, only, app)).collect::<Result<_, _>>()?;

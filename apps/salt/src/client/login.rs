@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::lowstate::as_text;
 use super::{Error, Master};
 use crate::{Data, Value};
 
@@ -22,10 +23,7 @@ impl Credentials {
     /// Finds them among the fields of a request. A token goes before a password, as in Salt.
     pub fn read(fields: Value<'_>) -> Option<Self> {
         // In YAML, a password of digits is a number.
-        let text = |key| {
-            let value = fields.get(key)?;
-            value.as_str().map(String::from).or_else(|| Some(value.as_i64()?.to_string()))
-        };
+        let text = |key| as_text(fields.get(key)?);
         Some(match text("token") {
             Some(token) => Self::Token { token },
             None => Self::Password {

@@ -218,7 +218,7 @@ fn named(map: Value<'_>) -> impl Iterator<Item = (String, Data)> {
     })
 }
 
-fn as_text(value: Value<'_>) -> Option<String> {
+pub(super) fn as_text(value: Value<'_>) -> Option<String> {
     value.as_str().map(String::from).or_else(|| Some(value.as_i64()?.to_string()))
 }
 
