@@ -11,7 +11,7 @@ use crate::{Delivery, Position, Tagged};
 pub struct Cause {
     /// The event that began the chain, which was no reaction itself.
     pub root: Position,
-    /// 1 for a reaction to the root, 2 for a reaction to that, and so on.
+    /// 1 for a reaction to the root, 2 for a reaction to that, and so on. The root's own is 0.
     pub depth: u32,
 }
 
@@ -28,6 +28,8 @@ pub trait Caused: Tagged {
 type RootTag = heapless::String<47, u8>;
 
 /// Refuses reactions once a chain of them is too deep, or has had too many in all.
+///
+/// One refusal stops the whole chain, its shallower branches too.
 ///
 /// Depth travels with the events, so it holds across breakers. Totals are counted here, for the
 /// `ROOTS` chains that reacted last; reactions to many separate events never add up.
@@ -57,6 +59,7 @@ struct Chain {
     root: Position,
     root_tag: RootTag,
     reactions: u32,
+    stopped_by: Option<LoopLimit>,
     last_used: u64,
 }
 
@@ -83,25 +86,42 @@ impl<const ROOTS: usize> LoopBreaker<ROOTS> {
         trigger: &Delivery<T>,
         mut reaction: E,
     ) -> Result<E, Runaway<E>> {
-        let (root, depth) =
-            trigger.cause().map_or((trigger.position, 0), |cause| (cause.root, cause.depth));
-        let (depth_max, total_max) = (self.depth_max, self.total_max);
+        let cause = trigger.cause().unwrap_or(Cause { root: trigger.position, depth: 0 });
+        match self.allow(cause, trigger.tag()) {
+            Ok(cause) => {
+                reaction.set_cause(cause);
+                Ok(reaction)
+            }
+            Err(Runaway { root, limit, is_first, root_tag, .. }) => {
+                Err(Runaway { event: reaction, root, limit, is_first, root_tag })
+            }
+        }
+    }
+
+    /// Like [`react`](Self::react), for a reaction that is no event, such as a request to
+    /// another process. It takes the trigger's cause and tag, and returns the cause of all that
+    /// comes of the reaction.
+    ///
+    /// # Errors
+    /// If the chain is past its budget.
+    pub fn allow(&mut self, cause: Cause, tag: &str) -> Result<Cause, Runaway<()>> {
+        let (Cause { root, depth }, depth_max, total_max) = (cause, self.depth_max, self.total_max);
         let chain = self.chain(root);
         if depth == 0 {
-            let tag = trigger.tag();
             let fits = tag.floor_char_boundary(chain.root_tag.capacity());
             chain.root_tag = tag[..fits].try_into().unwrap_or_default();
         }
-        let limit = if depth >= depth_max {
-            LoopLimit::Depth(depth_max)
-        } else if chain.reactions >= total_max {
-            LoopLimit::Total(total_max)
-        } else {
-            chain.reactions += 1;
-            reaction.set_cause(Cause { root, depth: depth + 1 });
-            return Ok(reaction);
+        let limit = match chain.stopped_by {
+            Some(limit) => limit,
+            None if depth >= depth_max => LoopLimit::Depth(depth_max),
+            None if chain.reactions >= total_max => LoopLimit::Total(total_max),
+            None => {
+                chain.reactions += 1;
+                return Ok(Cause { root, depth: depth + 1 });
+            }
         };
-        Err(Runaway { event: reaction, root, limit, root_tag: chain.root_tag.clone() })
+        let is_first = chain.stopped_by.replace(limit).is_none();
+        Err(Runaway { event: (), root, limit, is_first, root_tag: chain.root_tag.clone() })
     }
 
     fn chain(&mut self, root: Position) -> &mut Chain {
@@ -114,6 +134,7 @@ impl<const ROOTS: usize> LoopBreaker<ROOTS> {
                 root,
                 root_tag: RootTag::new(),
                 reactions: 0,
+                stopped_by: None,
                 last_used: 0,
             });
             self.chains.len() - 1
@@ -152,6 +173,8 @@ pub struct Runaway<E> {
     pub root: Position,
     /// The budget that is used up.
     pub limit: LoopLimit,
+    /// Whether this is the refusal that stopped the chain, and so the one to report.
+    pub is_first: bool,
     root_tag: RootTag,
 }
 

@@ -1,5 +1,7 @@
 use tagbus_std::simulated::Bus;
-use tagbus_std::{Caused, Event, Limits, LoopBreaker, LoopLimit, Pattern, Queue, Runaway};
+use tagbus_std::{
+    Cause, Caused, Event, Limits, LoopBreaker, LoopLimit, Pattern, Position, Queue, Runaway,
+};
 
 fn event(tag: &str) -> Event<()> {
     Event::new(tag, ())
@@ -60,6 +62,19 @@ fn a_chain_that_doubles_is_refused_at_its_total_while_other_roots_come_and_go() 
             .iter()
             .all(|it| it.limit == LoopLimit::Total(1000) && it.root_tag() == Some("ping/start"))
     );
+}
+
+#[test]
+fn one_refusal_stops_the_shallower_branches_too_and_is_the_only_first() {
+    let mut breaker = LoopBreaker::<4>::new(2, 1000);
+    let root = Cause { root: Position { epoch: 1, sequence: 1 }, depth: 0 };
+    let first = breaker.allow(root, "start").unwrap();
+    let second = breaker.allow(first, "again").unwrap();
+    let refusals = [second, first, root].map(|it| breaker.allow(it, "start").unwrap_err());
+    assert_eq!(refusals.each_ref().map(|it| it.is_first), [true, false, false]);
+    assert!(refusals.iter().all(|it| it.limit == LoopLimit::Depth(2)));
+    let other = Cause { root: Position { epoch: 1, sequence: 2 }, depth: 1 };
+    assert_eq!(breaker.allow(other, "x").unwrap().depth, 2);
 }
 
 #[test]
