@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use tagbus_daemon::{Config, LinkConfig};
+use tagbus_daemon::{Config, LinkConfig, Reloads};
 use tagbus_gateway::{InDaemon, Listening, listen_address};
 use tagbus_salt::Release;
-use tagbus_service::file::ConfigFile;
+use tagbus_service::file::{ConfigFile, Settings};
 use tagbus_service::{log, units};
 
 use crate::{Status, gateway, service, setup};
@@ -26,7 +26,11 @@ pub struct Args {
     #[arg(short = 'c', long, value_name = "DIR")]
     salt_config: Option<PathBuf>,
 
-    /// A TOML file of settings; flags override it
+    /// Only run the config's rules, beside the master's own publisher
+    #[arg(long)]
+    attach: bool,
+
+    /// A TOML file of settings and rules, which SIGHUP reloads; flags override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -59,6 +63,35 @@ pub struct Args {
     json: bool,
 }
 
+impl Args {
+    fn override_in(&self, config: &mut Config) -> Result<()> {
+        config.sock_dir = self.sock_dir.clone().or(config.sock_dir.take());
+        config.salt_version = self.salt_version.or(config.salt_version);
+        config.salt_config = self.salt_config.clone().or(config.salt_config.take());
+        config.budget = self.budget.unwrap_or(config.budget);
+        config.max_frame = self.max_frame.or(config.max_frame);
+        config.attach |= self.attach;
+        config.job_done |= self.job_done;
+        for text in &self.link {
+            let link = LinkConfig::from_flag(text, config.links.len() + 1);
+            config
+                .links
+                .push(link.map_err(|expected| anyhow!("cannot use --link {text}: {expected}"))?);
+        }
+        Ok(())
+    }
+
+    /// The release that was found at the start stands, as its framing does.
+    fn read_again(&self, installed: Option<Release>) -> Result<Config> {
+        let path = self.config.as_deref().context("it was started with no --config")?;
+        let (mut config, _) = read_config(path)?;
+        self.override_in(&mut config)?;
+        config.salt_version = config.salt_version.or(installed);
+        config.check().map_err(|(_, problem)| anyhow!(problem))?;
+        Ok(config)
+    }
+}
+
 pub fn run(args: Args) -> Result<Status> {
     let (mut config, mut http) =
         args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
@@ -66,21 +99,12 @@ pub fn run(args: Args) -> Result<Status> {
         let http = http.get_or_insert_default();
         http.listen = address.unwrap_or(http.listen);
     }
-    config.sock_dir = args.sock_dir.or(config.sock_dir);
-    config.salt_version = args.salt_version.or(config.salt_version);
-    config.salt_config = args.salt_config.or(config.salt_config);
-    config.budget = args.budget.unwrap_or(config.budget);
-    config.max_frame = args.max_frame.or(config.max_frame);
-    config.job_done |= args.job_done;
-    for text in &args.link {
-        let link = LinkConfig::from_flag(text, config.links.len() + 1);
-        config
-            .links
-            .push(link.map_err(|expected| anyhow!("cannot use --link {text}: {expected}"))?);
-    }
-    if config.salt_config.is_some() && config.salt_version.is_none() {
+    args.override_in(&mut config)?;
+    let mut installed = None;
+    if config.salt_config.is_some() && config.salt_version.is_none() && !config.attach {
         let problem = "the master's release sets its framing, and salt-master is not on the PATH to tell; give --salt-version";
-        config.salt_version = Some(setup::installed_release()?.context(problem)?);
+        installed = Some(setup::installed_release()?.context(problem)?);
+        config.salt_version = installed;
     }
     if args.check || http.is_some() {
         let sock_dir = tagbus_daemon::check(&config)?;
@@ -93,11 +117,15 @@ pub fn run(args: Args) -> Result<Status> {
         return service::report_good(args.json);
     }
 
-    let (http, stop) = (http.map(gateway::listen).transpose()?, service::stop_signal()?);
-    let _flusher = log::start(config.log, args.json);
+    let (http, as_json) = (http.map(gateway::listen).transpose()?, args.json);
+    let (reloaded, reloads) = tokio::sync::mpsc::channel(1);
+    let stop = service::stop_signal(move || {
+        _ = reloaded.blocking_send(args.read_again(installed).map_err(|it| format!("{it:#}")));
+    })?;
+    let _flusher = log::start(config.log, as_json);
     match http {
-        None => service::on_one_thread(tagbus_daemon::run(config, stop))??,
-        Some(http) => run_both(config, http, stop)?,
+        None => service::on_one_thread(tagbus_daemon::run(config, stop, reloads))??,
+        Some(http) => run_both(config, http, stop, reloads)?,
     }
     Ok(Status::Done)
 }
@@ -110,7 +138,12 @@ pub fn read_config(path: &Path) -> Result<(Config, Option<tagbus_gateway::Config
 
 /// The gateway has a thread of its own, so that TLS and JSON take no time from the daemon's.
 /// Whichever of the two ends, the other stops too.
-fn run_both(config: Config, http: Listening, stop: impl Future<Output = ()>) -> Result<()> {
+fn run_both(
+    config: Config,
+    http: Listening,
+    stop: impl Future<Output = ()>,
+    reloads: Reloads,
+) -> Result<()> {
     let (daemon_is_up, daemon_is_stopping) = tokio::sync::oneshot::channel::<()>();
     let (gateway_is_up, gateway_has_ended) = tokio::sync::oneshot::channel::<()>();
     let gateway =
@@ -125,7 +158,7 @@ fn run_both(config: Config, http: Listening, stop: impl Future<Output = ()>) -> 
             _ = gateway_has_ended => {}
         }
     };
-    let daemon = service::on_one_thread(tagbus_daemon::run(config, stop));
+    let daemon = service::on_one_thread(tagbus_daemon::run(config, stop, reloads));
     let gateway = gateway.join().map_err(|_| anyhow!("the gateway has panicked"));
     daemon??;
     gateway?

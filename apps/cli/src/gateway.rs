@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<Status> {
         return service::report_good(args.json);
     }
     let gateway = listen(gateway)?;
-    let stop = service::stop_signal()?;
+    let stop = service::stop_signal(tagbus_service::log::note_hangup)?;
     let _flusher = tagbus_service::log::start(level, args.json);
     service::on_one_thread(gateway.run(stop))??;
     Ok(Status::Done)

@@ -47,11 +47,11 @@ enum Command {
     Gather(gather::Args),
     /// Save events to a file, for replay
     Record(record::Args),
-    /// Follow the jobs in a recording: who returned, who failed, and who never answered
+    /// Follow the jobs in a recording: who returned, who failed, and who never answered; or try rules on it
     Replay(replay::Args),
     /// Show who holds what on the bus, and the busiest tags
     Stats(stats::Args),
-    /// Run the bus: by itself, or as a Salt master's event publisher
+    /// Run the bus: by itself or as a Salt master's event publisher, with reactions, schedules and workers
     Daemon(daemon::Args),
     /// Serve Salt's HTTP API, filtered event streams and a status page
     Gateway(gateway::Args),
@@ -71,6 +71,7 @@ enum Status {
 }
 
 fn main() -> ExitCode {
+    tagbus_reactor::become_keeper_if_asked();
     let with_codes = |command: clap::Command| match command.get_name() {
         "daemon" | "gateway" | "setup" => {
             command.after_help("Exit codes: 0 done; 2 could not run.")

@@ -5,16 +5,21 @@ use std::io::Write;
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use tagbus_service::log;
 
 use crate::{Status, live};
 
-/// Completes at SIGINT or SIGTERM.
-pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+/// Parsing an expression recurses as deep as it nests.
+const RELOADER_STACK: usize = 8 << 20;
+
+/// Completes at SIGINT or SIGTERM. At each SIGHUP, `on_hangup` runs on a thread of its own.
+pub fn stop_signal(
+    mut on_hangup: impl FnMut() + Send + 'static,
+) -> Result<impl Future<Output = ()>> {
     let (stop, stopped) = tokio::sync::oneshot::channel();
     live::on_signal(&[SIGINT, SIGTERM], || _ = stop.send(()))?;
     let mut hangups = Signals::new([SIGHUP])?;
-    std::thread::spawn(move || hangups.forever().for_each(|_| log::note_hangup()));
+    let reloader = std::thread::Builder::new().stack_size(RELOADER_STACK);
+    reloader.spawn(move || hangups.forever().for_each(|_| on_hangup()))?;
     Ok(async { _ = stopped.await })
 }
 

@@ -243,6 +243,8 @@ fn unit(command: &[String]) -> String {
          [Service]\n\
          Type=notify\n\
          ExecStart={}\n\
+         ExecReload=kill -HUP $MAINPID\n\
+         KillMode=mixed\n\
          Restart=on-failure\n\
          RestartSec=200ms\n\
          RestartPreventExitStatus=2\n\

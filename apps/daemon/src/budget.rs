@@ -40,7 +40,8 @@ impl Shares {
     }
 
     pub(crate) fn limits(&self, config: &Config) -> Limits {
-        let owners = config.max_clients + jobs::open_max(config) + config.links.len();
+        // The last is the reactor.
+        let owners = config.max_clients + jobs::open_max(config) + config.links.len() + 1;
         let history = config.history_bytes();
         Limits::default()
             .scopes(owners)

@@ -151,7 +151,7 @@ impl Connection {
         role: Role,
     ) -> Result<Self, Error> {
         debug!(%peer, "connected");
-        let (scope, policy) = (hub.bus.scope(peer.name())?, hub.config.policy_for(&peer));
+        let (scope, policy) = (hub.bus.scope(peer.name())?, lock(&hub.policies).policy_for(&peer));
         let status =
             Status { role, standing: Standing::Live, stuck_in: None, published: 0, bad_frames: 0 };
         let client = Arc::new(Client { peer, status: status.into(), eviction: Notify::new() });

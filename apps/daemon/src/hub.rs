@@ -1,25 +1,32 @@
 //! What all of the daemon's tasks share, and the one way by which events get onto the bus.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use tagbus_reactor::{Outlet, Reactor};
 use tagbus_salt::Event;
-use tagbus_tokio::Error;
+use tagbus_tokio::{Error, Tagged};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::admission::Admission;
 use crate::budget::Shares;
 use crate::clients::Clients;
+use crate::config::Policies;
 use crate::heap::Heap;
 use crate::jobs::Jobs;
 use crate::site::Site;
 use crate::stats::Counters;
-use crate::writer::Intake;
+use crate::writer::{Intake, Room};
 use crate::{Bus, Config, Reservation, Scope};
+
+/// A heavier event of the daemon's own takes room as a frame does.
+const LIGHT_WEIGHT_MAX: usize = 16 << 10;
 
 pub(crate) struct Hub {
     pub(crate) bus: Bus,
     pub(crate) config: Config,
+    pub(crate) policies: Mutex<Policies>,
+    pub(crate) reactor: Reactor,
     pub(crate) site: Site,
     pub(crate) shares: Shares,
     pub(crate) admission: Admission,
@@ -37,29 +44,48 @@ pub(crate) struct Hub {
 }
 
 impl Hub {
-    pub(crate) fn start(site: Site, config: Config) -> Result<Arc<Self>, crate::Error> {
-        let shares = Shares::of(&config);
-        Ok(Arc::new(Self {
-            bus: Bus::try_new(shares.limits(&config))?,
+    pub(crate) fn start(site: Site, config: &Config) -> Result<Arc<Self>, crate::Error> {
+        let shares = Shares::of(config);
+        let way_back = Arc::new(OnceLock::new());
+        let hub = Arc::new(Self {
+            reactor: Reactor::new(&config.reactor, outlet(way_back.clone()))?,
+            policies: Mutex::new(Policies::of(config)),
+            bus: Bus::try_new(shares.limits(config))?,
             admission: Admission::default(),
             intake: Intake::new(&shares),
             heap: Heap::new(config.budget),
             clients: Clients::default(),
             counters: Counters::new(),
-            jobs: Jobs::new(&config),
+            jobs: Jobs::new(config),
             stopping: CancellationToken::new(),
             hurrying: CancellationToken::new(),
             inbound: TaskTracker::new(),
             outbound: TaskTracker::new(),
-            config,
+            config: config.clone().without_rules(),
             site,
             shares,
-        }))
+        });
+        _ = way_back.set(Arc::downgrade(&hub));
+        Ok(hub)
     }
 
     /// Publishes an event whose tag Salt can carry, waiting while there is no room for it.
     /// `room` is what its frame had reserved.
     pub(crate) async fn publish(
+        self: &Arc<Self>,
+        scope: &Scope,
+        event: Event,
+        room: Vec<Reservation>,
+    ) -> Result<(), Error> {
+        let for_rules = self.reactor.is_listening().then(|| event.clone());
+        self.publish_to_readers(scope, event, room).await?;
+        if let Some(event) = for_rules {
+            self.reactor.offer(event).await;
+        }
+        Ok(())
+    }
+
+    async fn publish_to_readers(
         self: &Arc<Self>,
         scope: &Scope,
         event: Event,
@@ -71,4 +97,30 @@ impl Hub {
         }
         self.admit(scope, event, room).await
     }
+
+    /// An event that the daemon has made may be large, so it is held to the limits of a frame.
+    pub(crate) async fn room_for(&self, scope: &Scope, event: &Event) -> Result<Room, String> {
+        let mut room = Room::default();
+        if event.payload().as_msgpack().len() > self.config.frame_len_max() {
+            return Err("it would be larger than max_frame".into());
+        } else if event.weight() > LIGHT_WEIGHT_MAX {
+            room.grow_to(event.weight(), self, scope).await.map_err(|error| error.to_string())?;
+        }
+        Ok(room)
+    }
+}
+
+/// The rules publish in turn, so that however many are held back, they take one scope.
+fn outlet(hub: Arc<OnceLock<Weak<Hub>>>) -> Outlet {
+    let turn = Arc::new(tokio::sync::Mutex::new(()));
+    Outlet::Local(Box::new(move |event| {
+        let (hub, turn) = (hub.get().and_then(Weak::upgrade), turn.clone());
+        Box::pin(async move {
+            let (hub, _turn) = (hub.ok_or("the daemon has stopped")?, turn.lock().await);
+            let scope = hub.bus.scope("reactor").map_err(|error| error.to_string())?;
+            let mut room = hub.room_for(&scope, &event).await?;
+            let room = std::mem::take(&mut room.reservations);
+            hub.publish_to_readers(&scope, event, room).await.map_err(|error| error.to_string())
+        })
+    }))
 }

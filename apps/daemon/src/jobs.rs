@@ -6,12 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use tagbus_salt::{Data, Event, Job, JobData, JobTag};
 use tagbus_service::lock;
-use tagbus_tokio::Tagged;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
 use crate::hub::Hub;
-use crate::writer::Room;
 use crate::{Config, Scope};
 
 /// A job takes about as much memory as this many names, so it counts as at least that many.
@@ -76,17 +74,12 @@ impl Hub {
         Ok(())
     }
 
-    /// It may be large, so it is held to the limits of a frame and takes room as one does.
     async fn publish_done(
         self: &Arc<Self>,
         scope: &Scope,
         done: Event,
     ) -> Result<(), Box<dyn Error>> {
-        if done.payload().as_msgpack().len() > self.config.frame_len_max() {
-            return Err("it would be larger than max_frame".into());
-        }
-        let mut room = Room::default();
-        room.grow_to(done.weight(), self, scope).await?;
+        let mut room = self.room_for(scope, &done).await?;
         Ok(self.publish(scope, done, std::mem::take(&mut room.reservations)).await?)
     }
 }

@@ -3,9 +3,11 @@
 //! Every connection is a scope on one bus. A `writer` turns bytes into events, which pass
 //! `admission`; a `reader` writes its subscription to its socket and keeps no buffer. All that
 //! either holds outside a queue is reserved on the bus, so the store's limit is the `budget`.
+//! Each event is then offered to the reactor, which is all that an `attached` daemon runs.
 
 mod accept;
 mod admission;
+mod attached;
 mod budget;
 mod clients;
 mod config;
@@ -15,6 +17,7 @@ mod jobs;
 mod link;
 mod native;
 mod reader;
+mod reload;
 mod site;
 mod sockets;
 mod stats;
@@ -26,12 +29,14 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tagbus_service::file::Settings;
-use tagbus_service::{log, process};
+use tagbus_service::{lock, log, process};
 use tagbus_tokio::Pool;
 use tracing::{info, warn};
 
+use self::config::Policies;
 pub use self::config::{Config, LinkConfig};
 use self::hub::Hub;
+pub use self::reload::Reloads;
 use self::site::Site;
 use self::sockets::Sockets;
 pub use self::stats::{ClientStats, Stats};
@@ -60,6 +65,9 @@ pub enum Error {
         "{0} is in use by another publisher; stop that first, or if it is Salt's own, see `tagbus setup`"
     )]
     InUse(String),
+    /// Another daemon is attached to this bus.
+    #[error("another daemon is attached in {}; give one of them all the rules", .0.display())]
+    Attached(PathBuf),
     /// A socket or its directory cannot be made.
     #[error("cannot set up {address}: {problem}")]
     Socket {
@@ -84,24 +92,32 @@ pub enum Error {
 /// # Errors
 /// If [`run`] would refuse these settings.
 pub fn check(config: &Config) -> Result<PathBuf, Error> {
-    checked_site(config).map(|site| site.dir)
-}
-
-fn checked_site(config: &Config) -> Result<Site, Error> {
     config.check().map_err(|(_, problem)| Error::Settings(problem))?;
-    let site = Site::of(config)?;
-    site.check()?;
-    Ok(site)
+    let dir = match config.attach {
+        true => attached::locate(config)?.sock_dir().into(),
+        false => Site::checked(config)?.dir,
+    };
+    reload::prepare(config, &dir, config).map_err(Error::Settings)?;
+    Ok(dir)
 }
 
 /// Serves until `stop` completes, and then drains. It is meant for a runtime of one thread.
 ///
 /// # Errors
 /// If it cannot start, or its sockets are taken from it.
-pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), Error> {
-    let site = checked_site(&config)?;
+pub async fn run(
+    config: Config,
+    stop: impl Future<Output = ()>,
+    reloads: Reloads,
+) -> Result<(), Error> {
+    config.check().map_err(|(_, problem)| Error::Settings(problem))?;
     process::raise_file_limit();
-    let hub = Hub::start(site, config)?;
+    if config.attach {
+        return attached::run(config, stop, reloads).await;
+    }
+    let site = Site::checked(&config)?;
+    let jobs = reload::prepare(&config, &site.dir, &config).map_err(Error::Settings)?;
+    let hub = Hub::start(site, &config)?;
     let (sockets, listeners) = Sockets::open(&hub.site)?;
     for (door, listener) in listeners {
         hub.inbound.spawn(accept::serve(hub.clone(), door, listener));
@@ -109,6 +125,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     for link in &hub.config.links {
         link::attach(&hub, link)?;
     }
+    hub.reactor.load(&config.rules(), jobs);
+    drop(config);
     let (site, budget) = (&hub.site, hub.config.budget);
     info!(sock_dir = &*site.dir.to_string_lossy(), pub_framing = ?site.pub_framing, budget, "listening");
     if !site.is_stand_alone && hub.config.salt_version.is_none() {
@@ -118,9 +136,12 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     }
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
+    let apply = |new: &Config| *lock(&hub.policies) = Policies::of(new);
     let outcome = tokio::select! {
         () = stop => Ok(()),
         error = keep_house(&hub, &sockets) => Err(error),
+        never = hub.reactor.keep_watch() => match never {},
+        never = reload::follow(reloads, &hub.config, &hub.site.dir, &hub.reactor, apply) => match never {},
     };
     _ = sd_notify::notify(&[NotifyState::Stopping]);
     sockets.remove();
@@ -144,15 +165,21 @@ async fn keep_house(hub: &Hub, sockets: &Sockets) -> Error {
     }
 }
 
-/// Takes in what writers have already sent, and gives it to the readers that are reading.
+/// Takes in what writers have already sent, lets the rules act on it, and gives it all to the readers
+/// that are reading.
 async fn drain(hub: &Hub) {
     info!("stopping");
     hub.stopping.cancel();
     let drained = async {
         hub.inbound.close();
-        _ = tokio::time::timeout(hub.config.drain / 2, hub.inbound.wait()).await;
+        let work = async {
+            hub.inbound.wait().await;
+            hub.reactor.finish_work().await;
+        };
+        _ = tokio::time::timeout(hub.config.drain / 2, work).await;
         hub.hurrying.cancel();
         hub.inbound.wait().await;
+        hub.reactor.stop(hub.config.drain / 4).await;
         hub.bus.shutdown();
         hub.outbound.close();
         hub.outbound.wait().await;

@@ -21,7 +21,12 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub(crate) fn of(config: &Config) -> Result<Self, Error> {
+    pub(crate) fn checked(config: &Config) -> Result<Self, Error> {
+        let site = Self::of(config)?;
+        site.check().map(|()| site)
+    }
+
+    fn of(config: &Config) -> Result<Self, Error> {
         let master = match (&config.salt_config, &config.sock_dir) {
             (Some(dir), _) => Some(MasterConfig::find(Some(dir))?),
             // A config that merely happens to be there must not stop a bus elsewhere.
@@ -60,7 +65,7 @@ impl Site {
     }
 
     /// What would keep the sockets from being made, as far as that shows beforehand.
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    fn check(&self) -> Result<(), Error> {
         let dir = self.dir.display();
         Err(Error::Settings(if self.dir.exists() && !self.dir.is_dir() {
             format!("sock_dir is {dir}, which is not a directory")

@@ -33,7 +33,7 @@ pub(crate) enum Listener {
 pub(crate) struct Sockets {
     files: Vec<(PathBuf, u64)>,
     /// Locked, so that two daemons that start together cannot both take over.
-    _dir: File,
+    _dir: Option<File>,
 }
 
 impl Sockets {
@@ -51,7 +51,8 @@ impl Sockets {
         for (_, name, ..) in doors {
             check_not_live(&site.dir.join(name))?;
         }
-        let (mut sockets, mut listeners) = (Self { files: Vec::new(), _dir: dir }, Vec::new());
+        let (mut sockets, mut listeners) =
+            (Self { files: Vec::new(), _dir: Some(dir) }, Vec::new());
         for (door, name, mode, port) in doors {
             let path = site.dir.join(name);
             _ = fs::remove_file(&path);
@@ -67,6 +68,25 @@ impl Sockets {
             listeners.push((door, listener));
         }
         Ok((sockets, listeners))
+    }
+
+    /// The one socket of a daemon that is attached to the publisher in `dir`.
+    pub(crate) fn open_attached(dir: &Path) -> Result<(Self, UnixListener), Error> {
+        let path = dir.join(native::ATTACHED_SOCKET);
+        check_not_live(&path).map_err(|error| match error {
+            Error::InUse(_) => Error::Attached(dir.into()),
+            error => error,
+        })?;
+        _ = fs::remove_file(&path);
+        let found = dir.metadata().ok().filter(|_| uzers::get_effective_uid() == 0);
+        let mut sockets = Self { files: Vec::new(), _dir: None };
+        let listener = sockets.listen(&path, 0o600, found.map(|dir| (dir.uid(), dir.gid())));
+        Ok((sockets, listener.map_err(failure(path.display()))?))
+    }
+
+    /// Leaves the files where they are.
+    pub(crate) fn disown(mut self) {
+        self.files.clear();
     }
 
     fn listen(

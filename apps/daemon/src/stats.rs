@@ -54,6 +54,8 @@ pub struct Stats {
     pub links: BTreeMap<String, bool>,
     /// The busiest kinds of tag.
     pub tags: Vec<TagCount>,
+    /// Its reactions, schedules and workers, if it has any.
+    pub reactor: Option<tagbus_reactor::Stats>,
 }
 
 /// One connection.
@@ -166,6 +168,7 @@ impl Hub {
             clients: shown,
             links: lock(&counters.links).clone(),
             tags: traffic.busiest(TAGS_SHOWN),
+            reactor: self.reactor.stats(),
         }
     }
 }

@@ -12,12 +12,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::auth::{self, Attempts, SESSIONS_MAX, Sessions};
 use crate::buffers::Allowance;
-use crate::outbox::Outbox;
+use crate::buffers::Room;
 use crate::refusal::Refusal;
 use crate::status::{Counters, MasterHealth};
 use crate::streams::LargeEvents;
 use crate::upstream::{self, Upstream};
 use crate::{Bus, Config, Error};
+use tagbus_salt::client::Outbox;
 
 /// For the bodies of requests whose credentials are in the body, and so not yet known.
 const STRANGERS_BYTES: usize = 32 << 20;
@@ -34,7 +35,7 @@ pub(crate) struct Shared {
     pub(crate) master: Master,
     pub(crate) has_master: bool,
     pub(crate) upstream: Upstream,
-    pub(crate) outbox: Outbox,
+    pub(crate) outbox: Outbox<Room>,
     pub(crate) sessions: Sessions,
     pub(crate) attempts: Attempts,
     pub(crate) connections: Allowance,

@@ -9,7 +9,6 @@ mod auth;
 mod buffers;
 mod config;
 mod format;
-mod outbox;
 mod refusal;
 mod routes;
 mod salt_api;

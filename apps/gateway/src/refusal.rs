@@ -118,8 +118,14 @@ impl From<JobError> for Refusal {
 
 impl From<SaltError> for Refusal {
     fn from(error: SaltError) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<&SaltError> for Refusal {
+    fn from(error: &SaltError) -> Self {
         match error {
-            SaltError::Job(error) => error.into(),
+            SaltError::Job(error) => (*error).into(),
             SaltError::Connect { .. } | SaltError::Request { .. } => {
                 Self::unavailable(error.to_string())
             }

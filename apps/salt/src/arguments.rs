@@ -2,8 +2,11 @@
 
 use serde::Serialize;
 
-use crate::Data;
 use crate::yaml::Yaml;
+use crate::{Data, Value};
+
+/// The key that makes a map among the arguments a map of keyword arguments.
+pub(crate) const KEYWORDS_MARK: &str = "__kwarg__";
 
 /// A job's arguments. They serialise as Salt's `arg` list.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -27,10 +30,19 @@ impl Arguments {
             }
         }
         if !keywords.is_empty() {
-            keywords.insert(0, (Yaml::Text("__kwarg__".into()), Yaml::Bool(true)));
+            keywords.insert(0, (Yaml::Text(KEYWORDS_MARK.into()), Yaml::Bool(true)));
             list.push(Yaml::Map(keywords));
         }
         Self(Yaml::List(list))
+    }
+
+    /// Whether a minion takes this positional argument for keyword arguments, as it does the
+    /// text `name=value`.
+    pub fn is_keyword(argument: Value<'_>) -> bool {
+        // Salt's transport makes text of bytes that are UTF-8.
+        let text = argument.as_bytes().and_then(|bytes| str::from_utf8(bytes).ok());
+        text.and_then(split_keyword).is_some()
+            || argument.entries().any(|(key, _)| key.as_bytes() == Some(KEYWORDS_MARK.as_bytes()))
     }
 
     #[cfg(feature = "client")]

@@ -1,6 +1,6 @@
 //! An event's data: msgpack that is read in place, and only when it is asked for.
 
-use std::fmt;
+use std::{fmt, io};
 
 use serde::{Serialize, Serializer};
 use tagbus_core::Weigh;
@@ -26,6 +26,21 @@ impl Data {
     /// If the value's `Serialize` fails.
     pub fn from_serde(value: &impl Serialize) -> Self {
         Self(rmp_serde::to_vec_named(value).expect("the value serialises").into())
+    }
+
+    /// Like [`from_serde`](Self::from_serde), for a value that may fail or be of any size.
+    ///
+    /// # Errors
+    /// What its `Serialize` says, or that it is longer than `len_max` bytes or nested too deep.
+    pub fn try_from_serde(value: &impl Serialize, len_max: usize) -> Result<Self, String> {
+        let mut out = Bounded(Vec::new(), len_max);
+        rmp_serde::encode::write_named(&mut out, value).map_err(|error| match error {
+            rmp_serde::encode::Error::Syntax(problem) => problem,
+            _ => format!("it is larger than the limit of {len_max} bytes"),
+        })?;
+        let data = Self(out.0.into());
+        data.value().map_err(|error| error.to_string())?;
+        Ok(data)
     }
 
     /// Adds the `_stamp` that Salt's senders add, if this is a map that has none.
@@ -63,6 +78,11 @@ impl Data {
         self.for_each_field(|_, _| {}).map(|()| Value(&self.0))
     }
 
+    /// The value whose [`place`](Value::place) this is, with no second check of the data.
+    pub fn value_at(&self, place: Place) -> Value<'_> {
+        Value(&self.0[self.0.len().saturating_sub(place.0)..])
+    }
+
     /// Checks the data as [`value`](Self::value) does, and in the same pass shows `visit` each
     /// string key of the outermost map. The values may be read once the check has passed.
     #[inline]
@@ -85,6 +105,20 @@ impl Data {
             0 => Ok(()),
             extra => Err(DataError::Trailing(extra)),
         }
+    }
+}
+
+/// A buffer, and the most that it takes.
+struct Bounded(Vec<u8>, usize);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let fits = bytes.len() <= self.1 - self.0.len();
+        if fits { self.0.write(bytes) } else { Err(io::ErrorKind::FileTooLarge.into()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -159,7 +193,16 @@ pub struct Value<'a>(
     pub(crate) &'a [u8],
 );
 
+/// Where a [`Value`] is in its own data, for those who keep it but cannot borrow.
+#[derive(Clone, Copy, Debug)]
+pub struct Place(usize);
+
 impl<'a> Value<'a> {
+    /// What [`Data::value_at`] finds it again by.
+    pub fn place(self) -> Place {
+        Place(self.0.len())
+    }
+
     /// The value under `key`, if this is a map that has it.
     pub fn get(self, key: &str) -> Option<Self> {
         let mut entries = self.entries();
@@ -180,6 +223,22 @@ impl<'a> Value<'a> {
             Token::Signed(number) => Some(number),
             Token::Unsigned(number) => number.try_into().ok(),
             _ => None,
+        }
+    }
+
+    /// The number, if this is a float.
+    pub fn as_f64(self) -> Option<f64> {
+        match self.token() {
+            Token::Float(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// The number, if this is an integer that is not negative.
+    pub fn as_u64(self) -> Option<u64> {
+        match self.token() {
+            Token::Unsigned(number) => Some(number),
+            _ => self.as_i64()?.try_into().ok(),
         }
     }
 

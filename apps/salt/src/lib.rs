@@ -38,7 +38,7 @@ pub mod yaml;
 
 pub use arguments::Arguments;
 pub use config::{ConfigError, MasterConfig};
-pub use data::{DEPTH_MAX, Data, DataError, Entries, Value};
+pub use data::{DEPTH_MAX, Data, DataError, Entries, Place, Value};
 pub use decoder::{Decoder, FRAME_LEN_DEFAULT, FrameError};
 pub use frame::{EncodeError, FrameProblem, Framing, check_tag, encode, encode_head, has_frame};
 pub use job::{Job, JobData, JobError, JobTag, Names, Summary, Watch};

@@ -81,6 +81,11 @@ impl TagPattern {
         Ok(Self { kind, text: text.to_owned(), regex })
     }
 
+    /// The text that it was read from.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The memory that its regex takes, if it is one.
     pub fn regex_bytes(&self) -> usize {
         self.regex.heap_bytes()

@@ -15,6 +15,10 @@ use crate::{Data, Decoder, Event, Framing};
 /// The socket's name, beside Salt's.
 pub const SOCKET: &str = "tagbus.ipc";
 
+/// The socket of a daemon that is attached to another publisher. It writes one line of its
+/// reactor's usage to each client, and takes no request.
+pub const ATTACHED_SOCKET: &str = "tagbus_attached.ipc";
+
 /// The version of this protocol.
 pub const VERSION: u32 = 1;
 

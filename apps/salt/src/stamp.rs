@@ -1,5 +1,6 @@
 //! The time in an event's `_stamp`.
 
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use jiff::Timestamp;
@@ -10,15 +11,23 @@ use crate::Value;
 use crate::token::Token;
 
 /// The time now, as Salt 3006 and 3007 write it. Every release reads that.
+///
+/// A stamp tells an event from the others of this process when it comes back from Salt's
+/// publisher, so two within one microsecond are moved apart.
 pub(crate) fn now() -> String {
-    format!("{:.6}", Offset::UTC.to_datetime(Timestamp::now()))
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    let now = Timestamp::now();
+    let after = |last: i64| match now.as_microsecond() {
+        micros if (0..1_000_000).contains(&(last - micros)) => last + 1,
+        micros => micros,
+    };
+    let micros = after(LAST.update(Relaxed, Relaxed, after));
+    format!("{:.6}", Offset::UTC.to_datetime(Timestamp::from_microsecond(micros).unwrap_or(now)))
 }
 
 /// A job id is the time in digits. No two from this process are the same.
 #[cfg(feature = "client")]
 pub(crate) fn new_jid() -> String {
-    use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-
     static LAST: AtomicI64 = AtomicI64::new(0);
     let now = Timestamp::now();
     let after = |last: i64| now.as_microsecond().max(last + 1);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-const FILE_LEN_MAX: u64 = 1 << 20;
+const FILE_LEN_MAX: u64 = 8 << 20;
 
 /// What is wrong with a config file, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +37,7 @@ impl ConfigFile {
         let read = std::fs::File::open(path)
             .and_then(|file| file.take(FILE_LEN_MAX + 1).read_to_end(&mut bytes));
         if read.map_err(ConfigError::whole)? as u64 > FILE_LEN_MAX {
-            return Err(ConfigError::whole("it is larger than the limit of 1 MiB"));
+            return Err(ConfigError::whole("it is larger than the limit of 8 MiB"));
         }
         Ok(Self { bytes, dir: path.with_file_name("") })
     }

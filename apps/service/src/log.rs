@@ -1,7 +1,7 @@
 //! The log: lines on standard error, which can neither flood it nor hold the process up.
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use tracing::callsite::Identifier;
@@ -9,6 +9,7 @@ use tracing::{Level, Metadata, warn};
 use tracing_appender::non_blocking::NonBlockingBuilder;
 use tracing_subscriber::filter::{LevelFilter, dynamic_filter_fn};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, reload};
 
 use crate::lock;
 
@@ -23,6 +24,8 @@ const QUEUED_MAX: usize = 1024;
 static WINDOWS: LazyLock<Mutex<HashMap<Identifier, (Instant, u32)>>> =
     LazyLock::new(Mutex::default);
 
+static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
+
 /// Starts logging for the whole process. Dropping the result flushes the log.
 pub fn start(level: Level, as_json: bool) -> impl Sized {
     let (out, flusher) =
@@ -30,8 +33,15 @@ pub fn start(level: Level, as_json: bool) -> impl Sized {
     let lines = tracing_subscriber::fmt::layer().with_writer(out).with_target(false);
     let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     let lines = lines.with_filter(dynamic_filter_fn(|kind, _| is_allowed(kind)));
-    _ = tracing_subscriber::registry().with(lines).with(LevelFilter::from_level(level)).try_init();
+    let (filter, handle) = reload::Layer::new(LevelFilter::from_level(level));
+    _ = LEVEL.set(handle);
+    _ = tracing_subscriber::registry().with(filter).with(lines).try_init();
     flusher
+}
+
+/// Changes the least important level that is logged.
+pub fn set_level(level: Level) {
+    _ = LEVEL.get().map(|handle| handle.reload(LevelFilter::from_level(level)));
 }
 
 /// Tells an operator who has sent SIGHUP what became of it.

@@ -1,6 +1,7 @@
 //! `tagbus replay`: routes a recording by its own clock, and follows each job with a gather.
 
 mod clock;
+mod dry_run;
 mod job;
 mod table;
 mod tracker;
@@ -24,11 +25,15 @@ pub struct Args {
     /// A raw capture, or JSON Lines of {"tag", "data"}; - is standard input
     file: PathBuf,
 
+    /// In place of the jobs, show what the rules in this daemon's config would have done
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["timeout", "max_jobs"])]
+    config: Option<PathBuf>,
+
     /// How long a job waits for its minions, by the events' timestamps
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = flags::duration)]
     timeout: Duration,
 
-    /// Print one line of JSON for each job, and the summary on standard error
+    /// Print one line of JSON for each job or action, and the summary on standard error
     #[arg(long)]
     json: bool,
 
@@ -42,6 +47,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     let mut recording = Recording::open(&args.file, &args.recording)?;
+    if let Some(config) = &args.config {
+        return dry_run::run(recording, config, args.json);
+    }
     let max_jobs = args.max_jobs as usize;
     let bus = Bus::try_new(args.recording.bus_limits().subscriptions(max_jobs))?;
     let mut tracker = Tracker::new(bus.scope("replay")?, args.timeout, max_jobs);

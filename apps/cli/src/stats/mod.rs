@@ -1,5 +1,6 @@
 //! `tagbus stats`: the daemon's usage, or a sample of a stock master's traffic.
 
+pub mod reactor;
 mod sample;
 
 use std::io::{self, Write};
@@ -35,24 +36,37 @@ pub struct Args {
 #[derive(Serialize)]
 #[serde(tag = "publisher", rename_all = "snake_case")]
 enum Report {
-    Tagbus(Stats),
-    Salt(Sample),
+    Tagbus(Box<Stats>),
+    Salt {
+        #[serde(flatten)]
+        sample: Sample,
+        reactor: Option<Box<tagbus_reactor::Stats>>,
+    },
 }
 
 pub fn run(args: &Args) -> Result<Status> {
     live::exit_on_interrupt(|| ())?;
     let master = args.bus.master()?;
     let report = live::runtime()?.block_on(async {
-        match master.stats().await? {
-            Some(stats) => Ok(Report::Tagbus(stats)),
-            None => sample::take(&master, args.sample).await.map(Report::Salt),
-        }
+        anyhow::Ok(match master.stats::<Box<Stats>>().await? {
+            Some(mut stats) => {
+                stats.reactor = master.attached_stats().await.or(stats.reactor);
+                Report::Tagbus(stats)
+            }
+            None => {
+                let sample = sample::take(&master, args.sample).await?;
+                Report::Salt { sample, reactor: master.attached_stats().await }
+            }
+        })
     })?;
     let mut out = output::stdout();
     match &report {
         _ if args.json => output::json_line(&mut out, &report)?,
         Report::Tagbus(stats) => write_stats(&mut out, stats)?,
-        Report::Salt(sample) => sample::write(&mut out, sample)?,
+        Report::Salt { sample, reactor } => {
+            sample::write(&mut out, sample)?;
+            reactor.iter().try_for_each(|stats| reactor::write(&mut out, stats))?;
+        }
     }
     out.flush()?;
     Ok(Status::Done)
@@ -105,7 +119,8 @@ fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
         let (role, command, lost) = (Inert(&client.role), Inert(&client.command), client.lost);
         writeln!(out, "{pid:>8}  {role:13}  {backlog:>10}  {events:>10}  {lost:>10}  {command}")?;
     }
-    write_tags(out, &stats.tags)
+    write_tags(out, &stats.tags)?;
+    stats.reactor.iter().try_for_each(|stats| reactor::write(out, stats))
 }
 
 fn write_tags(out: &mut impl Write, tags: &[TagCount]) -> io::Result<()> {

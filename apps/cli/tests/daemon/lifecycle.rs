@@ -187,7 +187,7 @@ fn systemd_is_told_when_it_is_ready_alive_and_stopping() {
     assert!(home.path().join("tagbus").join(PULL_SOCKET).exists());
     assert_eq!(told(), "WATCHDOG=1");
     daemon.signal(Signal::HUP);
-    daemon.await_stderr("ignoring SIGHUP");
+    daemon.await_stderr("started with no --config");
     daemon.signal(Signal::TERM);
     while told() != "STOPPING=1" {}
     let log = daemon.finish().expect(0).stderr;

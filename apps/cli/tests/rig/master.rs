@@ -31,6 +31,8 @@ pub struct State {
     pub tokens: HashMap<String, Value>,
     /// The latest requests.
     pub loads: VecDeque<Value>,
+    /// Whether a job may come with the root key, as a rule's does and a user's never may.
+    pub takes_key: bool,
     sock_dir: PathBuf,
     bus: Option<Writer>,
     serial: u64,
@@ -51,8 +53,14 @@ impl SimulatedMaster {
         // For a gateway that wrongly looks for it to find.
         std::fs::write(dir.join(".root_key"), "the root key").unwrap();
         let (tokens, loads, bus, serial) = Default::default();
-        let state =
-            Arc::new(Mutex::new(State { tokens, loads, sock_dir: daemon.dir(), bus, serial }));
+        let state = Arc::new(Mutex::new(State {
+            tokens,
+            loads,
+            takes_key: false,
+            sock_dir: daemon.dir(),
+            bus,
+            serial,
+        }));
         let mut master = Self { state, port, running: None };
         master.serve(listener);
         master
@@ -130,6 +138,7 @@ impl State {
         let credentials = if load["cmd"] == "publish" { &load["kwargs"] } else { &load };
         let user = match credentials["token"].as_str() {
             Some(token) => self.tokens.get(token).and_then(|token| token["name"].as_str()),
+            None if self.takes_key && load["key"] == "the root key" => Some("root"),
             None => {
                 credentials["username"].as_str().filter(|_| credentials["password"] == "sesame")
             }

@@ -9,12 +9,15 @@ mod process;
 mod websocket;
 mod wire;
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use tagbus_salt::native;
 use tempfile::TempDir;
 
 pub use self::gateway::{Gateway, TOKEN};
@@ -55,21 +58,61 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(config: &str) -> Self {
-        let home = TempDir::new().unwrap();
-        std::fs::write(home.path().join("tagbus.toml"), config).unwrap();
-        Self { process: Self::spawn(home.path()), home }
+        Self::start_with(config, |_| ())
     }
 
-    fn spawn(home: &Path) -> Process {
-        let process =
-            Process::start(tagbus(home, &["daemon", "--config", "tagbus.toml"]).current_dir(home));
+    pub fn start_with(config: &str, adjust: impl FnOnce(&mut Command)) -> Self {
+        let home = TempDir::new().unwrap();
+        std::fs::write(home.path().join("tagbus.toml"), config).unwrap();
+        Self { process: Self::spawn(home.path(), adjust), home }
+    }
+
+    fn spawn(home: &Path, adjust: impl FnOnce(&mut Command)) -> Process {
+        let mut command = tagbus(home, &["daemon", "--config", "tagbus.toml"]);
+        adjust(command.current_dir(home));
+        let process = Process::start(&mut command);
         process.await_stderr("listening");
         process
     }
 
     pub fn kill_and_restart(&mut self) {
         self.process.kill();
-        self.process = Self::spawn(self.home.path());
+        self.process = Self::spawn(self.home.path(), |_| ());
+    }
+
+    /// Puts a file in its home, all at once.
+    pub fn write(&self, name: &str, text: &str) {
+        let draft = self.home.path().join("draft");
+        std::fs::write(&draft, text).unwrap();
+        std::fs::rename(draft, self.home.path().join(name)).unwrap();
+    }
+
+    /// Returns the reactor's stats, once it has taken the config or refused it.
+    pub fn reload(&self, config: &str) -> Value {
+        let count =
+            |stats: &Value| ["reloads", "bad_reloads"].map(|it| stats[it].as_u64().unwrap_or(0));
+        let before = count(&self.reactor());
+        self.write("tagbus.toml", config);
+        self.process.signal(rustix::process::Signal::HUP);
+        self.reactor_when(|stats| count(stats) != before)
+    }
+
+    /// Straight from the socket, which is quick enough to be asked in a loop.
+    pub fn reactor(&self) -> Value {
+        let mut socket = UnixStream::connect(self.dir().join(native::SOCKET)).unwrap();
+        socket.write_all(&native::write_line(Ok(&native::Request::Stats))).unwrap();
+        let line = BufReader::new(socket).lines().nth(1).unwrap().unwrap();
+        serde_json::from_str::<Value>(&line).unwrap()["reactor"].take()
+    }
+
+    #[track_caller]
+    pub fn reactor_when(&self, as_wanted: impl Fn(&Value) -> bool) -> Value {
+        let mut stats = Value::Null;
+        until("the reactor's stats are as wanted", || {
+            stats = self.reactor();
+            as_wanted(&stats)
+        });
+        stats
     }
 
     pub fn dir(&self) -> PathBuf {

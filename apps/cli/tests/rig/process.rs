@@ -86,6 +86,10 @@ impl Process {
         self.memory("VmRSS:")
     }
 
+    pub fn open_files(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+    }
+
     fn memory(&self, field: &str) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let size = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();

@@ -96,6 +96,18 @@ impl Reader {
         self.try_next().expect("the connection to stay open")
     }
 
+    /// The tag and data of the next event that matches.
+    pub fn next_of(&mut self, glob: &str) -> (String, Value) {
+        let start = std::time::Instant::now();
+        loop {
+            let event = self.next();
+            if tagbus_tokio::Pattern::glob(glob).matches(event.tag()) {
+                return (event.tag().into(), json!(event.payload()));
+            }
+            assert!(start.elapsed() < PATIENCE, "gave up waiting for {glob}");
+        }
+    }
+
     /// Reads numbered events up to `count`, checks that each gap is told where it is, and
     /// returns how many were lost.
     pub fn read_up_to(&mut self, count: u64, mut each: impl FnMut(u64)) -> u64 {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use tagbus_service::units::parsed;
 
 /// One edge minion.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LinkConfig {
     #[serde(deserialize_with = "id")]
@@ -23,7 +23,7 @@ pub struct LinkConfig {
     pub(crate) see: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Address {
     Serial(PathBuf),
     Tcp(String),

@@ -8,8 +8,8 @@ mod tests;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
+use tagbus_reactor::{Limit, Options, Reaction, Rules, Schedule, Worker};
 use tagbus_salt::{FRAME_LEN_DEFAULT, Release};
 use tagbus_service::BUDGET_DEFAULT;
 use tagbus_service::file::Settings;
@@ -19,13 +19,15 @@ use tracing::Level;
 
 pub(crate) use self::link::Address;
 pub use self::link::LinkConfig;
-pub(crate) use self::readers::{Policy, Rule};
+pub(crate) use self::readers::{Policies, Policy, Rule};
 
 const BUDGET_MIN: usize = 1 << 20;
 const BUDGET_MAX: u64 = 256 << 30;
 const FRAME_MAX: usize = 1 << 30;
 const CLIENTS_MAX: usize = 1_000_000;
 const LINKS_MAX: usize = 256;
+
+const NOT_ATTACHED: &str = "needs the daemon to be the publisher, so it cannot go with `attach`";
 
 /// The daemon's settings. Those that have a flag are public.
 #[derive(Clone, Debug, Deserialize)]
@@ -35,6 +37,8 @@ pub struct Config {
     pub sock_dir: Option<PathBuf>,
     /// The directory of the master's config.
     pub salt_config: Option<PathBuf>,
+    /// Whether it only runs its rules, beside a master's own publisher.
+    pub attach: bool,
     /// The release whose framing and permissions the pub socket has.
     #[serde(deserialize_with = "release")]
     pub salt_version: Option<Release>,
@@ -69,9 +73,17 @@ pub struct Config {
     readers: Rule,
     #[serde(rename = "client")]
     clients: Vec<Rule>,
+    #[serde(rename = "reaction")]
+    reactions: Vec<Reaction>,
+    #[serde(rename = "schedule")]
+    schedules: Vec<Schedule>,
+    #[serde(rename = "worker")]
+    workers: Vec<Worker>,
+    #[serde(rename = "limit")]
+    limits: Vec<Limit>,
+    pub(crate) reactor: Options,
     /// The gateway reads this table for itself.
-    #[serde(rename = "gateway")]
-    _gateway: IgnoredAny,
+    gateway: Option<toml::Value>,
 }
 
 impl Default for Config {
@@ -96,12 +108,56 @@ impl Default for Config {
             tcp_master_pull_port: None,
             readers: Rule::default(),
             clients: Vec::new(),
-            _gateway: IgnoredAny,
+            attach: false,
+            reactions: Vec::new(),
+            schedules: Vec::new(),
+            workers: Vec::new(),
+            limits: Vec::new(),
+            reactor: Options::default(),
+            gateway: None,
         }
     }
 }
 
 impl Config {
+    /// Its reactions, schedules and workers.
+    pub fn rules(&self) -> Rules<'_> {
+        let Self { reactions, schedules, workers, limits, reactor: options, .. } = self;
+        Rules { reactions, schedules, workers, limits, options }
+    }
+
+    /// Frees the rules, once the reactor has them.
+    pub(crate) fn without_rules(self) -> Self {
+        let (reactions, schedules, workers, limits) = Default::default();
+        Self { reactions, schedules, workers, limits, ..self }
+    }
+
+    /// The keys in which `new` differs, of those that are read only at the start.
+    pub(crate) fn fixed_changes(&self, new: &Self) -> Vec<&'static str> {
+        let ports = |it: &Self| (it.tcp_master_pub_port, it.tcp_master_pull_port);
+        let keys = [
+            ("sock_dir", self.sock_dir != new.sock_dir),
+            ("salt_config", self.salt_config != new.salt_config),
+            ("salt_version", self.salt_version != new.salt_version),
+            ("attach", self.attach != new.attach),
+            ("user", self.user != new.user),
+            ("ipc_mode", self.is_tcp != new.is_tcp),
+            ("the ports", ports(self) != ports(new)),
+            ("budget", self.budget != new.budget),
+            ("max_frame", self.max_frame != new.max_frame),
+            ("history", self.history != new.history),
+            ("max_clients", self.max_clients != new.max_clients),
+            ("drain", self.drain != new.drain),
+            ("job_done", self.job_done != new.job_done),
+            ("job_timeout", self.job_timeout != new.job_timeout),
+            ("max_job_minions", self.max_job_minions != new.max_job_minions),
+            ("[[link]]", self.links != new.links),
+            ("the reactor's budget", self.reactor.budget != new.reactor.budget),
+            ("[gateway]", self.gateway != new.gateway),
+        ];
+        keys.into_iter().filter(|key| key.1).map(|key| key.0).collect()
+    }
+
     pub(crate) fn frame_len_max(&self) -> usize {
         self.max_frame.unwrap_or(FRAME_LEN_DEFAULT.min(self.budget / 2))
     }
@@ -116,15 +172,27 @@ impl Settings for Config {
         ("", "before the first [table]"),
         ("[readers]", "under [readers] or [[client]]"),
         ("[[link]]", "under [[link]]"),
+        ("[[reaction]]", "under [[reaction]]"),
+        ("[[schedule]]", "under [[schedule]]"),
+        ("[[worker]]", "under [[worker]]"),
+        ("[reactor]", "under [reactor]"),
     ];
 
     const HINTS: &[(&str, &str)] = &[
         ("listen tls_cert tls_key allow_plaintext", "the gateway's keys go under [gateway]"),
         ("token", "the gateway's tokens are written [[gateway.token]]"),
+        ("tag tags pattern patterns match", "a rule's patterns are written on = \"...\""),
+        ("if where condition", "a condition is written when = \"data.fun == 'test.ping'\""),
+        ("fun job local", "a job's function is written run = \"state.apply\""),
+        ("interval", "write every = \"1m30s\""),
+        ("tz time_zone", "write timezone = \"Europe/Berlin\""),
+        ("once after until range skip_during_range", "there is no such option; use `cron`"),
+        ("return_job returner jid_include", "a job's returns go to the master, as any job's do"),
     ];
 
     fn paths(&mut self) -> Vec<&mut PathBuf> {
-        self.sock_dir.iter_mut().chain(&mut self.salt_config).collect()
+        let dirs = self.workers.iter_mut().map(|pool| &mut pool.dir);
+        self.sock_dir.iter_mut().chain(&mut self.salt_config).chain(dirs).collect()
     }
 
     fn check(&self) -> Result<(), (&'static str, String)> {
@@ -164,8 +232,14 @@ impl Settings for Config {
             ("link", format!("is given more than {LINKS_MAX} times"))
         } else if self.links.iter().enumerate().any(is_repeated) {
             ("link", "is given twice with one id; give each its own".into())
+        } else if self.attach && !self.limits.is_empty() {
+            ("limit", NOT_ATTACHED.into())
+        } else if self.attach && !self.links.is_empty() {
+            ("link", NOT_ATTACHED.into())
+        } else if self.attach && self.job_done {
+            ("job_done", NOT_ATTACHED.into())
         } else {
-            return Ok(());
+            return self.rules().check().map_err(|problem| ("", problem));
         };
         Err((key, format!("{key} {problem}")))
     }

@@ -61,7 +61,17 @@ impl Rule {
     }
 }
 
-impl Config {
+/// The part of the config that new connections are treated by.
+pub(crate) struct Policies {
+    readers: Rule,
+    clients: Vec<Rule>,
+}
+
+impl Policies {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self { readers: config.readers.clone(), clients: config.clients.clone() }
+    }
+
     /// The first `[[client]]` that matches, over `[readers]`, over the defaults.
     pub(crate) fn policy_for(&self, peer: &Peer) -> Policy {
         let all = &self.readers;

@@ -74,6 +74,7 @@ impl Bridge {
             };
             match handled {
                 Ok(None) => {}
+                Ok(Some(event)) if !self.hub.reactor.admit(&event, &self.link.id) => {}
                 Ok(Some(event)) => _ = self.hub.publish(&self.scope, event, Vec::new()).await,
                 Err(RecvError::Gap(gap)) => {
                     warn!(id = self.link.id, "on the way to an edge minion, {gap}")

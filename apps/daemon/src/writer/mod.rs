@@ -202,7 +202,11 @@ impl Writer {
                     .refuse(format_args!("tags under {CLUSTER_PREFIX} are kept from readers"));
                 continue;
             }
-            let Connection { hub, scope, .. } = &self.connection;
+            let Connection { hub, scope, client, .. } = &self.connection;
+            if !hub.reactor.admit(&event, &client.peer) {
+                self.receipt.refuse("it is past a [[limit]] in the daemon's config");
+                continue;
+            }
             match hub.publish(scope, event, take(&mut room.reservations)).await {
                 Ok(()) => self.receipt.accepted += 1,
                 Err(error) => self.refuse(error),

@@ -141,6 +141,6 @@ async fn publish(
     // The token may have ended while the body was arriving.
     let _scope = caller.open("publish")?;
     app.upstream.check()?;
-    app.outbox.publish(events, payload.into_room()).await?;
+    app.outbox.fire(events, payload.into_room()).await.map_err(|error| Refusal::from(&*error))?;
     format.reply(app, &json!({"success": true}))
 }

@@ -1,4 +1,5 @@
-//! `GET /metrics`, for Prometheus. Every label is one of a fixed few: a pool, a route or a status.
+//! `GET /metrics`, for Prometheus. Every label is one of a fixed few: a pool, a route, a status or
+//! an outcome.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -14,7 +15,7 @@ use serde_json::Value;
 use tagbus_service::process::Memory;
 use tracing::debug;
 
-use super::stats::{GatewayStats, daemon_stats};
+use super::stats::{GatewayStats, daemon_stats, reactor_stats};
 use crate::app::App;
 use crate::auth::Caller;
 
@@ -69,6 +70,11 @@ pub(crate) async fn metrics(State(app): State<App>, _: Caller) -> Response {
     add_gateway(registry.sub_registry_with_prefix("gateway"), &stats, &app.counters);
     if let Some(daemon) = &daemon {
         add_daemon(registry.sub_registry_with_prefix("daemon"), daemon);
+    }
+    let reactor = reactor_stats(&app, daemon.as_ref().map(|daemon| &daemon["reactor"])).await;
+    if reactor.is_object() {
+        add_reactor(registry.sub_registry_with_prefix("reactor"), &reactor);
+        add_workers(registry.sub_registry_with_prefix("worker"), &reactor["workers"]);
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
@@ -126,6 +132,63 @@ fn add_daemon(registry: &mut Registry, stats: &Value) {
         registry.register(name, help, ConstGauge::new(number(key)));
     }
     add_pools(registry, serde_json::from_value(stats["pools"].clone()).unwrap_or_default());
+}
+
+fn add_reactor(registry: &mut Registry, stats: &Value) {
+    let number = |value: &Value| value.as_f64().unwrap_or_default();
+    for (key, help) in [
+        ("loops", "Chains of reactions that were stopped"),
+        ("storms", "Storms that were reported"),
+        ("limited", "Events that a limit has dropped"),
+        ("reloads", "Reloads that took effect"),
+        ("bad_reloads", "Reloads that were refused"),
+    ] {
+        registry.register(key, help, ConstCounter::new(number(&stats[key])));
+    }
+    for (key, help) in [
+        ("queued", "Events that wait for a rule"),
+        ("running", "Runs in flight"),
+        ("held_bytes", "The weight of the events of both"),
+    ] {
+        registry.register(key, help, ConstGauge::new(number(&stats["totals"][key])));
+    }
+    let outcomes = Family::<[(&str, &str); 1], Counter>::default();
+    for key in
+        ["done", "failed", "timeout", "cancelled", "dropped", "skipped", "debounced", "stopped"]
+    {
+        outcomes.get_or_create(&[("outcome", key)]).inc_by(number(&stats["totals"][key]) as u64);
+    }
+    registry.register("outcomes", "What has come of the events and runs of all rules", outcomes);
+}
+
+/// A pool's name has no character that a label would have to escape.
+fn add_workers(registry: &mut Registry, pools: &Value) {
+    let each = |key| {
+        let pools = pools.as_array().into_iter().flatten();
+        pools.filter_map(move |pool| {
+            Some(([("pool", pool["name"].as_str()?.to_owned())], pool.get(key)?.as_i64()?))
+        })
+    };
+    for (key, help) in [
+        ("memory_bytes", "What each pool's workers and their children have in memory"),
+        ("peak_memory_bytes", "The most that has been measured"),
+        ("max_memory_bytes", "Each pool's limit"),
+        ("processes", "Workers that are running"),
+        ("busy", "Workers that have a request"),
+    ] {
+        let family = Family::<_, Gauge>::default();
+        each(key).for_each(|(label, level)| _ = family.get_or_create(&label).set(level));
+        registry.register(key, help, family);
+    }
+    for (key, help) in [
+        ("requests", "Requests that were answered"),
+        ("replaced", "Workers that were replaced between requests"),
+        ("faults", "Workers that hung, crashed or flooded"),
+    ] {
+        let family = Family::<_, Counter>::default();
+        each(key).for_each(|(label, count)| _ = family.get_or_create(&label).inc_by(count as u64));
+        registry.register(key, help, family);
+    }
 }
 
 fn add_pools(registry: &mut Registry, pools: BTreeMap<String, tagbus_tokio::Gauge>) {

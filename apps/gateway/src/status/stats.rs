@@ -58,6 +58,8 @@ pub(crate) async fn stats(
         }
         None => with_publisher(Value::Null, Value::Null),
     };
+    let reactor = reactor_stats(&app, report.get("reactor")).await;
+    report.insert("reactor".into(), reactor);
     let holders = app.bus.usage().labels.into_iter().filter(|it| it.waits + it.subscriptions > 0);
     // Tags, commands and others' names are for those who may read everything.
     let sees_all = caller.grant.read.cover("");
@@ -69,6 +71,10 @@ pub(crate) async fn stats(
         match key.as_str() {
             "tags" | "clients" => *value = json!([]),
             "links" => *value = json!({}),
+            "reactor" if value.is_object() => {
+                (value["rules"], value["workers"]) = (json!([]), json!([]));
+                value["reload_error"] = Value::Null;
+            }
             _ => {}
         }
     }
@@ -88,6 +94,15 @@ pub(super) async fn daemon_stats(app: &App) -> Option<Value> {
     app.upstream.check().ok().filter(|()| app.upstream.is_daemon())?;
     let _lane = app.stats_lanes.enter().await.ok()?;
     app.master.stats().await.ok()?
+}
+
+/// That of a daemon which is attached to the bus, or else the publisher's own.
+pub(super) async fn reactor_stats(app: &App, publishers: Option<&Value>) -> Value {
+    let attached = match app.stats_lanes.enter().await {
+        Ok(_lane) => app.master.attached_stats().await,
+        Err(_) => None,
+    };
+    attached.or_else(|| publishers.cloned()).unwrap_or_default()
 }
 
 impl GatewayStats {

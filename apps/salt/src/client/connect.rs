@@ -105,6 +105,11 @@ impl Master {
         }
     }
 
+    /// The usage of a daemon that is attached to this bus, if one answers.
+    pub async fn attached_stats<T: DeserializeOwned>(&self) -> Option<T> {
+        self.connect(native::ATTACHED_SOCKET, None).await.ok()?.read_line().await.ok()
+    }
+
     async fn connect(&self, file: &str, port: Option<u16>) -> Result<Connection, Error> {
         let path = self.sock_dir.join(file);
         let attempts = async {

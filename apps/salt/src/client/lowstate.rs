@@ -9,6 +9,7 @@ use serde::de::value::{Error as ValueError, StrDeserializer};
 use super::order::{OneOrMany, Sender};
 use super::runner::Parameters;
 use super::{Call, Credentials, Error, Order, Target, TargetType};
+use crate::arguments::KEYWORDS_MARK;
 use crate::{Arguments, Data, JobTag, Value};
 
 /// What the master reads from a job's further options. The others are for its syndics.
@@ -44,8 +45,6 @@ const FIELDS_MAX: usize = 1000;
 const ITEMS_MAX: [(&str, usize); 4] =
     [("fun", 1000), ("arg", 10_000), ("kwarg", 10_000), ("tgt", 500_000)];
 const YAML_LEN_MAX: usize = 1 << 20;
-
-const MARK: &str = "__kwarg__";
 
 /// One command. It is always carried out with a user's credentials, and never with a key.
 pub struct Lowstate<'a>(BTreeMap<&'a str, Value<'a>>);
@@ -105,7 +104,7 @@ impl<'a> Lowstate<'a> {
         let (mut keywords, yes) = (self.keywords()?, Data::from_serde(&true));
         let mut arg: Vec<_> = self.arguments().map(|value| Data::from_serde(&value)).collect();
         if !keywords.is_empty() {
-            keywords.insert(MARK.into(), yes);
+            keywords.insert(KEYWORDS_MARK.into(), yes);
             arg.push(Data::from_serde(&keywords));
         }
         let option = |key| Some((key, Data::from_serde(&self.get(key)?)));
@@ -139,7 +138,7 @@ impl<'a> Lowstate<'a> {
             let parsed = given.as_str().map(|word| Data::from_serde(&Arguments::parse([word])));
             let value = parsed.as_ref().and_then(|list| list.value().ok()?.items().next());
             let value = value.unwrap_or(given);
-            match value.get(MARK).and_then(Value::as_bool) {
+            match value.get(KEYWORDS_MARK).and_then(Value::as_bool) {
                 Some(true) => all.kwarg.extend(named(value)),
                 _ => all.arg.push(Data::from_serde(&value)),
             }
@@ -147,7 +146,7 @@ impl<'a> Lowstate<'a> {
         all.kwarg.append(&mut self.keywords()?);
         let others = self.0.iter().filter(|(key, _)| !NOT_KEYWORDS.contains(key));
         all.kwarg.extend(others.map(|(&key, value)| (key.into(), Data::from_serde(value))));
-        all.kwarg.remove(MARK);
+        all.kwarg.remove(KEYWORDS_MARK);
         Ok(Call::new(fun, all, credentials))
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tagbus_core::{Pattern, Regex};
 
 use super::{Credentials, Error};
+use crate::arguments::KEYWORDS_MARK;
 use crate::{Arguments, Data};
 
 /// Nodegroups that name each other may not grow a target past this many words.
@@ -208,17 +209,35 @@ impl Order {
         } else {
             (OneOrMany::One(function.into()), parse(words).into_items())
         };
+        Ok(Self::of(target, fun, arg))
+    }
+
+    /// An order for one function, with a fresh job id, whose arguments are sent as they are. A
+    /// minion still reads some of `args` [as keyword arguments](Arguments::is_keyword).
+    pub fn with_values(
+        target: Target,
+        function: &str,
+        mut args: Vec<Data>,
+        mut kwargs: BTreeMap<String, Data>,
+    ) -> Self {
+        if !kwargs.is_empty() {
+            kwargs.insert(KEYWORDS_MARK.into(), Data::from_serde(&true));
+            args.push(Data::from_serde(&kwargs));
+        }
+        Self::of(target, OneOrMany::One(function.into()), args)
+    }
+
+    fn of(target: Target, fun: OneOrMany<String>, arg: Vec<Data>) -> Self {
+        let jid = crate::stamp::new_jid();
         let (ret, timeout, gather_job_timeout, sender) = Default::default();
-        Ok(Self {
-            jid: crate::stamp::new_jid(),
-            target,
-            fun,
-            arg,
-            ret,
-            timeout,
-            gather_job_timeout,
-            sender,
-        })
+        Self { jid, target, fun, arg, ret, timeout, gather_job_timeout, sender }
+    }
+
+    /// Sets how long minions have before they are asked whether they are still working, in place
+    /// of the master's `timeout`.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
     }
 
     /// The id that the job will have.

@@ -1,5 +1,6 @@
 //! A job from its publishing to its end, waited for as `salt` waits.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::time::{Duration, SystemTime};
@@ -59,7 +60,7 @@ impl Master {
     ///
     /// # Errors
     /// If nobody matches, or the master cannot be reached or refuses.
-    pub async fn run<H: Host<Event = Event>>(
+    pub async fn run<H: Host<Event: Borrow<Event>>>(
         &self,
         scope: &Scope<H>,
         order: &Order,
@@ -128,7 +129,7 @@ impl Master {
     }
 }
 
-impl<H: Host<Event = Event>> Run<H> {
+impl<H: Host<Event: Borrow<Event>>> Run<H> {
     /// Waits for the next return. `None` is the end.
     ///
     /// After the master's `timeout`, the silent minions are asked whether they are still working.
@@ -139,7 +140,7 @@ impl<H: Host<Event = Event>> Run<H> {
     ///
     /// # Cancel safety
     /// No return is lost, but a question may be asked twice.
-    pub async fn next(&mut self) -> Result<Option<Reply<Event>>, Error> {
+    pub async fn next(&mut self) -> Result<Option<Reply<H::Event>>, Error> {
         loop {
             if self.reached.is_empty() {
                 self.stop_waiting();
@@ -154,7 +155,7 @@ impl<H: Host<Event = Event>> Run<H> {
                     return Ok(reply);
                 }
                 Some(answer) = async { question.as_mut()?.next().await } => {
-                    if says_working(&answer) {
+                    if says_working(answer.event.borrow()) {
                         self.may_be_working = true;
                         self.patient_until = self.scope.bus().after(self.timeout);
                     }
@@ -190,7 +191,9 @@ impl<H: Host<Event = Event>> Run<H> {
         Ok(())
     }
 
-    fn stop_waiting(&mut self) {
+    /// Waits for no more returns. Those that have come can still be read, and then the rest are
+    /// missing.
+    pub fn stop_waiting(&mut self) {
         (self.alarm, self.question) = (None, None);
         self.job.end();
     }

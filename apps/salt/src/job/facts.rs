@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::{Data, DataError, Value, stamp};
+use crate::{Data, DataError, Event, Value, stamp};
 
 /// The tag of an event that starts or answers a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,20 @@ impl<'a> JobTag<'a> {
             (jid, "new") => Some(Self::New { jid }),
             (jid, rest) => rest.strip_prefix("ret/").map(|minion| Self::Return { jid, minion }),
         }
+    }
+
+    /// The job that any event has come of, as far as it says. One that a minion sends during a
+    /// job has the id among its fields.
+    pub fn source_of(event: &'a Event) -> Option<&'a str> {
+        let tag = event.tag();
+        if let Some(rest) = tag.strip_prefix("salt/job/") {
+            return rest.split('/').next();
+        } else if tag.len() == 20 && tag.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Some(tag);
+        }
+        let data = event.payload().value().ok()?;
+        let sent = data.get("data").and_then(|fields| fields.get("__pub_jid"));
+        sent.or_else(|| data.get("jid"))?.as_str()
     }
 
     /// Whether a job can have this id. It need not be a time, as Salt's own are.

@@ -1,5 +1,6 @@
 //! One job: a gather of its returns, and the facts that go into its summary.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -221,18 +222,18 @@ impl<H: Host> Job<H> {
     }
 }
 
-impl<H: Host<Event = Event>> Job<H> {
+impl<H: Host<Event: Borrow<Event>>> Job<H> {
     /// Waits for the next return that is its minion's first. `None` is the end of the job.
     /// A return that cannot be read counts as a failure.
     ///
     /// # Cancel safety
     /// A return is counted only in the poll that gives it.
-    pub async fn next(&mut self) -> Option<Reply<Event>> {
+    pub async fn next(&mut self) -> Option<Reply<H::Event>> {
         std::future::poll_fn(|cx| self.poll_next(cx)).await
     }
 
-    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Reply<Event>>> {
-        self.poll_return(cx, |event| match JobData::read(event.payload()) {
+    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Reply<H::Event>>> {
+        self.poll_return(cx, |event| match JobData::read(event.borrow().payload()) {
             Ok(data) => (data.stamp(), data.has_failed()),
             Err(_) => (None, true),
         })

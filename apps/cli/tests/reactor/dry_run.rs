@@ -1,0 +1,150 @@
+//! `tagbus replay --config`, which also shows exactly how a job is filled in.
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::rig::{Finished, Process, tagbus};
+
+fn replay(config: &str, events: &[Value], flags: &[&str]) -> Finished {
+    let dir = TempDir::new().unwrap();
+    std::fs::write(dir.path().join("rules.toml"), config).unwrap();
+    std::fs::write(
+        dir.path().join("events"),
+        String::from_iter(events.iter().map(|it| format!("{it}\n"))),
+    )
+    .unwrap();
+    let mut command = tagbus(dir.path(), &["replay", "events", "--config", "rules.toml"]);
+    let finished = Process::start(command.args(flags).current_dir(&dir)).finish();
+    assert_eq!(std::fs::read_dir(&dir).unwrap().count(), 2, "it has run nothing");
+    finished
+}
+
+fn at(time: &str, tag: &str) -> Value {
+    json!({"tag": tag, "data": {"id": "web-1", "_stamp": format!("2026-01-01T{time}")}})
+}
+
+#[test]
+fn it_shows_what_each_rule_would_have_done_and_when() {
+    let config = "
+        [[reaction]]\nname = 'quiet'\non = 'a'\ndebounce = '10s'\nfire = 'b'
+        [[reaction]]\nname = 'job'\non = 'b'\nrate = '1/m'\nrun = 'state.apply'\ntarget = '*'
+        [[schedule]]\nname = 'noon'\ncron = '0 13 * * *'\ntimezone = 'Europe/Berlin'\nworker = 'w'
+        [[schedule]]\nname = 'often'\nminutes = 1\nsplay = { start = 5, end = 5 }\nfire = 'c'
+        [[worker]]\nname = 'w'\ncommand = 'touch ran'";
+    let stray = json!({"tag": "x", "data": {"_stamp": "2031-01-01T00:00:00"}});
+    let events =
+        [at("11:59:10", "a"), at("11:59:15", "a"), stray, at("11:59:30", "a"), at("12:00:20", "x")];
+    let steps = replay(config, &events, &["--json"]).expect(0).json();
+    let steps = Vec::from_iter(
+        steps
+            .iter()
+            .map(|it| format!("{} {} {}", it["at_s"], it["rule"], it["what"]).replace('"', "")),
+    );
+    assert_eq!(
+        steps,
+        [
+            "15.0 quiet fire",
+            "15.0 job run",
+            "30.0 quiet fire",
+            "50.0 noon worker",
+            "65.0 often fire",
+            "75.0 job run"
+        ]
+    );
+    assert!(
+        replay(config, &events, &[])
+            .stdout
+            .contains("15.000s  job  b  ->  run {\"function\":\"state.apply\"")
+    );
+}
+
+#[test]
+fn it_finds_a_loop() {
+    let steps = replay(
+        "[[reaction]]\nname = 'again'\non = 'ping/*'\nfire = 'ping/again'",
+        &[at("00:00:00", "ping/a")],
+        &["--json"],
+    );
+    let steps = steps.expect(1).json();
+    assert_eq!(
+        (steps.len(), &steps[32]["what"], &steps[32]["details"]["rules"]),
+        (33, &json!("loop"), &json!(["again"]))
+    );
+}
+
+/// The job for each value of `data.v`, or null where it is refused.
+fn jobs(keys: &str, values: &[Value]) -> Vec<Value> {
+    let events =
+        Vec::from_iter(values.iter().map(|value| json!({"tag": "a", "data": {"v": value}})));
+    let steps =
+        replay(&format!("[[reaction]]\nname = 'r'\non = 'a'\n{keys}"), &events, &["--json"]).json();
+    assert_eq!(steps.len(), values.len());
+    steps
+        .into_iter()
+        .map(|mut step| if step["what"] == "run" { step["details"].take() } else { Value::Null })
+        .collect()
+}
+
+#[test]
+fn no_value_can_widen_a_target() {
+    let wide =
+        ["*", "web-?", "[a-z]", "a,b", "a b", "a or *", "", "a\n", "(a)", "10.0.0.0/8", "a|b"];
+    let wide = [
+        &wide.map(Value::from)[..],
+        &[json!(null), json!(true), json!({"a": 1}), json!([["a"]]), json!(["a", "*"]), json!([])],
+    ]
+    .concat();
+    for (kind, target, filled) in [
+        ("glob", "{{ data.v }}", json!(["wéb-1.lan"])),
+        ("glob", "{{ data.v }}*", json!(["wéb-1.lan*"])),
+        ("list", "{{ data.v }}", json!(["wéb-1.lan"])),
+        ("list", "a,{{ data.v }}", json!(["a", "wéb-1.lan"])),
+        ("grain", "role:{{ data.v }}", json!(["role:wéb-1.lan"])),
+        ("compound", "{{ data.v }} and E@a.*", json!(["wéb-1.lan and E@a.*"])),
+    ] {
+        let mut values = [&[json!("wéb-1.lan")][..], &wide].concat();
+        values.extend(
+            ["not", "N@all", "G@a:b"].map(Value::from).into_iter().filter(|_| kind == "compound"),
+        );
+        let jobs = jobs(
+            &format!("run = 'test.ping'\ntarget = '{target}'\ntarget_type = '{kind}'"),
+            &values,
+        );
+        assert!(
+            jobs[0]["target"] == filled && jobs[1..].iter().all(Value::is_null),
+            "{target}: {jobs:?}"
+        );
+    }
+    let list = jobs(
+        "run = 'test.ping'\ntarget = '{{ data.v }}'\ntarget_type = 'list'",
+        &[json!(["a", "b"])],
+    );
+    assert_eq!(list[0]["target"], json!(["a", "b"]));
+}
+
+#[test]
+fn no_value_can_add_an_argument_or_a_command() {
+    let values = [
+        json!("a: [b]"),
+        json!(["a", "b"]),
+        json!("runas=root"),
+        json!({"__kwarg__": true, "a": 1}),
+    ];
+    let args = Vec::from_iter(
+        jobs("run = 'test.arg'\ntarget = 'a'\nargs = '{{ data.v }}'", &values)
+            .iter()
+            .map(|it| it["args"].clone()),
+    );
+    assert_eq!(args, [json!(["a: [b]"]), json!([["a", "b"]]), Value::Null, Value::Null]);
+
+    let command = |text: &str| {
+        let jobs = jobs(
+            &format!("run = 'cmd.run'\ntarget = 'a'\nargs = ['{text}']"),
+            &[json!("/etc/a.conf"), json!("a; reboot")],
+        );
+        Vec::from_iter(jobs.iter().map(|it| it["args"][0].clone()))
+    };
+    assert_eq!(command("cat {{ data.v }}"), [json!("cat /etc/a.conf"), Value::Null]);
+    assert_eq!(command("cat {{ data.v | quote }}"), ["cat /etc/a.conf", "cat 'a; reboot'"]);
+    assert_eq!(command("cat {{ data.v | tojson }}")[1], Value::Null);
+}

@@ -1,0 +1,76 @@
+//! Jobs as actions, against a simulated master.
+
+use serde_json::{Value, json};
+
+use crate::rig::{Daemon, SimulatedMaster};
+
+fn start(rules: &str) -> (Daemon, SimulatedMaster) {
+    let daemon = Daemon::start_with("", |command| {
+        command.env("SALT_MASTER_CONFIG", command.get_current_dir().unwrap().join("salt/master"));
+    });
+    let master = SimulatedMaster::start(&daemon, json!({}));
+    master.state.lock().unwrap().takes_key = true;
+    assert_eq!(daemon.reload(rules)["reload_error"], Value::Null);
+    (daemon, master)
+}
+
+#[test]
+fn a_job_is_filled_in_and_its_outcome_says_who_returned() {
+    let (daemon, master) = start(
+        "[[reaction]]\nname = 'j'\non = 'in'\nrun = 'test.arg'\ntarget = '{{ data.id }}'\ntimeout = '2s'\n\
+         args = ['{{ data.n }}', 'n is {{ data.n }}']\nkwargs.pillar = { who = '{{ data.id }}' }\n\
+         [[reaction]]\nname = 'k'\non = 'all'\nrun = 'test.ping'\ntarget = '*'\nwait = false",
+    );
+    let (mut reader, mut writer) = (daemon.reader(), daemon.writer());
+    let mut outcome = |tag, id| {
+        writer.send(tag, json!({"id": id, "n": 3}));
+        reader.next_of("tagbus/*").1
+    };
+    let done = outcome("in", "web-1");
+    assert_eq!([&done["outcome"], &done["job"]["returned"]], [&json!("done"), &json!(["web-1"])]);
+    assert_eq!(
+        master.last_load()["arg"],
+        json!([3, "n is 3", {"__kwarg__": true, "pillar": {"who": "web-1"}}])
+    );
+    let silent = outcome("in", "web-9");
+    assert_eq!(
+        [&silent["outcome"], &silent["job"]["missing"]],
+        [&json!("timeout"), &json!(["web-9"])]
+    );
+    assert!(outcome("in", "db-1")["reason"].as_str().unwrap().contains("no minion matches"));
+    assert!(
+        outcome("in", "*")["reason"].as_str().unwrap().contains("could widen the job's target")
+    );
+    assert_eq!(master.last_load()["tgt"], "db-1");
+    assert_eq!(outcome("all", "")["outcome"], "done");
+    daemon.reactor_when(|it| {
+        it["pools"]["scopes"]["used"] == 2 && it["pools"]["held_bytes"]["used"] == 0
+    });
+}
+
+#[test]
+fn a_cycle_through_returns_is_stopped_even_if_they_come_after_the_run_has_ended() {
+    for wait in [true, false] {
+        let (daemon, _master) = start(&format!(
+            "[reactor]\nmax_total = 50\n[[reaction]]\nname = 'again'\non = ['start', 'salt/job/*/ret/*']\n\
+             run = 'test.ping'\ntarget = 'web-[12]'\nwait = {wait}"
+        ));
+        let mut reader = daemon.reader();
+        daemon.writer().send("start", json!({}));
+        let (_, report) = reader.next_of("tagbus/loop");
+        assert_eq!([&report["rules"], &report["root"]], [&json!(["again"]), &json!("start")]);
+        let stats =
+            daemon.reactor_when(|it| it["totals"]["stopped"] == 51 && it["totals"]["done"] == 50);
+        assert_eq!(stats["loops"], 1);
+    }
+}
+
+#[test]
+fn a_reaction_to_each_return_of_a_rules_job_is_not_counted() {
+    let (daemon, _master) = start(
+        "[reactor]\nmax_total = 1\n[[reaction]]\nname = 'job'\non = 'start'\nrun = 'test.ping'\ntarget = 'web-[12]'\n\
+         [[reaction]]\nname = 'each'\non = 'salt/job/*/ret/*'\nfire = 'seen'",
+    );
+    daemon.writer().send("start", json!({}));
+    assert_eq!(daemon.reactor_when(|it| it["totals"]["done"] == 3 || it["loops"] != 0)["loops"], 0);
+}

@@ -1,0 +1,142 @@
+//! The daemon beside a master's own publisher, where it only runs its rules.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tagbus_reactor::{Outlet, Reactor};
+use tagbus_salt::client::{Feed, Master, Notice, Outbox};
+use tagbus_salt::native::{self, Start};
+use tagbus_service::{log, process};
+use tokio::io::AsyncWriteExt;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::reload::{self, Reloads};
+use crate::sockets::Sockets;
+use crate::{Config, Error};
+
+const RETRY: Duration = Duration::from_millis(250);
+
+/// For a client to take the usage.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Salt's publisher does not say who wrote an event.
+const SOURCE: &str = "unknown, behind Salt's publisher";
+
+pub(crate) fn locate(config: &Config) -> Result<Master, Error> {
+    let master = Master::locate(config.sock_dir.as_deref(), config.salt_config.as_deref());
+    Ok(master
+        .map_err(|error| Error::Settings(error.to_string()))?
+        .max_frame(config.frame_len_max()))
+}
+
+pub(crate) async fn run(
+    config: Config,
+    stop: impl Future<Output = ()>,
+    reloads: Reloads,
+) -> Result<(), Error> {
+    let master = locate(&config)?;
+    let jobs = reload::prepare(&config, master.sock_dir(), &config).map_err(Error::Settings)?;
+    let reactor = Reactor::new(&config.reactor, Outlet::Attached(Outbox::start(master.clone())))?;
+    // It waits for the master as a unit that has started, so that it can be ordered either way.
+    _ = sd_notify::notify(&[NotifyState::Ready]);
+    let mut stop = std::pin::pin!(stop);
+    let mut feed = tokio::select! {
+        feed = connect(&master) => feed,
+        () = &mut stop => return Ok(()),
+        never = keep_house() => match never {},
+    };
+    let mut door = Sockets::open_attached(master.sock_dir())?;
+    reactor.load(&config.rules(), jobs);
+    let config = config.without_rules();
+    info!(sock_dir = &*master.sock_dir().to_string_lossy(), "attached, and listening");
+
+    let mut feeding = std::pin::pin!(feed_rules(&mut feed, &reactor));
+    let outcome = tokio::select! {
+        () = stop => Ok(()),
+        error = serve_stats(&mut door, &master, &reactor) => Err(error),
+        never = &mut feeding => match never {},
+        never = keep_house() => match never {},
+        never = reactor.keep_watch() => match never {},
+        never = reload::follow(reloads, &config, master.sock_dir(), &reactor, |_| ()) => match never {},
+    };
+    _ = sd_notify::notify(&[NotifyState::Stopping]);
+    info!("stopping");
+    // The master goes on, so what is in hand can still have its returns.
+    tokio::select! {
+        _ = timeout(config.drain / 2, reactor.finish_work()) => {}
+        never = feeding => match never {},
+    }
+    _ = timeout(config.drain / 2, reactor.stop(config.drain / 4)).await;
+    outcome
+}
+
+async fn connect(master: &Master) -> Feed {
+    let mut has_said = false;
+    loop {
+        match master.feed(&[], Start::Now).await {
+            Ok(feed) => return feed,
+            Err(error) if !std::mem::replace(&mut has_said, true) => {
+                warn!("waiting for the master: {error}")
+            }
+            Err(_) => sleep(RETRY).await,
+        }
+    }
+}
+
+async fn feed_rules(feed: &mut Feed, reactor: &Reactor) -> Infallible {
+    loop {
+        match feed.next().await {
+            Ok(event) => {
+                if reactor.admit(&event, &SOURCE) && reactor.is_listening() {
+                    reactor.offer(event).await;
+                }
+            }
+            Err(notice @ Notice::Reconnected) => info!("{notice}"),
+            Err(notice) => warn!("{notice}"),
+        }
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+/// A master that restarts may have its directory made anew, and then the socket is too.
+async fn serve_stats(
+    door: &mut (Sockets, tokio::net::UnixListener),
+    master: &Master,
+    reactor: &Reactor,
+) -> Error {
+    loop {
+        match timeout(Duration::from_secs(1), door.1.accept()).await {
+            Ok(Ok((mut client, _))) => {
+                let line = native::write_line(Ok(&reactor.stats().unwrap_or_default()));
+                _ = timeout(PATIENCE, client.write_all(&line)).await;
+            }
+            Ok(Err(_)) => sleep(RETRY).await,
+            Err(_) if door.0.displaced().is_none() => {}
+            Err(_) => match Sockets::open_attached(master.sock_dir()) {
+                Ok(opened) => {
+                    // The new file may have been given the old one's inode.
+                    std::mem::replace(door, opened).0.disown();
+                }
+                Err(error @ Error::Attached(_)) => return error,
+                Err(_) => {}
+            },
+        }
+    }
+}
+
+async fn keep_house() -> Infallible {
+    let watchdog = sd_notify::watchdog_enabled();
+    for second in (0..60).cycle() {
+        sleep(Duration::from_secs(1)).await;
+        log::report_suppressed();
+        if second == 0 {
+            process::trim();
+        }
+        if watchdog.is_some() {
+            _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        }
+    }
+    std::future::pending().await
+}

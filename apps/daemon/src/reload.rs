@@ -1,0 +1,72 @@
+//! Puts the rules of a config in force, at the start and at each reload.
+
+use std::convert::Infallible;
+use std::path::Path;
+
+use tagbus_reactor::Reactor;
+use tagbus_salt::client::Master;
+use tagbus_service::{log, process};
+use tokio::sync::mpsc;
+use tracing::{error, info, warn};
+
+use crate::Config;
+
+/// The config as it has been read again, or why it could not be.
+pub type Reloads = mpsc::Receiver<Result<Config, String>>;
+
+/// Checks what the rules of `new` need of this machine, and returns where their jobs go. A job's
+/// returns come only on its master's own bus.
+pub(crate) fn prepare(
+    running: &Config,
+    dir: &Path,
+    new: &Config,
+) -> Result<Option<Master>, String> {
+    new.rules().check_workers()?;
+    let Some(rule) = new.rules().job_rule() else { return Ok(None) };
+    let refusal = |error| format!("{rule} runs a job, and {error}");
+    let master = Master::locate(Some(dir), running.salt_config.as_deref()).map_err(refusal)?;
+    let config = master.config().map_err(refusal)?;
+    if config.has_syndics {
+        Err(format!(
+            "{rule} runs a job, but a master with `order_masters` cannot say who will answer"
+        ))
+    } else if config.is_for(dir) || !running.links.is_empty() {
+        Ok(Some(master))
+    } else {
+        Err(format!(
+            "{rule} runs a job, but this is no master's bus; set salt_config, as to \"/etc/salt\""
+        ))
+    }
+}
+
+/// `apply` takes what is not the reactor's from each good config.
+pub(crate) async fn follow(
+    mut reloads: Reloads,
+    running: &Config,
+    dir: &Path,
+    reactor: &Reactor,
+    apply: impl Fn(&Config),
+) -> Infallible {
+    while let Some(new) = reloads.recv().await {
+        match new.and_then(|new| Ok((prepare(running, dir, &new)?, new))) {
+            Ok((master, new)) => {
+                log::set_level(new.log);
+                apply(&new);
+                reactor.load(&new.rules(), master);
+                reactor.note_reload(None);
+                let (rules, fixed) = (new.rules(), running.fixed_changes(&new));
+                let [reactions, schedules] = [rules.reactions.len(), rules.schedules.len()];
+                info!(reactions, schedules, workers = rules.workers.len(), "reloaded the config");
+                if !fixed.is_empty() {
+                    warn!("these have changed, and need a restart: {}", fixed.join(", "));
+                }
+            }
+            Err(problem) => {
+                error!(problem, "cannot reload; the config stays as it was");
+                reactor.note_reload(Some(problem[..problem.floor_char_boundary(2000)].into()));
+            }
+        }
+        process::trim();
+    }
+    std::future::pending().await
+}

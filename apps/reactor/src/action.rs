@@ -1,0 +1,112 @@
+//! What a rule does: as it is written, and as it is filled in for one event.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use minijinja::Value;
+use serde::Serialize;
+use tagbus_salt::client::TargetType;
+use tagbus_salt::{Arguments, Data, Event};
+
+use crate::template::{Context, Guard, Shape, TargetTemplate, Template};
+use crate::trigger;
+
+/// The keyword arguments of Salt's `cmd` functions that end up on a command line.
+const COMMAND_KEYWORDS: [&str; 4] = ["cmd", "args", "code", "source"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Action {
+    Fire { tags: Vec<Template>, data: Shape },
+    Job(Box<JobAction>),
+    Worker { pool: Arc<str>, data: Option<Shape> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct JobAction {
+    pub(crate) function: String,
+    pub(crate) target: TargetTemplate,
+    pub(crate) args: Vec<Shape>,
+    pub(crate) kwargs: Vec<(String, Shape)>,
+    pub(crate) waits: bool,
+}
+
+pub(crate) enum Deed {
+    Fire(Vec<Event>),
+    Job(Job),
+    Worker { pool: Arc<str>, event: Event },
+}
+
+/// It serialises as a dry run shows it.
+#[derive(Serialize)]
+pub(crate) struct Job {
+    pub(crate) function: String,
+    pub(crate) target: Vec<String>,
+    pub(crate) target_type: TargetType,
+    pub(crate) args: Vec<Data>,
+    pub(crate) kwargs: BTreeMap<String, Data>,
+    #[serde(skip)]
+    pub(crate) waits: bool,
+}
+
+impl Action {
+    pub(crate) fn fill(&self, event: &Event) -> Result<Deed, String> {
+        let context = Context::of(event);
+        match self {
+            Self::Fire { tags, data } => {
+                let data = data.fill(&context, None)?;
+                let fire =
+                    |(tag, data): (&Template, _)| trigger::fired(tag.text(&context, None)?, data);
+                let copies = std::iter::repeat_n(data, tags.len());
+                tags.iter().zip(copies).map(fire).collect::<Result<_, _>>().map(Deed::Fire)
+            }
+            Self::Job(job) => job.fill(&context).map(Deed::Job),
+            Self::Worker { pool, data } => {
+                let event = match data {
+                    Some(data) => Event::new(event.tag(), data.fill(&context, None)?),
+                    None => event
+                        .payload()
+                        .value()
+                        .map(|_| event.clone())
+                        .map_err(|it| it.to_string())?,
+                };
+                Ok(Deed::Worker { pool: pool.clone(), event })
+            }
+        }
+    }
+}
+
+impl JobAction {
+    fn fill(&self, context: &Context) -> Result<Job, String> {
+        let command: Guard<'_> = self.function.starts_with("cmd.").then_some(&check_shell_word);
+        let arg = |shape: &Shape| {
+            let arg = shape.fill(context, command)?;
+            match shape.is_filled_text() && arg.value().is_ok_and(Arguments::is_keyword) {
+                true => Err(format!(
+                    "a minion would take {} for a keyword argument; pass it by name, in kwargs",
+                    crate::excerpt(&format!("{arg:?}"))
+                )),
+                false => Ok(arg),
+            }
+        };
+        let kwarg = |(name, shape): &(String, Shape)| {
+            let guard = command.filter(|_| COMMAND_KEYWORDS.contains(&name.as_str()));
+            Ok((name.clone(), shape.fill(context, guard)?))
+        };
+        Ok(Job {
+            function: self.function.clone(),
+            target: self.target.fill(context)?,
+            target_type: self.target.kind,
+            args: self.args.iter().map(arg).collect::<Result<_, String>>()?,
+            kwargs: self.kwargs.iter().map(kwarg).collect::<Result<_, String>>()?,
+            waits: self.waits,
+        })
+    }
+}
+
+fn check_shell_word(value: &Value, text: &str) -> Result<(), &'static str> {
+    let is_plain =
+        !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "-_.,:/@+".contains(it));
+    (is_plain || value.is_safe())
+        .then_some(())
+        .ok_or("is not one plain word of a command; add `| quote`")
+}

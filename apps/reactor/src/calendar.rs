@@ -1,0 +1,205 @@
+//! When a cron schedule is due, on a wall clock that may jump.
+
+use std::time::{Duration, SystemTime};
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::config::Splay;
+
+/// A clock that goes back further than this was wrong, and its past is forgotten. After a smaller
+/// step, no run is repeated. Vixie cron draws the line at the same place.
+const CORRECTION_MIN: Duration = Duration::from_secs(3 * 3600);
+
+/// Counting takes a search for each.
+const MISSED_MAX: u64 = 10_000;
+
+/// A cron line, and the zone that it is read in.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Times {
+    cron: Cron,
+    zone: TimeZone,
+}
+
+impl Times {
+    pub(crate) fn parse(line: &str, zone: Option<&str>) -> Result<Self, String> {
+        let zone = match zone.map(str::trim) {
+            Some(name) => TimeZone::get(name).map_err(|_| {
+                format!("the timezone {name:?} is not known here; expected one such as \"Europe/Berlin\" or \"UTC\", and tzdata installed")
+            })?,
+            None => TimeZone::try_system().unwrap_or(TimeZone::UTC),
+        };
+        let fields: Vec<_> = line.split_whitespace().collect();
+        if fields.len() > 5 && fields[5].contains(|it: char| it.is_ascii_digit()) {
+            return Err(format!(
+                "the cron {line:?} is ambiguous, since Salt puts seconds last; put them first, and name the weekday, as in MON"
+            ));
+        }
+        let read = |rule| {
+            let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(rule).build();
+            parser.parse(line).map_err(|error| {
+                format!("cannot use the cron {line:?} ({error}); expected five fields, such as \"30 2 * * *\"")
+            })
+        };
+        // A line for every hour follows real time. Any other names times of day, each to run once.
+        let mut cron = read(FixedTimeRule::All)?;
+        if cron.pattern.hours.values().len() == 24 {
+            cron = read(FixedTimeRule::SingleValue)?;
+        }
+        let times = Self { cron, zone };
+        match times.after(SystemTime::UNIX_EPOCH) {
+            Some(_) => Ok(times),
+            None => Err(format!("the cron {line:?} names a day that never comes")),
+        }
+    }
+
+    fn after(&self, time: SystemTime) -> Option<SystemTime> {
+        let second = Timestamp::from_second(Timestamp::try_from(time).ok()?.as_second()).ok()?;
+        let next =
+            self.cron.find_next_occurrence(&second.to_zoned_datetime(self.zone.clone()), false);
+        next.ok()?.timestamp().try_into().ok()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Due {
+    /// With how many earlier runs have gone by unseen.
+    Now(u64),
+    In(Duration),
+}
+
+pub(crate) struct Calendar {
+    times: Times,
+    splay: Splay,
+    last_seen: SystemTime,
+    /// With its splay.
+    next: Option<SystemTime>,
+}
+
+impl Calendar {
+    pub(crate) fn new(times: Times, splay: Splay, now: SystemTime) -> Self {
+        let mut calendar = Self { times, splay, last_seen: now, next: None };
+        calendar.plan(now);
+        calendar
+    }
+
+    pub(crate) fn poll(&mut self, now: SystemTime) -> Due {
+        let before = std::mem::replace(&mut self.last_seen, now);
+        if before.duration_since(now).is_ok_and(|step| step > CORRECTION_MIN) {
+            self.plan(now);
+        }
+        let Some(next) = self.next else { return Due::In(Duration::MAX) };
+        if next > now {
+            return Due::In(next.duration_since(now).unwrap_or_default());
+        }
+        let later = std::iter::successors(self.times.after(next), |&time| self.times.after(time));
+        let missed = later.take_while(|&time| time <= now).take(MISSED_MAX as usize).count();
+        self.plan(now);
+        Due::Now(missed as u64)
+    }
+
+    /// A splay never carries a run past the one after it.
+    fn plan(&mut self, now: SystemTime) {
+        self.next = self.times.after(now).map(|time| {
+            let gap = self.times.after(time).and_then(|next| next.duration_since(time).ok());
+            let most = self.splay.end.min(gap.unwrap_or_default().mul_f64(0.95));
+            let least = self.splay.start.min(most);
+            time + least + (most - least).mul_f64(fastrand::f64())
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn at(time: &str) -> SystemTime {
+        time.parse::<Timestamp>().unwrap().try_into().unwrap()
+    }
+
+    fn calendar(line: &str, zone: &str, now: SystemTime) -> Calendar {
+        Calendar::new(Times::parse(line, Some(zone)).unwrap(), Splay::default(), now)
+    }
+
+    /// The runs up to `end`, on a clock that behaves.
+    fn runs(mut calendar: Calendar, end: SystemTime) -> Vec<SystemTime> {
+        let (mut now, mut runs) = (calendar.last_seen, Vec::new());
+        while now < end {
+            match calendar.poll(now) {
+                Due::In(time) => now += time,
+                due => runs.push((due == Due::Now(0)).then_some(now).unwrap()),
+            }
+        }
+        runs
+    }
+
+    #[test]
+    fn a_time_of_day_runs_once_on_each_day_of_a_year() {
+        let zones = [
+            "Europe/Berlin",
+            "America/New_York",
+            "America/Santiago",
+            "Australia/Lord_Howe",
+            "America/Nuuk",
+        ];
+        let lines = [
+            ("30 2 * * *", 1),
+            ("0 0 * * *", 1),
+            ("45 1 * * *", 1),
+            ("30 23 * * *", 1),
+            ("15 1,2,3 * * *", 3),
+            ("0 */2 * * *", 12),
+        ];
+        for zone in zones {
+            let start = at("2026-01-01T12:07:00Z");
+            for (line, each_day) in lines {
+                let runs = runs(calendar(line, zone, start), start + 365 * 24 * HOUR);
+                assert_eq!(runs.len(), 365 * each_day, "{line} in {zone}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_time_that_does_not_exist_runs_as_the_clocks_change_and_one_that_repeats_runs_first() {
+        for (start, expected) in [
+            ("2026-03-28T12:00:00Z", "2026-03-29T03:00:00+02:00"),
+            ("2026-10-24T12:00:00Z", "2026-10-25T02:30:00+02:00"),
+        ] {
+            let calendar = calendar("30 2 * * *", "europe/berlin", at(start));
+            assert_eq!(runs(calendar, at(start) + 24 * HOUR), [at(expected)]);
+        }
+    }
+
+    #[test]
+    fn a_line_for_every_hour_keeps_its_pace_through_both_changes() {
+        for (line, minutes) in [("*/20 * * * *", 20), ("@hourly", 60), ("5 0-23 * * *", 60)] {
+            let start = at("2026-03-01T00:01:00Z");
+            let runs = runs(calendar(line, "Europe/Berlin", start), at("2026-11-01T00:00:00Z"));
+            assert!(runs.len() > 5000);
+            assert!(runs.windows(2).all(|pair| pair[1] == pair[0] + HOUR / 60 * minutes));
+        }
+    }
+
+    #[test]
+    fn a_leap_forward_gives_one_run_and_a_step_back_repeats_none() {
+        let start = at("2026-06-01T00:00:30Z");
+        let mut calendar = calendar("* * * * *", "UTC", start);
+        assert_eq!(calendar.poll(start + 24 * HOUR), Due::Now(1439));
+        assert_eq!(calendar.poll(start + 24 * HOUR), Due::In(Duration::from_secs(30)));
+        assert_eq!(calendar.poll(start + 23 * HOUR), Due::In(HOUR + Duration::from_secs(30)));
+        assert_eq!(calendar.poll(start), Due::In(Duration::from_secs(30)), "a correction");
+    }
+
+    #[test]
+    fn a_splay_that_is_longer_than_the_gap_drops_no_run() {
+        let (start, times) = (at("2026-06-01T00:00:30Z"), Times::parse("* * * * *", Some("UTC")));
+        let splay = Splay { start: Duration::from_secs(1), end: HOUR };
+        let runs = runs(Calendar::new(times.unwrap(), splay, start), at("2026-06-01T10:01:00Z"));
+        assert_eq!(runs.len(), 600);
+        assert!(runs.windows(2).any(|pair| pair[1] != pair[0] + HOUR / 60));
+    }
+}

@@ -1,0 +1,240 @@
+//! The rules on a simulated clock, saying what they would do.
+//!
+//! Fired events are followed, so chains and loops show. Jobs and workers end at once, and bring
+//! nothing back.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, SystemTime};
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use serde::Serialize;
+use tagbus_core::{Instant, LimitsError};
+use tagbus_salt::{Data, Event};
+use tagbus_service::lock;
+use tagbus_std::simulated::{Bus, Simulated};
+
+use crate::action::{Deed, Job};
+use crate::chain::Chain;
+use crate::config::{Rule, Rules};
+use crate::engine::{self, Engine, Outcome, Run, World};
+use crate::stats::RuleStats;
+use crate::traffic::Watch;
+use crate::trigger::{self, LOOP_TAG, Trigger};
+
+/// One thing that would have happened. Its fields are the JSON format.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// When, from the first event.
+    pub at_s: f64,
+    /// The rule's name. A loop or a limit has none.
+    pub rule: Option<String>,
+    /// The tag of the event that it answers.
+    pub trigger: Option<String>,
+    /// `fire`, `run`, `worker`, `failed`, `dropped`, `skipped`, `loop` or `limit`.
+    pub what: String,
+    /// The event, the job, the request, or the data of the report.
+    pub details: Data,
+}
+
+/// Rules that act on nothing.
+pub struct DryRun {
+    engine: Arc<Engine<Pretence>>,
+    watch: Watch,
+    tasks: FuturesUnordered<BoxFuture<'static, ()>>,
+    is_woken: Arc<Flag>,
+}
+
+struct Pretence {
+    start: SystemTime,
+    steps: Mutex<Vec<Step>>,
+}
+
+struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl DryRun {
+    /// Starts checked rules at a time of day.
+    ///
+    /// # Errors
+    /// If there is no memory for its bus.
+    pub fn new(rules: &Rules<'_>, start: SystemTime) -> Result<Self, LimitsError> {
+        let bus = Bus::try_new(engine::limits(rules.options))?;
+        let engine = Engine::new(Pretence { start, steps: Mutex::default() }, bus, rules.options);
+        let (tasks, mut watch) = (engine.load(rules).into_iter().collect(), Watch::default());
+        watch.load(rules.limits, rules.options);
+        Ok(Self { engine, watch, tasks, is_woken: Flag(true.into()).into() })
+    }
+
+    /// Publishes an event, and calls `show` for all that comes of it at once.
+    ///
+    /// # Errors
+    /// The first from `show`.
+    pub fn offer<E>(
+        &mut self,
+        event: Event,
+        show: &mut impl FnMut(Step) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.watch.admit(&event, &"", || self.engine.now()) {
+            self.engine.offer(event, None);
+        } else {
+            note(
+                &self.engine,
+                None,
+                Some(event.tag()),
+                "limit",
+                Data::from_serde(&serde_json::json!({})),
+            );
+        }
+        self.settle(show)
+    }
+
+    /// Lets time pass, one deadline after another.
+    ///
+    /// # Errors
+    /// The first from `show`.
+    pub fn advance<E>(
+        &mut self,
+        by: Duration,
+        show: &mut impl FnMut(Step) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let end = Instant::from_nanos(self.engine.now().saturating_add(by));
+        while self.engine.bus.now() < end {
+            self.settle(show)?;
+            let clock = self.engine.bus.host();
+            clock.advance_to(clock.advance(Duration::ZERO).min(end));
+        }
+        self.settle(show)
+    }
+
+    /// Stops the schedules, and lets what is still queued have its turn. Returns each rule's counts.
+    ///
+    /// # Errors
+    /// The first from `show`.
+    pub fn finish<E>(
+        mut self,
+        show: &mut impl FnMut(Step) -> Result<(), E>,
+    ) -> Result<Vec<RuleStats>, E> {
+        self.settle(show)?;
+        self.engine.stop_schedules();
+        while let next = self.engine.bus.host().advance(Duration::ZERO)
+            && next != Instant::NEVER
+            && !self.engine.is_idle()
+        {
+            self.engine.bus.host().advance_to(next);
+            self.settle(show)?;
+        }
+        let rules = self.engine.rule_stats();
+        self.engine.unload();
+        self.settle(show).map(|()| rules)
+    }
+
+    fn settle<E>(&mut self, show: &mut impl FnMut(Step) -> Result<(), E>) -> Result<(), E> {
+        let waker = Waker::from(self.is_woken.clone());
+        while self.is_woken.0.swap(false, Relaxed) {
+            while self.tasks.poll_next_unpin(&mut Context::from_waker(&waker))
+                == Poll::Ready(Some(()))
+            {}
+        }
+        std::mem::take(&mut *lock(&self.engine.world.steps)).into_iter().try_for_each(show)
+    }
+}
+
+fn note(
+    engine: &Engine<Pretence>,
+    rule: Option<&str>,
+    trigger: Option<&str>,
+    what: &str,
+    details: Data,
+) {
+    let (rule, trigger, at_s) =
+        (rule.map(String::from), trigger.map(String::from), engine.now().as_secs_f64());
+    lock(&engine.world.steps).push(Step { at_s, rule, trigger, what: what.into(), details });
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pool: Option<&'a str>,
+    tag: &'a str,
+    data: &'a Data,
+}
+
+impl World for Pretence {
+    type Host = Simulated<Trigger>;
+
+    fn wall_time(engine: &Engine<Self>) -> SystemTime {
+        engine.world.start + engine.now()
+    }
+
+    fn observe(engine: &Engine<Self>, rule: &Rule, trigger: &str, deed: &Deed) {
+        let note = |what, details| note(engine, Some(&rule.name), Some(trigger), what, details);
+        match deed {
+            Deed::Fire(events) => events.iter().for_each(|event| {
+                note(
+                    "fire",
+                    Data::from_serde(&Shown {
+                        pool: None,
+                        tag: event.tag(),
+                        data: &unstamped(event),
+                    }),
+                );
+            }),
+            Deed::Job(job) => note("run", Data::from_serde(job)),
+            Deed::Worker { pool, event } => {
+                note(
+                    "worker",
+                    Data::from_serde(&Shown {
+                        pool: Some(pool),
+                        tag: event.tag(),
+                        data: event.payload(),
+                    }),
+                );
+            }
+        }
+    }
+
+    async fn publish(
+        engine: &Engine<Self>,
+        event: Event,
+        chain: Option<Chain>,
+    ) -> Result<(), String> {
+        let data = event.payload().value().map_err(|error| error.to_string())?;
+        let text = |key| data.get(key).and_then(|it| it.as_str());
+        match text("outcome").filter(|_| trigger::is_report(event.tag())) {
+            Some("done") => {}
+            Some(what) => note(engine, text("name"), text("trigger"), what, unstamped(&event)),
+            None if event.tag() == LOOP_TAG => {
+                note(engine, None, text("root"), "loop", unstamped(&event))
+            }
+            None => {}
+        }
+        engine.offer(event, chain);
+        Ok(())
+    }
+
+    async fn run_job(_: &Engine<Self>, _: &Run<'_, Self>, _: Job) -> Outcome {
+        Outcome::default()
+    }
+
+    async fn ask_worker(&self, _: &Rule, _: &str, _: Event) -> (Outcome, Vec<Event>) {
+        Default::default()
+    }
+}
+
+/// Its stamp is of today, and not of the recording.
+fn unstamped(event: &Event) -> Data {
+    event
+        .payload()
+        .value()
+        .map_or_else(|_| event.payload().clone(), |data| trigger::without(data, "_stamp"))
+}

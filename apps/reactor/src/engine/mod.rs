@@ -1,0 +1,284 @@
+//! Keeps a task for each rule, and decides what is done and when.
+//!
+//! It has no clock but its bus's and touches nothing outside, so a dry run is the same code.
+
+mod backlog;
+mod budget;
+mod outcome;
+mod reaction;
+mod runs;
+mod schedule;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::BoxFuture;
+use tagbus_core::{Bus, Error, Host, Instant, Limits, Pool, Position, Scope, Tagged};
+use tagbus_salt::{Event, JobTag};
+use tagbus_service::lock;
+use tokio::sync::{Notify, watch};
+use tracing::{error, warn};
+
+use self::budget::{Account, Budget};
+pub(crate) use self::outcome::{Ending, Outcome, within};
+use crate::action::{Deed, Job};
+use crate::chain::Chain;
+use crate::config::{Kind, Options, PATTERNS_MAX, RULES_MAX, Rule, Rules};
+use crate::stats::{RuleStats, Stats};
+use crate::trigger::Trigger;
+
+/// Over all rules.
+const RUNS_MAX: usize = 50_000;
+
+/// A return may come long after its run has ended, and is still part of its chain.
+const JOBS_REMEMBERED: usize = 10_000;
+
+const RULES_SHOWN: usize = 100;
+
+/// With more than this unread on the bus, a publisher gives the rules a few turns first.
+const UNREAD_MAX: [(Pool, usize); 2] = [(Pool::Events, 64), (Pool::EventBytes, 256 << 10)];
+const TURNS_MAX: usize = 16;
+
+/// What carries a rule's actions out.
+pub(crate) trait World: Sized + Send + Sync + 'static {
+    type Host: Host<Event = Trigger> + Send + Sync;
+
+    fn wall_time(engine: &Engine<Self>) -> SystemTime;
+
+    /// Is told of each run as it begins.
+    fn observe(_: &Engine<Self>, _: &Rule, _trigger: &str, _: &Deed) {}
+
+    /// Puts an event on the bus outside, and sees that it is [offered](Engine::offer) in turn.
+    fn publish(
+        engine: &Engine<Self>,
+        event: Event,
+        chain: Option<Chain>,
+    ) -> impl Future<Output = Result<(), String>> + Send;
+
+    fn run_job(
+        engine: &Engine<Self>,
+        run: &Run<'_, Self>,
+        job: Job,
+    ) -> impl Future<Output = Outcome> + Send;
+
+    /// The events are those that the worker wants fired.
+    fn ask_worker(
+        &self,
+        rule: &Rule,
+        pool: &str,
+        event: Event,
+    ) -> impl Future<Output = (Outcome, Vec<Event>)> + Send;
+}
+
+/// One run of a rule.
+pub(crate) struct Run<'a, W: World> {
+    pub(crate) rule: &'a Rule,
+    pub(crate) scope: &'a Scope<W::Host>,
+    pub(crate) chain: &'a Chain,
+}
+
+pub(crate) struct Engine<W: World> {
+    pub(crate) world: W,
+    pub(crate) bus: Bus<W::Host>,
+    /// Tells those who follow the wall clock to look at it again.
+    pub(crate) clock_step: Notify,
+    options: Mutex<Options>,
+    budget: Arc<Budget>,
+    /// By jid, which is oldest first.
+    jobs: Mutex<BTreeMap<String, Chain>>,
+    reactions: Table<crate::config::ReactionSpec>,
+    schedules: Table<crate::config::ScheduleSpec>,
+    /// The counts of the rules that have been removed.
+    retired: Mutex<RuleStats>,
+    is_listening: AtomicBool,
+    is_stopping: AtomicBool,
+    loops: AtomicU64,
+}
+
+/// Dropping a rule's entry ends its task.
+type Table<S> = Mutex<BTreeMap<Arc<str>, (watch::Sender<Arc<S>>, Arc<Account>)>>;
+
+type Task = BoxFuture<'static, ()>;
+
+/// The rules that a reload removes may not have ended when those that it adds begin.
+pub(crate) fn limits(options: &Options) -> Limits {
+    let (owners, patterns) = (2 * RULES_MAX + RUNS_MAX, 2 * PATTERNS_MAX + RUNS_MAX);
+    Limits::default()
+        .scopes(owners)
+        .subscriptions(owners)
+        .timers(3 * owners)
+        .waits(0)
+        .patterns(patterns)
+        .pattern_bytes(32 << 20)
+        .unanchored_patterns(patterns)
+        .holding_patterns(RUNS_MAX)
+        .filters(patterns)
+        .events(options.budget / 512)
+        .event_bytes(options.budget)
+        .tag_len(u16::MAX)
+}
+
+impl<W: World> Engine<W> {
+    pub(crate) fn new(world: W, bus: Bus<W::Host>, options: &Options) -> Arc<Self> {
+        let (clock_step, jobs, reactions, schedules, retired, is_listening, is_stopping, loops) =
+            Default::default();
+        let (budget, options) = (Budget::new(options.budget), Mutex::new(*options));
+        Arc::new(Self {
+            world,
+            bus,
+            clock_step,
+            options,
+            budget,
+            jobs,
+            reactions,
+            schedules,
+            retired,
+            is_listening,
+            is_stopping,
+            loops,
+        })
+    }
+
+    /// Puts `rules` in place of those in force, and returns the tasks of the new ones. They are
+    /// listening already.
+    pub(crate) fn load(self: &Arc<Self>, rules: &Rules<'_>) -> Vec<Task> {
+        *lock(&self.options) = *rules.options;
+        let reactions = rules.reactions.iter().map(|it| (&*it.0.rule, &it.0));
+        let schedules = rules.schedules.iter().map(|it| (&*it.0.rule, &it.0));
+        let mut tasks = self.reconcile(&self.reactions, reactions, reaction::start);
+        tasks.extend(self.reconcile(&self.schedules, schedules, schedule::start));
+        let runs_jobs = rules.job_rule().is_some();
+        self.is_listening.store(runs_jobs || !lock(&self.reactions).is_empty(), Relaxed);
+        tasks
+    }
+
+    fn reconcile<'a, S: PartialEq + 'a>(
+        self: &Arc<Self>,
+        table: &Table<S>,
+        specs: impl Iterator<Item = (&'a Rule, &'a Arc<S>)>,
+        start: impl Fn(runs::Runs<W>, watch::Receiver<Arc<S>>) -> Result<Task, Error>,
+    ) -> Vec<Task> {
+        let mut table = lock(table);
+        let (mut old, mut tasks) = (std::mem::take(&mut *table), Vec::new());
+        for (rule, spec) in specs.filter(|(rule, _)| rule.is_enabled) {
+            if let Some((name, entry)) = old.remove_entry(&rule.name) {
+                if *entry.0.borrow() != *spec {
+                    entry.0.send_replace(spec.clone());
+                }
+                table.insert(name, entry);
+                continue;
+            }
+            let ((sender, specs), account) = (watch::channel(spec.clone()), self.budget.account());
+            match runs::Runs::new(self, rule, account.clone()).and_then(|runs| start(runs, specs)) {
+                Ok(task) => {
+                    tasks.push(task);
+                    table.insert(rule.name.clone(), (sender, account));
+                }
+                Err(problem) => error!("cannot start {rule}: {problem}; reload again"),
+            }
+        }
+        tasks
+    }
+
+    /// No schedule runs from now on.
+    pub(crate) fn stop_schedules(&self) {
+        self.is_stopping.store(true, Relaxed);
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Relaxed)
+    }
+
+    pub(crate) fn unload(&self) {
+        lock(&self.reactions).clear();
+        lock(&self.schedules).clear();
+    }
+
+    pub(crate) fn is_listening(&self) -> bool {
+        self.is_listening.load(Relaxed)
+    }
+
+    /// Whether no event is on its way to a rule, or in one's hands.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.budget.gauge().used == 0 && self.bus.gauge(Pool::Events).used == 0
+    }
+
+    pub(crate) fn offer(&self, event: Event, chain: Option<Chain>) {
+        if let Err(refused) = self.bus.publish(Trigger::new(event, chain)) {
+            let tag = crate::excerpt(refused.event.tag());
+            warn!(tag, "no rule can see an event: {}; raise the reactor's budget", refused.error);
+        }
+    }
+
+    /// Lets the rules catch up with a publisher that never has to wait. They take what matches at
+    /// once, so this waits only for the processor.
+    pub(crate) async fn pace(&self) {
+        for _ in 0..TURNS_MAX {
+            if UNREAD_MAX.iter().all(|&(pool, max)| self.bus.gauge(pool).used <= max) {
+                break;
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    pub(crate) fn remember_job(&self, jid: &str, chain: &Chain) {
+        let mut jobs = lock(&self.jobs);
+        if jobs.len() == JOBS_REMEMBERED {
+            jobs.pop_first();
+        }
+        jobs.insert(jid.into(), chain.widened());
+    }
+
+    fn chain_of(&self, trigger: &Trigger, position: Position) -> Chain {
+        let find = || {
+            let jobs = lock(&self.jobs);
+            let job = (!jobs.is_empty()).then(|| jobs.get(JobTag::source_of(trigger.event())?));
+            job.flatten().cloned().unwrap_or_else(|| self.begin_chain(trigger.tag(), position))
+        };
+        trigger.chain_or(find).clone()
+    }
+
+    fn begin_chain(&self, tag: &str, position: Position) -> Chain {
+        let Options { max_depth, max_total, .. } = *lock(&self.options);
+        Chain::begin(tag, position, max_depth, max_total)
+    }
+
+    /// The time since its bus began.
+    pub(crate) fn now(&self) -> Duration {
+        self.bus.between(Instant::ZERO, self.bus.now())
+    }
+
+    /// Each rule, by kind and name.
+    pub(crate) fn rule_stats(&self) -> Vec<RuleStats> {
+        fn of<S>(table: &Table<S>, kind: Kind) -> Vec<RuleStats> {
+            let describe = |(name, (_, account)): (&Arc<str>, &(_, Arc<Account>))| RuleStats {
+                kind: kind.word().into(),
+                name: name.to_string(),
+                ..account.stats()
+            };
+            lock(table).iter().map(describe).collect()
+        }
+        [of(&self.reactions, Kind::Reaction), of(&self.schedules, Kind::Schedule)].concat()
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let (mut rules, mut totals) = (self.rule_stats(), lock(&self.retired).clone());
+        rules.iter().for_each(|rule| totals.add(rule));
+        rules.sort_by_key(|rule| Reverse((rule.held_bytes, rule.troubles(), rule.done)));
+        rules.truncate(RULES_SHOWN);
+        let pools = Pool::ALL.iter().map(|&pool| (pool.name().into(), self.bus.gauge(pool)));
+        Stats {
+            pid: std::process::id(),
+            reactions: lock(&self.reactions).len(),
+            schedules: lock(&self.schedules).len(),
+            totals,
+            rules,
+            loops: self.loops.load(Relaxed),
+            pools: pools.chain([("held_bytes".into(), self.budget.gauge())]).collect(),
+            ..Stats::default()
+        }
+    }
+}

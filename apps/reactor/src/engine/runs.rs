@@ -1,0 +1,257 @@
+//! One rule's runs in flight, and its reports of those that never began.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use tagbus_core::{Error, Instant, Scope, Timer};
+use tagbus_salt::Event;
+use tagbus_service::lock;
+use tracing::warn;
+
+use super::budget::{Account, Claim};
+use super::{Ending, Engine, Outcome, Run, World, within};
+use crate::action::Deed;
+use crate::chain::{Chain, Stop};
+use crate::config::{Kind, Rule};
+use crate::trigger::{self, LOOP_TAG};
+
+/// Losses are reported together, so that a flood does not make a second one.
+const REPORT_GAP: Duration = Duration::from_secs(1);
+
+/// An event that a rule has taken on.
+pub(super) struct Held {
+    pub(super) event: Event,
+    pub(super) chain: Chain,
+    /// Why it cannot be acted on, if that is known already.
+    pub(super) problem: Option<String>,
+    pub(super) _claim: Claim,
+}
+
+pub(super) struct Runs<W: World> {
+    pub(super) engine: Arc<Engine<W>>,
+    pub(super) scope: Arc<Scope<W::Host>>,
+    pub(super) account: Arc<Account>,
+    /// Each gives how many runs it was: one, or none for a report.
+    tasks: FuturesUnordered<BoxFuture<'static, usize>>,
+    running: usize,
+    alarm: Timer<W::Host>,
+    alarm_at: Option<Duration>,
+    losses: Option<Losses>,
+    next_report: Duration,
+}
+
+struct Losses {
+    count: u64,
+    reason: &'static str,
+    chain: Option<Chain>,
+}
+
+impl<W: World> Runs<W> {
+    pub(super) fn new(
+        engine: &Arc<Engine<W>>,
+        rule: &Rule,
+        account: Arc<Account>,
+    ) -> Result<Self, Error> {
+        let scope = engine.bus.scope(rule.name.clone())?;
+        let (tasks, running, alarm_at, losses, next_report) = Default::default();
+        let (alarm, engine) = (scope.timer(None)?, engine.clone());
+        Ok(Self {
+            engine,
+            scope: scope.into(),
+            account,
+            tasks,
+            running,
+            alarm,
+            alarm_at,
+            losses,
+            next_report,
+        })
+    }
+
+    pub(super) fn has_room(&self, rule: &Rule) -> bool {
+        self.running < rule.concurrency
+    }
+
+    pub(super) fn start(&mut self, rule: &Arc<Rule>, held: Held) {
+        self.set_running(self.running + 1);
+        let (engine, scope, account, rule) =
+            (self.engine.clone(), self.scope.clone(), self.account.clone(), rule.clone());
+        self.tasks.push(Box::pin(async move {
+            let Held { event, chain, problem, .. } = &held;
+            let (started, run) = (engine.now(), Run { rule: &rule, scope: &scope, chain });
+            let mut outcome = match problem.clone().map_or_else(|| rule.action.fill(event), Err) {
+                Ok(deed) => {
+                    W::observe(&engine, &rule, event.tag(), &deed);
+                    engine.perform(&run, deed).await
+                }
+                Err(problem) => Outcome::failed(problem),
+            };
+            outcome.duration_s = Some((engine.now() - started).as_secs_f64());
+            count(&account, outcome.ending, 1);
+            let trigger = (rule.kind == Kind::Reaction).then(|| event.tag());
+            engine.report(&rule, trigger, outcome, Some(chain.clone())).await;
+            drop(held);
+            1
+        }));
+    }
+
+    /// Counts events that were dropped, or runs that were skipped. `chain` is that of the last.
+    pub(super) fn lose(
+        &mut self,
+        rule: &Rule,
+        lost: u64,
+        reason: &'static str,
+        chain: Option<&Chain>,
+    ) {
+        count(&self.account, loss_of(rule), lost);
+        let count = self.losses.take().map_or(0, |earlier| earlier.count) + lost;
+        self.losses = Some(Losses { count, reason, chain: chain.cloned() });
+    }
+
+    pub(super) fn report_stop(&mut self, stop: Stop, chain: Chain) {
+        self.engine.loops.fetch_add(1, Relaxed);
+        let Stop { rules, limit, max, root, cycle } = &stop;
+        let (what, remedy) = match cycle {
+            true => ("a loop of reactions", "narrow their patterns or conditions"),
+            false => ("a chain of reactions", "if it is meant, raise that under [reactor]"),
+        };
+        warn!(rules = rules.join(", "), root, "stopped {what} at {limit} = {max}; {remedy}");
+        let (engine, event) = (self.engine.clone(), trigger::report(LOOP_TAG, &stop));
+        self.tasks.push(Box::pin(async move {
+            engine.publish_report(event, Some(chain)).await;
+            0
+        }));
+    }
+
+    /// Completes when a run has ended, or it is `wake_at`.
+    pub(super) async fn progress(&mut self, rule: &Arc<Rule>, wake_at: Option<Duration>) {
+        // One report at a time, since the bus outside may be holding them up.
+        let may_report = |runs: &Self| runs.losses.is_some() && runs.tasks.len() == runs.running;
+        if may_report(self) && self.engine.now() >= self.next_report {
+            self.report_losses(rule);
+        }
+        let wake_at = wake_at.into_iter().chain(may_report(self).then_some(self.next_report)).min();
+        if std::mem::replace(&mut self.alarm_at, wake_at) != wake_at {
+            _ = self.alarm.reset(wake_at.map_or(Instant::NEVER, Instant::from_nanos));
+        }
+        tokio::select! {
+            biased;
+            Some(ended) = self.tasks.next() => self.set_running(self.running - ended),
+            Ok(()) = &mut self.alarm, if wake_at.is_some() => self.alarm_at = None,
+            else => std::future::pending().await,
+        }
+    }
+
+    /// Cancels the runs in flight, and returns when they have said so.
+    pub(super) async fn end(mut self, rule: &Arc<Rule>) {
+        self.scope.close();
+        self.report_losses(rule);
+        while self.tasks.next().await.is_some() {}
+        self.set_running(0);
+        self.account.counts().queued = 0;
+        lock(&self.engine.retired).add(&self.account.stats());
+    }
+
+    fn report_losses(&mut self, rule: &Arc<Rule>) {
+        let Some(Losses { count, reason, chain }) = self.losses.take() else { return };
+        self.next_report = self.engine.now() + REPORT_GAP;
+        let (engine, rule) = (self.engine.clone(), rule.clone());
+        self.tasks.push(Box::pin(async move {
+            let outcome = Outcome { count: Some(count), ..Outcome::new(loss_of(&rule), reason) };
+            engine.report(&rule, None, outcome, chain.map(|it| it.about(&rule.name))).await;
+            0
+        }));
+    }
+
+    fn set_running(&mut self, running: usize) {
+        self.running = running;
+        let mut counts = self.account.counts();
+        (counts.running, counts.peak_running) = (running, counts.peak_running.max(running));
+    }
+}
+
+fn loss_of(rule: &Rule) -> Ending {
+    if rule.kind == Kind::Schedule { Ending::Skipped } else { Ending::Dropped }
+}
+
+fn count(account: &Account, ending: Ending, times: u64) {
+    let mut counts = account.counts();
+    *match ending {
+        Ending::Done => &mut counts.done,
+        Ending::Failed => &mut counts.failed,
+        Ending::Timeout => &mut counts.timeout,
+        Ending::Cancelled => &mut counts.cancelled,
+        Ending::Dropped => &mut counts.dropped,
+        Ending::Skipped => &mut counts.skipped,
+    } += times;
+}
+
+impl<W: World> Engine<W> {
+    async fn perform(&self, run: &Run<'_, W>, deed: Deed) -> Outcome {
+        match deed {
+            Deed::Fire(events) => self.fire(run, events, run.chain).await.err().unwrap_or_default(),
+            // Boxed, so that the other kinds of run do not pay for its size.
+            Deed::Job(job) => Box::pin(W::run_job(self, run, job)).await,
+            Deed::Worker { pool, event } => {
+                match within(run.scope, None, self.world.ask_worker(run.rule, &pool, event)).await {
+                    Ok((outcome, events)) if events.is_empty() => outcome,
+                    Ok((outcome, events)) => {
+                        self.fire(run, events, &run.chain.widened()).await.err().unwrap_or(outcome)
+                    }
+                    Err(outcome) => outcome,
+                }
+            }
+        }
+    }
+
+    async fn fire(
+        &self,
+        run: &Run<'_, W>,
+        events: Vec<Event>,
+        chain: &Chain,
+    ) -> Result<(), Outcome> {
+        let firing = async {
+            for (place, event) in events.into_iter().enumerate() {
+                if place % 8 == 7 {
+                    self.pace().await;
+                }
+                W::publish(self, event, Some(chain.clone())).await?;
+            }
+            Ok::<_, String>(())
+        };
+        within(run.scope, Some(run.rule.timeout), firing).await?.map_err(Outcome::failed)
+    }
+
+    async fn report(
+        &self,
+        rule: &Rule,
+        trigger: Option<&str>,
+        mut outcome: Outcome,
+        chain: Option<Chain>,
+    ) {
+        if let Some(reason) = &outcome.reason {
+            let (count, trigger) = (outcome.count, trigger.map(crate::excerpt));
+            warn!(outcome = outcome.ending.word(), count, trigger, reason, "{rule}");
+        }
+        if outcome.job.is_some() || outcome.answer.is_some() {
+            match W::publish(self, outcome.event(rule, trigger), chain.clone()).await {
+                Ok(()) => return,
+                Err(problem) => {
+                    (outcome.job, outcome.answer) = (None, None);
+                    outcome.reason.get_or_insert(format!("its details are left out: {problem}"));
+                }
+            }
+        }
+        self.publish_report(outcome.event(rule, trigger), chain).await;
+    }
+
+    pub(crate) async fn publish_report(&self, event: Event, chain: Option<Chain>) {
+        if let Err(problem) = W::publish(self, event.clone(), chain).await {
+            warn!(tag = event.tag(), "cannot publish a report: {problem}");
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Reactions, schedules and workers for SaltStack's event bus that cannot run away.
+//!
+//! Each rule is a task with a scope on a bus of the reactor's own, so nothing that a rule does
+//! can take a reader's room. A `trigger` is an event with the `chain` of reactions that led to
+//! it. The `engine` decides what is done and when, and leaves the doing to its world: the live
+//! [`Reactor`], or a [`DryRun`] on a simulated clock.
+
+mod action;
+mod calendar;
+mod chain;
+mod config;
+mod dry_run;
+mod engine;
+mod job;
+mod live;
+mod rate;
+mod stats;
+mod template;
+mod traffic;
+mod trigger;
+mod workers;
+
+pub use self::config::{Limit, Options, Reaction, Rules, Schedule, Worker};
+pub use self::dry_run::{DryRun, Step};
+pub use self::live::{Outlet, Reactor};
+pub use self::stats::{PoolStats, RuleStats, Stats};
+pub use self::workers::become_keeper_if_asked;
+
+/// The start of a text from outside, for a log line or a reason.
+fn excerpt(text: &str) -> &str {
+    &text[..text.floor_char_boundary(500)]
+}

@@ -1,0 +1,227 @@
+//! The reactor of a running daemon.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::future::BoxFuture;
+use tagbus_salt::Event;
+use tagbus_salt::client::{Master, Outbox};
+use tagbus_service::lock;
+use tagbus_tokio::{Bus, StartError, Tokio};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use crate::action::Job;
+use crate::chain::Chain;
+use crate::config::{Options, Rule, Rules};
+use crate::engine::{self, Engine, Outcome, Run, World};
+use crate::stats::Stats;
+use crate::traffic::Watch;
+use crate::trigger::Trigger;
+use crate::workers::Pools;
+
+/// Events that have been fired at a master, and have not come back from it.
+const ECHOES_MAX: usize = 100_000;
+
+/// The wall clock has been set if it has moved this much more or less than the steady one.
+const STEP_MIN: Duration = Duration::from_millis(200);
+
+/// Where the reactor's events go.
+pub enum Outlet {
+    /// A bus in this process. The function puts an event on it, and does not offer it back.
+    Local(Box<dyn Fn(Event) -> BoxFuture<'static, Result<(), String>> + Send + Sync>),
+    /// Another publisher, all of whose events are [offered](Reactor::offer).
+    Attached(Outbox),
+}
+
+/// Runs rules on the events that it is offered. It is meant for a tokio runtime of one thread.
+pub struct Reactor {
+    engine: Arc<Engine<Live>>,
+    watch: Mutex<Watch>,
+    tasks: TaskTracker,
+    reloads: Mutex<Reloads>,
+}
+
+#[derive(Clone, Default)]
+struct Reloads {
+    good: u64,
+    bad: u64,
+    error: Option<String>,
+}
+
+struct Live {
+    outlet: Outlet,
+    /// The chains of the events that are on their way through another publisher, by their stamps.
+    echoes: Mutex<BTreeMap<String, (String, Chain)>>,
+    master: Mutex<Option<Master>>,
+    pools: Pools,
+}
+
+impl Reactor {
+    /// A reactor with no rules.
+    ///
+    /// # Errors
+    /// If its bus cannot be started.
+    pub fn new(options: &Options, outlet: Outlet) -> Result<Self, StartError> {
+        let (echoes, master, pools, watch, tasks, reloads) = Default::default();
+        let (live, bus) =
+            (Live { outlet, echoes, master, pools }, Bus::try_new(engine::limits(options))?);
+        Ok(Self { engine: Engine::new(live, bus, options), watch, tasks, reloads })
+    }
+
+    /// Puts checked rules in force, whose jobs go to `master`. Those that are unchanged go on.
+    pub fn load(&self, rules: &Rules<'_>, master: Option<Master>) {
+        *lock(&self.engine.world.master) = master;
+        lock(&self.watch).load(rules.limits, rules.options);
+        self.engine.load(rules).into_iter().for_each(|task| _ = self.tasks.spawn(task));
+        self.engine.world.pools.load(rules.workers);
+    }
+
+    /// Counts a reload, or why one was refused.
+    pub fn note_reload(&self, error: Option<String>) {
+        let mut reloads = lock(&self.reloads);
+        *if error.is_some() { &mut reloads.bad } else { &mut reloads.good } += 1;
+        reloads.error = error;
+    }
+
+    /// Counts an event from outside towards a storm. Returns false if a `[[limit]]` drops it.
+    pub fn admit(&self, event: &Event, source: &dyn Display) -> bool {
+        lock(&self.watch).admit(event, source, || self.engine.now())
+    }
+
+    /// Whether [`offer`](Self::offer) would do anything.
+    pub fn is_listening(&self) -> bool {
+        self.engine.is_listening()
+    }
+
+    /// Shows the rules an event that has been published. It never waits for an action.
+    pub async fn offer(&self, event: Event) {
+        let chain = self.engine.world.take_echo(&event);
+        self.engine.offer(event, chain);
+        self.engine.pace().await;
+    }
+
+    /// Watches for storms, and for steps of the wall clock. It never ends.
+    pub async fn keep_watch(&self) -> std::convert::Infallible {
+        let (mut steady, mut wall) = (Instant::now(), SystemTime::now());
+        let mut reporting = None::<tokio::task::JoinHandle<()>>;
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            let elapsed = std::mem::replace(&mut steady, Instant::now()).elapsed();
+            let expected = std::mem::replace(&mut wall, SystemTime::now()) + elapsed;
+            if wall.duration_since(expected).unwrap_or_else(|back| back.duration()) > STEP_MIN {
+                self.engine.clock_step.notify_waiters();
+            }
+            let (reports, engine) = (lock(&self.watch).review(elapsed), self.engine.clone());
+            // While the bus is held up, the log has to do.
+            if !reports.is_empty() && reporting.as_ref().is_none_or(|it| it.is_finished()) {
+                reporting = Some(tokio::spawn(async move {
+                    for report in reports {
+                        engine.publish_report(report, None).await;
+                    }
+                }));
+            }
+        }
+    }
+
+    /// Its usage, unless it has nothing to do and nothing to tell.
+    pub fn stats(&self) -> Option<Stats> {
+        let (watch, Reloads { good, bad, error }) =
+            (lock(&self.watch), lock(&self.reloads).clone());
+        let stats = Stats {
+            workers: self.engine.world.pools.stats(),
+            storms: watch.storms,
+            limited: watch.limited,
+            reloads: good,
+            bad_reloads: bad,
+            reload_error: error,
+            ..self.engine.stats()
+        };
+        let is_attached = matches!(self.engine.world.outlet, Outlet::Attached(_));
+        let has_work =
+            stats.reactions + stats.schedules + stats.workers.len() > 0 || watch.has_limits();
+        (is_attached || has_work || watch.storms + good + bad > 0).then_some(stats)
+    }
+
+    /// Stops the schedules, and completes when the reactions have nothing left to do.
+    pub async fn finish_work(&self) {
+        self.engine.stop_schedules();
+        while !self.engine.is_idle() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// Cancels what is left, gives that `patience` to be reported, and ends the workers.
+    pub async fn stop(&self, patience: Duration) {
+        self.engine.unload();
+        self.tasks.close();
+        _ = tokio::join!(timeout(patience, self.tasks.wait()), self.engine.world.pools.stop());
+    }
+}
+
+impl Live {
+    fn take_echo(&self, event: &Event) -> Option<Chain> {
+        let mut echoes = lock(&self.echoes);
+        let stamp = (!echoes.is_empty()).then(|| stamp_of(event))??;
+        echoes.get(stamp).filter(|(tag, _)| tag == event.tag())?;
+        echoes.remove(stamp).map(|(_, chain)| chain)
+    }
+
+    fn expect_echo(&self, event: &Event, chain: Chain) {
+        let mut echoes = lock(&self.echoes);
+        if echoes.len() == ECHOES_MAX {
+            echoes.pop_first();
+        }
+        echoes.extend(stamp_of(event).map(|stamp| (stamp.into(), (event.tag().into(), chain))));
+    }
+}
+
+fn stamp_of(event: &Event) -> Option<&str> {
+    event.payload().value().ok()?.get("_stamp")?.as_str()
+}
+
+impl World for Live {
+    type Host = Tokio<Trigger>;
+
+    fn wall_time(_: &Engine<Self>) -> SystemTime {
+        SystemTime::now()
+    }
+
+    async fn publish(
+        engine: &Engine<Self>,
+        event: Event,
+        chain: Option<Chain>,
+    ) -> Result<(), String> {
+        match &engine.world.outlet {
+            Outlet::Local(publish) => {
+                publish(event.clone()).await.map(|()| engine.offer(event, chain))
+            }
+            Outlet::Attached(outbox) => {
+                if let Some(chain) = chain.filter(|_| engine.is_listening()) {
+                    engine.world.expect_echo(&event, chain);
+                }
+                let sent = outbox.fire(vec![event.clone()], ()).await;
+                if let Err(tagbus_salt::client::Error::Connect { .. }) =
+                    sent.as_ref().map_err(|it| &**it)
+                {
+                    engine.world.take_echo(&event);
+                }
+                sent.map_err(|error| error.to_string())
+            }
+        }
+    }
+
+    async fn run_job(engine: &Engine<Self>, run: &Run<'_, Self>, job: Job) -> Outcome {
+        let master = lock(&engine.world.master).clone();
+        match master {
+            Some(master) => crate::job::run(engine, run, &master, job).await,
+            None => Outcome::cancelled(),
+        }
+    }
+
+    async fn ask_worker(&self, rule: &Rule, pool: &str, event: Event) -> (Outcome, Vec<Event>) {
+        self.pools.ask(pool, rule, event).await
+    }
+}

@@ -1,0 +1,147 @@
+//! An event as expressions see it, and their values as data again.
+//!
+//! A map is read where it lies, so asking a large return for its `fun` copies nothing else.
+
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
+use minijinja::{Error, ErrorKind, Value};
+use serde::ser::{Error as _, Serialize, Serializer};
+use tagbus_salt::json::Plain;
+use tagbus_salt::{Data, Event, Place};
+
+use super::FILLED_LEN_MAX;
+
+/// The variables `tag` and `data`.
+pub(crate) struct Context(pub(super) Value);
+
+impl Context {
+    pub(crate) fn of(event: &Event) -> Self {
+        Self(Value::from_object(Variables(event.clone(), Default::default())))
+    }
+}
+
+/// The data is checked when it is first asked for.
+#[derive(Debug)]
+struct Variables(Event, std::sync::OnceLock<Option<Value>>);
+
+impl Object for Variables {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let Self(event, data) = &**self;
+        match key.as_str()? {
+            "tag" => Some(event.tag().into()),
+            "data" => data.get_or_init(|| Some(view(event, event.payload().value().ok()?))).clone(),
+            _ => None,
+        }
+    }
+}
+
+fn view(event: &Event, value: tagbus_salt::Value<'_>) -> Value {
+    let scalar = (value.as_str().map(Value::from))
+        .or_else(|| value.as_i64().map(Value::from))
+        .or_else(|| value.as_u64().map(Value::from))
+        .or_else(|| value.as_f64().map(Value::from))
+        .or_else(|| value.as_bool().map(Value::from))
+        .or_else(|| value.as_bytes().map(|bytes| Value::from_bytes(bytes.into())))
+        .or_else(|| value.is_null().then(|| Value::from(())));
+    scalar.unwrap_or_else(|| Value::from_object(Part(event.clone(), value.place())))
+}
+
+/// A map, a list, or a msgpack extension.
+#[derive(Debug)]
+struct Part(Event, Place);
+
+impl Part {
+    fn value(&self) -> tagbus_salt::Value<'_> {
+        self.0.payload().value_at(self.1)
+    }
+}
+
+impl Object for Part {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        match self.value() {
+            value if value.is_map() => ObjectRepr::Map,
+            value if value.is_array() => ObjectRepr::Seq,
+            _ => ObjectRepr::Plain,
+        }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let value = self.value();
+        let found = match key.as_str() {
+            Some(name) => value.get(name),
+            None if value.is_array() => value.items().nth(key.as_usize()?),
+            None => value.entries().find(|entry| view(&self.0, entry.0) == *key).map(|it| it.1),
+        };
+        Some(view(&self.0, found?))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let view = |value| view(&self.0, value);
+        match self.value() {
+            map if map.is_map() => {
+                let entries =
+                    Vec::from_iter(map.entries().map(|(key, value)| (view(key), view(value))));
+                Enumerator::KeyValueIter(Box::new(entries.into_iter()))
+            }
+            list if list.is_array() => Enumerator::Values(list.items().map(view).collect()),
+            _ => Enumerator::NonEnumerable,
+        }
+    }
+
+    fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
+        let value = self.value();
+        (value.is_map() || value.is_array())
+            .then(|| value.items().count() + value.entries().count())
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.value())
+    }
+}
+
+pub(super) fn to_data(value: &Value) -> Result<Data, String> {
+    Data::try_from_serde(&Filled(value), FILLED_LEN_MAX)
+}
+
+pub(super) fn to_json(value: &Value) -> Result<String, Error> {
+    let json = to_data(value).and_then(|data| {
+        let value = data.value().map_err(|error| error.to_string())?;
+        serde_json::to_string(&Plain(value)).map_err(|error| error.to_string())
+    });
+    json.map_err(|problem| Error::new(ErrorKind::BadSerialization, problem))
+}
+
+/// What has come from the event unchanged is written exactly as it was.
+struct Filled<V>(V);
+
+impl<V: std::borrow::Borrow<Value>> Serialize for Filled<V> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let value = self.0.borrow();
+        if let Some(part) = value.downcast_object_ref::<Part>() {
+            return part.value().serialize(out);
+        }
+        let items = || value.try_iter().map_err(S::Error::custom);
+        match value.kind() {
+            ValueKind::None => out.serialize_unit(),
+            ValueKind::Bool => out.serialize_bool(value.is_true()),
+            ValueKind::Number if !value.is_integer() => {
+                out.serialize_f64(value.clone().try_into().map_err(S::Error::custom)?)
+            }
+            ValueKind::Number => match (value.as_i64(), u64::try_from(value.clone())) {
+                (Some(number), _) => out.serialize_i64(number),
+                (_, Ok(number)) => out.serialize_u64(number),
+                _ => out.collect_str(value),
+            },
+            ValueKind::String => out.serialize_str(value.as_str().unwrap_or_default()),
+            ValueKind::Bytes => out.serialize_bytes(value.as_bytes().unwrap_or_default()),
+            ValueKind::Seq | ValueKind::Iterable => out.collect_seq(items()?.map(Filled)),
+            ValueKind::Map => out.collect_map(items()?.map(|key| {
+                let entry = value.get_item(&key).unwrap_or_default();
+                (Filled(key), Filled(entry))
+            })),
+            _ => Err(S::Error::custom("a part of it has no value")),
+        }
+    }
+}

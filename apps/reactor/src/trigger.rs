@@ -1,0 +1,92 @@
+//! An event on the reactor's bus, and the events that the reactor makes.
+
+use std::borrow::Borrow;
+use std::sync::{Arc, OnceLock};
+
+use serde::Serialize;
+use tagbus_core::Tagged;
+use tagbus_salt::{CLUSTER_PREFIX, Data, Entries, Event, check_tag};
+
+use crate::chain::Chain;
+use crate::excerpt;
+
+/// What a trigger takes beyond its event: itself, its chain, and a place in a queue.
+const OVERHEAD: usize = 512;
+
+pub(crate) const LOOP_TAG: &str = "tagbus/loop";
+pub(crate) const STORM_TAG: &str = "tagbus/storm";
+pub(crate) const LIMIT_TAG: &str = "tagbus/limit";
+
+/// One from outside gets its chain from the first rule that wants it, and all rules share that.
+#[derive(Clone)]
+pub(crate) struct Trigger(Arc<(Event, OnceLock<Chain>)>);
+
+impl Trigger {
+    pub(crate) fn new(event: Event, chain: Option<Chain>) -> Self {
+        Self(Arc::new((event, chain.map_or_else(OnceLock::new, OnceLock::from))))
+    }
+
+    pub(crate) fn weight_of(event: &Event) -> usize {
+        event.weight() + OVERHEAD
+    }
+
+    pub(crate) fn event(&self) -> &Event {
+        &self.0.0
+    }
+
+    pub(crate) fn chain_or(&self, find: impl FnOnce() -> Chain) -> &Chain {
+        self.0.1.get_or_init(find)
+    }
+}
+
+impl Tagged for Trigger {
+    fn tag(&self) -> &str {
+        self.event().tag()
+    }
+
+    fn weight(&self) -> usize {
+        Self::weight_of(self.event())
+    }
+}
+
+impl Borrow<Event> for Trigger {
+    fn borrow(&self) -> &Event {
+        self.event()
+    }
+}
+
+/// Whether the reactor says this of itself. A rule on `*` would never be done with those.
+pub(crate) fn is_report(tag: &str) -> bool {
+    ["tagbus/reaction/", "tagbus/schedule/"].iter().any(|prefix| tag.starts_with(prefix))
+        || [LOOP_TAG, STORM_TAG, LIMIT_TAG].contains(&tag)
+}
+
+pub(crate) fn report(tag: impl Into<String>, data: &impl Serialize) -> Event {
+    Event::new(tag, Data::from_serde(data).stamped())
+}
+
+pub(crate) fn check_fired_tag(tag: &str) -> Result<(), String> {
+    let problem = match check_tag(tag) {
+        Err(error) => error.to_string(),
+        Ok(()) if tag.len() > u16::MAX.into() => "a tag may have at most 65535 bytes".into(),
+        Ok(()) if tag.starts_with(CLUSTER_PREFIX) => "Salt keeps such tags from readers".into(),
+        Ok(()) => return Ok(()),
+    };
+    Err(format!("cannot fire {:?}: {problem}", excerpt(tag)))
+}
+
+/// An event from a rule or a worker. Its stamp is its own, even if its data is a copy.
+pub(crate) fn fired(tag: String, data: Data) -> Result<Event, String> {
+    check_fired_tag(&tag)?;
+    let map = data.value().ok().filter(|data| data.is_map());
+    let map = map.ok_or_else(|| format!("the data of {:?} must be a map", excerpt(&tag)))?;
+    let data = match map.get("_stamp") {
+        Some(_) => without(map, "_stamp"),
+        None => data,
+    };
+    Ok(Event::new(tag, data.stamped()))
+}
+
+pub(crate) fn without(map: tagbus_salt::Value<'_>, key: &str) -> Data {
+    Data::from_serde(&Entries(map.entries().filter(|entry| entry.0.as_str() != Some(key))))
+}

@@ -1,0 +1,160 @@
+//! Pools of child processes, which take one JSON request per line and answer with one.
+//!
+//! Each place in a pool is a `slot`, whose task starts one `process` after another. Between the
+//! daemon and each worker stands a `keeper`, which ends the worker's whole `family`.
+
+mod family;
+mod keeper;
+mod process;
+mod protocol;
+mod slot;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tagbus_salt::Event;
+use tagbus_service::lock;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::keeper::become_keeper_if_asked;
+use self::slot::Slot;
+use crate::config::{Rule, Worker};
+use crate::engine::Outcome;
+use crate::stats::PoolStats;
+
+type Answer = (Outcome, Vec<Event>);
+
+struct Request {
+    rule: Arc<str>,
+    event: Event,
+    /// It begins when a worker takes the request, so that waiting behind others ends no worker.
+    timeout: Duration,
+    answer: oneshot::Sender<Answer>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pools {
+    by_name: Mutex<BTreeMap<Arc<str>, Entry>>,
+    slots: TaskTracker,
+}
+
+/// Dropping it ends the pool's workers at once.
+struct Entry {
+    spec: Arc<Worker>,
+    pool: Arc<Pool>,
+    /// The rules' concurrency bounds it.
+    requests: mpsc::UnboundedSender<Request>,
+    /// Has the workers of this `spec` go between requests.
+    retire: CancellationToken,
+}
+
+/// What outlasts a change of its settings.
+struct Pool {
+    requests: tokio::sync::Mutex<mpsc::UnboundedReceiver<Request>>,
+    removed: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    stats: PoolStats,
+    /// What was last measured under each keeper.
+    memory: BTreeMap<u32, usize>,
+}
+
+impl Pools {
+    pub(crate) fn load(&self, specs: &[Worker]) {
+        let mut by_name = lock(&self.by_name);
+        let mut old = std::mem::take(&mut *by_name);
+        for spec in specs {
+            let entry = match old.remove(&spec.name) {
+                Some(entry) if *entry.spec == *spec => entry,
+                Some(mut entry) => {
+                    entry.retire.cancel();
+                    (entry.spec, entry.retire) =
+                        (Arc::new(spec.clone()), entry.pool.removed.child_token());
+                    self.start(entry)
+                }
+                None => self.start(Entry::new(spec)),
+            };
+            by_name.insert(spec.name.clone(), entry);
+        }
+    }
+
+    fn start(&self, entry: Entry) -> Entry {
+        for _ in 0..entry.spec.processes {
+            self.slots.spawn(Slot::new(&entry).run());
+        }
+        entry
+    }
+
+    pub(crate) async fn ask(&self, pool: &str, rule: &Rule, event: Event) -> Answer {
+        let (answer, answered) = oneshot::channel();
+        let request = Request { rule: rule.name.clone(), event, timeout: rule.timeout, answer };
+        _ = lock(&self.by_name).get(pool).map(|entry| entry.requests.send(request));
+        answered.await.unwrap_or_else(|_| (Outcome::cancelled(), Vec::new()))
+    }
+
+    pub(crate) fn stats(&self) -> Vec<PoolStats> {
+        let describe = |entry: &Entry| {
+            let keepers = Vec::from_iter(lock(&entry.pool.state).memory.keys().copied());
+            keepers.iter().for_each(|&keeper| _ = entry.pool.measure(keeper));
+            let state = lock(&entry.pool.state);
+            PoolStats {
+                name: entry.spec.name.to_string(),
+                processes: keepers.len(),
+                memory_bytes: state.memory.values().sum(),
+                max_memory_bytes: entry.spec.max_memory,
+                ..state.stats.clone()
+            }
+        };
+        lock(&self.by_name).values().map(describe).collect()
+    }
+
+    pub(crate) async fn stop(&self) {
+        self.load(&[]);
+        self.slots.close();
+        self.slots.wait().await;
+    }
+}
+
+impl Entry {
+    fn new(spec: &Worker) -> Self {
+        let ((requests, receiver), removed) = (mpsc::unbounded_channel(), CancellationToken::new());
+        let retire = removed.child_token();
+        let pool = Arc::new(Pool { requests: receiver.into(), removed, state: Mutex::default() });
+        Self { spec: Arc::new(spec.clone()), pool, requests, retire }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.pool.removed.cancel();
+    }
+}
+
+impl Pool {
+    /// The next that is still wanted. It is cancel safe.
+    async fn next_request(&self) -> Request {
+        let mut requests = self.requests.lock().await;
+        loop {
+            match requests.recv().await {
+                Some(request) if request.answer.is_closed() => {}
+                Some(request) => return request,
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    fn measure(&self, keeper: u32) -> usize {
+        let memory = family::memory_under(keeper);
+        let mut state = lock(&self.state);
+        state.memory.insert(keeper, memory);
+        state.stats.peak_memory_bytes =
+            state.stats.peak_memory_bytes.max(state.memory.values().sum());
+        memory
+    }
+}

@@ -1,0 +1,69 @@
+//! The lines that go to a worker and come back.
+
+use serde::Serialize;
+use tagbus_salt::{Data, Event, Value, json};
+
+use super::{Answer, Request};
+use crate::engine::Outcome;
+use crate::{excerpt, trigger};
+
+const FIRED_MAX: usize = 10_000;
+
+pub(super) fn request_line(request: &Request) -> Result<Vec<u8>, String> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        rule: &'a str,
+        tag: &'a str,
+        data: &'a Data,
+    }
+
+    let line =
+        Line { rule: &request.rule, tag: request.event.tag(), data: request.event.payload() };
+    let mut line = serde_json::to_vec(&line).map_err(|error| error.to_string())?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// It is an error if the line is no answer at all, since the real one may be yet to come.
+pub(super) fn read_answer(line: &[u8]) -> Result<Answer, String> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    let not_json = |error: &dyn std::fmt::Display| {
+        let start = String::from_utf8_lossy(&line[..line.len().min(100)]);
+        format!(
+            "answered {start:?}, which is not JSON ({error}); print anything else to standard error"
+        )
+    };
+    let data = json::parse_data(line).map_err(|error| not_json(&error))?;
+    let answer = data.value().map_err(|error| not_json(&error))?;
+    let field =
+        |key| answer.get(key).filter(|value| !value.is_null() && value.as_bool() != Some(false));
+    let events = field("fire").map_or(Ok(Vec::new()), events);
+    let outcome = match (field("error"), &events) {
+        (Some(error), _) => Outcome::failed(excerpt(
+            &error.as_str().map_or_else(|| format!("{error:?}"), String::from),
+        )),
+        (None, Err(problem)) => Outcome::failed(problem),
+        (None, Ok(_)) => Outcome::default(),
+    };
+    let shown = if field("fire").is_some() { trigger::without(answer, "fire") } else { data };
+    Ok((Outcome { answer: Some(shown), ..outcome }, events.unwrap_or_default()))
+}
+
+fn events(fire: Value<'_>) -> Result<Vec<Event>, String> {
+    if fire.items().nth(FIRED_MAX).is_some() {
+        return Err(format!("an answer may fire at most {FIRED_MAX} events"));
+    }
+    let event = |event: Value<'_>| {
+        let tag = event.as_str().or_else(|| event.get("tag")?.as_str());
+        let tag = tag.ok_or(r#"an answer's "fire" must be a list of {"tag": ..., "data": ...}"#)?;
+        let data = event.get("data").filter(|data| !data.is_null());
+        trigger::fired(
+            tag.into(),
+            data.map_or_else(
+                || Data::from_serde(&serde_json::json!({})),
+                |it| Data::from_serde(&it),
+            ),
+        )
+    };
+    (!fire.is_array()).then_some(fire).into_iter().chain(fire.items()).map(event).collect()
+}
