@@ -3,6 +3,7 @@
 mod commands;
 mod link;
 mod patterns;
+mod rules;
 mod salt;
 mod settings;
 mod sockets;
@@ -11,6 +12,7 @@ mod wheel;
 pub use commands::commands;
 pub use link::link;
 pub use patterns::patterns;
+pub use rules::rules;
 pub use salt::{json, salt};
 pub use settings::settings;
 pub use sockets::sockets;

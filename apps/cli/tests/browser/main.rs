@@ -30,7 +30,8 @@ fn recording() -> Vec<Event> {
 
 #[test]
 fn it_shows_a_masters_events_jobs_pools_and_holders() {
-    let daemon = Daemon::start("");
+    let daemon =
+        Daemon::start("[[worker]]\nname = 'alerts'\ncommand = 'cat'\nmax_memory = '100MiB'");
     let _master = SimulatedMaster::start(&daemon, json!({}));
     let gateway = Gateway::on(&daemon, "salt_config = 'salt'");
     let browser = Browser::open(&format!("{}/ui", gateway.url()));
@@ -60,6 +61,8 @@ fn it_shows_a_masters_events_jobs_pools_and_holders() {
     writer.finish();
     browser.await_text("#holders", "TAGBUS_TOKEN: GET /wait\t12 open");
     browser.await_text("#pools", "12 of ");
+    browser.await_text("#pools", "worker alerts memory");
+    browser.await_text("#pools", "iB of 100 MiB");
     until("the pools have a past", || {
         browser.evaluate("document.querySelector('polyline').points.length").as_u64() > Some(3)
     });
@@ -69,6 +72,11 @@ fn it_shows_a_masters_events_jobs_pools_and_holders() {
     browser.command("window/rect", json!({"width": 500, "height": 1000}));
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
     browser.screenshot("narrow");
+
+    daemon.reload("");
+    until("the pool's chart has gone", || {
+        browser.evaluate("document.querySelector('#pools').innerText.includes('alerts')") == false
+    });
 
     browser.click("#sign-out");
     browser.click("[name=username]");

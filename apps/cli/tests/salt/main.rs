@@ -8,6 +8,7 @@ mod edge;
 mod lab;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod rules;
 mod tools;
 
 use std::os::unix::fs::MetadataExt;

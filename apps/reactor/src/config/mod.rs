@@ -16,7 +16,7 @@ pub use self::worker::Worker;
 use crate::action::Action;
 
 pub(crate) const RULES_MAX: usize = 50_000;
-pub(crate) const PATTERNS_MAX: usize = 100_000;
+pub(crate) const PATTERNS_MAX: usize = 50_000;
 const PROCESSES_MAX: usize = 1024;
 const LIMITS_MAX: usize = 100;
 

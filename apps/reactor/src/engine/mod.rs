@@ -10,13 +10,13 @@ mod runs;
 mod schedule;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
-use tagbus_core::{Bus, Error, Host, Instant, Limits, Pool, Position, Scope, Tagged};
+use tagbus_core::{Bus, Error, Host, Instant, Limits, Pool, Position, Scope, ScopeId, Tagged};
 use tagbus_salt::{Event, JobTag};
 use tagbus_service::lock;
 use tokio::sync::{Notify, watch};
@@ -30,8 +30,8 @@ use crate::config::{Kind, Options, PATTERNS_MAX, RULES_MAX, Rule, Rules};
 use crate::stats::{RuleStats, Stats};
 use crate::trigger::Trigger;
 
-/// Over all rules.
-const RUNS_MAX: usize = 50_000;
+/// In flight, over all rules. Each takes a pattern.
+const JOBS_MAX: usize = 15_000;
 
 /// A return may come long after its run has ended, and is still part of its chain.
 const JOBS_REMEMBERED: usize = 10_000;
@@ -98,23 +98,28 @@ pub(crate) struct Engine<W: World> {
     loops: AtomicU64,
 }
 
-/// Dropping a rule's entry ends its task.
-type Table<S> = Mutex<BTreeMap<Arc<str>, (watch::Sender<Arc<S>>, Arc<Account>)>>;
+type Table<S> = Mutex<BTreeMap<Arc<str>, Entry<S>>>;
+
+/// Dropping it ends the rule's task.
+struct Entry<S> {
+    spec: watch::Sender<Arc<S>>,
+    account: Arc<Account>,
+    scope: ScopeId,
+}
 
 type Task = BoxFuture<'static, ()>;
 
-/// The rules that a reload removes may not have ended when those that it adds begin.
 pub(crate) fn limits(options: &Options) -> Limits {
-    let (owners, patterns) = (2 * RULES_MAX + RUNS_MAX, 2 * PATTERNS_MAX + RUNS_MAX);
+    let (owners, patterns) = (RULES_MAX + JOBS_MAX, PATTERNS_MAX + JOBS_MAX);
     Limits::default()
         .scopes(owners)
         .subscriptions(owners)
         .timers(3 * owners)
         .waits(0)
         .patterns(patterns)
-        .pattern_bytes(32 << 20)
+        .pattern_bytes(16 << 20)
         .unanchored_patterns(patterns)
-        .holding_patterns(RUNS_MAX)
+        .holding_patterns(JOBS_MAX)
         .filters(patterns)
         .events(options.budget / 512)
         .event_bytes(options.budget)
@@ -151,31 +156,39 @@ impl<W: World> Engine<W> {
         let mut tasks = self.reconcile(&self.reactions, reactions, reaction::start);
         tasks.extend(self.reconcile(&self.schedules, schedules, schedule::start));
         let runs_jobs = rules.job_rule().is_some();
-        self.is_listening.store(runs_jobs || !lock(&self.reactions).is_empty(), Relaxed);
+        let is_listening = runs_jobs || !lock(&self.reactions).is_empty();
+        if !self.is_listening.swap(is_listening, Relaxed) && is_listening {
+            self.bus.prefault();
+        }
         tasks
     }
 
     fn reconcile<'a, S: PartialEq + 'a>(
         self: &Arc<Self>,
         table: &Table<S>,
-        specs: impl Iterator<Item = (&'a Rule, &'a Arc<S>)>,
+        specs: impl Iterator<Item = (&'a Rule, &'a Arc<S>)> + Clone,
         start: impl Fn(runs::Runs<W>, watch::Receiver<Arc<S>>) -> Result<Task, Error>,
     ) -> Vec<Task> {
-        let mut table = lock(table);
-        let (mut old, mut tasks) = (std::mem::take(&mut *table), Vec::new());
-        for (rule, spec) in specs.filter(|(rule, _)| rule.is_enabled) {
-            if let Some((name, entry)) = old.remove_entry(&rule.name) {
-                if *entry.0.borrow() != *spec {
-                    entry.0.send_replace(spec.clone());
+        let (mut table, mut tasks) = (lock(table), Vec::new());
+        let specs = specs.filter(|(rule, _)| rule.is_enabled);
+        let names = HashSet::<_>::from_iter(specs.clone().map(|(rule, _)| &rule.name));
+        // Now and not by their tasks, so that the new rules have their room.
+        for (_, removed) in table.extract_if(.., |name, _| !names.contains(name)) {
+            self.bus.close_scope(removed.scope);
+        }
+        for (rule, spec) in specs {
+            if let Some(entry) = table.get(&rule.name) {
+                if *entry.spec.borrow() != *spec {
+                    entry.spec.send_replace(spec.clone());
                 }
-                table.insert(name, entry);
                 continue;
             }
-            let ((sender, specs), account) = (watch::channel(spec.clone()), self.budget.account());
-            match runs::Runs::new(self, rule, account.clone()).and_then(|runs| start(runs, specs)) {
-                Ok(task) => {
+            let ((spec, specs), account) = (watch::channel(spec.clone()), self.budget.account());
+            let runs = runs::Runs::new(self, rule, account.clone());
+            match runs.and_then(|runs| Ok((runs.scope.id(), start(runs, specs)?))) {
+                Ok((scope, task)) => {
                     tasks.push(task);
-                    table.insert(rule.name.clone(), (sender, account));
+                    table.insert(rule.name.clone(), Entry { spec, account, scope });
                 }
                 Err(problem) => error!("cannot start {rule}: {problem}; reload again"),
             }
@@ -254,10 +267,10 @@ impl<W: World> Engine<W> {
     /// Each rule, by kind and name.
     pub(crate) fn rule_stats(&self) -> Vec<RuleStats> {
         fn of<S>(table: &Table<S>, kind: Kind) -> Vec<RuleStats> {
-            let describe = |(name, (_, account)): (&Arc<str>, &(_, Arc<Account>))| RuleStats {
+            let describe = |(name, entry): (&Arc<str>, &Entry<S>)| RuleStats {
                 kind: kind.word().into(),
                 name: name.to_string(),
-                ..account.stats()
+                ..entry.account.stats()
             };
             lock(table).iter().map(describe).collect()
         }

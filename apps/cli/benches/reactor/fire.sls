@@ -1,0 +1,5 @@
+answer:
+  runner.event.send:
+    - args:
+      - tag: answer
+      - data: {id: {{ data["id"] | json }}}

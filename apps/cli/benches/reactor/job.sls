@@ -1,0 +1,3 @@
+ping:
+  local.test.ping:
+    - tgt: {{ data["id"] | json }}

@@ -1,0 +1,4 @@
+again:
+  local.event.send:
+    - tgt: db-1
+    - arg: [storm/again]
