@@ -94,7 +94,12 @@ async fn feed_rules(feed: &mut Feed, reactor: &Reactor) -> Infallible {
                 }
             }
             Err(notice @ Notice::Reconnected) => info!("{notice}"),
-            Err(notice) => warn!("{notice}"),
+            Err(notice) => {
+                if notice.is_loss() || notice == Notice::Disconnected {
+                    reactor.note_gap();
+                }
+                warn!("{notice}");
+            }
         }
         tokio::task::coop::consume_budget().await;
     }

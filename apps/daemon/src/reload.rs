@@ -34,7 +34,7 @@ pub(crate) fn prepare(
         Ok(Some(master))
     } else {
         Err(format!(
-            "{rule} runs a job, but this is no master's bus; set salt_config, as to \"/etc/salt\""
+            "{rule} runs a job, but this is no master's bus; give --attach to run beside a master, or --salt-config as its publisher"
         ))
     }
 }

@@ -11,8 +11,8 @@ use tagbus_salt::{Arguments, Data, Event};
 use crate::template::{Context, Guard, Shape, TargetTemplate, Template};
 use crate::trigger;
 
-/// The keyword arguments of Salt's `cmd` functions that end up on a command line.
-const COMMAND_KEYWORDS: [&str; 4] = ["cmd", "args", "code", "source"];
+/// The keyword arguments of Salt's `cmd` functions that are only data to the command.
+const DATA_KEYWORDS: [&str; 3] = ["stdin", "env", "context"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Action {
@@ -31,9 +31,16 @@ pub(crate) struct JobAction {
 }
 
 pub(crate) enum Deed {
-    Fire(Vec<Event>),
+    /// The data has no stamp yet.
+    Fire {
+        tags: Vec<String>,
+        data: Data,
+    },
     Job(Job),
-    Worker { pool: Arc<str>, event: Event },
+    Worker {
+        pool: Arc<str>,
+        event: Event,
+    },
 }
 
 /// It serialises as a dry run shows it.
@@ -53,11 +60,12 @@ impl Action {
         let context = Context::of(event);
         match self {
             Self::Fire { tags, data } => {
-                let data = data.fill(&context, None)?;
-                let fire =
-                    |(tag, data): (&Template, _)| trigger::fired(tag.text(&context, None)?, data);
-                let copies = std::iter::repeat_n(data, tags.len());
-                tags.iter().zip(copies).map(fire).collect::<Result<_, _>>().map(Deed::Fire)
+                let tag = |tag: &Template| {
+                    let tag = tag.text(&context, None)?;
+                    trigger::check_fired_tag(&tag).map(|()| tag)
+                };
+                let tags = tags.iter().map(tag).collect::<Result<_, _>>()?;
+                Ok(Deed::Fire { tags, data: trigger::fired_data(data.fill(&context, None)?)? })
             }
             Self::Job(job) => job.fill(&context).map(Deed::Job),
             Self::Worker { pool, data } => {
@@ -76,8 +84,37 @@ impl Action {
 }
 
 impl JobAction {
+    fn is_command(&self) -> bool {
+        let state = self
+            .kwargs
+            .iter()
+            .find(|(name, _)| name == "fun")
+            .map(|it| &it.1)
+            .or(self.args.first());
+        let function = match state {
+            Some(Shape::Text(state)) if self.function == "state.single" => state.outline(""),
+            _ => self.function.clone(),
+        };
+        function.starts_with("cmd.")
+    }
+
+    /// Inside other quotes, the ones that `quote` adds would protect nothing.
+    pub(crate) fn check_quoting(&self) -> Result<(), String> {
+        let named = self.kwargs.iter().filter(|(name, _)| !DATA_KEYWORDS.contains(&name.as_str()));
+        let mut words = self.args.iter().chain(named.map(|(_, shape)| shape));
+        match self.is_command()
+            && words.any(|it| matches!(it, Shape::Text(text) if text.quotes_within_quotes()))
+        {
+            true => Err(
+                "a value with `| quote` must not stand inside other quotes; close them before it"
+                    .into(),
+            ),
+            false => Ok(()),
+        }
+    }
+
     fn fill(&self, context: &Context) -> Result<Job, String> {
-        let command: Guard<'_> = self.function.starts_with("cmd.").then_some(&check_shell_word);
+        let command: Guard<'_> = self.is_command().then_some(&check_shell_word);
         let arg = |shape: &Shape| {
             let arg = shape.fill(context, command)?;
             match shape.is_filled_text() && arg.value().is_ok_and(Arguments::is_keyword) {
@@ -89,7 +126,7 @@ impl JobAction {
             }
         };
         let kwarg = |(name, shape): &(String, Shape)| {
-            let guard = command.filter(|_| COMMAND_KEYWORDS.contains(&name.as_str()));
+            let guard = command.filter(|_| !DATA_KEYWORDS.contains(&name.as_str()));
             Ok((name.clone(), shape.fill(context, guard)?))
         };
         Ok(Job {
@@ -108,5 +145,5 @@ fn check_shell_word(value: &Value, text: &str) -> Result<(), &'static str> {
         !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "-_.,:/@+".contains(it));
     (is_plain || value.is_safe())
         .then_some(())
-        .ok_or("is not one plain word of a command; add `| quote`")
+        .ok_or("is not one plain word of a command; add `| quote`, with no quotes around it")
 }

@@ -32,7 +32,13 @@ impl Times {
             None => TimeZone::try_system().unwrap_or(TimeZone::UTC),
         };
         let fields: Vec<_> = line.split_whitespace().collect();
-        if fields.len() > 5 && fields[5].contains(|it: char| it.is_ascii_digit()) {
+        if fields.len() > 6 {
+            return Err(format!(
+                "the cron {line:?} has more than six fields; there is none for the year"
+            ));
+        } else if line.trim().eq_ignore_ascii_case("@reboot") {
+            return Err("in place of @reboot, give an interval and run_on_start = true".into());
+        } else if fields.len() > 5 && fields[5].contains(|it: char| it.is_ascii_digit()) {
             return Err(format!(
                 "the cron {line:?} is ambiguous, since Salt puts seconds last; put them first, and name the weekday, as in MON"
             ));
@@ -61,6 +67,14 @@ impl Times {
             self.cron.find_next_occurrence(&second.to_zoned_datetime(self.zone.clone()), false);
         next.ok()?.timestamp().try_into().ok()
     }
+
+    /// How many more times of day fall on the run at `time`, if the clocks go forward just then.
+    fn merged_into(&self, time: SystemTime) -> Option<u64> {
+        let civil = |time: SystemTime| Some(self.zone.to_datetime(time.try_into().ok()?));
+        let (before, after) = (civil(time - Duration::from_secs(1))?, civil(time)?);
+        let times = self.cron.iter_after(before).take_while(|&time| time <= after).count() as u64;
+        (self.cron.pattern.fixed_time_rule() == FixedTimeRule::All).then(|| times.saturating_sub(1))
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -76,11 +90,13 @@ pub(crate) struct Calendar {
     last_seen: SystemTime,
     /// With its splay.
     next: Option<SystemTime>,
+    /// The other runs that the next one stands for.
+    merged: u64,
 }
 
 impl Calendar {
     pub(crate) fn new(times: Times, splay: Splay, now: SystemTime) -> Self {
-        let mut calendar = Self { times, splay, last_seen: now, next: None };
+        let mut calendar = Self { times, splay, last_seen: now, next: None, merged: 0 };
         calendar.plan(now);
         calendar
     }
@@ -96,13 +112,16 @@ impl Calendar {
         }
         let later = std::iter::successors(self.times.after(next), |&time| self.times.after(time));
         let missed = later.take_while(|&time| time <= now).take(MISSED_MAX as usize).count();
+        let missed = missed as u64 + self.merged;
         self.plan(now);
-        Due::Now(missed as u64)
+        Due::Now(missed)
     }
 
     /// A splay never carries a run past the one after it.
     fn plan(&mut self, now: SystemTime) {
-        self.next = self.times.after(now).map(|time| {
+        let next = self.times.after(now);
+        self.merged = next.and_then(|time| self.times.merged_into(time)).unwrap_or(0);
+        self.next = next.map(|time| {
             let gap = self.times.after(time).and_then(|next| next.duration_since(time).ok());
             let most = self.splay.end.min(gap.unwrap_or_default().mul_f64(0.95));
             let least = self.splay.start.min(most);
@@ -171,6 +190,16 @@ mod tests {
         ] {
             let calendar = calendar("30 2 * * *", "europe/berlin", at(start));
             assert_eq!(runs(calendar, at(start) + 24 * HOUR), [at(expected)]);
+        }
+    }
+
+    #[test]
+    fn times_that_fall_together_as_the_clocks_change_are_one_run_and_the_rest_are_counted() {
+        for (line, others) in
+            [("0 2,3 * * *", 1), ("*/15 2 * * *", 3), ("0 3 * * *", 0), ("0 * * * *", 0)]
+        {
+            let mut calendar = calendar(line, "Europe/Berlin", at("2026-03-29T00:59:00Z"));
+            assert_eq!(calendar.poll(at("2026-03-29T01:00:00Z")), Due::Now(others), "{line}");
         }
     }
 

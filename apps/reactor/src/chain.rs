@@ -3,8 +3,8 @@
 //! Each chain has a loop breaker to itself, which lives as long as any event or job of the chain
 //! does. So a slow loop's count is never forgotten among other traffic.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
@@ -12,6 +12,8 @@ use tagbus_core::{Cause, LoopBreaker, LoopLimit, Position};
 use tagbus_service::lock;
 
 use crate::excerpt;
+
+type Breaker = Arc<Mutex<LoopBreaker<1>>>;
 
 #[derive(Clone)]
 pub(crate) struct Chain(Arc<Path>);
@@ -25,15 +27,27 @@ struct Path {
     rules: Vec<Arc<str>>,
     /// Those of them between a rule and its coming round again.
     cycle: Option<Range<usize>>,
-    /// It has come through a job or a worker, which may honestly answer with any number of events.
-    is_wide: bool,
+    /// What counts its reactions until the chain has a cycle. The root's does from then on.
+    branch: Breaker,
+    /// Its last reaction was a bystander's, and was not counted.
+    is_aside: bool,
 }
 
 struct Root {
     tag: String,
     depth_max: u32,
-    breaker: Mutex<LoopBreaker<1>>,
-    has_cycle: AtomicBool,
+    total_max: u32,
+    breaker: Breaker,
+    /// If the root reports a stop, the rules that were stopped. They may not answer it.
+    barred: Vec<Arc<str>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The rules that have come round again, on any path.
+    returning: BTreeSet<Arc<str>>,
+    is_stopped: bool,
 }
 
 /// The data of a `tagbus/loop` event.
@@ -49,72 +63,111 @@ pub(crate) struct Stop {
 
 impl Chain {
     pub(crate) fn begin(tag: &str, position: Position, depth_max: u32, total_max: u32) -> Self {
-        let breaker = Mutex::new(LoopBreaker::new(depth_max, total_max));
-        let root = Root { tag: excerpt(tag).into(), depth_max, breaker, has_cycle: false.into() };
+        Self::with_barred(tag, position, [depth_max, total_max], Vec::new())
+    }
+
+    /// The chain of the event that reports this one's stop. Each such chain bars more rules than
+    /// the last, so reports cannot feed each other for ever.
+    pub(crate) fn of_report(&self, tag: &str, stop: &Stop) -> Self {
+        let Path { root, cause, .. } = &*self.0;
+        let barred = [&root.barred[..], &stop.rules].concat();
+        Self::with_barred(tag, cause.root, [root.depth_max, root.total_max], barred)
+    }
+
+    fn with_barred(
+        tag: &str,
+        position: Position,
+        [depth_max, total_max]: [u32; 2],
+        barred: Vec<Arc<str>>,
+    ) -> Self {
+        let (tag, branch) = (excerpt(tag).into(), new_breaker(depth_max, total_max));
+        let root = Root {
+            tag,
+            depth_max,
+            total_max,
+            breaker: branch.clone(),
+            barred,
+            state: Mutex::default(),
+        };
         let cause = Cause { root: position, depth: 0 };
         Self(Arc::new(Path {
             root: root.into(),
             cause,
             rules: Vec::new(),
             cycle: None,
-            is_wide: false,
+            branch,
+            is_aside: false,
         }))
     }
 
     /// The chain of what `rule` is about to do. Only the refusal that stops a chain has a report.
-    ///
-    /// A rule that is new to the path cannot be what keeps it going. So it is not counted in a wide
-    /// chain, and once a cycle has shown itself it is not refused either: it is a bystander.
     pub(crate) fn follow(&self, rule: &Arc<str>) -> Result<Self, Option<Stop>> {
-        let (mut next, is_new) = self.with(rule);
-        let root = &self.0.root;
-        let has_cycle = root.has_cycle.fetch_or(!is_new, Relaxed);
-        if is_new && (has_cycle || next.is_wide && next.cause.depth < root.depth_max) {
-            next.cause.depth = next.cause.depth.saturating_add(1);
-            return Ok(Self(next.into()));
+        let (root, next) = (&self.0.root, self.0.with(rule));
+        let mut state = lock(&root.state);
+        if self.0.rules.contains(rule) {
+            state.returning.insert(rule.clone());
         }
-        match lock(&root.breaker).allow(next.cause, &root.tag) {
-            Ok(cause) => Ok(Self(Path { cause, ..next }.into())),
-            Err(runaway) => Err(runaway.is_first.then(|| next.stop(runaway.limit))),
+        let has_cycle = !state.returning.is_empty();
+        // What a bystander does in turn is counted, so there are only so many of them.
+        let is_bystander = has_cycle && !state.returning.contains(rule) && !self.0.is_aside;
+        if root.barred.contains(rule) || state.is_stopped && !is_bystander {
+            return Err(None);
+        } else if is_bystander {
+            return Ok(Self(Path { is_aside: true, ..next }.into()));
         }
-    }
-
-    /// The chain of a report on `rule`, which costs nothing.
-    pub(crate) fn about(&self, rule: &Arc<str>) -> Self {
-        Self(self.with(rule).0.into())
-    }
-
-    /// The chain of the report of its own stop, which any rule that has had no part may answer.
-    pub(crate) fn stopped(&self, rule: &Arc<str>) -> Self {
-        self.0.root.has_cycle.store(true, Relaxed);
-        self.about(rule)
-    }
-
-    pub(crate) fn widened(&self) -> Self {
-        Self(Path { is_wide: true, ..Path::clone(&self.0) }.into())
-    }
-
-    fn with(&self, rule: &Arc<str>) -> (Path, bool) {
-        let mut next = Path::clone(&self.0);
-        let earlier = next.rules.iter().position(|name| name == rule);
-        match (earlier, &next.cycle) {
-            (None, _) => next.rules.push(rule.clone()),
-            (Some(place), cycle) => {
-                let start = cycle.as_ref().map_or(place, |cycle| cycle.start.min(place));
-                next.cycle = Some(start..next.rules.len());
+        let breaker = if has_cycle { &root.breaker } else { &self.0.branch };
+        match lock(breaker).allow(next.cause, &root.tag) {
+            Ok(cause) => Ok(Self(Path { cause, is_aside: false, ..next }.into())),
+            Err(runaway) => {
+                state.is_stopped = true;
+                Err(Some(next.stop(runaway.limit, &state.returning)))
             }
         }
-        (next, earlier.is_none())
+    }
+
+    /// The chain of a report on `rule`, which is not counted.
+    pub(crate) fn about(&self, rule: &Arc<str>) -> Self {
+        Self(self.0.with(rule).into())
+    }
+
+    /// The chain of one event of a job or a worker, which may honestly have any number of them.
+    /// Each has a total of its own.
+    pub(crate) fn branch(&self) -> Self {
+        let branch = new_breaker(self.0.root.depth_max, self.0.root.total_max);
+        Self(Path { branch, ..Path::clone(&self.0) }.into())
     }
 }
 
+fn new_breaker(depth_max: u32, total_max: u32) -> Breaker {
+    Arc::new(Mutex::new(LoopBreaker::new(depth_max, total_max)))
+}
+
 impl Path {
-    fn stop(&self, limit: LoopLimit) -> Stop {
+    fn with(&self, rule: &Arc<str>) -> Self {
+        let mut next = self.clone();
+        match self.rules.iter().position(|name| name == rule) {
+            None => next.rules.push(rule.clone()),
+            Some(place) => {
+                let start = self.cycle.as_ref().map_or(place, |cycle| cycle.start.min(place));
+                next.cycle = Some(start..self.rules.len());
+            }
+        }
+        next
+    }
+
+    /// The path that is refused first may be a short one that has not gone round itself.
+    fn stop(&self, limit: LoopLimit, returning: &BTreeSet<Arc<str>>) -> Stop {
         let (limit, max) = match limit {
             LoopLimit::Total(max) => ("max_total", max),
             _ => ("max_depth", self.root.depth_max),
         };
-        let rules = self.rules[self.cycle.clone().unwrap_or(0..self.rules.len())].to_vec();
-        Stop { rules, cycle: self.cycle.is_some(), limit, max, root: self.root.tag.clone() }
+        let mut rules = match &self.cycle {
+            Some(cycle) => self.rules[cycle.clone()].to_vec(),
+            None if returning.is_empty() => self.rules.clone(),
+            None => Vec::new(),
+        };
+        let others = Vec::from_iter(returning.iter().filter(|rule| !rules.contains(rule)).cloned());
+        rules.extend(others);
+        Stop { rules, cycle: !returning.is_empty(), limit, max, root: self.root.tag.clone() }
     }
 }

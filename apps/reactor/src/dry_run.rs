@@ -50,7 +50,8 @@ pub struct DryRun {
 }
 
 struct Pretence {
-    start: SystemTime,
+    /// The time of day, and the bus's time at which it was that.
+    wall: Mutex<(SystemTime, Duration)>,
     steps: Mutex<Vec<Step>>,
 }
 
@@ -69,7 +70,11 @@ impl DryRun {
     /// If there is no memory for its bus.
     pub fn new(rules: &Rules<'_>, start: SystemTime) -> Result<Self, LimitsError> {
         let bus = Bus::try_new(engine::limits(rules.options))?;
-        let engine = Engine::new(Pretence { start, steps: Mutex::default() }, bus, rules.options);
+        let engine = Engine::new(
+            Pretence { wall: Mutex::new((start, Duration::ZERO)), steps: Mutex::default() },
+            bus,
+            rules.options,
+        );
         let (tasks, mut watch) = (engine.load(rules).into_iter().collect(), Watch::default());
         watch.load(rules.limits, rules.options);
         Ok(Self { engine, watch, tasks, is_woken: Flag(true.into()).into() })
@@ -114,6 +119,12 @@ impl DryRun {
             clock.advance_to(clock.advance(Duration::ZERO).min(end));
         }
         self.settle(show)
+    }
+
+    /// Steps the wall clock, as a suspend or an operator does.
+    pub fn set_time(&mut self, time: SystemTime) {
+        *lock(&self.engine.world.wall) = (time, self.engine.now());
+        self.engine.clock_step.notify_waiters();
     }
 
     /// Stops the schedules, and lets what is still queued have its turn. Returns each rule's counts.
@@ -173,22 +184,18 @@ impl World for Pretence {
     type Host = Simulated<Trigger>;
 
     fn wall_time(engine: &Engine<Self>) -> SystemTime {
-        engine.world.start + engine.now()
+        let (time, then) = *lock(&engine.world.wall);
+        time + (engine.now() - then)
     }
 
     fn observe(engine: &Engine<Self>, rule: &Rule, trigger: &str, deed: &Deed) {
         let note = |what, details| note(engine, Some(&rule.name), Some(trigger), what, details);
         match deed {
-            Deed::Fire(events) => events.iter().for_each(|event| {
-                note(
-                    "fire",
-                    Data::from_serde(&Shown {
-                        pool: None,
-                        tag: event.tag(),
-                        data: &unstamped(event),
-                    }),
-                );
-            }),
+            Deed::Fire { tags, data } => {
+                for tag in tags {
+                    note("fire", Data::from_serde(&Shown { pool: None, tag, data }));
+                }
+            }
             Deed::Job(job) => note("run", Data::from_serde(job)),
             Deed::Worker { pool, event } => {
                 note(

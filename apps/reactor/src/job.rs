@@ -2,19 +2,24 @@
 
 use std::time::Duration;
 
-use tagbus_salt::Summary;
-use tagbus_salt::client::{Master, Order, Target, TargetType};
+use tagbus_salt::client::{Error, Master, Order, Target, TargetType};
+use tagbus_salt::{Event, JobData, Summary, Value};
 
 use crate::action::Job;
 use crate::engine::{Ending, Engine, Outcome, Run, World, within};
+use crate::excerpt;
+
+const NAMED_MAX: usize = 5;
 
 pub(crate) async fn run<W: World>(
     engine: &Engine<W>,
     run: &Run<'_, W>,
     master: &Master,
     job: Job,
+    may_have_missed: impl Fn() -> bool,
 ) -> Outcome {
     let Job { function, target, target_type, args, kwargs, waits } = job;
+    let spelt = target.join(",");
     let target = match target_type {
         TargetType::List => Target::list(target.iter().map(String::as_str)),
         kind => Target::new(kind, &target.concat()),
@@ -23,12 +28,14 @@ pub(crate) async fn run<W: World>(
     let order = Order::with_values(target, &function, args, kwargs).timeout(Duration::MAX);
     engine.remember_job(order.jid(), run.chain);
 
-    let mut running = None;
+    let (mut running, mut first_failure) = (None, None);
     let following = async {
         let running = running.insert(master.run(run.scope, &order).await?);
         running.unprotect();
-        while waits && running.next().await?.is_some() {}
-        Ok::<_, tagbus_salt::client::Error>(())
+        while waits && let Some(reply) = running.next().await? {
+            first_failure = first_failure.take().or_else(|| failure_in(reply.event.event()));
+        }
+        Ok::<_, Error>(())
     };
     let ended = within(run.scope, Some(run.rule.timeout), following).await;
     let mut summary = None;
@@ -37,26 +44,54 @@ pub(crate) async fn run<W: World>(
             running.stop_waiting();
             while let Ok(Some(_)) = running.next().await {}
         }
-        summary = Some(Box::new(running.into_summary()));
+        let job = summary.insert(Box::new(running.into_summary()));
+        if may_have_missed() {
+            job.doubt();
+        }
     }
     let outcome = match (ended, summary.as_deref()) {
         _ if run.scope.ended().is_some() => Outcome::cancelled(),
+        (Ok(Err(Error::NoMinions)), _) => Outcome::failed(format_args!(
+            "no minion matches {:?} with the target_type {}",
+            excerpt(&spelt),
+            serde_json::json!(target_type)
+        )),
         (Ok(Err(error)), _) => Outcome::failed(error),
-        (Ok(Ok(())), Some(job)) if waits && !job.is_success() => Outcome::failed(describe(job)),
+        (Ok(Ok(())), Some(job)) if waits && !job.is_success() => {
+            Outcome::failed(describe(job, first_failure))
+        }
         (Ok(Ok(())), _) => Outcome::default(),
         (Err(Outcome { ending: Ending::Timeout, .. }), Some(job)) => {
-            Outcome::new(Ending::Timeout, describe(job))
+            Outcome::new(Ending::Timeout, describe(job, first_failure))
         }
         (Err(outcome), _) => outcome,
     };
     Outcome { job: summary, ..outcome }
 }
 
-fn describe(job: &Summary) -> String {
-    let (silent, failed) = (job.missing.len() + job.unknown.len(), job.failed.len());
-    format!(
-        "in the job {}, of {} minions {failed} failed and {silent} did not return",
-        job.jid,
-        job.expected.len()
+/// What a return says, if it reports a failure.
+fn failure_in(event: &Event) -> Option<String> {
+    JobData::read(event.payload()).ok().filter(JobData::has_failed)?;
+    let said = event.payload().value().ok()?.get("return")?;
+    let failed_state =
+        said.entries().find(|(_, it)| it.get("result").and_then(Value::as_bool) == Some(false));
+    let said = failed_state.and_then(|(_, state)| state.get("comment")).unwrap_or(said);
+    Some(
+        said.as_str().map_or_else(|| excerpt(&format!("{said:?}")).into(), |it| excerpt(it).into()),
     )
+}
+
+fn describe(job: &Summary, first_failure: Option<String>) -> String {
+    let list = |what: &str, names: Vec<&str>| {
+        let more =
+            names.len().checked_sub(NAMED_MAX + 1).map(|more| format!(" and {} more", more + 1));
+        let shown = names[..names.len().min(NAMED_MAX)].join(", ");
+        (!names.is_empty()).then(|| format!("{shown}{} {what}", more.unwrap_or_default()))
+    };
+    let parts = [
+        list("did not return", job.missing.iter().chain(job.unknown.iter()).collect()),
+        list("failed", job.failed.iter().map(String::as_str).collect()),
+        first_failure,
+    ];
+    format!("in the job {}: {}", job.jid, Vec::from_iter(parts.into_iter().flatten()).join("; "))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -57,6 +58,8 @@ struct Live {
     echoes: Mutex<BTreeMap<String, (String, Chain)>>,
     master: Mutex<Option<Master>>,
     pools: Pools,
+    /// Places at which events from outside may be missing.
+    gaps: AtomicU64,
 }
 
 impl Reactor {
@@ -65,10 +68,20 @@ impl Reactor {
     /// # Errors
     /// If its bus cannot be started.
     pub fn new(options: &Options, outlet: Outlet) -> Result<Self, StartError> {
-        let (echoes, master, pools, watch, tasks, reloads) = Default::default();
-        let (live, bus) =
-            (Live { outlet, echoes, master, pools }, Bus::try_new(engine::limits(options))?);
-        Ok(Self { engine: Engine::new(live, bus, options), watch, tasks, reloads })
+        let live = Live {
+            outlet,
+            echoes: Mutex::default(),
+            master: None.into(),
+            pools: Pools::default(),
+            gaps: 0.into(),
+        };
+        let engine = Engine::new(live, Bus::try_new(engine::limits(options))?, options);
+        Ok(Self {
+            engine,
+            watch: Mutex::default(),
+            tasks: TaskTracker::new(),
+            reloads: Mutex::default(),
+        })
     }
 
     /// Puts checked rules in force, whose jobs go to `master`. Those that are unchanged go on.
@@ -101,6 +114,11 @@ impl Reactor {
         let chain = self.engine.world.take_echo(&event);
         self.engine.offer(event, chain);
         self.engine.pace().await;
+    }
+
+    /// Says that events may be missing, so that no job in flight calls a minion silent.
+    pub fn note_gap(&self) {
+        self.engine.world.gaps.fetch_add(1, Relaxed);
     }
 
     /// Watches for storms, and for steps of the wall clock. It never ends.
@@ -202,21 +220,24 @@ impl World for Live {
                 if let Some(chain) = chain.filter(|_| engine.is_listening()) {
                     engine.world.expect_echo(&event, chain);
                 }
-                let sent = outbox.fire(vec![event.clone()], ()).await;
-                if let Err(tagbus_salt::client::Error::Connect { .. }) =
-                    sent.as_ref().map_err(|it| &**it)
-                {
-                    engine.world.take_echo(&event);
-                }
-                sent.map_err(|error| error.to_string())
+                outbox.fire(vec![event.clone()], ()).await.map_err(|error| match &*error {
+                    tagbus_salt::client::Error::Connect { problem, .. } => {
+                        engine.world.take_echo(&event);
+                        format!("the master's bus cannot be reached: {problem}")
+                    }
+                    error => error.to_string(),
+                })
             }
         }
     }
 
     async fn run_job(engine: &Engine<Self>, run: &Run<'_, Self>, job: Job) -> Outcome {
         let master = lock(&engine.world.master).clone();
+        let (gaps, before) = (&engine.world.gaps, engine.world.gaps.load(Relaxed));
         match master {
-            Some(master) => crate::job::run(engine, run, &master, job).await,
+            Some(master) => {
+                crate::job::run(engine, run, &master, job, || gaps.load(Relaxed) != before).await
+            }
             None => Outcome::cancelled(),
         }
     }

@@ -171,7 +171,7 @@ impl Sample {
             rate,
             tags = spell(&tags),
             from = spell(&sources),
-            "a storm of events; if Salt's reactor is feeding itself, correct it, or contain it with a [[limit]]"
+            "a storm of events; if Salt's reactor or a script is feeding itself, correct it, or contain it with a [[limit]]"
         );
         let seconds = self.time.as_secs_f64().round() as u64;
         trigger::report(

@@ -75,16 +75,11 @@ pub(crate) fn check_fired_tag(tag: &str) -> Result<(), String> {
     Err(format!("cannot fire {:?}: {problem}", excerpt(tag)))
 }
 
-/// An event from a rule or a worker. Its stamp is its own, even if its data is a copy.
-pub(crate) fn fired(tag: String, data: Data) -> Result<Event, String> {
-    check_fired_tag(&tag)?;
-    let map = data.value().ok().filter(|data| data.is_map());
-    let map = map.ok_or_else(|| format!("the data of {:?} must be a map", excerpt(&tag)))?;
-    let data = match map.get("_stamp") {
-        Some(_) => without(map, "_stamp"),
-        None => data,
-    };
-    Ok(Event::new(tag, data.stamped()))
+/// The data of an event from a rule or a worker, without any stamp that it has copied.
+pub(crate) fn fired_data(data: Data) -> Result<Data, String> {
+    let map =
+        data.value().ok().filter(|data| data.is_map()).ok_or("an event's data must be a map")?;
+    Ok(if map.get("_stamp").is_some() { without(map, "_stamp") } else { data })
 }
 
 pub(crate) fn without(map: tagbus_salt::Value<'_>, key: &str) -> Data {

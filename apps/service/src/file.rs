@@ -116,6 +116,7 @@ fn explain<T: Settings>(message: &str, source: &str) -> String {
             _ if message.ends_with("map, expected a sequence") => {
                 "; give it double brackets, [[like this]]"
             }
+            _ if source.trim().starts_with("[[reactor]]") => "; a rule is written [[reaction]]",
             _ if message.ends_with("expected a string") => "; put it in quotes",
             _ => "",
         };

@@ -17,6 +17,9 @@ use crate::lock;
 const LINES_MAX: u32 = 20;
 const WINDOW: Duration = Duration::from_secs(10);
 
+/// The target of lines whose writer limits them in its own way.
+pub const SELF_LIMITED: &str = "self_limited";
+
 /// Lines that may wait for a stuck standard error. Further ones are dropped.
 const QUEUED_MAX: usize = 1024;
 
@@ -32,7 +35,9 @@ pub fn start(level: Level, as_json: bool) -> impl Sized {
         NonBlockingBuilder::default().buffered_lines_limit(QUEUED_MAX).finish(std::io::stderr());
     let lines = tracing_subscriber::fmt::layer().with_writer(out).with_target(false);
     let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
-    let lines = lines.with_filter(dynamic_filter_fn(|kind, _| is_allowed(kind)));
+    let lines = lines.with_filter(dynamic_filter_fn(|kind, _| {
+        kind.target() == SELF_LIMITED || is_allowed(kind)
+    }));
     let (filter, handle) = reload::Layer::new(LevelFilter::from_level(level));
     _ = LEVEL.set(handle);
     _ = tracing_subscriber::registry().with(filter).with(lines).try_init();

@@ -13,8 +13,8 @@ use crate::output::{self, Inert};
 use crate::recording::Recording;
 use crate::{Status, daemon, stats};
 
-/// The schedules run through this much of a silence, and no more.
-const SILENCE_MAX: Duration = Duration::from_secs(24 * 3600);
+/// The schedules run through this much of a silence. The rest is like a suspend.
+const SILENCE_MAX: Duration = Duration::from_secs(366 * 24 * 3600);
 
 const DETAILS_LEN_MAX: usize = 200;
 
@@ -34,10 +34,18 @@ pub fn run(mut recording: Recording, config: &Path, as_json: bool) -> Result<Sta
         let is_stray = |&stamp: &_| {
             clock.is_leap(stamp) && following.is_some_and(|next| clock.is_stray(stamp, next))
         };
-        if let Some(elapsed) =
-            stamp.filter(|it| !is_stray(it)).and_then(|stamp| clock.observe(stamp))
-        {
+        if let Some(stamp) = stamp.filter(|it| !is_stray(it)) {
+            let is_leap = clock.is_leap(stamp);
+            let elapsed = clock.observe(stamp).unwrap_or_default();
+            if elapsed == SILENCE_MAX {
+                output::warn(
+                    "the recording has a silence of over a year; the rest of it is left out",
+                );
+            }
             rules.advance(elapsed, &mut show)?;
+            if is_leap {
+                rules.set_time(stamp);
+            }
         }
         if event.tag() == native::LOST_TAG {
             output::warn("the recording has a gap, so the rules may have done more");

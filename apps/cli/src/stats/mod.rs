@@ -42,6 +42,12 @@ enum Report {
         sample: Sample,
         reactor: Option<Box<tagbus_reactor::Stats>>,
     },
+    /// Only a daemon that is attached has answered.
+    #[serde(untagged)]
+    Down {
+        publisher: (),
+        reactor: Box<tagbus_reactor::Stats>,
+    },
 }
 
 pub fn run(args: &Args) -> Result<Status> {
@@ -54,14 +60,21 @@ pub fn run(args: &Args) -> Result<Status> {
                 Report::Tagbus(stats)
             }
             None => {
-                let sample = sample::take(&master, args.sample).await?;
-                Report::Salt { sample, reactor: master.attached_stats().await }
+                match (sample::take(&master, args.sample).await, master.attached_stats().await) {
+                    (Ok(sample), reactor) => Report::Salt { sample, reactor },
+                    (Err(_), Some(reactor)) => Report::Down { publisher: (), reactor },
+                    (Err(error), None) => return Err(error),
+                }
             }
         })
     })?;
     let mut out = output::stdout();
     match &report {
         _ if args.json => output::json_line(&mut out, &report)?,
+        Report::Down { reactor, .. } => {
+            writeln!(out, "the master's bus is down")?;
+            reactor::write(&mut out, reactor)?;
+        }
         Report::Tagbus(stats) => write_stats(&mut out, stats)?,
         Report::Salt { sample, reactor } => {
             sample::write(&mut out, sample)?;
@@ -69,7 +82,7 @@ pub fn run(args: &Args) -> Result<Status> {
         }
     }
     out.flush()?;
-    Ok(Status::Done)
+    Ok(if matches!(report, Report::Down { .. }) { Status::Failed } else { Status::Done })
 }
 
 fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {

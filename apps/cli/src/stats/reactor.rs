@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use tagbus_reactor::{RuleStats, Stats};
 use tagbus_service::units::show_size;
 
-use super::ROWS_MAX;
 use crate::output::Inert;
 
 pub(super) fn write(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
@@ -15,7 +14,10 @@ pub(super) fn write(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
     if let Some(problem) = &stats.reload_error {
         writeln!(out, "the last reload was refused: {}", Inert(problem))?;
     }
-    write_rules(out, &stats.rules[..stats.rules.len().min(ROWS_MAX)])?;
+    write_rules(out, &stats.rules)?;
+    if let more @ 1.. = (reactions + schedules).saturating_sub(stats.rules.len()) {
+        writeln!(out, "and {more} more, which hold less")?;
+    }
     if !stats.workers.is_empty() {
         let heading = ["WORKERS", "MEMORY", "PEAK", "LIMIT", "REQUESTS", "REPLACED", "FAULTS"];
         writeln!(out)?;

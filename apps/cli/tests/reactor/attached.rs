@@ -35,6 +35,12 @@ fn the_cause_follows_events_through_the_other_publisher_and_across_its_restart()
             [attached.id(), loops, 1000 * loops]
         );
         assert!(reactor["workers"][0]["memory_bytes"].as_u64().unwrap() > 0);
+        publisher.process.kill();
+        let alone = publisher.run(&["stats", "--json"]).expect(2).last_json();
+        assert_eq!(
+            [&alone["publisher"], &alone["reactor"]["loops"]],
+            [&json!(null), &json!(loops)]
+        );
         publisher.kill_and_restart();
     }
 }

@@ -34,6 +34,17 @@ fn an_error_gives_the_line_and_the_remedy() {
             "a regex cannot be filled in",
         ),
         (job("target = '*'\nargs = 'pillar={{ data.x }}'"), "put that argument in `kwargs`"),
+        (
+            job("target = \"a or\\nE@{{ data.id }}\"\ntgt_type = 'compound'"),
+            "a regex cannot be filled in",
+        ),
+        (
+            reaction("run = 'cmd.run'\ntarget = '*'\nargs = 'echo \"a {{ tag | quote }}\"'"),
+            "inside other quotes",
+        ),
+        (reaction("fire = 'x'\nwhen = \"'{{ data.id }}' == 'a'\""), "leave out the {{ }}"),
+        (reaction("run = 'local.state.apply'"), "write run = \"state.apply\""),
+        ("[[reactor]]".into(), "a rule is written [[reaction]]"),
         (first.into(), "two reactions are named \"first\""),
         ("[[reaction]]\nname = 'a/b'".into(), "line 6: cannot use \"a/b\""),
         (schedule(""), "exactly one of `every`"),

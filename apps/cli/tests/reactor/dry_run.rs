@@ -147,4 +147,90 @@ fn no_value_can_add_an_argument_or_a_command() {
     assert_eq!(command("cat {{ data.v }}"), [json!("cat /etc/a.conf"), Value::Null]);
     assert_eq!(command("cat {{ data.v | quote }}"), ["cat /etc/a.conf", "cat 'a; reboot'"]);
     assert_eq!(command("cat {{ data.v | tojson }}")[1], Value::Null);
+    assert_eq!(command(r#"cat {{ "%s" | quote | format(data.v) }}"#)[1], Value::Null);
+    let shell = "run = 'cmd.run'\ntarget = 'a'\nargs = 'ls'\nkwargs.shell = '{{ data.v }}'";
+    assert_eq!(jobs(shell, &[json!("sh -c x")]), [Value::Null]);
+}
+
+#[test]
+fn a_missing_field_equals_nothing_and_is_neither_less_nor_greater() {
+    let holds = [
+        "data.v != 1",
+        "not data.v.w",
+        "data.v.w is not defined and 1 < 2",
+        "data.v == 1 or data.n > 1",
+        "data.v < 1 or data.n == 2",
+        "data.v.w | default(0) < 1",
+        "data.get('v', 0) < 1",
+        "1 not in data.v",
+        "data.text < 10 and data.text >= 5",
+    ];
+    let fails = [
+        "data.v == 1",
+        "data.text > 90",
+        "data.null < 1",
+        "data.v < 1",
+        "data.v.w <= 1",
+        "data.v > 1",
+        "0 < data.v < 9",
+        "data.v + 1 > 0",
+        "data.v.startswith('a')",
+        "1 in data.v",
+        "data.list[3] < 1",
+    ];
+    let rule =
+        |(n, when)| format!("[[reaction]]\nname = '{n}'\non = 'a'\nwhen = {when:?}\nfire = 'b'\n");
+    let config = String::from_iter(holds.iter().chain(&fails).enumerate().map(rule));
+    let steps = replay(
+        &config,
+        &[json!({"tag": "a", "data": {"n": 2, "list": [], "text": "5", "null": null}})],
+        &["--json"],
+    )
+    .expect(0)
+    .json();
+    let mut fired = Vec::from_iter(
+        steps.iter().map(|it| it["rule"].as_str().unwrap().parse::<usize>().unwrap()),
+    );
+    fired.sort_unstable();
+    assert_eq!(fired, Vec::from_iter(0..holds.len()));
+}
+
+#[test]
+fn cron_keeps_the_recordings_time_after_a_long_silence() {
+    let on = |day: &str| json!({"tag": "x", "data": {"_stamp": format!("{day}:00:00")}});
+    let events = ["2026-01-01T00", "2030-01-05T12", "2030-01-05T16"].map(on);
+    let steps = replay(
+        "[[schedule]]\nname = 's'\ncron = '0 15 * * *'\ntimezone = 'UTC'\nfire = 'a'",
+        &events,
+        &["--json"],
+    )
+    .json();
+    let hours = steps
+        .iter()
+        .filter(|it| it["what"] == "fire")
+        .map(|it| it["at_s"].as_f64().unwrap() / 3600.0);
+    let (hours, year) = (Vec::from_iter(hours), 366.0 * 24.0);
+    assert_eq!(hours[365..], [year - 9.0, year, year + 3.0]);
+}
+
+#[test]
+fn a_value_that_is_missing_or_has_no_order_fails_the_run_unless_the_rule_provides_for_it() {
+    let step = |keys: &str| {
+        let event = json!({"tag": "a", "data": {"used": "5%"}});
+        replay(&format!("[[reaction]]\nname = 'r'\non = 'a'\n{keys}"), &[event], &["--json"])
+            .last_json()
+    };
+    for keys in [
+        "fire = 'b'\nwhen = 'data.used > 90'",
+        "fire = 'b'\ndebounce = 1\ndebounce_by = 'data.idd'",
+        "fire = '{{ data.a ~ 1 }}'",
+    ] {
+        assert_eq!(step(keys)["what"], "failed", "{keys}");
+    }
+    assert_eq!(
+        step("fire = '{{ data.a.b | default(1) }}{{ 2 if data.a }}{{ 3 if 1 < 2 }}'")["details"]["tag"],
+        "13"
+    );
+    let state = "run = 'state.single'\ntarget = 'a'\nargs = 'cmd.run'\nkwargs.name = 'echo {{ data.used }}'";
+    assert_eq!(step(state)["what"], "failed");
 }

@@ -17,7 +17,7 @@ fn start(rules: &str) -> (Daemon, SimulatedMaster) {
 #[test]
 fn a_job_is_filled_in_and_its_outcome_says_who_returned() {
     let (daemon, master) = start(
-        "[[reaction]]\nname = 'j'\non = 'in'\nrun = 'test.arg'\ntarget = '{{ data.id }}'\ntimeout = '2s'\n\
+        "[[reaction]]\nname = 'j'\non = 'in'\nrun = 'test.arg'\ntarget = '{{ data.id }}'\ntimeout = '4s'\n\
          args = ['{{ data.n }}', 'n is {{ data.n }}']\nkwargs.pillar = { who = '{{ data.id }}' }\n\
          [[reaction]]\nname = 'k'\non = 'all'\nrun = 'test.ping'\ntarget = '*'\nwait = false",
     );
@@ -37,6 +37,7 @@ fn a_job_is_filled_in_and_its_outcome_says_who_returned() {
         [&silent["outcome"], &silent["job"]["missing"]],
         [&json!("timeout"), &json!(["web-9"])]
     );
+    assert!(silent["reason"].as_str().unwrap().ends_with(": web-9 did not return"));
     assert!(outcome("in", "db-1")["reason"].as_str().unwrap().contains("no minion matches"));
     assert!(
         outcome("in", "*")["reason"].as_str().unwrap().contains("could widen the job's target")

@@ -88,9 +88,10 @@ fn a_cycle_through_the_reports_is_stopped_and_its_own_report_starts_no_other() {
     let rules = reaction("echo", "tagbus/reaction/[el]*", "'x'")
         .replace("on = 'tagbus/reaction/[el]*'", "on = ['tagbus/reaction/[el]*', 'tagbus/loop']")
         + &reaction("lead", "ping/start", "'y'")
-        + &reaction("alarm", "tagbus/loop", "'z'");
+        + &reaction("alarm", "tagbus/loop", "'z'")
+        + &reaction("page", "z", "'paged'");
     let (report, stats) = run_away(&rules, json!({}));
-    assert_eq!([&report["rules"], &rule(&stats, "alarm")["done"]], [&json!(["echo"]), &json!(1)]);
+    assert_eq!([&report["rules"], &rule(&stats, "page")["done"]], [&json!(["echo"]), &json!(1)]);
 }
 
 #[test]
@@ -130,4 +131,31 @@ fn nor_is_one_to_each_event_of_a_workers_answer() {
     daemon.writer().send("ask/a", json!({"answer": {"fire": vec!["part"; 5000]}}));
     let stats = daemon.reactor_when(|it| it["totals"]["done"] == 5001 || it["loops"] != 0);
     assert_eq!(stats["loops"], 0);
+}
+
+#[test]
+fn many_rules_that_all_trigger_each_other_are_stopped_together() {
+    let rules =
+        String::from_iter((0..12).map(|n| reaction(&format!("r{n}"), "ping/*", "'ping/again'")));
+    let (report, stats) = run_away(&rules, json!({}));
+    let runs: u64 = (0..12).map(|n| rule(&stats, &format!("r{n}"))["done"].as_u64().unwrap()).sum();
+    assert!(runs < 1500 && report["cycle"] == true, "{runs}, {report}");
+}
+
+#[test]
+fn a_chain_that_only_fans_out_is_stopped_whole_even_after_a_worker() {
+    let step = |n: u8| {
+        reaction(
+            &format!("s{n}"),
+            &format!("step/{n}"),
+            &json!(vec![format!("step/{}", n + 1); 20]).to_string(),
+        )
+    };
+    let worker = "[[reaction]]\nname = 'ask'\non = 'ping/start'\nworker = 'pool'\ndata.answer.fire = 'step/0'\n";
+    for lead in [reaction("lead", "ping/start", "'step/0'"), worker.to_owned() + &pool("")] {
+        let (report, stats) = run_away(&(lead + &String::from_iter((0..4).map(step))), json!({}));
+        let runs: u64 =
+            (0..4).map(|n| rule(&stats, &format!("s{n}"))["done"].as_u64().unwrap()).sum();
+        assert!((999..=1000).contains(&runs) && report["cycle"] == false, "{runs}, {report}");
+    }
 }

@@ -171,3 +171,15 @@ fn stopping_finishes_what_it_can_and_reports_the_rest() {
     assert_eq!(reports, ["ask/cancelled", "ask/done", "ask/dropped", "late/dropped"]);
     daemon.process.finish().expect(0);
 }
+
+#[test]
+fn a_hundred_copies_of_a_large_event_are_made_one_at_a_time() {
+    let tags = json!(vec!["copy"; 100]);
+    let daemon = Daemon::start(&format!(
+        "history = 0\n[[reaction]]\nname = 'a'\non = 'in'\ndata = '{{{{ data }}}}'\nfire = {tags}"
+    ));
+    let before = daemon.process.peak_memory();
+    daemon.writer().send_all([filler("in", 0, 2 * MIB)]);
+    daemon.reactor_when(|it| it["totals"]["done"] == 1);
+    assert!(daemon.process.peak_memory() < before + 40 * MIB);
+}

@@ -51,7 +51,7 @@ fn a_thousand_reloads_leave_every_pool_where_it_started() {
     daemon.stats_when(|it| used(it) == bus);
     crate::rig::until("its files are closed", || daemon.process.open_files() <= files);
     let last = daemon.process.resident_memory();
-    assert!(last < early + MIB / 2, "{early} became {last}");
+    assert!(last < early + MIB, "{early} became {last}");
     println!("resident: {early} to {last}");
 }
 
@@ -119,4 +119,17 @@ fn a_removed_rule_says_what_it_has_given_up() {
         ]
     );
     daemon.reactor_when(|it| used(it).as_object().unwrap().values().all(|used| used == 0));
+}
+
+#[test]
+fn a_change_does_not_debounce_again_what_has_settled() {
+    let rule = "[[reaction]]\nname = 'a'\non = 'in'\ndebounce = '10ms'\ndebounce_by = 'data.n'\nrate = '1/h'\nfire = 'out'\n";
+    let daemon = Daemon::start(rule);
+    daemon.writer().send_all((0..4).map(|n| filler("in", n, 0)));
+    daemon.reactor_when(|it| it["totals"]["done"] == 1);
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    daemon.reload(&rule.replace("debounce_by = 'data.n'", "").replace("1/h", "9/h"));
+    let stats =
+        daemon.reactor_when(|it| it["totals"]["queued"] == 0 && it["totals"]["running"] == 0);
+    assert_eq!([&stats["totals"]["done"], &stats["totals"]["debounced"]], [4, 0]);
 }

@@ -198,3 +198,13 @@ fn the_example_works_and_its_pool_shows_in_stats_and_metrics() {
     assert!(memory.unwrap().parse::<usize>().unwrap() > 2 * MIB);
     assert!(metrics.contains("tagbus_reactor_outcomes_total{outcome=\"done\"} 1\n"), "{metrics}");
 }
+
+#[test]
+fn one_that_grows_with_no_requests_is_replaced_too() {
+    let script =
+        "import time\nkept = []\nwhile True: kept.append(b'x' * 1000000); time.sleep(0.05)";
+    let daemon = Daemon::start(&format!(
+        "[[worker]]\nname = 'w'\nmax_memory = '20MiB'\ncommand = ['python3', '-c', {script:?}]"
+    ));
+    daemon.reactor_when(|it| it["workers"][0]["replaced"] == 1);
+}

@@ -96,9 +96,9 @@ macro_rules! rule_table {
             target: Option<Texts>,
             #[serde(alias = "tgt_type", deserialize_with = "read::target_type")]
             target_type: Option<TargetType>,
-            #[serde(alias = "arg")]
+            #[serde(alias = "arg", alias = "job_args")]
             args: Option<toml::Value>,
-            #[serde(alias = "kwarg")]
+            #[serde(alias = "kwarg", alias = "job_kwargs")]
             kwargs: Option<toml::Table>,
             wait: Option<bool>,
             #[serde(alias = "maxrunning", deserialize_with = "read::count::<_, 10_000>")]
@@ -295,7 +295,17 @@ impl JobKeys {
         let is_name = |part: &str| {
             !part.is_empty() && part.chars().all(|it| it.is_alphanumeric() || it == '_')
         };
-        if !function.split_once('.').is_some_and(|(module, name)| is_name(module) && is_name(name))
+        if let Some((client @ ("local" | "cmd" | "runner" | "wheel" | "caller"), rest)) =
+            function.split_once('.')
+            && rest.contains('.')
+        {
+            return Err(match client {
+                "local" | "cmd" => format!("leave out `{client}.`, and write run = {rest:?}"),
+                _ => format!("only minions' functions can be run; a worker can call a {client}"),
+            });
+        } else if !function
+            .split_once('.')
+            .is_some_and(|(module, name)| is_name(module) && is_name(name))
         {
             return Err(format!(
                 "cannot run {function:?}: expected a minion's function, such as \"state.apply\", with its arguments in `args`"
@@ -317,12 +327,13 @@ impl JobKeys {
                 );
             }
         }
-        Ok(JobAction {
+        let job = JobAction {
             function: function.into(),
             target: TargetTemplate::parse(target.as_slice(), self.target_type)?,
             args,
             kwargs: Shape::parse_entries(self.kwargs.unwrap_or_default())?,
             waits: self.wait.unwrap_or(true),
-        })
+        };
+        job.check_quoting().map(|()| job)
     }
 }

@@ -62,7 +62,9 @@ impl<T> Backlog<T> {
     }
 
     pub(super) fn passed(&mut self, rate: Option<Rate>, now: Duration) {
-        rate.into_iter().for_each(|rate| self.passes.note(rate, now));
+        if let Some(rate) = rate {
+            self.passes.note(rate, now);
+        }
     }
 
     /// The next time after `now` at which waiting changes anything.
@@ -72,10 +74,10 @@ impl<T> Backlog<T> {
         turn.filter(|&turn| turn > now).into_iter().chain(settled).min()
     }
 
-    /// Empties it, oldest first. The passes so far still count.
-    pub(super) fn take_all(&mut self) -> impl Iterator<Item = T> + use<T> {
+    /// Empties it, oldest first, and says of each whether it was ready. The passes still count.
+    pub(super) fn take_all(&mut self) -> impl Iterator<Item = (T, bool)> + use<T> {
         self.places = HashMap::new();
-        let settling = std::mem::take(&mut self.settling).into_values().map(|it| it.2);
-        std::mem::take(&mut self.ready).into_iter().chain(settling)
+        let settling = std::mem::take(&mut self.settling).into_values().map(|it| (it.2, false));
+        std::mem::take(&mut self.ready).into_iter().map(|item| (item, true)).chain(settling)
     }
 }

@@ -128,22 +128,19 @@ pub(crate) fn limits(options: &Options) -> Limits {
 
 impl<W: World> Engine<W> {
     pub(crate) fn new(world: W, bus: Bus<W::Host>, options: &Options) -> Arc<Self> {
-        let (clock_step, jobs, reactions, schedules, retired, is_listening, is_stopping, loops) =
-            Default::default();
-        let (budget, options) = (Budget::new(options.budget), Mutex::new(*options));
         Arc::new(Self {
             world,
             bus,
-            clock_step,
-            options,
-            budget,
-            jobs,
-            reactions,
-            schedules,
-            retired,
-            is_listening,
-            is_stopping,
-            loops,
+            clock_step: Notify::new(),
+            options: Mutex::new(*options),
+            budget: Budget::new(options.budget),
+            jobs: Mutex::default(),
+            reactions: Table::default(),
+            schedules: Table::default(),
+            retired: Mutex::default(),
+            is_listening: false.into(),
+            is_stopping: false.into(),
+            loops: 0.into(),
         })
     }
 
@@ -205,6 +202,10 @@ impl<W: World> Engine<W> {
         self.is_stopping.load(Relaxed)
     }
 
+    fn why_removed(&self) -> &'static str {
+        if self.is_stopping() { "the daemon is stopping" } else { "it was removed from the config" }
+    }
+
     pub(crate) fn unload(&self) {
         lock(&self.reactions).clear();
         lock(&self.schedules).clear();
@@ -238,18 +239,23 @@ impl<W: World> Engine<W> {
     }
 
     pub(crate) fn remember_job(&self, jid: &str, chain: &Chain) {
+        if lock(&self.reactions).is_empty() {
+            return;
+        }
         let mut jobs = lock(&self.jobs);
         if jobs.len() == JOBS_REMEMBERED {
             jobs.pop_first();
         }
-        jobs.insert(jid.into(), chain.widened());
+        jobs.insert(jid.into(), chain.clone());
     }
 
     fn chain_of(&self, trigger: &Trigger, position: Position) -> Chain {
         let find = || {
             let jobs = lock(&self.jobs);
             let job = (!jobs.is_empty()).then(|| jobs.get(JobTag::source_of(trigger.event())?));
-            job.flatten().cloned().unwrap_or_else(|| self.begin_chain(trigger.tag(), position))
+            job.flatten()
+                .map(Chain::branch)
+                .unwrap_or_else(|| self.begin_chain(trigger.tag(), position))
         };
         trigger.chain_or(find).clone()
     }

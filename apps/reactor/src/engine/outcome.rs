@@ -60,7 +60,7 @@ impl Outcome {
     }
 
     pub(crate) fn cancelled() -> Self {
-        Self::new(Ending::Cancelled, "it was removed from the config, or the daemon is stopping")
+        Self { ending: Ending::Cancelled, ..Self::default() }
     }
 
     pub(super) fn event(&self, rule: &Rule, trigger: Option<&str>) -> Event {

@@ -46,8 +46,9 @@ fn subscribe<W: World>(
 
 impl<W: World> Reacting<W> {
     async fn run(mut self, mut specs: watch::Receiver<Arc<ReactionSpec>>) {
-        loop {
-            let wake_at = self.start_what_is_due();
+        while let Ok(is_outdated) = specs.has_changed() {
+            // Nothing begins under a rule that a reload has changed or removed.
+            let wake_at = if is_outdated { None } else { self.start_what_is_due() };
             // Runs come first, so that the queue grows only while they are really waiting.
             tokio::select! {
                 biased;
@@ -63,9 +64,8 @@ impl<W: World> Reacting<W> {
             }
         }
         self.receive_all();
-        for held in self.backlog.take_all() {
-            let reason = "it was removed from the config, or the daemon is stopping";
-            self.runs.lose(&self.spec.rule, 1, reason, Some(&held.chain));
+        for (held, _) in self.backlog.take_all() {
+            self.runs.lose(&self.spec.rule, 1, self.runs.engine.why_removed(), Some(&held.chain));
         }
         self.runs.end(&self.spec.rule).await;
     }
@@ -75,7 +75,9 @@ impl<W: World> Reacting<W> {
             Ok(trigger) if trigger::is_report(trigger.tag()) && !self.wants(trigger.tag()) => {}
             Ok(trigger) => {
                 let engine = self.runs.engine.clone();
-                self.take(trigger.event.event(), || engine.chain_of(&trigger, trigger.position));
+                self.take(trigger.event.event(), false, || {
+                    engine.chain_of(&trigger, trigger.position)
+                });
             }
             Err(RecvError::Gap(Gap::Lost(count))) => {
                 self.runs.lose(&self.spec.rule, count, "the reactor's budget is used up", None);
@@ -99,21 +101,21 @@ impl<W: World> Reacting<W> {
             .any(|it| it.as_pattern().matches(tag) && (!is_report || it.text().contains("tagbus")))
     }
 
-    fn take(&mut self, event: &Event, chain: impl FnOnce() -> Chain) {
+    fn take(&mut self, event: &Event, has_settled: bool, chain: impl FnOnce() -> Chain) {
         let (key, problem) = match self.screen(event) {
             Ok(None) => return,
             Ok(Some(key)) => (key, None),
             Err(problem) => (String::new(), Some(problem)),
         };
         let (spec, chain) = (&self.spec, chain());
-        let debounce = spec.debounce.filter(|_| problem.is_none());
+        let debounce = spec.debounce.filter(|_| problem.is_none() && !has_settled);
         if self.backlog.len() >= spec.queue
             && !(debounce.is_some() && self.backlog.is_settling(&key))
         {
             return self.runs.lose(
                 &spec.rule,
                 1,
-                "its queue is full; raise `queue` or `concurrency`",
+                "its queue is full; raise `queue`, or the `concurrency` or `rate` that holds it up",
                 Some(&chain),
             );
         }
@@ -145,7 +147,7 @@ impl<W: World> Reacting<W> {
         }
         let context = Context::of(event);
         if let Some(when) = when
-            && !when.value(&context)?.is_true()
+            && !when.holds(&context)?
         {
             return Ok(None);
         }
@@ -176,8 +178,9 @@ impl<W: World> Reacting<W> {
                 }
                 Err(stop) => {
                     self.runs.account.counts().stopped += 1;
-                    stop.into_iter()
-                        .for_each(|it| self.runs.report_stop(it, held.chain.stopped(&rule.name)));
+                    if let Some(stop) = stop {
+                        self.runs.report_stop(stop, &held.chain);
+                    }
                 }
             }
         }
@@ -192,11 +195,11 @@ impl<W: World> Reacting<W> {
             Ok(events) => (self.events, self.spec) = (events, spec),
             Err(error) => return tracing::error!("{} stays as it was: {error}", spec.rule),
         }
-        for held in self.backlog.take_all() {
+        for (held, is_ready) in self.backlog.take_all() {
             let Held { event, chain, _claim, .. } = held;
             drop(_claim);
             if self.wants(event.tag()) {
-                self.take(&event, || chain);
+                self.take(&event, is_ready, || chain);
             }
         }
     }

@@ -17,10 +17,13 @@ use super::{Ending, Engine, Outcome, Run, World, within};
 use crate::action::Deed;
 use crate::chain::{Chain, Stop};
 use crate::config::{Kind, Rule};
-use crate::trigger::{self, LOOP_TAG};
+use crate::trigger::{self, LOOP_TAG, Trigger};
 
 /// Losses are reported together, so that a flood does not make a second one.
 const REPORT_GAP: Duration = Duration::from_secs(1);
+
+/// A run that fires more than this lets the other rules keep up.
+const UNPACED_WEIGHT_MAX: usize = 8 << 10;
 
 /// An event that a rule has taken on.
 pub(super) struct Held {
@@ -35,13 +38,19 @@ pub(super) struct Runs<W: World> {
     pub(super) engine: Arc<Engine<W>>,
     pub(super) scope: Arc<Scope<W::Host>>,
     pub(super) account: Arc<Account>,
-    /// Each gives how many runs it was: one, or none for a report.
-    tasks: FuturesUnordered<BoxFuture<'static, usize>>,
+    tasks: FuturesUnordered<BoxFuture<'static, Finished>>,
     running: usize,
+    is_reporting_losses: bool,
     alarm: Timer<W::Host>,
     alarm_at: Option<Duration>,
     losses: Option<Losses>,
     next_report: Duration,
+}
+
+enum Finished {
+    Run,
+    LossReport,
+    LoopReport,
 }
 
 struct Losses {
@@ -57,18 +66,17 @@ impl<W: World> Runs<W> {
         account: Arc<Account>,
     ) -> Result<Self, Error> {
         let scope = engine.bus.scope(rule.name.clone())?;
-        let (tasks, running, alarm_at, losses, next_report) = Default::default();
-        let (alarm, engine) = (scope.timer(None)?, engine.clone());
         Ok(Self {
-            engine,
+            engine: engine.clone(),
+            alarm: scope.timer(None)?,
             scope: scope.into(),
             account,
-            tasks,
-            running,
-            alarm,
-            alarm_at,
-            losses,
-            next_report,
+            tasks: FuturesUnordered::new(),
+            running: 0,
+            is_reporting_losses: false,
+            alarm_at: None,
+            losses: None,
+            next_report: Duration::ZERO,
         })
     }
 
@@ -90,12 +98,15 @@ impl<W: World> Runs<W> {
                 }
                 Err(problem) => Outcome::failed(problem),
             };
+            if outcome.ending == Ending::Cancelled {
+                outcome.reason = Some(engine.why_removed().into());
+            }
             outcome.duration_s = Some((engine.now() - started).as_secs_f64());
             count(&account, outcome.ending, 1);
             let trigger = (rule.kind == Kind::Reaction).then(|| event.tag());
             engine.report(&rule, trigger, outcome, Some(chain.clone())).await;
             drop(held);
-            1
+            Finished::Run
         }));
     }
 
@@ -112,7 +123,7 @@ impl<W: World> Runs<W> {
         self.losses = Some(Losses { count, reason, chain: chain.cloned() });
     }
 
-    pub(super) fn report_stop(&mut self, stop: Stop, chain: Chain) {
+    pub(super) fn report_stop(&mut self, stop: Stop, stopped: &Chain) {
         self.engine.loops.fetch_add(1, Relaxed);
         let Stop { rules, limit, max, root, cycle } = &stop;
         let (what, remedy) = match cycle {
@@ -121,16 +132,17 @@ impl<W: World> Runs<W> {
         };
         warn!(rules = rules.join(", "), root, "stopped {what} at {limit} = {max}; {remedy}");
         let (engine, event) = (self.engine.clone(), trigger::report(LOOP_TAG, &stop));
+        let chain = stopped.of_report(LOOP_TAG, &stop);
         self.tasks.push(Box::pin(async move {
             engine.publish_report(event, Some(chain)).await;
-            0
+            Finished::LoopReport
         }));
     }
 
     /// Completes when a run has ended, or it is `wake_at`.
     pub(super) async fn progress(&mut self, rule: &Arc<Rule>, wake_at: Option<Duration>) {
         // One report at a time, since the bus outside may be holding them up.
-        let may_report = |runs: &Self| runs.losses.is_some() && runs.tasks.len() == runs.running;
+        let may_report = |runs: &Self| runs.losses.is_some() && !runs.is_reporting_losses;
         if may_report(self) && self.engine.now() >= self.next_report {
             self.report_losses(rule);
         }
@@ -140,7 +152,11 @@ impl<W: World> Runs<W> {
         }
         tokio::select! {
             biased;
-            Some(ended) = self.tasks.next() => self.set_running(self.running - ended),
+            Some(finished) = self.tasks.next() => match finished {
+                Finished::Run => self.set_running(self.running - 1),
+                Finished::LossReport => self.is_reporting_losses = false,
+                Finished::LoopReport => {}
+            },
             Ok(()) = &mut self.alarm, if wake_at.is_some() => self.alarm_at = None,
             else => std::future::pending().await,
         }
@@ -158,12 +174,12 @@ impl<W: World> Runs<W> {
 
     fn report_losses(&mut self, rule: &Arc<Rule>) {
         let Some(Losses { count, reason, chain }) = self.losses.take() else { return };
-        self.next_report = self.engine.now() + REPORT_GAP;
+        (self.next_report, self.is_reporting_losses) = (self.engine.now() + REPORT_GAP, true);
         let (engine, rule) = (self.engine.clone(), rule.clone());
         self.tasks.push(Box::pin(async move {
             let outcome = Outcome { count: Some(count), ..Outcome::new(loss_of(&rule), reason) };
             engine.report(&rule, None, outcome, chain.map(|it| it.about(&rule.name))).await;
-            0
+            Finished::LossReport
         }));
     }
 
@@ -193,14 +209,22 @@ fn count(account: &Account, ending: Ending, times: u64) {
 impl<W: World> Engine<W> {
     async fn perform(&self, run: &Run<'_, W>, deed: Deed) -> Outcome {
         match deed {
-            Deed::Fire(events) => self.fire(run, events, run.chain).await.err().unwrap_or_default(),
+            Deed::Fire { tags, data } => {
+                // Each copy is made as it is published, so that only one is outside a budget.
+                let copies = std::iter::repeat_n(data, tags.len());
+                let events = tags
+                    .into_iter()
+                    .zip(copies)
+                    .map(|(tag, data)| (Event::new(tag, data.stamped()), run.chain.clone()));
+                self.fire(run, events).await.err().unwrap_or_default()
+            }
             // Boxed, so that the other kinds of run do not pay for its size.
             Deed::Job(job) => Box::pin(W::run_job(self, run, job)).await,
             Deed::Worker { pool, event } => {
                 match within(run.scope, None, self.world.ask_worker(run.rule, &pool, event)).await {
-                    Ok((outcome, events)) if events.is_empty() => outcome,
                     Ok((outcome, events)) => {
-                        self.fire(run, events, &run.chain.widened()).await.err().unwrap_or(outcome)
+                        let events = events.into_iter().map(|event| (event, run.chain.branch()));
+                        self.fire(run, events).await.err().unwrap_or(outcome)
                     }
                     Err(outcome) => outcome,
                 }
@@ -211,15 +235,17 @@ impl<W: World> Engine<W> {
     async fn fire(
         &self,
         run: &Run<'_, W>,
-        events: Vec<Event>,
-        chain: &Chain,
+        events: impl Iterator<Item = (Event, Chain)>,
     ) -> Result<(), Outcome> {
         let firing = async {
-            for (place, event) in events.into_iter().enumerate() {
-                if place % 8 == 7 {
+            let mut unpaced = 0;
+            for (event, chain) in events {
+                if unpaced > UNPACED_WEIGHT_MAX {
                     self.pace().await;
+                    unpaced = 0;
                 }
-                W::publish(self, event, Some(chain.clone())).await?;
+                unpaced += Trigger::weight_of(&event);
+                W::publish(self, event, Some(chain)).await?;
             }
             Ok::<_, String>(())
         };

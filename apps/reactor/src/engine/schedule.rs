@@ -112,7 +112,7 @@ pub(super) fn start<W: World>(
 
 fn run_now<W: World>(runs: &mut Runs<W>, ScheduleSpec { rule, .. }: &ScheduleSpec, missed: u64) {
     if missed > 0 {
-        runs.lose(rule, missed, "the daemon was held up, or the clock has jumped", None);
+        runs.lose(rule, missed, "the daemon was held up, or the clocks have changed", None);
     }
     if !runs.has_room(rule) {
         return runs.lose(rule, 1, "its earlier runs are still in flight", None);

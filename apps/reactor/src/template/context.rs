@@ -3,7 +3,8 @@
 //! A map is read where it lies, so asking a large return for its `fun` copies nothing else.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, Value};
@@ -11,33 +12,65 @@ use serde::ser::{Error as _, Serialize, Serializer};
 use tagbus_salt::json::Plain;
 use tagbus_salt::{Data, Event, Place};
 
-use super::FILLED_LEN_MAX;
+/// The most that one value may be filled to.
+const FILLED_LEN_MAX: usize = 64 << 20;
 
 /// The variables `tag` and `data`.
-pub(crate) struct Context(pub(super) Value);
+pub(crate) struct Context(Arc<Source>);
+
+#[derive(Debug)]
+struct Source {
+    event: Event,
+    /// It is checked when it is first asked for.
+    data: OnceLock<Option<Place>>,
+    has_missed: AtomicBool,
+}
 
 impl Context {
     pub(crate) fn of(event: &Event) -> Self {
-        Self(Value::from_object(Variables(event.clone(), Default::default())))
+        Self(Arc::new(Source {
+            event: event.clone(),
+            data: OnceLock::new(),
+            has_missed: false.into(),
+        }))
+    }
+
+    /// For one evaluation.
+    pub(super) fn variables(&self) -> Value {
+        self.0.has_missed.store(false, Relaxed);
+        Value::from_dyn_object(self.0.clone())
+    }
+
+    /// Whether the last evaluation asked for anything that the event lacks.
+    pub(super) fn has_missed(&self) -> bool {
+        self.0.has_missed.load(Relaxed)
     }
 }
 
-/// The data is checked when it is first asked for.
-#[derive(Debug)]
-struct Variables(Event, std::sync::OnceLock<Option<Value>>);
+impl Source {
+    fn found(self: &Arc<Self>, value: Option<tagbus_salt::Value<'_>>) -> Option<Value> {
+        if value.is_none() {
+            self.has_missed.store(true, Relaxed);
+        }
+        value.map(|it| view(self, it))
+    }
+}
 
-impl Object for Variables {
+impl Object for Source {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let Self(event, data) = &**self;
+        let data = self.event.payload();
         match key.as_str()? {
-            "tag" => Some(event.tag().into()),
-            "data" => data.get_or_init(|| Some(view(event, event.payload().value().ok()?))).clone(),
+            "tag" => Some(self.event.tag().into()),
+            "data" => {
+                let place = self.data.get_or_init(|| Some(data.value().ok()?.place()));
+                self.found(place.map(|place| data.value_at(place)))
+            }
             _ => None,
         }
     }
 }
 
-fn view(event: &Event, value: tagbus_salt::Value<'_>) -> Value {
+fn view(source: &Arc<Source>, value: tagbus_salt::Value<'_>) -> Value {
     let scalar = (value.as_str().map(Value::from))
         .or_else(|| value.as_i64().map(Value::from))
         .or_else(|| value.as_u64().map(Value::from))
@@ -45,16 +78,16 @@ fn view(event: &Event, value: tagbus_salt::Value<'_>) -> Value {
         .or_else(|| value.as_bool().map(Value::from))
         .or_else(|| value.as_bytes().map(|bytes| Value::from_bytes(bytes.into())))
         .or_else(|| value.is_null().then(|| Value::from(())));
-    scalar.unwrap_or_else(|| Value::from_object(Part(event.clone(), value.place())))
+    scalar.unwrap_or_else(|| Value::from_object(Part(source.clone(), value.place())))
 }
 
 /// A map, a list, or a msgpack extension.
 #[derive(Debug)]
-struct Part(Event, Place);
+struct Part(Arc<Source>, Place);
 
 impl Part {
     fn value(&self) -> tagbus_salt::Value<'_> {
-        self.0.payload().value_at(self.1)
+        self.0.event.payload().value_at(self.1)
     }
 }
 
@@ -74,7 +107,7 @@ impl Object for Part {
             None if value.is_array() => value.items().nth(key.as_usize()?),
             None => value.entries().find(|entry| view(&self.0, entry.0) == *key).map(|it| it.1),
         };
-        Some(view(&self.0, found?))
+        self.0.found(found)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

@@ -62,7 +62,7 @@ impl Shape {
             Self::Bool(value) => Value::from(*value),
             Self::Text(text) => match text.sole_expression() {
                 Some(expression) => {
-                    let value = expression.defined(context)?;
+                    let value = expression.value(context)?;
                     if guard.is_some() {
                         expression.spell(&value, guard)?;
                     }

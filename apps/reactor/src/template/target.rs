@@ -33,7 +33,10 @@ impl TargetTemplate {
             Err("the target is empty; for all minions, write \"*\"".into())
         } else if parts.len() > 1 && kind != List {
             Err("only the target_type \"list\" takes several targets".into())
-        } else if outlines[0].split(' ').any(|word| word.contains('\0') && is_regex(word)) {
+        } else if outlines[0]
+            .split(|it: char| it.is_whitespace() || it.is_control() && it != '\0')
+            .any(|word| word.contains('\0') && is_regex(word))
+        {
             Err("a regex cannot be filled in from an event; use a glob or a list".into())
         } else {
             Ok(Self { kind, parts })
@@ -46,7 +49,7 @@ impl TargetTemplate {
         let mut filled = Vec::new();
         for part in &self.parts {
             let list = part.sole_expression().filter(|_| self.kind == List);
-            match list.map(|it| Ok::<_, String>((it, it.defined(context)?))).transpose()? {
+            match list.map(|it| Ok::<_, String>((it, it.value(context)?))).transpose()? {
                 Some((expression, ids))
                     if matches!(ids.kind(), ValueKind::Seq | ValueKind::Iterable) =>
                 {

@@ -8,11 +8,14 @@ mod keeper;
 mod process;
 mod protocol;
 mod slot;
+mod voice;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tagbus_salt::Event;
 use tagbus_service::lock;
 use tokio::sync::{mpsc, oneshot};
@@ -55,7 +58,10 @@ struct Entry {
 struct Pool {
     requests: tokio::sync::Mutex<mpsc::UnboundedReceiver<Request>>,
     removed: CancellationToken,
+    /// Workers with new settings start when the old have gone, so their number never doubles.
+    turn: tokio::sync::Mutex<()>,
     state: Mutex<State>,
+    voice: Arc<voice::Voice>,
 }
 
 #[derive(Default)]
@@ -85,9 +91,12 @@ impl Pools {
     }
 
     fn start(&self, entry: Entry) -> Entry {
-        for _ in 0..entry.spec.processes {
-            self.slots.spawn(Slot::new(&entry).run());
-        }
+        let slots = Vec::from_iter((0..entry.spec.processes).map(|_| Slot::new(&entry).run()));
+        let pool = entry.pool.clone();
+        self.slots.spawn(async move {
+            let _until_the_last_has_gone = pool.turn.lock().await;
+            FuturesUnordered::from_iter(slots).count().await
+        });
         entry
     }
 
@@ -125,7 +134,13 @@ impl Entry {
     fn new(spec: &Worker) -> Self {
         let ((requests, receiver), removed) = (mpsc::unbounded_channel(), CancellationToken::new());
         let retire = removed.child_token();
-        let pool = Arc::new(Pool { requests: receiver.into(), removed, state: Mutex::default() });
+        let pool = Arc::new(Pool {
+            requests: receiver.into(),
+            removed,
+            turn: ().into(),
+            state: Mutex::default(),
+            voice: Arc::default(),
+        });
         Self { spec: Arc::new(spec.clone()), pool, requests, retire }
     }
 }

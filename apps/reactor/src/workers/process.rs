@@ -12,10 +12,10 @@ use tagbus_service::units::show_size;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
-use tracing::info;
 use uzers::os::unix::UserExt;
 
 use super::keeper;
+use super::voice::Voice;
 use crate::config::Worker;
 
 /// How long a keeper has to end its family.
@@ -37,6 +37,7 @@ pub(super) struct Process {
 
 struct Output {
     spec: Arc<Worker>,
+    voice: Arc<Voice>,
     child: Child,
     stdout: Option<ChildStdout>,
     stderr: Option<ChildStderr>,
@@ -52,12 +53,17 @@ struct Output {
 pub(super) enum Fault {
     Exited(Option<ExitStatus>, String),
     Flooded(usize),
-    Unasked,
+    /// With the start of what it wrote.
+    Unasked(String),
     Hung(Duration),
     Garbled(String),
 }
 
 impl Fault {
+    fn unasked(output: &[u8]) -> Self {
+        Self::Unasked(String::from_utf8_lossy(output[..output.len().min(100)].trim_ascii()).into())
+    }
+
     pub(super) fn is_clean_exit(&self) -> bool {
         matches!(self, Self::Exited(Some(status), _) if status.success())
     }
@@ -86,9 +92,10 @@ impl fmt::Display for Fault {
             Self::Flooded(max) => {
                 write!(f, "wrote more than max_output, which is {}", show_size(*max as u64))
             }
-            Self::Unasked => {
-                f.write_str("wrote a line that it was not asked for; each request gets exactly one")
-            }
+            Self::Unasked(text) => write!(
+                f,
+                "wrote {text:?}, which has a line that it was not asked for; answer each request with one, and print anything else to standard error"
+            ),
             Self::Hung(time) => {
                 write!(f, "did not answer in {time:?}; if it has, it must flush its output")
             }
@@ -98,7 +105,7 @@ impl fmt::Display for Fault {
 }
 
 impl Process {
-    pub(super) fn start(spec: &Arc<Worker>) -> io::Result<Self> {
+    pub(super) fn start(spec: &Arc<Worker>, voice: Arc<Voice>) -> io::Result<Self> {
         let mut command = keeper::command(&spec.command);
         if let Some(user) = spec.account().map_err(io::Error::other)? {
             command.uid(user.uid()).gid(user.primary_group_id());
@@ -124,7 +131,7 @@ impl Process {
             keeper,
             stdin,
             sent: 0,
-            output: Output { spec, child, stdout, stderr, answer, bytes, words, last_words },
+            output: Output { spec, voice, child, stdout, stderr, answer, bytes, words, last_words },
         })
     }
 
@@ -143,7 +150,7 @@ impl Process {
             }
         };
         if self.sent < request.len() || self.is_request_unread() {
-            Err(Fault::Unasked)
+            Err(Fault::unasked(&answer))
         } else {
             Ok(answer)
         }
@@ -156,7 +163,7 @@ impl Process {
 
     /// Watches it while it has no request. It is cancel safe.
     pub(super) async fn idle_fault(&mut self) -> Fault {
-        self.output.next_line().await.err().unwrap_or(Fault::Unasked)
+        self.output.next_line().await.map_or_else(|fault| fault, |line| Fault::unasked(&line))
     }
 
     /// Ends it with all its children. It has `grace` to go by itself, at the end of its input.
@@ -220,7 +227,7 @@ impl Output {
             Some(end) if self.answer[end..].trim_ascii().is_empty() => {
                 Ok(Some(std::mem::take(&mut self.answer)))
             }
-            Some(_) => Err(Fault::Unasked),
+            Some(_) => Err(Fault::unasked(&self.answer)),
         }
     }
 
@@ -231,7 +238,7 @@ impl Output {
             if piece.ends_with(b"\n") {
                 if let words @ [_, ..] = self.words.trim_ascii() {
                     self.last_words = String::from_utf8_lossy(words).into();
-                    info!(pool = &*self.spec.name, line = self.last_words, "a worker says");
+                    self.voice.say(&self.spec.name, &self.last_words);
                 }
                 self.words.clear();
             }

@@ -56,14 +56,19 @@ fn events(fire: Value<'_>) -> Result<Vec<Event>, String> {
     let event = |event: Value<'_>| {
         let tag = event.as_str().or_else(|| event.get("tag")?.as_str());
         let tag = tag.ok_or(r#"an answer's "fire" must be a list of {"tag": ..., "data": ...}"#)?;
+        if let Some((key, _)) =
+            event.entries().find(|(key, _)| !matches!(key.as_str(), Some("tag" | "data")))
+        {
+            return Err(format!(
+                "an event to fire has only a tag and data, and not {}",
+                excerpt(&format!("{key:?}"))
+            ));
+        }
         let data = event.get("data").filter(|data| !data.is_null());
-        trigger::fired(
-            tag.into(),
-            data.map_or_else(
-                || Data::from_serde(&serde_json::json!({})),
-                |it| Data::from_serde(&it),
-            ),
-        )
+        let data = data
+            .map_or_else(|| Data::from_serde(&serde_json::json!({})), |it| Data::from_serde(&it));
+        trigger::check_fired_tag(tag)?;
+        Ok(Event::new(tag, trigger::fired_data(data)?.stamped()))
     };
     (!fire.is_array()).then_some(fire).into_iter().chain(fire.items()).map(event).collect()
 }

@@ -52,7 +52,7 @@ impl Slot {
         while !pool.removed.is_cancelled()
             && (!self.retire.is_cancelled() || self.carried.is_some())
         {
-            let mut process = match Process::start(&self.spec) {
+            let mut process = match Process::start(&self.spec, pool.voice.clone()) {
                 Ok(process) => process,
                 Err(error) => {
                     self.refuse_for_a_while(&format!("could not be started: {error}")).await;
@@ -79,7 +79,9 @@ impl Slot {
                         Ending::Failed
                     };
                     self.note_fault(&fault.to_string());
-                    request.into_iter().for_each(|it| self.fail(it, ending, &fault.to_string()));
+                    if let Some(request) = request {
+                        self.fail(request, ending, &fault.to_string());
+                    }
                     self.retire.run_until_cancelled(sleep(self.pause)).await;
                 }
                 Some(Parting::Retired) | None => {}
@@ -88,7 +90,7 @@ impl Slot {
     }
 
     async fn serve(&mut self, process: &mut Process) -> Parting {
-        let (mut served, mut memory) = (0, None);
+        let (mut served, mut memory, mut at_rest) = (0, None, None);
         loop {
             let request = match self.carried.take() {
                 Some(request) => request,
@@ -100,7 +102,7 @@ impl Slot {
                         true => Parting::Replaced,
                         false => Parting::Faulty(fault, None),
                     },
-                    () = sleep(IDLE_CHECK), if served > 0 => match self.has_outgrown(process, served, &mut None) {
+                    () = sleep(IDLE_CHECK) => match self.is_spoilt_at_rest(process, served, &mut at_rest) {
                         true => return Parting::Replaced,
                         false => continue,
                     },
@@ -155,7 +157,8 @@ impl Slot {
         let (memory, count) = (self.pool.measure(process.keeper), self.spec.processes);
         let growth = before.replace(memory).map_or(0, |before| memory.saturating_sub(before));
         let share = self.spec.max_memory / count;
-        let has_outgrown = memory + growth - growth / count > share;
+        let headroom = growth - growth / count;
+        let has_outgrown = memory + headroom > share;
         if has_outgrown {
             let [memory, share] = [memory, share].map(|bytes| show_size(bytes as u64));
             warn!(
@@ -169,10 +172,33 @@ impl Slot {
         has_outgrown
     }
 
+    /// One that is too large from its start is kept unless it is growing, since the next would be
+    /// no smaller.
+    fn is_spoilt_at_rest(
+        &self,
+        process: &Process,
+        served: usize,
+        before: &mut Option<usize>,
+    ) -> bool {
+        let memory = self.pool.measure(process.keeper);
+        let earlier = before.replace(memory);
+        if served == 0 && earlier.is_none() && memory > self.spec.max_memory / self.spec.processes {
+            let memory = show_size(memory as u64);
+            warn!(
+                pool = &*self.spec.name,
+                memory, "a worker is past its share of max_memory from its start"
+            );
+        }
+        let may_help = served > 0 || earlier.is_some_and(|earlier| memory > earlier);
+        may_help && self.has_outgrown(process, served, &mut None)
+    }
+
     /// With no worker to wait for, requests fail at once.
     async fn refuse_for_a_while(&mut self, problem: &str) {
         self.note_fault(problem);
-        self.carried.take().into_iter().for_each(|it| self.fail(it, Ending::Failed, problem));
+        if let Some(request) = self.carried.take() {
+            self.fail(request, Ending::Failed, problem);
+        }
         let refusing = async {
             loop {
                 self.fail(self.pool.next_request().await, Ending::Failed, problem);
