@@ -127,6 +127,7 @@ pub async fn run(
     }
     hub.reactor.load(&config.rules(), jobs);
     drop(config);
+    process::trim();
     let (site, budget) = (&hub.site, hub.config.budget);
     info!(sock_dir = &*site.dir.to_string_lossy(), pub_framing = ?site.pub_framing, budget, "listening");
     if !site.is_stand_alone && hub.config.salt_version.is_none() {

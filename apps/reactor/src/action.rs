@@ -142,7 +142,7 @@ impl JobAction {
 
 fn check_shell_word(value: &Value, text: &str) -> Result<(), &'static str> {
     let is_plain =
-        !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "-_.,:/@+".contains(it));
+        !text.is_empty() && text.chars().all(|it| crate::is_in_word(it) || "-_.,:/@+".contains(it));
     (is_plain || value.is_safe())
         .then_some(())
         .ok_or("is not one plain word of a command; add `| quote`, with no quotes around it")

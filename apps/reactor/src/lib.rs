@@ -30,3 +30,10 @@ pub use self::workers::become_keeper_if_asked;
 fn excerpt(text: &str) -> &str {
     &text[..text.floor_char_boundary(500)]
 }
+
+/// Whether a character can be part of a word in any script, with its accents. Nothing outside
+/// ASCII means anything to a glob or a shell, unless it is a space.
+fn is_in_word(character: char) -> bool {
+    character.is_ascii_alphanumeric()
+        || !(character.is_ascii() || character.is_whitespace() || character.is_control())
+}

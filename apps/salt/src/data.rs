@@ -1,5 +1,6 @@
 //! An event's data: msgpack that is read in place, and only when it is asked for.
 
+use std::time::SystemTime;
 use std::{fmt, io};
 
 use serde::{Serialize, Serializer};
@@ -46,6 +47,16 @@ impl Data {
     /// Adds the `_stamp` that Salt's senders add, if this is a map that has none.
     #[must_use]
     pub fn stamped(self) -> Self {
+        self.with_stamp(crate::stamp::now)
+    }
+
+    /// Like [`stamped`](Self::stamped), with another time than now.
+    #[must_use]
+    pub fn stamped_at(self, time: SystemTime) -> Self {
+        self.with_stamp(|| crate::stamp::write(time.try_into().unwrap_or_default()))
+    }
+
+    fn with_stamp(self, stamp: impl FnOnce() -> String) -> Self {
         let mut entries = &*self.0;
         let has_stamp = self.value().map(|data| data.get("_stamp").is_some());
         let (Ok(Token::Map(len)), Ok(false)) = (Token::read(&mut entries), has_stamp) else {
@@ -56,7 +67,7 @@ impl Data {
         _ = rmp::encode::write_map_len(&mut out, len + 1);
         out.extend_from_slice(entries);
         _ = rmp::encode::write_str(&mut out, "_stamp");
-        _ = rmp::encode::write_str(&mut out, &crate::stamp::now());
+        _ = rmp::encode::write_str(&mut out, &stamp());
         Self(out.into())
     }
 

@@ -10,8 +10,6 @@ use jiff::tz::Offset;
 use crate::Value;
 use crate::token::Token;
 
-/// The time now, as Salt 3006 and 3007 write it. Every release reads that.
-///
 /// A stamp tells an event from the others of this process when it comes back from Salt's
 /// publisher, so two within one microsecond are moved apart.
 pub(crate) fn now() -> String {
@@ -22,7 +20,12 @@ pub(crate) fn now() -> String {
         micros => micros,
     };
     let micros = after(LAST.update(Relaxed, Relaxed, after));
-    format!("{:.6}", Offset::UTC.to_datetime(Timestamp::from_microsecond(micros).unwrap_or(now)))
+    write(Timestamp::from_microsecond(micros).unwrap_or(now))
+}
+
+/// As Salt 3006 and 3007 write it. Every release reads that.
+pub(crate) fn write(time: Timestamp) -> String {
+    format!("{:.6}", Offset::UTC.to_datetime(time))
 }
 
 /// A job id is the time in digits. No two from this process are the same.

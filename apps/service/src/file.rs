@@ -109,6 +109,7 @@ fn explain<T: Settings>(message: &str, source: &str) -> String {
     let Some((key, expected)) = unknown else {
         let hint = match source {
             _ if source.contains(['“', '”', '‘', '’']) => "; use straight quotes",
+            _ if source.starts_with("```") => "; remove the lines of ``` around it",
             _ if source.contains('\u{a0}') => "; replace its no-break space with a plain one",
             _ if !source.contains('=') && source.contains(": ") => {
                 "; this is TOML, so write key = \"value\""

@@ -31,8 +31,8 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The daemon's CPU time for each event, in µs, from its socket to the end of any run. The events
-/// are spread over all the rules.
+/// The daemon's CPU time for each event, in µs, from its socket to the end of any run. The events'
+/// tags are spread over those of so many `rules`.
 fn cost(daemon: &Daemon, rules: usize, kind: &str) -> f64 {
     let data = json!({"id": "web-1", "pad": "x".repeat(150)});
     let events =
@@ -56,19 +56,21 @@ fn costs(lab: &Lab) {
         )
     };
     let daemons = COUNTS.map(|count| Daemon::start(&String::from_iter((0..count).map(rule))));
+    std::thread::sleep(Duration::from_secs(1));
     let resident =
         daemons.each_ref().map(|it| it.process.resident_memory() as f64 / f64::from(1 << 20));
     let row = |name: &str, cells: [f64; 4]| {
         println!("| {name} | {} |", cells.map(|it| format!("{it:.2}")).join(" | "))
     };
     println!("| with so many rules | 10 | 100 | 1,000 | 10,000 |\n{}|", "| --- ".repeat(5));
-    for (name, kind) in [
-        ("µs for an event that matches none", "other"),
-        ("µs for one that fires an event", "start"),
+    for (name, kind, spread) in [
+        ("µs for an event that matches none", "other", [10; 4]),
+        ("µs for one that fires an event, in one of 10 rules", "start", [10; 4]),
+        ("the same, spread over all the rules", "start", COUNTS),
     ] {
         // In turns, so that a noisy spell falls on all.
         let rounds =
-            [(); ROUNDS].map(|()| [0, 1, 2, 3].map(|at| cost(&daemons[at], COUNTS[at], kind)));
+            [(); ROUNDS].map(|()| [0, 1, 2, 3].map(|at| cost(&daemons[at], spread[at], kind)));
         row(name, [0, 1, 2, 3].map(|at| median(rounds.map(|round| round[at]).into())));
     }
     let script = format!("{HERE}/salt_matching.py");

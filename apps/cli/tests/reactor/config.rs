@@ -70,6 +70,13 @@ fn an_error_gives_the_line_and_the_remedy() {
 }
 
 #[test]
+fn a_name_may_be_in_any_script_however_its_accents_are_stored() {
+    for name in ["café", "cafe\u{301}", "संस्करण", "再起動 web"] {
+        Config::parse(format!("[[worker]]\nname = '{name}'\ncommand = 'cat'").as_bytes()).unwrap();
+    }
+}
+
+#[test]
 fn salts_spellings_mean_the_same_as_ours() {
     let read =
         |text: &str| Config::parse(format!("[[schedule]]\nname = 's'\n{text}").as_bytes()).unwrap();

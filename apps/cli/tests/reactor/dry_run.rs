@@ -35,6 +35,7 @@ fn it_shows_what_each_rule_would_have_done_and_when() {
     let events =
         [at("11:59:10", "a"), at("11:59:15", "a"), stray, at("11:59:30", "a"), at("12:00:20", "x")];
     let steps = replay(config, &events, &["--json"]).expect(0).json();
+    assert_eq!(steps[3]["details"]["data"]["_stamp"], "2026-01-01T12:00:00.000000");
     let steps = Vec::from_iter(
         steps
             .iter()

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde_json::json;
 use tagbus_core::{Error, Periodic, Timer};
+use tagbus_salt::{Data, Event};
 use tokio::sync::watch;
 
 use super::runs::{Held, Runs};
 use super::{Engine, Task, World};
 use crate::calendar::{Calendar, Due};
 use crate::config::{ScheduleSpec, Timing};
-use crate::trigger::{self, Trigger};
+use crate::trigger::Trigger;
 
 enum Clock<W: World> {
     /// With the part of the splay that every run has.
@@ -117,7 +118,8 @@ fn run_now<W: World>(runs: &mut Runs<W>, ScheduleSpec { rule, .. }: &ScheduleSpe
     if !runs.has_room(rule) {
         return runs.lose(rule, 1, "its earlier runs are still in flight", None);
     }
-    let event = trigger::report(format!("tagbus/schedule/{}", rule.name), &json!({}));
+    let data = Data::from_serde(&json!({})).stamped_at(W::wall_time(&runs.engine));
+    let event = Event::new(format!("tagbus/schedule/{}", rule.name), data);
     let Some(_claim) = runs.account.claim(Trigger::weight_of(&event)) else {
         return runs.lose(rule, 1, "it has its share of the reactor's budget", None);
     };

@@ -1,40 +1,20 @@
 //! One expression over `tag` and `data`.
 
 use std::fmt::{self, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock};
 
 use minijinja::value::ValueKind;
-use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
+use minijinja::{ErrorKind, Value};
 
-use super::{Context, Guard, context, ordering};
+use super::program::{Missing, Program};
+use super::{Context, Guard, context};
 use crate::excerpt;
 
 pub(super) const LEN_MAX: usize = 4096;
 
-/// A condition may ask about a field that an event lacks, but an action needs its values.
-static LENIENT: LazyLock<Environment<'_>> =
-    LazyLock::new(|| environment(UndefinedBehavior::Chainable));
-static STRICT: LazyLock<Environment<'_>> =
-    LazyLock::new(|| environment(UndefinedBehavior::SemiStrict));
-
-fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(undefined);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment.add_function(ordering::FUNCTION, ordering::in_order);
-    environment.add_filter("quote", |word: String| match shlex::try_quote(&word) {
-        Ok(quoted) => Ok(Value::from_safe_string(quoted.into())),
-        Err(error) => Err(minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string())),
-    });
-    environment.add_filter("tojson", |value: Value| context::to_json(&value));
-    environment
-}
-
 #[derive(Clone)]
 pub(crate) struct Expression {
     source: Box<str>,
-    compiled: Arc<minijinja::Expression<'static, 'static>>,
+    program: Program,
 }
 
 impl Expression {
@@ -46,38 +26,30 @@ impl Expression {
                 Err("this is one expression, so leave out the {{ }}, as in data.id == 'web-1'"
                     .into())
             }
-            inside => Self::compile(inside, &LENIENT)?.checked(),
+            inside => Self::compile(inside, Missing::IsEmpty)?.checked(),
         }
     }
 
     /// One from between braces. If it provides for a missing field, that may be missing at any depth.
     pub(super) fn embedded(source: &str) -> Result<Self, String> {
         let provides = ["default", "defined"].iter().any(|word| source.contains(word));
-        Self::compile(source, if provides { &LENIENT } else { &STRICT })
+        Self::compile(source, if provides { Missing::IsEmpty } else { Missing::Fails })
     }
 
-    fn compile(source: &str, environment: &'static Environment<'_>) -> Result<Self, String> {
+    fn compile(source: &str, missing: Missing) -> Result<Self, String> {
         let source = source.trim();
         if source.len() > LEN_MAX {
             return Err(format!("an expression may have at most {LEN_MAX} bytes"));
         }
-        // As it was written first, so that an error speaks of what its author can see.
-        let compile = || {
-            environment
-                .compile_expression_owned(source.to_owned())
-                .and_then(|_| environment.compile_expression_owned(ordering::rewrite(source)))
-        };
-        match contained(compile) {
-            Ok(compiled) => Ok(Self { source: source.into(), compiled: compiled.into() }),
+        match Program::compile(source, missing) {
+            Ok(program) => Ok(Self { source: source.into(), program }),
             Err(error) => Err(format!("cannot read `{source}`: {}", describe(&error))),
         }
     }
 
     /// Finds misspelt names now, and not at the first event.
     pub(super) fn checked(self) -> Result<Self, String> {
-        let known = ["tag", "data", "range", "dict", ordering::FUNCTION];
-        let names = self.compiled.undeclared_variables(false);
-        if let Some(name) = names.iter().filter(|name| !known.contains(&name.as_str())).min() {
+        if let Some(name) = self.program.unknown_name() {
             let remedy = match name.as_str() {
                 "salt" | "pillar" | "grains" | "opts" => {
                     "there are only `tag` and `data`, and a worker can do the rest".into()
@@ -89,8 +61,7 @@ impl Expression {
             };
             return Err(format!("`{name}` means nothing in `{}`; {remedy}", self.source));
         }
-        let trial = || LENIENT.compile_expression_owned(self.source.to_string())?.eval(());
-        match contained(trial) {
+        match Program::compile(&self.source, Missing::IsEmpty).and_then(|it| it.run(().into())) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest) =>
             {
@@ -105,9 +76,11 @@ impl Expression {
 
     /// It is no error for the event to lack a field, whatever is done with that.
     pub(crate) fn holds(&self, context: &Context) -> Result<bool, String> {
-        match contained(|| self.compiled.eval(context.variables())) {
+        match self.program.run(context.variables()) {
             Ok(value) => Ok(value.is_true()),
-            Err(_) if context.has_missed() => Ok(false),
+            Err(error) if context.has_missed() || error.kind() == ErrorKind::UndefinedError => {
+                Ok(false)
+            }
             Err(error) => Err(self.failure(describe(&error))),
         }
     }
@@ -123,7 +96,7 @@ impl Expression {
                 "the event has no such field; check it in `when`, or give it a `| default(...)`",
             )
         };
-        match contained(|| self.compiled.eval(context.variables())) {
+        match self.program.run(context.variables()) {
             Ok(value) if !value.is_undefined() => Ok(value),
             // An `if` with no `else`.
             Ok(_) if self.source.contains(" if ") && !self.source.contains(" else ") => {
@@ -160,11 +133,6 @@ impl Expression {
     fn failure(&self, problem: impl fmt::Display) -> String {
         format!("cannot use `{}`: {}", excerpt(&self.source), excerpt(&problem.to_string()))
     }
-}
-
-/// Events come from outside, so no value in one may take a rule down with it.
-fn contained<T>(work: impl FnOnce() -> Result<T, minijinja::Error>) -> Result<T, minijinja::Error> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(ErrorKind::InvalidOperation.into()))
 }
 
 fn describe(error: &minijinja::Error) -> String {

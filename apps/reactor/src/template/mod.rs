@@ -6,6 +6,7 @@
 mod context;
 mod expression;
 mod ordering;
+mod program;
 mod shape;
 mod target;
 

@@ -74,7 +74,7 @@ impl TargetTemplate {
         let marks = if matches!(self.kind, Glob | List) { "-_.+:@" } else { "-_.+" };
         let is_name = (value.as_str().is_some() || value.is_number())
             && (1..=255).contains(&text.len())
-            && text.chars().all(|it| it.is_alphanumeric() || marks.contains(it))
+            && text.chars().all(|it| crate::is_in_word(it) || marks.contains(it))
             && (matches!(self.kind, Glob | List) || !["and", "or", "not"].contains(&text));
         is_name.then_some(()).ok_or("is not a plain name, and could widen the job's target")
     }
