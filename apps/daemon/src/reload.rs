@@ -2,14 +2,19 @@
 
 use std::convert::Infallible;
 use std::path::Path;
+use std::time::Duration;
 
 use tagbus_reactor::Reactor;
 use tagbus_salt::client::Master;
 use tagbus_service::{log, process};
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tracing::{error, info, warn};
 
 use crate::Config;
+
+/// By then the tasks of removed rules have ended, and their memory can be given back.
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 
 /// The config as it has been read again, or why it could not be.
 pub type Reloads = mpsc::Receiver<Result<Config, String>>;
@@ -47,7 +52,8 @@ pub(crate) async fn follow(
     reactor: &Reactor,
     apply: impl Fn(&Config),
 ) -> Infallible {
-    while let Some(new) = reloads.recv().await {
+    let mut next = reloads.recv().await;
+    while let Some(new) = next {
         match new.and_then(|new| Ok((prepare(running, dir, &new)?, new))) {
             Ok((master, new)) => {
                 log::set_level(new.log);
@@ -66,7 +72,13 @@ pub(crate) async fn follow(
                 reactor.note_reload(Some(problem[..problem.floor_char_boundary(2000)].into()));
             }
         }
-        process::trim();
+        next = match timeout(SETTLING_TIME, reloads.recv()).await {
+            Ok(soon) => soon,
+            Err(_) => {
+                process::trim();
+                reloads.recv().await
+            }
+        };
     }
     std::future::pending().await
 }

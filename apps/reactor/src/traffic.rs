@@ -16,6 +16,7 @@ use crate::trigger::{self, LIMIT_TAG, STORM_TAG};
 
 /// About this many events a second are looked at, so that watching does not slow a flood.
 const SAMPLES_EACH_SECOND: f64 = 1000.0;
+const ALLOWANCE: u64 = 2000;
 const SOURCES_MAX: usize = 1024;
 const NAMED_MAX: usize = 5;
 
@@ -51,6 +52,8 @@ struct Sample {
     events: u64,
     /// One event in about this many is taken.
     stride: u64,
+    /// How many more may be taken before the next review, in case the traffic has leapt.
+    allowance: u64,
     tags: Traffic,
     sources: HashMap<String, u64>,
 }
@@ -84,7 +87,10 @@ impl Watch {
     ) -> bool {
         self.events += 1;
         // By chance, since a fixed stride could fall in step with a loop.
-        if let Some(sample) = self.rising.as_mut().filter(|it| fastrand::u64(..it.stride) == 0) {
+        if let Some(sample) = &mut self.rising
+            && sample.allowance > 0
+            && fastrand::u64(..sample.stride) == 0
+        {
             sample.take(event, source);
         }
         let matches = |it: &&mut Limiter| {
@@ -131,9 +137,11 @@ impl Watch {
             rate >= self.raging.map_or(usual, |(reported, _)| usual.max(reported * GROWTH));
         let stride = (rate / SAMPLES_EACH_SECOND) as u64 + 1;
         let Some(sample) = &mut self.rising else {
-            self.rising = is_high.then(|| Sample { stride, ..Sample::default() });
+            self.rising =
+                is_high.then(|| Sample { stride, allowance: ALLOWANCE, ..Sample::default() });
             return None;
         };
+        sample.allowance = ALLOWANCE;
         sample.lull = if is_high { Duration::ZERO } else { sample.lull + elapsed };
         (sample.time, sample.events, sample.stride) =
             (sample.time + elapsed, sample.events + events, stride);
@@ -148,6 +156,7 @@ impl Watch {
 
 impl Sample {
     fn take(&mut self, event: &Event, source: &dyn Display) {
+        self.allowance -= 1;
         self.tags.count(event);
         let source = source.to_string();
         let is_listed = self.sources.len() < SOURCES_MAX || self.sources.contains_key(&source);
