@@ -53,13 +53,14 @@ pub(crate) async fn run(
     info!(sock_dir = &*master.sock_dir().to_string_lossy(), "attached, and listening");
 
     let mut feeding = std::pin::pin!(feed_rules(&mut feed, &reactor));
+    let reloading = reload::follow(reloads, &config, master.sock_dir(), &reactor, |_| ());
     let outcome = tokio::select! {
         () = stop => Ok(()),
         error = serve_stats(&mut door, &master, &reactor) => Err(error),
         never = &mut feeding => match never {},
         never = keep_house() => match never {},
         never = reactor.keep_watch() => match never {},
-        never = reload::follow(reloads, &config, master.sock_dir(), &reactor, |_| ()) => match never {},
+        never = reloading => match never {},
     };
     _ = sd_notify::notify(&[NotifyState::Stopping]);
     info!("stopping");

@@ -138,11 +138,12 @@ pub async fn run(
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let apply = |new: &Config| *lock(&hub.policies) = Policies::of(new);
+    let reloading = reload::follow(reloads, &hub.config, &hub.site.dir, &hub.reactor, apply);
     let outcome = tokio::select! {
         () = stop => Ok(()),
         error = keep_house(&hub, &sockets) => Err(error),
         never = hub.reactor.keep_watch() => match never {},
-        never = reload::follow(reloads, &hub.config, &hub.site.dir, &hub.reactor, apply) => match never {},
+        never = reloading => match never {},
     };
     _ = sd_notify::notify(&[NotifyState::Stopping]);
     sockets.remove();
@@ -166,8 +167,8 @@ async fn keep_house(hub: &Hub, sockets: &Sockets) -> Error {
     }
 }
 
-/// Takes in what writers have already sent, lets the rules act on it, and gives it all to the readers
-/// that are reading.
+/// Takes in what writers have already sent, lets the rules act on it, and gives it all to the
+/// readers that are reading.
 async fn drain(hub: &Hub) {
     info!("stopping");
     hub.stopping.cancel();

@@ -127,7 +127,7 @@ impl DryRun {
         self.engine.clock_step.notify_waiters();
     }
 
-    /// Stops the schedules, and lets what is still queued have its turn. Returns each rule's counts.
+    /// Stops the schedules, lets what is queued have its turn, and returns each rule's counts.
     ///
     /// # Errors
     /// The first from `show`.

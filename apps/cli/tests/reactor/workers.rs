@@ -208,3 +208,16 @@ fn one_that_grows_with_no_requests_is_replaced_too() {
     ));
     daemon.reactor_when(|it| it["workers"][0]["replaced"] == 1);
 }
+
+#[test]
+fn a_talkative_pool_does_not_take_anothers_place_in_the_log() {
+    let pool = |name, script| {
+        format!("[[worker]]\nname = '{name}'\ncommand = ['sh', '-c', '{script} >&2; cat']\n")
+    };
+    let loud = pool("loud", "seq 500");
+    let daemon = Daemon::start(&loud);
+    daemon.process.await_stderr("leaving out the rest");
+    daemon.reload(&(loud + &pool("quiet", "echo trouble")));
+    daemon.process.await_stderr("pool=\"quiet\" line=\"trouble\"");
+    assert_eq!(daemon.process.stderr().matches("pool=\"loud\" line=").count(), 100);
+}

@@ -1,5 +1,6 @@
 //! The tables of the daemon's config that are the reactor's, and the rules between them.
 
+mod action;
 mod options;
 mod read;
 mod rule;

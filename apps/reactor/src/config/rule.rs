@@ -6,17 +6,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use tagbus_salt::client::TargetType;
-use tagbus_salt::{Arguments, Data, MatchType, TagPattern};
+use tagbus_salt::{MatchType, TagPattern};
 use tagbus_service::units::read::some_duration;
 
+use super::action::{self, JobKeys};
 use super::read::{self, Texts};
 use super::timing::{Splay, Timing};
-use crate::action::{Action, JobAction};
+use crate::action::Action;
 use crate::rate::Rate;
-use crate::template::{Expression, Shape, TargetTemplate, Template};
-use crate::trigger::check_fired_tag;
-
-const FIRED_MAX: usize = 100;
+use crate::template::Expression;
 
 /// A rule that answers events.
 #[derive(Clone, Debug, PartialEq)]
@@ -122,9 +120,10 @@ macro_rules! rule_table {
                     kwargs: self.kwargs.take(),
                     wait: self.wait,
                 };
-                let action = action(self.fire.take(), self.run.take(), self.worker.take(), self.data.take(), job);
-                let rule = action.and_then(|action| {
-                    Rule::new(kind, name.clone(), action, self.enabled, self.concurrency, self.timeout)
+                let (fire, run, data) = (self.fire.take(), self.run.take(), self.data.take());
+                let Self { enabled, concurrency, timeout, .. } = self;
+                let rule = action::read(fire, run, self.worker.take(), data, job).and_then(|it| {
+                    Rule::new(kind, name.clone(), it, enabled, concurrency, timeout)
                 });
                 (rule.and_then(|rule| finish(self, rule.into())))
                     .map_err(|problem| format!("in the {} {name:?}, {problem}", kind.word()))
@@ -230,110 +229,5 @@ impl Rule {
         }
         let concurrency = concurrency.unwrap_or(if kind == Kind::Schedule { 1 } else { 16 });
         Ok(Self { kind, name, is_enabled: enabled.unwrap_or(true), action, concurrency, timeout })
-    }
-}
-
-struct JobKeys {
-    target: Option<Texts>,
-    target_type: Option<TargetType>,
-    args: Option<toml::Value>,
-    kwargs: Option<toml::Table>,
-    wait: Option<bool>,
-}
-
-fn action(
-    fire: Option<Texts>,
-    run: Option<String>,
-    worker: Option<Arc<str>>,
-    data: Option<toml::Value>,
-    job: JobKeys,
-) -> Result<Action, String> {
-    let data = data.map(Shape::parse).transpose()?;
-    if data.as_ref().is_some_and(|data| !data.may_be_map()) {
-        return Err("`data` must be a table, such as { id = \"{{ data.id }}\" }".into());
-    }
-    match (fire, run, worker) {
-        (None, Some(_), None) if data.is_some() => {
-            Err("a job takes `args` and `kwargs`, and not `data`".into())
-        }
-        (None, Some(function), None) => {
-            job.finish(function.trim()).map(|job| Action::Job(job.into()))
-        }
-        (Some(_), None, None) | (None, None, Some(_)) if job.has_any() => {
-            Err("target, target_type, args, kwargs and wait go only with `run`; use `data`".into())
-        }
-        (Some(tags), None, None) => Ok(Action::Fire {
-            tags: fired_tags(tags.as_slice())?,
-            data: data.unwrap_or(Shape::Map(Vec::new())),
-        }),
-        (None, None, Some(pool)) => Ok(Action::Worker { pool, data }),
-        _ => Err("there must be exactly one of `fire`, `run` and `worker`".into()),
-    }
-}
-
-fn fired_tags(texts: &[String]) -> Result<Vec<Template>, String> {
-    if !(1..=FIRED_MAX).contains(&texts.len()) {
-        return Err(format!("`fire` takes from 1 to {FIRED_MAX} tags"));
-    }
-    let tag = |text: &String| {
-        let tag = Template::parse(text.trim())?;
-        check_fired_tag(&tag.outline("x")).map(|()| tag)
-    };
-    texts.iter().map(tag).collect()
-}
-
-impl JobKeys {
-    fn has_any(&self) -> bool {
-        self.target.is_some()
-            || self.target_type.is_some()
-            || self.args.is_some()
-            || self.kwargs.is_some()
-            || self.wait.is_some()
-    }
-
-    fn finish(self, function: &str) -> Result<JobAction, String> {
-        let is_name = |part: &str| {
-            !part.is_empty() && part.chars().all(|it| it.is_alphanumeric() || it == '_')
-        };
-        if let Some((client @ ("local" | "cmd" | "runner" | "wheel" | "caller"), rest)) =
-            function.split_once('.')
-            && rest.contains('.')
-        {
-            return Err(match client {
-                "local" | "cmd" => format!("leave out `{client}.`, and write run = {rest:?}"),
-                _ => format!("only minions' functions can be run; a worker can call a {client}"),
-            });
-        } else if !function
-            .split_once('.')
-            .is_some_and(|(module, name)| is_name(module) && is_name(name))
-        {
-            return Err(format!(
-                "cannot run {function:?}: expected a minion's function, such as \"state.apply\", with its arguments in `args`"
-            ));
-        }
-        let target =
-            self.target.ok_or("a job needs a `target`, such as \"{{ data.id }}\" or \"*\"")?;
-        let args = match self.args.map(Shape::parse).transpose()? {
-            Some(Shape::List(args)) => args,
-            one => Vec::from_iter(one),
-        };
-        for arg in args.iter().filter(|arg| arg.is_filled_text()) {
-            if let Shape::Text(text) = arg
-                && Data::from_serde(&text.outline(" ")).value().is_ok_and(Arguments::is_keyword)
-            {
-                return Err(
-                    "a minion reads what follows name= as YAML; put that argument in `kwargs`"
-                        .into(),
-                );
-            }
-        }
-        let job = JobAction {
-            function: function.into(),
-            target: TargetTemplate::parse(target.as_slice(), self.target_type)?,
-            args,
-            kwargs: Shape::parse_entries(self.kwargs.unwrap_or_default())?,
-            waits: self.wait.unwrap_or(true),
-        };
-        job.check_quoting().map(|()| job)
     }
 }

@@ -52,7 +52,7 @@ impl<T> Backlog<T> {
         }
     }
 
-    /// Takes the next that is ready, if `rate` allows. It counts only once it has [`passed`](Self::passed).
+    /// Takes the next that is ready, if `rate` allows. It counts only once it has `passed`.
     pub(super) fn pop(&mut self, rate: Option<Rate>, now: Duration) -> Option<T> {
         if self.len() == 0 {
             self.ready.shrink_to(KEPT_MAX);

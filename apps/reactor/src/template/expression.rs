@@ -30,7 +30,7 @@ impl Expression {
         }
     }
 
-    /// One from between braces. If it provides for a missing field, that may be missing at any depth.
+    /// One from between braces. If it provides for a missing field, it does so at any depth.
     pub(super) fn embedded(source: &str) -> Result<Self, String> {
         let provides = ["default", "defined"].iter().any(|word| source.contains(word));
         Self::compile(source, if provides { Missing::IsEmpty } else { Missing::Fails })

@@ -115,7 +115,7 @@ impl Process {
                 .env("LOGNAME", user.name());
         }
         WITHHELD.iter().for_each(|name| _ = command.env_remove(name));
-        // Python holds its output back unless it is told otherwise, and the answer would never come.
+        // Python holds its output back by default, and the answer would never come.
         command.env("PYTHONUNBUFFERED", "1").envs(&spec.env).current_dir(&spec.dir);
         command
             .process_group(0)
@@ -141,9 +141,10 @@ impl Process {
         self.output.last_words.clear();
         let mut is_open = true;
         let answer = loop {
+            let unsent = &request[self.sent..];
             tokio::select! {
                 biased;
-                written = self.stdin.write(&request[self.sent..]), if is_open && self.sent < request.len() => {
+                written = self.stdin.write(unsent), if is_open && !unsent.is_empty() => {
                     is_open = written.map(|len| self.sent += len).is_ok();
                 }
                 line = self.output.next_line() => break line?,
@@ -180,8 +181,8 @@ impl Process {
             _ = [Signal::TERM, Signal::CONT].map(|signal| kill_process(keeper, signal));
         }
         // A keeper that did not end by its own hand has not ended the others.
-        if !matches!(timeout(KEEPER_PATIENCE, child.wait()).await, Ok(Ok(status)) if status.code().is_some())
-        {
+        let exit = timeout(KEEPER_PATIENCE, child.wait()).await;
+        if !matches!(exit, Ok(Ok(status)) if status.code().is_some()) {
             _ = kill_process_group(keeper, Signal::KILL);
         }
     }
@@ -194,13 +195,15 @@ impl Output {
         while self.bytes <= self.spec.max_output {
             let had = self.answer.len();
             self.answer.reserve(READ_LEN);
+            let errors = async { Some(self.stderr.as_mut()?.read(&mut chunk).await) };
+            let output = async { Some(self.stdout.as_mut()?.read_buf(&mut self.answer).await) };
             tokio::select! {
                 biased;
-                Some(read) = async { Some(self.stderr.as_mut()?.read(&mut chunk).await) } => match read {
+                Some(read) = errors => match read {
                     Ok(len @ 1..) => self.log(&chunk[..len]),
                     _ => self.stderr = None,
                 },
-                Some(read) = async { Some(self.stdout.as_mut()?.read_buf(&mut self.answer).await) } => match read {
+                Some(read) = output => match read {
                     Ok(1..) => if let Some(line) = self.take_line(had)? {
                         return Ok(line);
                     },

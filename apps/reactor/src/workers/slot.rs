@@ -98,14 +98,19 @@ impl Slot {
                     biased;
                     () = self.retire.cancelled() => return Parting::Retired,
                     request = self.pool.next_request() => request,
-                    fault = process.idle_fault() => return match served > 0 && fault.is_clean_exit() {
-                        true => Parting::Replaced,
-                        false => Parting::Faulty(fault, None),
-                    },
-                    () = sleep(IDLE_CHECK) => match self.is_spoilt_at_rest(process, served, &mut at_rest) {
-                        true => return Parting::Replaced,
-                        false => continue,
-                    },
+                    fault = process.idle_fault() => {
+                        let is_fine = served > 0 && fault.is_clean_exit();
+                        return match is_fine {
+                            true => Parting::Replaced,
+                            false => Parting::Faulty(fault, None),
+                        };
+                    }
+                    () = sleep(IDLE_CHECK) => {
+                        if self.is_spoilt_at_rest(process, served, &mut at_rest) {
+                            return Parting::Replaced;
+                        }
+                        continue;
+                    }
                 },
             };
             match self.ask(process, &request).await {
