@@ -10,7 +10,7 @@
 //!
 //! # async fn ping() -> Result<(), Box<dyn std::error::Error>> {
 //! let master = Master::locate(None, None)?;
-//! let bus = Bus::new(Limits::default());
+//! let bus = Bus::<tagbus_salt::Event>::new(Limits::default());
 //!
 //! let (mut feed, feeding) = (master.feed(&[], Start::Now).await?, bus.scope("master")?);
 //! tokio::spawn(async move { feed.run(&feeding, |notice| eprintln!("{notice}")).await });
