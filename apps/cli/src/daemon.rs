@@ -54,6 +54,22 @@ pub struct Args {
     #[arg(long, value_name = "[ID=]ADDRESS")]
     link: Vec<String>,
 
+    /// Join other sites through these NATS servers, as a [nats] table in the config does
+    #[arg(long, value_name = "URL")]
+    nats: Vec<String>,
+
+    /// This site's name, which no other daemon on those servers may have
+    #[arg(long, value_name = "NAME")]
+    site: Option<String>,
+
+    /// Send the events that match this glob to the other sites; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    export: Vec<String>,
+
+    /// Take the other sites' events that match this glob; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    import: Vec<String>,
+
     /// Run the HTTP gateway in this process too, as a [gateway] table in the config does
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, value_parser = listen_address)]
     gateway: Option<Option<SocketAddr>>,
@@ -72,6 +88,18 @@ impl Args {
         config.max_frame = self.max_frame.or(config.max_frame);
         config.attach |= self.attach;
         config.job_done |= self.job_done;
+        if let Some(site) = &self.site {
+            config.nats.get_or_insert_default().site = site.clone();
+        }
+        if [&self.nats, &self.export, &self.import].iter().any(|given| !given.is_empty()) {
+            let nats = config.nats.get_or_insert_default();
+            let lists = [&mut nats.url, &mut nats.export, &mut nats.import];
+            for (list, given) in lists.into_iter().zip([&self.nats, &self.export, &self.import]) {
+                if !given.is_empty() {
+                    list.clone_from(given);
+                }
+            }
+        }
         for text in &self.link {
             let link = LinkConfig::from_flag(text, config.links.len() + 1);
             config

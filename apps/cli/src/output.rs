@@ -73,11 +73,13 @@ pub fn event(out: &mut impl Write, event: &Event, as_json: bool) -> anyhow::Resu
     struct Record<'a> {
         tag: &'a str,
         data: Value<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        site: Option<&'a str>,
     }
 
     let (tag, data) = (event.tag(), event.payload().value()?);
     if as_json {
-        return Ok(json_line(out, &Record { tag, data })?);
+        return Ok(json_line(out, &Record { tag, data, site: event.payload().site() })?);
     }
     write!(out, "{}\t", Colour::Cyan.paint(Inert(tag)))?;
     Ok(json_line(out, &data)?)

@@ -129,6 +129,7 @@ impl Sink for Tape {
     fn notice(&mut self, notice: Notice) -> Result<()> {
         let count = match notice {
             Notice::Gap(Gap::Lost(count)) => Some(count),
+            Notice::SiteGap(count) => count,
             _ if notice.is_loss() => None,
             _ => return Ok(()),
         };

@@ -97,7 +97,11 @@ fn welcome(hub: &Arc<Hub>, door: Door, socket: UnixStream, peer: Peer) {
             Door::Native => _ = hub.inbound.spawn(native::serve(connection)),
             Door::Pub => {
                 // Here and not in its task, so that it misses nothing that was sent after it came.
-                let events = connection.scope.subscribe(Pattern::ALL, connection.policy.queue())?;
+                let (scope, queue) = (&connection.scope, connection.policy.queue());
+                let events = match &hub.salts_view {
+                    Some(view) => scope.subscribe_where(Pattern::ALL, view, queue)?,
+                    None => scope.subscribe(Pattern::ALL, queue)?,
+                };
                 let reader = Reader::new(connection, events, Dialect::Salt(hub.site.pub_framing));
                 hub.outbound.spawn(reader.run());
             }

@@ -12,6 +12,9 @@ use crate::{Config, jobs};
 const EVENT_OVERHEAD: usize = 112;
 const ENTRY_BYTES: usize = 16;
 
+/// For clients' regexes. Each reader of Salt's socket may take one filter more.
+const FILTERS_SPARE: usize = 1 << 16;
+
 const READ_LEN_MAX: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug)]
@@ -40,10 +43,11 @@ impl Shares {
     }
 
     pub(crate) fn limits(&self, config: &Config) -> Limits {
-        // The last is the reactor.
-        let owners = config.max_clients + jobs::open_max(config) + config.links.len() + 1;
+        // The last two are the reactor and the bridge to NATS.
+        let owners = config.max_clients + jobs::open_max(config) + config.links.len() + 2;
         let history = config.history_bytes();
         Limits::default()
+            .filters(FILTERS_SPARE + owners)
             .scopes(owners)
             .subscriptions(owners + config.links.len())
             // Each reservation takes an event's slot too, unless it shares a reader's event.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tagbus_reactor::{Outlet, Reactor};
 use tagbus_salt::Event;
-use tagbus_tokio::{Error, Tagged};
+use tagbus_tokio::{Error, Filter, Tagged};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -12,6 +12,7 @@ use crate::admission::Admission;
 use crate::budget::Shares;
 use crate::clients::Clients;
 use crate::config::Policies;
+use crate::fleet::{self, Bridge};
 use crate::heap::Heap;
 use crate::jobs::Jobs;
 use crate::site::Site;
@@ -35,6 +36,8 @@ pub(crate) struct Hub {
     pub(crate) clients: Clients,
     pub(crate) counters: Counters,
     pub(crate) jobs: Jobs,
+    pub(crate) bridge: OnceLock<Bridge>,
+    pub(crate) salts_view: Option<Filter<Event>>,
     pub(crate) stopping: CancellationToken,
     /// The time for stopping is running out, so no reader may hold writers any longer.
     pub(crate) hurrying: CancellationToken,
@@ -57,6 +60,8 @@ impl Hub {
             clients: Clients::default(),
             counters: Counters::new(),
             jobs: Jobs::new(config),
+            bridge: OnceLock::new(),
+            salts_view: fleet::salts_view(config, &site),
             stopping: CancellationToken::new(),
             hurrying: CancellationToken::new(),
             inbound: TaskTracker::new(),
@@ -92,7 +97,8 @@ impl Hub {
         room: Vec<Reservation>,
     ) -> Result<(), Error> {
         self.counters.note_event(&event);
-        if self.config.job_done {
+        // A job is ended by the site that has announced it.
+        if self.config.job_done && event.payload().site().is_none() {
             self.follow_job(&event);
         }
         self.admit(scope, event, room).await

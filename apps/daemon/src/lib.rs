@@ -11,6 +11,7 @@ mod attached;
 mod budget;
 mod clients;
 mod config;
+mod fleet;
 mod heap;
 mod hub;
 mod jobs;
@@ -93,6 +94,7 @@ pub enum Error {
 /// If [`run`] would refuse these settings.
 pub fn check(config: &Config) -> Result<PathBuf, Error> {
     config.check().map_err(|(_, problem)| Error::Settings(problem))?;
+    fleet::check(config).map_err(Error::Settings)?;
     let dir = match config.attach {
         true => attached::locate(config)?.sock_dir().into(),
         false => Site::checked(config)?.dir,
@@ -111,6 +113,7 @@ pub async fn run(
     reloads: Reloads,
 ) -> Result<(), Error> {
     config.check().map_err(|(_, problem)| Error::Settings(problem))?;
+    fleet::check(&config).map_err(Error::Settings)?;
     process::raise_file_limit();
     if config.attach {
         return attached::run(config, stop, reloads).await;
@@ -125,6 +128,7 @@ pub async fn run(
     for link in &hub.config.links {
         link::attach(&hub, link)?;
     }
+    fleet::start(&hub).map_err(Error::Settings)?;
     hub.reactor.load(&config.rules(), jobs);
     drop(config);
     process::trim();
@@ -188,7 +192,8 @@ async fn drain(hub: &Hub) {
     };
     if tokio::time::timeout(hub.config.drain, drained).await.is_err() {
         let undelivered: usize = hub.bus.usage().labels.iter().map(|it| it.unread_events).sum();
-        warn!(undelivered, "the drain time has passed");
+        let unexported = hub.bridge.get().map(|bridge| bridge.stats().backlog_events);
+        warn!(undelivered, unexported, "the drain time has passed");
         hub.bus.shutdown();
     }
 }

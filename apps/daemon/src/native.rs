@@ -9,7 +9,7 @@ use serde::Serialize;
 use socket2::SockRef;
 use tagbus_salt::TagPattern;
 use tagbus_salt::native::{
-    Greeting, LINE_LEN_MAX, PatternText, Request, Start, read_line, write_line,
+    Greeting, LINE_LEN_MAX, LOST_TAG, PatternText, Request, Start, read_line, write_line,
 };
 use tagbus_tokio::Pattern;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -118,6 +118,8 @@ fn subscribe(
     let mut patterns: Vec<_> = compiled.iter().map(TagPattern::as_pattern).collect();
     if patterns.is_empty() {
         patterns.push(Pattern::ALL);
+    } else if connection.hub.config.nats.as_ref().is_some_and(|nats| !nats.import.is_empty()) {
+        patterns.push(Pattern::exact(LOST_TAG));
     }
     let queue = connection.policy.queue();
     let queue = match start {

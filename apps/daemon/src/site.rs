@@ -11,6 +11,8 @@ pub(crate) struct Site {
     pub(crate) dir: PathBuf,
     /// It is the user's runtime directory, and no master is involved.
     pub(crate) is_stand_alone: bool,
+    /// It has been told of a master's config or release.
+    pub(crate) may_serve_master: bool,
     pub(crate) tcp_ports: Option<(u16, u16)>,
     pub(crate) pub_framing: Framing,
     pub(crate) pub_mode: u32,
@@ -51,6 +53,7 @@ impl Site {
         Ok(Self {
             dir: dir.unwrap_or_else(native::runtime_dir),
             is_stand_alone,
+            may_serve_master: master.is_some() || config.salt_version.is_some(),
             tcp_ports: config.is_tcp.unwrap_or(its_ports.is_some()).then_some(ports),
             pub_framing: config.salt_version.map_or(Framing::Bare, Release::pub_framing),
             pub_mode: if is_shared { 0o660 } else { 0o600 },

@@ -12,6 +12,7 @@ use tagbus_service::lock;
 use tagbus_tokio::{Gauge, HoldingKind, Pool, QueueStats};
 
 use crate::clients::{Client, Role, Standing};
+use crate::fleet::Bridge;
 use crate::hub::Hub;
 
 const CLIENTS_SHOWN: usize = 100;
@@ -56,6 +57,8 @@ pub struct Stats {
     pub tags: Vec<TagCount>,
     /// Its reactions, schedules and workers, if it has any.
     pub reactor: Option<tagbus_reactor::Stats>,
+    /// Its bridge to other sites, if it has one.
+    pub nats: Option<tagbus_nats::Stats>,
 }
 
 /// One connection.
@@ -169,6 +172,7 @@ impl Hub {
             links: lock(&counters.links).clone(),
             tags: traffic.busiest(TAGS_SHOWN),
             reactor: self.reactor.stats(),
+            nats: self.bridge.get().map(Bridge::stats),
         }
     }
 }

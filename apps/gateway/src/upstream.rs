@@ -188,7 +188,9 @@ impl Feeder<'_> {
     async fn publish(&mut self, event: Event) {
         lock(&self.app.upstream.sampler).count(&event);
         let event = match without_credentials(&event) {
-            Some(data) => Event::new(event.tag(), data),
+            Some(data) => {
+                Event::new(event.tag(), data.with_origin(event.payload().origin().cloned()))
+            }
             None => event,
         };
         self.pace(event.weight()).await;

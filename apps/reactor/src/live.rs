@@ -7,15 +7,15 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
-use tagbus_salt::Event;
 use tagbus_salt::client::{Master, Outbox};
+use tagbus_salt::{Event, JobTag, Origin};
 use tagbus_service::lock;
 use tagbus_tokio::{Bus, StartError, Tokio};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::action::Job;
-use crate::chain::Chain;
+use crate::chain::{Chain, Travels};
 use crate::config::{Options, Rule, Rules};
 use crate::engine::{self, Engine, Outcome, Run, World};
 use crate::stats::Stats;
@@ -92,6 +92,17 @@ impl Reactor {
         self.engine.world.pools.load(rules.workers);
     }
 
+    /// Makes it one of several sites. Its events then carry their causes, and it follows the causes
+    /// of those that come from the others.
+    pub fn join(&self, site: &str) {
+        _ = self.engine.travels.set(Travels::new(site));
+    }
+
+    /// The cause of an event that a rule's job has led to, for another site.
+    pub fn cause_of(&self, event: &Event) -> Option<String> {
+        Some(self.engine.travels.get()?.write(&self.engine.chain_of_job(event)?))
+    }
+
     /// Counts a reload, or why one was refused.
     pub fn note_reload(&self, error: Option<String>) {
         let mut reloads = lock(&self.reloads);
@@ -112,6 +123,13 @@ impl Reactor {
     /// Shows the rules an event that has been published. It never waits for an action.
     pub async fn offer(&self, event: Event) {
         let chain = self.engine.world.take_echo(&event);
+        // The returns of another site's job may land here.
+        if event.payload().cause().is_some()
+            && let Some(JobTag::New { jid }) = JobTag::parse(event.tag())
+            && let Some(brought) = self.engine.chain_brought_by(&event)
+        {
+            self.engine.remember_job(jid, &brought);
+        }
         self.engine.offer(event, chain);
         self.engine.pace().await;
     }
@@ -214,6 +232,13 @@ impl World for Live {
     ) -> Result<(), String> {
         match &engine.world.outlet {
             Outlet::Local(publish) => {
+                let event = match engine.travels.get().zip(chain.as_ref()) {
+                    Some((travels, chain)) => {
+                        let cause = Some(travels.write(chain).into());
+                        Origin::put_on(event, Arc::new(Origin { site: None, cause }))
+                    }
+                    None => event,
+                };
                 publish(event.clone()).await.map(|()| engine.offer(event, chain))
             }
             Outlet::Attached(outbox) => {

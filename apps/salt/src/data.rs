@@ -1,11 +1,13 @@
 //! An event's data: msgpack that is read in place, and only when it is asked for.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fmt, io};
 
 use serde::{Serialize, Serializer};
 use tagbus_core::Weigh;
 
+use crate::Origin;
 use crate::token::{self, BadToken, Token};
 
 /// The deepest that arrays and maps may nest.
@@ -13,12 +15,12 @@ pub const DEPTH_MAX: usize = 128;
 
 /// The payload of a Salt event, as it was on the wire. It may not be valid.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Data(Box<[u8]>);
+pub struct Data(Box<[u8]>, Option<Arc<Origin>>);
 
 impl Data {
     /// Wraps msgpack without looking at it.
     pub fn from_msgpack(bytes: impl Into<Box<[u8]>>) -> Self {
-        Self(bytes.into())
+        Self(bytes.into(), None)
     }
 
     /// Encodes a value, with each struct as a map.
@@ -26,7 +28,7 @@ impl Data {
     /// # Panics
     /// If the value's `Serialize` fails.
     pub fn from_serde(value: &impl Serialize) -> Self {
-        Self(rmp_serde::to_vec_named(value).expect("the value serialises").into())
+        Self::from_msgpack(rmp_serde::to_vec_named(value).expect("the value serialises"))
     }
 
     /// Like [`from_serde`](Self::from_serde), for a value that may fail or be of any size.
@@ -39,7 +41,7 @@ impl Data {
             rmp_serde::encode::Error::Syntax(problem) => problem,
             _ => format!("it is larger than the limit of {len_max} bytes"),
         })?;
-        let data = Self(out.0.into());
+        let data = Self::from_msgpack(out.0);
         data.value().map_err(|error| error.to_string())?;
         Ok(data)
     }
@@ -68,7 +70,28 @@ impl Data {
         out.extend_from_slice(entries);
         _ = rmp::encode::write_str(&mut out, "_stamp");
         _ = rmp::encode::write_str(&mut out, &stamp());
-        Self(out.into())
+        Self(out.into(), self.1)
+    }
+
+    /// Notes where its event comes from, beside the bytes.
+    #[must_use]
+    pub fn with_origin(self, origin: impl Into<Option<Arc<Origin>>>) -> Self {
+        Self(self.0, origin.into())
+    }
+
+    /// What [`with_origin`](Self::with_origin) has noted.
+    pub fn origin(&self) -> Option<&Arc<Origin>> {
+        self.1.as_ref()
+    }
+
+    /// The site that its event comes from, if that is not this one.
+    pub fn site(&self) -> Option<&str> {
+        self.1.as_ref()?.site.as_deref()
+    }
+
+    /// The reactions that led to its event, if they have been noted.
+    pub fn cause(&self) -> Option<&str> {
+        self.1.as_ref()?.cause.as_deref()
     }
 
     /// The bytes.
@@ -165,7 +188,7 @@ impl From<BadToken> for DataError {
 
 impl Weigh for Data {
     fn heap_bytes(&self) -> usize {
-        self.0.len()
+        self.0.len() + self.1.as_ref().map_or(0, |origin| origin.unshared_bytes())
     }
 }
 

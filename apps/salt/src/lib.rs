@@ -30,6 +30,7 @@ mod job;
 pub mod json;
 mod matching;
 pub mod native;
+mod origin;
 mod release;
 mod stamp;
 mod token;
@@ -43,6 +44,7 @@ pub use decoder::{Decoder, FRAME_LEN_DEFAULT, FrameError};
 pub use frame::{EncodeError, FrameProblem, Framing, check_tag, encode, encode_head, has_frame};
 pub use job::{Job, JobData, JobError, JobTag, Names, Summary, Watch};
 pub use matching::{MatchType, TagPattern, UnknownMatchType};
+pub use origin::Origin;
 pub use release::{Release, UnknownRelease};
 pub use traffic::{TagCount, Traffic};
 

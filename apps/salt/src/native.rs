@@ -4,13 +4,14 @@
 //! same way. What follows depends on the request.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, BytesMut};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tagbus_core::{Gap, Position};
 
-use crate::{Data, Decoder, Event, Framing};
+use crate::{Data, Decoder, Event, Framing, Origin};
 
 /// The socket's name, beside Salt's.
 pub const SOCKET: &str = "tagbus.ipc";
@@ -28,10 +29,15 @@ pub const LINE_LEN_MAX: usize = 1 << 20;
 /// The tag under which an edge minion takes jobs, before its id.
 pub const LINK_JOB_PREFIX: &str = "tagbus/link/job/";
 
-/// What a reader of the pub socket gets in place of events that it lost, with their `count`.
+/// What a reader of the pub socket gets in place of events that it lost, with their `count`. One
+/// that has a [site](Data::site) stands for events that did not arrive from there.
 pub const LOST_TAG: &str = "tagbus/lost";
 
 const HEADER_LEN: usize = 9;
+
+/// The record that names the site of the event after it.
+const SITE_KIND: u8 = 4;
+const SITE_LEN_MAX: u64 = 255;
 
 /// The event that stands for `count` lost ones, or for an unknown number.
 pub fn lost_event(count: Option<u64>) -> Event {
@@ -181,7 +187,12 @@ pub struct NotARecord;
 
 impl Record {
     /// Writes what comes before an event's frame.
-    pub fn write_event_header(sequence: u64, out: &mut impl BufMut) {
+    pub fn write_event_header(sequence: u64, site: Option<&str>, out: &mut impl BufMut) {
+        if let Some(site) = site {
+            out.put_u8(SITE_KIND);
+            out.put_u64(site.len() as u64);
+            out.put_slice(site.as_bytes());
+        }
         out.put_u8(0);
         out.put_u64(sequence);
     }
@@ -204,12 +215,13 @@ pub struct Records {
     frames: Decoder,
     /// From the header of the event that is being read.
     sequence: Option<u64>,
+    origin: Option<Arc<Origin>>,
 }
 
 impl Records {
     /// A reader for frames of up to `max_frame` bytes. A larger one becomes a gap.
     pub fn new(max_frame: usize) -> Self {
-        Self { frames: Decoder::strict(max_frame), sequence: None }
+        Self { frames: Decoder::strict(max_frame), sequence: None, origin: None }
     }
 
     /// Takes the next record off `input`. `None` means that more bytes are needed.
@@ -220,6 +232,9 @@ impl Records {
         let sequence = match self.sequence {
             Some(sequence) => sequence,
             None if !self.frames.recover(input) || input.len() < HEADER_LEN => return Ok(None),
+            None if input[0] == SITE_KIND => {
+                return if self.take_site(input)? { self.decode(input) } else { Ok(None) };
+            }
             None => match (input.get_u8(), input.get_u64()) {
                 (0, sequence) => *self.sequence.insert(sequence),
                 (1, count) => return Ok(Some(Record::Gap(Gap::Lost(count)))),
@@ -230,12 +245,25 @@ impl Records {
         };
         let record = match self.frames.decode(input) {
             Ok(None) => return Ok(None),
-            Ok(Some(event)) => Record::Event(sequence, event),
+            Ok(Some(event)) if self.origin.is_none() => Record::Event(sequence, event),
+            Ok(Some(event)) => Record::Event(sequence, Origin::put_on(event, self.origin.take())),
             Err(_) if self.frames.has_given_up() => return Err(NotARecord),
             Err(_) => Record::Gap(Gap::Lost(1)),
         };
-        self.sequence = None;
+        (self.sequence, self.origin) = (None, None);
         Ok(Some(record))
+    }
+
+    /// Returns false if more bytes are needed.
+    fn take_site(&mut self, input: &mut BytesMut) -> Result<bool, NotARecord> {
+        let len = (&input[1..]).get_u64();
+        if len > SITE_LEN_MAX || self.origin.is_some() {
+            return Err(NotARecord);
+        }
+        let Some(site) = input[HEADER_LEN..].get(..len as usize) else { return Ok(false) };
+        self.origin = Some(Origin::at(str::from_utf8(site).map_err(|_| NotARecord)?));
+        input.advance(HEADER_LEN + len as usize);
+        Ok(true)
     }
 }
 

@@ -124,12 +124,10 @@ fn explain<T: Settings>(message: &str, source: &str) -> String {
         return format!("{message}{hint}");
     };
     let valid: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-    if let Some(place) = place_of::<T>(key) {
-        return format!("the key `{key}` belongs {place}");
-    } else if let Some((_, hint)) =
-        T::HINTS.iter().find(|(keys, _)| keys.split(' ').any(|it| it == key))
-    {
+    if let Some((_, hint)) = T::HINTS.iter().find(|(keys, _)| keys.split(' ').any(|it| it == key)) {
         return format!("unknown key `{key}`; {hint}");
+    } else if let Some(place) = place_of::<T>(key) {
+        return format!("the key `{key}` belongs {place}");
     }
     let likeness = |valid: &str| strsim::jaro_winkler(&key.to_lowercase(), valid);
     let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));

@@ -36,7 +36,9 @@ pub fn start(level: Level, as_json: bool) -> impl Sized {
     let lines = tracing_subscriber::fmt::layer().with_writer(out).with_target(false);
     let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     let lines = lines.with_filter(dynamic_filter_fn(|kind, _| {
-        kind.target() == SELF_LIMITED || is_allowed(kind)
+        // That client repeats itself at each attempt, and the bridge says what matters of it.
+        !kind.target().starts_with("async_nats")
+            && (kind.target() == SELF_LIMITED || is_allowed(kind))
     }));
     let (filter, handle) = reload::Layer::new(LevelFilter::from_level(level));
     _ = LEVEL.set(handle);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod link;
+mod nats;
 mod patterns;
 mod rules;
 mod salt;
@@ -11,6 +12,7 @@ mod wheel;
 
 pub use commands::commands;
 pub use link::link;
+pub use nats::nats;
 pub use patterns::patterns;
 pub use rules::rules;
 pub use salt::{json, salt};

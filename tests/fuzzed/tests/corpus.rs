@@ -15,4 +15,4 @@ macro_rules! replay {
     )*};
 }
 
-replay!(commands, json, link, patterns, router, rules, salt, settings, sockets, wheel);
+replay!(commands, json, link, nats, patterns, router, rules, salt, settings, sockets, wheel);

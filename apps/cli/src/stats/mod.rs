@@ -1,5 +1,6 @@
 //! `tagbus stats`: the daemon's usage, or a sample of a stock master's traffic.
 
+mod nats;
 pub mod reactor;
 mod sample;
 
@@ -133,6 +134,7 @@ fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
         writeln!(out, "{pid:>8}  {role:13}  {backlog:>10}  {events:>10}  {lost:>10}  {command}")?;
     }
     write_tags(out, &stats.tags)?;
+    stats.nats.iter().try_for_each(|stats| nats::write(out, stats))?;
     stats.reactor.iter().try_for_each(|stats| reactor::write(out, stats))
 }
 

@@ -5,7 +5,9 @@
 mod gateway;
 pub mod http;
 mod master;
+pub mod nats;
 mod process;
+mod relay;
 mod websocket;
 mod wire;
 
@@ -23,6 +25,7 @@ use tempfile::TempDir;
 pub use self::gateway::{Gateway, TOKEN};
 pub use self::master::SimulatedMaster;
 pub use self::process::{Finished, Process};
+pub use self::relay::{Flow, Relay};
 pub use self::wire::{Reader, Writer, event, filler, frame, number_of};
 
 /// Far longer than anything should take.
@@ -50,6 +53,17 @@ pub fn tagbus(home: &Path, args: &[&str]) -> Command {
     command
 }
 
+/// On a busy machine any test's traffic may last long enough to be reported as a storm, among the
+/// events that the test is counting.
+fn without_storms(config: &str) -> String {
+    const TABLE: &str = "[reactor]\n";
+    match config.split_once(TABLE) {
+        _ if config.contains("storm_") => config.into(),
+        Some((before, after)) => format!("{before}{TABLE}storm_rate = 'off'\n{after}"),
+        None => format!("{config}\n{TABLE}storm_rate = 'off'\n"),
+    }
+}
+
 /// A stand-alone daemon, in a runtime directory of its own.
 pub struct Daemon {
     pub process: Process,
@@ -63,7 +77,7 @@ impl Daemon {
 
     pub fn start_with(config: &str, adjust: impl FnOnce(&mut Command)) -> Self {
         let home = TempDir::new().unwrap();
-        std::fs::write(home.path().join("tagbus.toml"), config).unwrap();
+        std::fs::write(home.path().join("tagbus.toml"), without_storms(config)).unwrap();
         Self { process: Self::spawn(home.path(), adjust), home }
     }
 
@@ -80,6 +94,11 @@ impl Daemon {
         self.process = Self::spawn(self.home.path(), |_| ());
     }
 
+    pub fn stop(&mut self) {
+        self.process.signal(rustix::process::Signal::TERM);
+        self.process.finish().expect(0);
+    }
+
     /// Puts a file in its home, all at once.
     pub fn write(&self, name: &str, text: &str) {
         let draft = self.home.path().join("draft");
@@ -92,17 +111,31 @@ impl Daemon {
         let count =
             |stats: &Value| ["reloads", "bad_reloads"].map(|it| stats[it].as_u64().unwrap_or(0));
         let before = count(&self.reactor());
-        self.write("tagbus.toml", config);
+        self.write("tagbus.toml", &without_storms(config));
         self.process.signal(rustix::process::Signal::HUP);
         self.reactor_when(|stats| count(stats) != before)
     }
 
-    /// Straight from the socket, which is quick enough to be asked in a loop.
     pub fn reactor(&self) -> Value {
+        self.usage()["reactor"].take()
+    }
+
+    /// Straight from the socket, which is quick enough to be asked in a loop.
+    pub fn usage(&self) -> Value {
         let mut socket = UnixStream::connect(self.dir().join(native::SOCKET)).unwrap();
         socket.write_all(&native::write_line(Ok(&native::Request::Stats))).unwrap();
         let line = BufReader::new(socket).lines().nth(1).unwrap().unwrap();
-        serde_json::from_str::<Value>(&line).unwrap()["reactor"].take()
+        serde_json::from_str(&line).unwrap()
+    }
+
+    #[track_caller]
+    pub fn nats_when(&self, as_wanted: impl Fn(&Value) -> bool) -> Value {
+        let mut stats = Value::Null;
+        until("the bridge's stats are as wanted", || {
+            stats = self.usage()["nats"].take();
+            as_wanted(&stats)
+        });
+        stats
     }
 
     #[track_caller]

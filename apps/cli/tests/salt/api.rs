@@ -49,7 +49,7 @@ pub fn check(release: &'static str) {
     replace_the_master(&mut lab, &gateway, &alice);
 }
 
-fn start_gateway(lab: &Lab) -> Gateway {
+pub fn start_gateway(lab: &Lab) -> Gateway {
     let mut command =
         lab.command(&["tagbus", "gateway", "--listen", "0", "--config", "gateway.toml"]);
     Gateway::start(command.env("TAGBUS_TOKEN", TOKEN))

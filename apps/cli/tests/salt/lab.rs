@@ -122,30 +122,21 @@ impl Lab {
 
     pub fn start_all(&mut self) {
         self.start_master();
-        let start = |id| {
-            self.start(&[
-                "salt-minion",
-                "--disable-keepalive",
-                "-c",
-                self.path(id).to_str().unwrap(),
-            ])
-        };
-        self.minions = MINIONS.map(start).into();
+        self.minions = MINIONS.map(|id| self.start_minion(id)).into();
         self.await_minions();
     }
 
+    pub fn start_minion(&self, id: &str) -> Process {
+        self.start(&["salt-minion", "--disable-keepalive", "-c", self.path(id).to_str().unwrap()])
+    }
+
     pub fn await_minions(&self) {
-        let ping = [
-            "tagbus",
-            "run",
-            "-L",
-            "db-1,web-1",
-            "test.ping",
-            "-t",
-            "1",
-            "--gather-job-timeout",
-            "1",
-        ];
+        self.await_answer(&MINIONS.join(","));
+    }
+
+    pub fn await_answer(&self, ids: &str) {
+        let ping =
+            ["tagbus", "run", "-L", ids, "test.ping", "-t", "1", "--gather-job-timeout", "1"];
         until("the minions answer", || self.run(&ping).code == 0);
     }
 

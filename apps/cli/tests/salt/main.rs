@@ -9,6 +9,7 @@ mod lab;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod rules;
+mod sites;
 mod tools;
 
 use std::os::unix::fs::MetadataExt;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::lab::Lab;
 use crate::rig::{Process, until};
 
-fn salt(lab: &Lab, args: &[&str]) -> Value {
+pub fn salt(lab: &Lab, args: &[&str]) -> Value {
     let finished =
         lab.run(&[&["salt", "--static", "--out=json", "-t", "30"], args].concat()).expect(0);
     serde_json::from_str(&finished.stdout).unwrap()

@@ -54,6 +54,8 @@ pub struct Config {
     /// The edge minions.
     #[serde(rename = "link")]
     pub links: Vec<LinkConfig>,
+    /// The bridge to other sites.
+    pub nats: Option<tagbus_nats::Config>,
     /// Whether each job gets a `done` event.
     pub job_done: bool,
     /// How long a job waits for its minions before that.
@@ -96,6 +98,7 @@ impl Default for Config {
             max_frame: None,
             log: Level::INFO,
             links: Vec::new(),
+            nats: None,
             job_done: false,
             job_timeout: Duration::from_secs(60),
             max_job_minions: 500_000,
@@ -152,6 +155,7 @@ impl Config {
             ("job_timeout", self.job_timeout != new.job_timeout),
             ("max_job_minions", self.max_job_minions != new.max_job_minions),
             ("[[link]]", self.links != new.links),
+            ("[nats]", self.nats != new.nats),
             ("the reactor's budget", self.reactor.budget != new.reactor.budget),
             ("[gateway]", self.gateway != new.gateway),
         ];
@@ -176,11 +180,19 @@ impl Settings for Config {
         ("[[schedule]]", "under [[schedule]]"),
         ("[[worker]]", "under [[worker]]"),
         ("[reactor]", "under [reactor]"),
+        ("[nats]", "under [nats]"),
     ];
 
     const HINTS: &[(&str, &str)] = &[
-        ("listen tls_cert tls_key allow_plaintext", "the gateway's keys go under [gateway]"),
-        ("token", "the gateway's tokens are written [[gateway.token]]"),
+        ("listen allow_plaintext", "the gateway's keys go under [gateway]"),
+        (
+            "tls_cert tls_key",
+            "the gateway's keys go under [gateway], and those for NATS under [nats]",
+        ),
+        (
+            "token",
+            "the gateway's tokens are written [[gateway.token]], and that for NATS goes under [nats]",
+        ),
         ("tag tags pattern patterns match", "a rule's patterns are written on = \"...\""),
         ("if where condition", "a condition is written when = \"data.fun == 'test.ping'\""),
         ("fun job local", "a job's function is written run = \"state.apply\""),
@@ -192,7 +204,8 @@ impl Settings for Config {
 
     fn paths(&mut self) -> Vec<&mut PathBuf> {
         let dirs = self.workers.iter_mut().map(|pool| &mut pool.dir);
-        self.sock_dir.iter_mut().chain(&mut self.salt_config).chain(dirs).collect()
+        let files = self.nats.iter_mut().flat_map(|nats| nats.paths());
+        self.sock_dir.iter_mut().chain(&mut self.salt_config).chain(dirs).chain(files).collect()
     }
 
     fn check(&self) -> Result<(), (&'static str, String)> {
@@ -238,7 +251,10 @@ impl Settings for Config {
             ("link", NOT_ATTACHED.into())
         } else if self.attach && self.job_done {
             ("job_done", NOT_ATTACHED.into())
+        } else if self.attach && self.nats.is_some() {
+            ("nats", NOT_ATTACHED.into())
         } else {
+            self.nats.iter().try_for_each(|nats| nats.check())?;
             return self.rules().check().map_err(|problem| ("", problem));
         };
         Err((key, format!("{key} {problem}")))

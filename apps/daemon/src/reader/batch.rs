@@ -70,7 +70,8 @@ impl<'a> Batch<'a> {
         let framing = match dialect {
             Dialect::Salt(framing) => framing,
             Dialect::Native => {
-                Record::write_event_header(delivery.position.sequence, &mut self.copied);
+                let site = delivery.payload().site();
+                Record::write_event_header(delivery.position.sequence, site, &mut self.copied);
                 Framing::Prefixed
             }
         };

@@ -7,19 +7,24 @@ use serde_json::ser::Formatter;
 use tagbus_salt::Event;
 use tagbus_salt::json::Plain;
 
-/// `{"data": …, "tag": …}`, with an `error` if the data cannot be read.
+/// `{"data": …, "tag": …}`, with an `error` if the data cannot be read, and the `site` of one
+/// from elsewhere.
 pub(crate) struct Shown<'a>(pub(crate) &'a Event);
 
 impl Serialize for Shown<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let data = self.0.payload().value();
-        let mut fields = out.serialize_map(Some(2 + usize::from(data.is_err())))?;
+        let (data, site) = (self.0.payload().value(), self.0.payload().site());
+        let len = 2 + usize::from(data.is_err()) + usize::from(site.is_some());
+        let mut fields = out.serialize_map(Some(len))?;
         match data {
             Ok(data) => fields.serialize_entry("data", &Plain(data))?,
             Err(error) => {
                 fields.serialize_entry("data", &serde_json::Map::new())?;
                 fields.serialize_entry("error", &error.to_string())?;
             }
+        }
+        if let Some(site) = site {
+            fields.serialize_entry("site", site)?;
         }
         fields.serialize_entry("tag", self.0.tag())?;
         fields.end()

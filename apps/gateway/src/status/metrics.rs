@@ -70,6 +70,9 @@ pub(crate) async fn metrics(State(app): State<App>, _: Caller) -> Response {
     add_gateway(registry.sub_registry_with_prefix("gateway"), &stats, &app.counters);
     if let Some(daemon) = &daemon {
         add_daemon(registry.sub_registry_with_prefix("daemon"), daemon);
+        if daemon["nats"].is_object() {
+            add_nats(registry.sub_registry_with_prefix("nats"), &daemon["nats"]);
+        }
     }
     let reactor = reactor_stats(&app, daemon.as_ref().map(|daemon| &daemon["reactor"])).await;
     if reactor.is_object() {
@@ -132,6 +135,39 @@ fn add_daemon(registry: &mut Registry, stats: &Value) {
         registry.register(name, help, ConstGauge::new(number(key)));
     }
     add_pools(registry, serde_json::from_value(stats["pools"].clone()).unwrap_or_default());
+}
+
+fn add_nats(registry: &mut Registry, stats: &Value) {
+    let sites = || stats["sites"].as_object().into_iter().flatten().map(|(_, site)| site);
+    let number = |key: &str| {
+        stats[key].as_f64().unwrap_or_else(|| {
+            sites().flat_map(|it| it[key].as_f64()).fold(0.0, |sum, it| sum + it)
+        })
+    };
+    for (key, help) in [
+        ("exported", "Events that this site's stream has taken"),
+        ("dropped", "Events that the backlog had no room for"),
+        ("refused", "Events that NATS cannot carry"),
+        ("imported", "Events that have come from other sites"),
+        ("lost", "Events of other sites that were reported as lost"),
+        ("gaps", "Places where events of other sites are missing"),
+    ] {
+        registry.register(key, help, ConstCounter::new(number(key)));
+    }
+    let problems = stats["problems"].as_object().map_or(0, |problems| problems.len());
+    for (name, help, level) in [
+        (
+            "connected",
+            "Whether it has a connection to a server",
+            f64::from(stats["connected"] == true),
+        ),
+        ("problems", "Things that it is trying again", problems as f64),
+        ("backlog_events", "Events that wait to be exported", number("backlog_events")),
+        ("backlog_bytes", "Their weight", number("backlog_bytes")),
+        ("behind", "Messages that wait to be imported", number("behind")),
+    ] {
+        registry.register(name, help, ConstGauge::new(level));
+    }
 }
 
 fn add_reactor(registry: &mut Registry, stats: &Value) {

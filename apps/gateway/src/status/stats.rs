@@ -71,6 +71,7 @@ pub(crate) async fn stats(
         match key.as_str() {
             "tags" | "clients" => *value = json!([]),
             "links" => *value = json!({}),
+            "nats" => *value = Value::Null,
             "reactor" if value.is_object() => {
                 (value["rules"], value["workers"]) = (json!([]), json!([]));
                 value["reload_error"] = Value::Null;

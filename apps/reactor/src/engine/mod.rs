@@ -12,11 +12,11 @@ mod schedule;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
-use tagbus_core::{Bus, Error, Host, Instant, Limits, Pool, Position, Scope, ScopeId, Tagged};
+use tagbus_core::{Bus, Error, Host, Instant, Limits, Pool, Scope, ScopeId, Tagged};
 use tagbus_salt::{Event, JobTag};
 use tagbus_service::lock;
 use tokio::sync::{Notify, watch};
@@ -25,7 +25,7 @@ use tracing::{error, warn};
 use self::budget::{Account, Budget};
 pub(crate) use self::outcome::{Ending, Outcome, within};
 use crate::action::{Deed, Job};
-use crate::chain::Chain;
+use crate::chain::{Chain, Travels};
 use crate::config::{Kind, Options, PATTERNS_MAX, RULES_MAX, Rule, Rules};
 use crate::stats::{RuleStats, Stats};
 use crate::trigger::Trigger;
@@ -85,6 +85,8 @@ pub(crate) struct Engine<W: World> {
     pub(crate) bus: Bus<W::Host>,
     /// Tells those who follow the wall clock to look at it again.
     pub(crate) clock_step: Notify,
+    /// Once it is one of several sites.
+    pub(crate) travels: OnceLock<Travels>,
     options: Mutex<Options>,
     budget: Arc<Budget>,
     /// By jid, which is oldest first.
@@ -132,6 +134,7 @@ impl<W: World> Engine<W> {
             world,
             bus,
             clock_step: Notify::new(),
+            travels: OnceLock::new(),
             options: Mutex::new(*options),
             budget: Budget::new(options.budget),
             jobs: Mutex::default(),
@@ -249,20 +252,33 @@ impl<W: World> Engine<W> {
         jobs.insert(jid.into(), chain.clone());
     }
 
-    fn chain_of(&self, trigger: &Trigger, position: Position) -> Chain {
+    /// The chain of the job that an event has come of, if a rule has started that.
+    pub(crate) fn chain_of_job(&self, event: &Event) -> Option<Chain> {
+        let jobs = lock(&self.jobs);
+        (!jobs.is_empty()).then(|| jobs.get(JobTag::source_of(event)?).map(Chain::branch))?
+    }
+
+    /// The chain that an event has brought from another site.
+    pub(crate) fn chain_brought_by(&self, event: &Event) -> Option<Chain> {
+        self.travels.get()?.read(event.payload().cause()?, self.chain_limits())
+    }
+
+    fn chain_of(&self, trigger: &Trigger) -> Chain {
+        let event = trigger.event();
         let find = || {
-            let jobs = lock(&self.jobs);
-            let job = (!jobs.is_empty()).then(|| jobs.get(JobTag::source_of(trigger.event())?));
-            job.flatten()
-                .map(Chain::branch)
-                .unwrap_or_else(|| self.begin_chain(trigger.tag(), position))
+            let known = self.chain_brought_by(event).or_else(|| self.chain_of_job(event));
+            known.unwrap_or_else(|| self.begin_chain(event.tag()))
         };
         trigger.chain_or(find).clone()
     }
 
-    fn begin_chain(&self, tag: &str, position: Position) -> Chain {
+    fn begin_chain(&self, tag: &str) -> Chain {
+        Chain::begin(tag, self.chain_limits())
+    }
+
+    fn chain_limits(&self) -> [u32; 2] {
         let Options { max_depth, max_total, .. } = *lock(&self.options);
-        Chain::begin(tag, position, max_depth, max_total)
+        [max_depth, max_total]
     }
 
     /// The time since its bus began.

@@ -75,9 +75,7 @@ impl<W: World> Reacting<W> {
             Ok(trigger) if trigger::is_report(trigger.tag()) && !self.wants(trigger.tag()) => {}
             Ok(trigger) => {
                 let engine = self.runs.engine.clone();
-                self.take(trigger.event.event(), false, || {
-                    engine.chain_of(&trigger, trigger.position)
-                });
+                self.take(trigger.event.event(), false, || engine.chain_of(&trigger));
             }
             Err(RecvError::Gap(Gap::Lost(count))) => {
                 self.runs.lose(&self.spec.rule, count, "the reactor's budget is used up", None);

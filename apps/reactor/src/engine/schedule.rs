@@ -123,6 +123,6 @@ fn run_now<W: World>(runs: &mut Runs<W>, ScheduleSpec { rule, .. }: &ScheduleSpe
     let Some(_claim) = runs.account.claim(Trigger::weight_of(&event)) else {
         return runs.lose(rule, 1, "it has its share of the reactor's budget", None);
     };
-    let chain = runs.engine.begin_chain(event.tag(), runs.engine.bus.position());
+    let chain = runs.engine.begin_chain(event.tag());
     runs.start(rule, Held { event, chain, problem: None, _claim });
 }

@@ -15,7 +15,7 @@ use tagbus_salt::{Data, Event, Place};
 /// The most that one value may be filled to.
 const FILLED_LEN_MAX: usize = 64 << 20;
 
-/// The variables `tag` and `data`.
+/// The variables `tag`, `data` and `site`.
 pub(crate) struct Context(Arc<Source>);
 
 #[derive(Debug)]
@@ -61,6 +61,7 @@ impl Object for Source {
         let data = self.event.payload();
         match key.as_str()? {
             "tag" => Some(self.event.tag().into()),
+            "site" => Some(data.site().into()),
             "data" => {
                 let place = self.data.get_or_init(|| Some(data.value().ok()?.place()));
                 self.found(place.map(|place| data.value_at(place)))

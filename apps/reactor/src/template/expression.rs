@@ -1,4 +1,4 @@
-//! One expression over `tag` and `data`.
+//! One expression over `tag`, `data` and `site`.
 
 use std::fmt::{self, Write};
 
@@ -52,7 +52,7 @@ impl Expression {
         if let Some(name) = self.program.unknown_name() {
             let remedy = match name.as_str() {
                 "salt" | "pillar" | "grains" | "opts" => {
-                    "there are only `tag` and `data`, and a worker can do the rest".into()
+                    "there are only `tag`, `data` and `site`, and a worker can do the rest".into()
                 }
                 _ if self.source.contains(&format!("-{name}")) => {
                     "write a key with a dash as data['a-b']".into()

@@ -76,7 +76,7 @@ impl Program {
     /// The first name in it that is no variable or function.
     pub(super) fn unknown_name(&self) -> Option<String> {
         let Self::Compiled(compiled) = self else { return None };
-        let known = ["tag", "data", "range", "dict", ordering::FUNCTION];
+        let known = ["tag", "data", "site", "range", "dict", ordering::FUNCTION];
         compiled
             .undeclared_variables(false)
             .into_iter()

@@ -15,10 +15,12 @@ pub(super) fn request_line(request: &Request) -> Result<Vec<u8>, String> {
         rule: &'a str,
         tag: &'a str,
         data: &'a Data,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        site: Option<&'a str>,
     }
 
-    let line =
-        Line { rule: &request.rule, tag: request.event.tag(), data: request.event.payload() };
+    let data = request.event.payload();
+    let line = Line { rule: &request.rule, tag: request.event.tag(), data, site: data.site() };
     let mut line = serde_json::to_vec(&line).map_err(|error| error.to_string())?;
     line.push(b'\n');
     Ok(line)

@@ -20,6 +20,9 @@ const RETRY_MAX: Duration = Duration::from_millis(500);
 pub enum Notice {
     /// Events are missing at this point.
     Gap(Gap),
+    /// Events did not arrive from another site: so many, where that is known. They need not have
+    /// matched the feed's patterns.
+    SiteGap(Option<u64>),
     /// History was asked for, and does not reach back to the bus's start. Salt keeps none.
     HistoryIncomplete,
     /// A frame was passed over.
@@ -39,7 +42,7 @@ impl Notice {
             Self::BadFrame(problem) => {
                 !matches!(problem, FrameProblem::NoBody | FrameProblem::NoTag)
             }
-            _ => matches!(self, Self::Gap(_) | Self::Refused(_)),
+            _ => matches!(self, Self::Gap(_) | Self::SiteGap(_) | Self::Refused(_)),
         }
     }
 }
@@ -48,6 +51,12 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Gap(gap) => write!(f, "gap: {gap}"),
+            Self::SiteGap(Some(count)) => {
+                write!(f, "gap: {} on the way from another site", Gap::Lost(*count))
+            }
+            Self::SiteGap(None) => f.write_str(
+                "gap: events from another site may be missing; the daemon's log says why",
+            ),
             Self::HistoryIncomplete => {
                 f.write_str("earlier events are not retained, and so are left out")
             }
@@ -178,7 +187,10 @@ impl Feed {
                     Ok(None) => Ok(None),
                     Ok(Some(Record::Event(sequence, event))) => {
                         self.start = Start::After(Position { epoch: *epoch, sequence });
-                        Ok(Some(event))
+                        match event.payload().site().filter(|_| event.tag() == native::LOST_TAG) {
+                            Some(_) => Err(Notice::SiteGap(lost_count(&event))),
+                            None => Ok(Some(event)),
+                        }
                     }
                     Ok(Some(Record::Gap(Gap::Evicted))) if self.start == Start::History => {
                         Err(Notice::HistoryIncomplete)
@@ -254,8 +266,11 @@ impl Feed {
 
 /// A user who may not open the daemon's own socket is told of losses as Salt's readers are.
 fn told_loss(event: &Event) -> Option<Gap> {
-    let data = (event.tag() == native::LOST_TAG).then(|| event.payload().value().ok())??;
-    Some(Gap::Lost(data.get("count")?.as_i64()?.try_into().ok()?))
+    (event.tag() == native::LOST_TAG).then(|| lost_count(event).map(Gap::Lost))?
+}
+
+fn lost_count(event: &Event) -> Option<u64> {
+    event.payload().value().ok()?.get("count")?.as_u64()
 }
 
 impl fmt::Debug for Feed {

@@ -3,6 +3,8 @@
 //! Each chain has a loop breaker to itself, which lives as long as any event or job of the chain
 //! does. So a slow loop's count is never forgotten among other traffic.
 
+mod travel;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -11,6 +13,7 @@ use serde::Serialize;
 use tagbus_core::{Cause, LoopBreaker, LoopLimit, Position};
 use tagbus_service::lock;
 
+pub(crate) use self::travel::Travels;
 use crate::excerpt;
 
 type Breaker = Arc<Mutex<LoopBreaker<1>>>;
@@ -22,7 +25,7 @@ pub(crate) struct Chain(Arc<Path>);
 #[derive(Clone)]
 struct Path {
     root: Arc<Root>,
-    cause: Cause,
+    depth: u32,
     /// Each once, in the order in which they came in.
     rules: Vec<Arc<str>>,
     /// Those of them between a rule and its coming round again.
@@ -34,6 +37,8 @@ struct Path {
 }
 
 struct Root {
+    /// What all sites know the chain by.
+    id: u64,
     tag: String,
     depth_max: u32,
     total_max: u32,
@@ -62,42 +67,16 @@ pub(crate) struct Stop {
 }
 
 impl Chain {
-    pub(crate) fn begin(tag: &str, position: Position, depth_max: u32, total_max: u32) -> Self {
-        Self::with_barred(tag, position, [depth_max, total_max], Vec::new())
+    pub(crate) fn begin(tag: &str, limits: [u32; 2]) -> Self {
+        Self(Path::at(Root::new(fastrand::u64(..), tag, limits, Vec::new())).into())
     }
 
     /// The chain of the event that reports this one's stop. Each such chain bars more rules than
     /// the last, so reports cannot feed each other for ever.
     pub(crate) fn of_report(&self, tag: &str, stop: &Stop) -> Self {
-        let Path { root, cause, .. } = &*self.0;
-        let barred = [&root.barred[..], &stop.rules].concat();
-        Self::with_barred(tag, cause.root, [root.depth_max, root.total_max], barred)
-    }
-
-    fn with_barred(
-        tag: &str,
-        position: Position,
-        [depth_max, total_max]: [u32; 2],
-        barred: Vec<Arc<str>>,
-    ) -> Self {
-        let (tag, branch) = (excerpt(tag).into(), new_breaker(depth_max, total_max));
-        let root = Root {
-            tag,
-            depth_max,
-            total_max,
-            breaker: branch.clone(),
-            barred,
-            state: Mutex::default(),
-        };
-        let cause = Cause { root: position, depth: 0 };
-        Self(Arc::new(Path {
-            root: root.into(),
-            cause,
-            rules: Vec::new(),
-            cycle: None,
-            branch,
-            is_aside: false,
-        }))
+        let Root { barred, depth_max, total_max, .. } = &*self.0.root;
+        let barred = [&barred[..], &stop.rules].concat();
+        Self(Path::at(Root::new(fastrand::u64(..), tag, [*depth_max, *total_max], barred)).into())
     }
 
     /// The chain of what `rule` is about to do. Only the refusal that stops a chain has a report.
@@ -116,8 +95,9 @@ impl Chain {
             return Ok(Self(Path { is_aside: true, ..next }.into()));
         }
         let breaker = if has_cycle { &root.breaker } else { &self.0.branch };
-        match lock(breaker).allow(next.cause, &root.tag) {
-            Ok(cause) => Ok(Self(Path { cause, is_aside: false, ..next }.into())),
+        let cause = Cause { root: Position { epoch: root.id, sequence: 0 }, depth: next.depth };
+        match lock(breaker).allow(cause, &root.tag) {
+            Ok(Cause { depth, .. }) => Ok(Self(Path { depth, is_aside: false, ..next }.into())),
             Err(runaway) => {
                 state.is_stopped = true;
                 Err(Some(next.stop(runaway.limit, &state.returning)))
@@ -142,7 +122,20 @@ fn new_breaker(depth_max: u32, total_max: u32) -> Breaker {
     Arc::new(Mutex::new(LoopBreaker::new(depth_max, total_max)))
 }
 
+impl Root {
+    fn new(id: u64, tag: &str, limits: [u32; 2], barred: Vec<Arc<str>>) -> Arc<Self> {
+        let [depth_max, total_max] = limits;
+        let (tag, breaker) = (excerpt(tag).into(), new_breaker(depth_max, total_max));
+        Arc::new(Self { id, tag, depth_max, total_max, breaker, barred, state: Mutex::default() })
+    }
+}
+
 impl Path {
+    fn at(root: Arc<Root>) -> Self {
+        let branch = root.breaker.clone();
+        Self { root, depth: 0, rules: Vec::new(), cycle: None, branch, is_aside: false }
+    }
+
     fn with(&self, rule: &Arc<str>) -> Self {
         let mut next = self.clone();
         match self.rules.iter().position(|name| name == rule) {

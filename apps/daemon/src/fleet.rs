@@ -1,0 +1,107 @@
+//! The daemon as one site of several: what the bridge to NATS needs of it, and what its own readers
+//! see of the other sites.
+
+use tagbus_salt::Event;
+use tagbus_salt::native::LOST_TAG;
+use tagbus_tokio::{Filter, Pattern};
+
+pub(crate) use self::bridge::{Bridge, check, start};
+use crate::Config;
+use crate::site::Site;
+
+/// What the readers of Salt's socket get, if not everything. Salt's reactor and returners would
+/// take another master's events for this one's, and act on them a second time.
+pub(crate) fn salts_view(config: &Config, site: &Site) -> Option<Filter<Event>> {
+    let nats = config.nats.as_ref().filter(|nats| !nats.import.is_empty())?;
+    let shown = nats.show_salt.clone().or_else(|| site.may_serve_master.then(Vec::new))?;
+    Some(Filter::new(move |event: &Event| {
+        let tag = event.tag();
+        event.payload().site().is_none()
+            || shown.iter().any(|glob| tag == LOST_TAG || Pattern::glob(glob).matches(tag))
+    }))
+}
+
+/// Whether an event stands for those that did not arrive from another site.
+pub(crate) fn is_gap(event: &Event) -> bool {
+    event.tag() == LOST_TAG && event.payload().site().is_some()
+}
+
+#[cfg(feature = "nats")]
+mod bridge {
+    use std::sync::Arc;
+
+    pub(crate) use tagbus_nats::Bridge;
+    use tagbus_nats::{Daemon, Home};
+    use tagbus_salt::Event;
+    use tagbus_tokio::Tagged;
+
+    use crate::hub::Hub;
+    use crate::{Config, Scope};
+
+    pub(crate) fn check(config: &Config) -> Result<(), String> {
+        config.nats.iter().try_for_each(|nats| Bridge::check(nats, config.budget))
+    }
+
+    pub(crate) fn start(hub: &Arc<Hub>) -> Result<(), String> {
+        let Some(config) = &hub.config.nats else { return Ok(()) };
+        let home = Home {
+            bus: hub.bus.clone(),
+            budget: hub.config.budget,
+            max_frame: hub.config.frame_len_max(),
+            dir: hub.site.dir.clone(),
+            stopping: hub.stopping.clone(),
+            inbound: hub.inbound.clone(),
+            outbound: hub.outbound.clone(),
+        };
+        hub.reactor.join(&config.site);
+        _ = hub.bridge.set(Bridge::start(config, home, Local(hub.clone()))?);
+        Ok(())
+    }
+
+    #[derive(Clone)]
+    struct Local(Arc<Hub>);
+
+    impl Daemon for Local {
+        async fn publish(&self, scope: &Scope, event: Event) -> Result<(), String> {
+            let (hub, site) = (&self.0, event.payload().site().unwrap_or_default());
+            if super::is_gap(&event) {
+                hub.reactor.note_gap();
+            } else if !hub.reactor.admit(&event, &format_args!("site {site}")) {
+                return Ok(());
+            }
+            hub.heap.note_read(event.weight());
+            let mut room = hub.room_for(scope, &event).await?;
+            let room = std::mem::take(&mut room.reservations);
+            hub.publish(scope, event, room).await.map_err(|error| error.to_string())
+        }
+
+        fn cause_of(&self, event: &Event) -> Option<String> {
+            self.0.reactor.cause_of(event)
+        }
+    }
+}
+
+#[cfg(not(feature = "nats"))]
+mod bridge {
+    use crate::Config;
+    use crate::hub::Hub;
+
+    pub(crate) enum Bridge {}
+
+    impl Bridge {
+        pub(crate) fn stats(&self) -> tagbus_nats::Stats {
+            match *self {}
+        }
+    }
+
+    pub(crate) fn check(config: &Config) -> Result<(), String> {
+        match config.nats {
+            Some(_) => Err("this build has no NATS; build it with the cargo feature `nats`".into()),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn start(hub: &Hub) -> Result<(), String> {
+        check(&hub.config)
+    }
+}

@@ -1,0 +1,218 @@
+//! The task that reads one site's stream, through one consumer after another.
+//!
+//! A publish is never cancelled, so at a stop the ledger is exactly where the bus is.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::Client;
+use tagbus_core::Pattern;
+use tagbus_salt::check_tag;
+use tokio::sync::watch;
+use tokio::time::{sleep_until, timeout};
+use tracing::warn;
+
+use super::inlet::Inlet;
+use super::ledger::{Ledger, Place};
+use super::places::Bookmark;
+use super::pull::{Batch, Delivered, Pull};
+use super::reading::Reading;
+use super::{Imports, LISTING_INTERVAL, pause_after, start};
+use crate::bridge::jetstream::{Failure, NO_STREAM};
+use crate::bridge::line::{self, Line};
+use crate::bridge::stream::Stream;
+use crate::bridge::{Daemon, Status, excerpt, names, stays_home};
+use crate::wire::{self, Head};
+
+const WINDOW_LEN_MIN: usize = 32 << 10;
+
+/// For a message or a heartbeat. It doubles while it is not enough, as on a slow line.
+const PATIENCE_MIN: Duration = Duration::from_secs(3);
+const PATIENCE_MAX: Duration = Duration::from_secs(60);
+
+/// After a restart, what has piled up waits this long for the readers to come back.
+const READERS_RETURN: Duration = Duration::from_secs(1);
+
+const LAST_COPY_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Follower<D> {
+    imports: Arc<Imports<D>>,
+    inlet: Inlet<D>,
+    stream: String,
+    line: Line,
+    statuses: watch::Receiver<Option<Status>>,
+    bookmark: Bookmark,
+    patience: Duration,
+}
+
+impl<D: Daemon> Follower<D> {
+    pub(super) fn new(
+        imports: Arc<Imports<D>>,
+        site: &str,
+        line: Line,
+        statuses: watch::Receiver<Option<Status>>,
+    ) -> Self {
+        Self {
+            inlet: Inlet::new(imports.clone(), site),
+            stream: names::event_stream(site),
+            bookmark: Bookmark::in_stream_of(site, &imports.shared),
+            imports,
+            line,
+            statuses,
+            patience: PATIENCE_MIN,
+        }
+    }
+
+    pub(super) async fn run(mut self) {
+        let (shared, work) =
+            (self.imports.shared.clone(), format!("import from {}", self.inlet.site));
+        let (stopping, mut ledger) = (&shared.home.stopping, None);
+        while let Some(client) = stopping.run_until_cancelled(self.line.up()).await {
+            let Err(failure) = self.follow(&client, &mut ledger, &work).await;
+            if failure.is(NO_STREAM) {
+                shared.stats().problems.remove(&work);
+                stopping
+                    .run_until_cancelled(timeout(LISTING_INTERVAL, self.statuses.changed()))
+                    .await;
+            } else {
+                stopping.run_until_cancelled(pause_after(failure, &work, &shared)).await;
+            }
+        }
+        if let Some(Ledger { place, .. }) = ledger {
+            self.bookmark.note(place);
+            if let Some(client) = self.line.now() {
+                _ = timeout(LAST_COPY_PATIENCE, self.bookmark.copy(&client, place)).await;
+            }
+        }
+    }
+
+    async fn follow(
+        &mut self,
+        client: &Client,
+        ledger: &mut Option<Ledger>,
+        work: &str,
+    ) -> Result<Infallible, Failure> {
+        let imports = self.imports.clone();
+        let mut pull = self.open(client, ledger).await?;
+        let mut reading = Reading::new(ledger.as_mut().ok_or(Failure::Interrupted)?);
+        imports.shared.note_success(work);
+        loop {
+            self.inlet.report_losses(reading.ledger).await;
+            let place = reading.ledger.place;
+            self.bookmark.note(place);
+            imports.guard(&mut self.line, self.bookmark.copy_if_due(client, place)).await?;
+            let batch = self.next_batch(&mut pull).await?;
+            if reading.needs_settling(&batch) {
+                // While the stream has no leader, its copies can still be read.
+                match imports.guard(&mut self.line, Stream::find(client, &self.stream)).await {
+                    Ok(found) => reading.ledger.settle(found.state.first_slot),
+                    Err(Failure::Interrupted) => return Err(Failure::Interrupted),
+                    Err(_) => {}
+                }
+            }
+            self.take_batch(batch, &mut reading).await?;
+        }
+    }
+
+    async fn open(
+        &mut self,
+        client: &Client,
+        ledger: &mut Option<Ledger>,
+    ) -> Result<Pull, Failure> {
+        let (imports, may_be_several) = (&self.imports, line::version(client) >= (2, 10));
+        let filters =
+            wire::filters(&self.inlet.site, &imports.shared.config.import, may_be_several);
+        let opening = async {
+            if ledger.is_none()
+                && let Some(place) = self.bookmark.load(client).await?
+            {
+                sleep_until(imports.started + READERS_RETURN).await;
+                *ledger = Some(Ledger::at(place));
+            }
+            start::open(client, &self.stream, &filters, ledger, imports.since).await
+        };
+        imports.guard(&mut self.line, opening).await
+    }
+
+    async fn next_batch(&mut self, pull: &mut Pull) -> Result<Batch, Failure> {
+        let shared = &self.imports.shared;
+        let window_len = WINDOW_LEN_MIN.max(shared.window_len() / shared.stats().sites.len());
+        let batch = self.imports.guard(&mut self.line, pull.next(window_len, self.patience)).await;
+        self.patience = match batch {
+            Err(Failure::Silence) => PATIENCE_MAX.min(2 * self.patience),
+            _ => PATIENCE_MIN,
+        };
+        batch
+    }
+
+    async fn take_batch(&mut self, batch: Batch, reading: &mut Reading<'_>) -> Result<(), Failure> {
+        let Batch { mut messages, idle_at, .. } = batch;
+        // A consumer on a copy that lags behind starts too early.
+        messages.retain(|it| it.slot > reading.ledger.place.slot);
+        if let Some(end) = messages.iter().rev().find_map(end_of_event) {
+            self.bookmark.note(end.after(reading.ledger.place));
+        }
+        self.inlet.count(|stats| stats.behind = messages.last().map_or(0, |it| it.behind));
+        for delivered in messages {
+            if self.imports.shared.home.stopping.is_cancelled() {
+                return Err(Failure::Interrupted);
+            }
+            self.take_message(delivered, reading).await?;
+        }
+        let Some(slot) = idle_at else { return Ok(()) };
+        let status = self.statuses.borrow_and_update();
+        reading.idle_at(slot, status.filter(|_| status.has_changed()))
+    }
+
+    async fn take_message(
+        &mut self,
+        delivered: Delivered,
+        reading: &mut Reading<'_>,
+    ) -> Result<(), Failure> {
+        let Delivered { slot, time_ns, head, message, .. } = delivered;
+        let tag =
+            wire::tag_of(&self.inlet.site, &message.subject).filter(|it| check_tag(it).is_ok());
+        let Some((tag, Head { mark, part, cause })) = tag.zip(head) else {
+            let subject = excerpt(&message.subject);
+            warn!(subject, "NATS: passed over a message that no daemon has written");
+            self.inlet.count(|stats| stats.bad_messages += 1);
+            reading.ledger.step_over(slot);
+            return Ok(());
+        };
+        let (end, body, shared) =
+            (Place { slot, time_ns, mark }, &message.payload, &self.imports.shared);
+        let is_wanted = !stays_home(&tag)
+            && shared.config.import.iter().any(|glob| Pattern::glob(glob).matches(&tag));
+        let whole_len = part.map_or(body.len(), |part| part.whole_len);
+        let is_taken = is_wanted && whole_len <= shared.event_len_max();
+
+        let whole = match part {
+            Some(part) if part.offset > 0 => reading.take_part(end, part, body, None)?,
+            Some(part) if is_taken => {
+                reading.drop_unfinished();
+                let room = self.imports.assembly.clone().acquire_many_owned(whole_len as u32);
+                let room = async { room.await.map_err(Failure::other) };
+                let room = self.imports.guard(&mut self.line, room).await?;
+                reading.take_part(end, part, body, Some(room))?
+            }
+            _ => reading
+                .take_single(end)
+                .then(|| (if is_taken { body.to_vec() } else { Vec::new() }, None)),
+        };
+        self.inlet.report_losses(reading.ledger).await;
+        match whole {
+            None => {}
+            Some((data, _room)) if is_taken => self.inlet.import(tag, data, cause).await,
+            Some(_) if is_wanted => self.inlet.refuse(&tag, "it is larger than `max_event`").await,
+            Some(_) => self.inlet.count(|stats| stats.unwanted += 1),
+        }
+        Ok(())
+    }
+}
+
+fn end_of_event(delivered: &Delivered) -> Option<Place> {
+    let Delivered { slot, time_ns, head, message, .. } = delivered;
+    let head = head.as_ref().filter(|head| head.ends_with(message.payload.len()))?;
+    Some(Place { slot: *slot, time_ns: *time_ns, mark: head.mark })
+}

@@ -1,0 +1,156 @@
+//! Finds the other sites, and starts a `follower` for each.
+
+mod follower;
+mod inlet;
+mod ledger;
+mod parts;
+mod places;
+mod pull;
+mod reading;
+mod start;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::Client;
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde_json::json;
+use tagbus_salt::Event;
+use tagbus_tokio::Scope;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, interval, sleep};
+use tracing::{info, warn};
+
+use self::follower::Follower;
+use super::jetstream::{Failure, Time, call};
+use super::line::Line;
+use super::stream::Stream;
+use super::{Daemon, RETRY, Shared, Status, names};
+
+const WORK: &str = "look for other sites";
+
+const SITES_MAX: usize = 256;
+
+/// A site that is running announces itself. This is for one whose word was missed.
+const LISTING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// What all followers have in common.
+struct Imports<D> {
+    shared: Arc<Shared>,
+    daemon: D,
+    scope: Arc<Scope<Event>>,
+    started: Instant,
+    /// When this site first started. It has no claim to earlier events.
+    since: Time,
+    /// One for each byte of the events whose parts are arriving.
+    assembly: Arc<Semaphore>,
+}
+
+struct Finder<D> {
+    imports: Arc<Imports<D>>,
+    line: Line,
+    statuses: HashMap<String, watch::Sender<Option<Status>>>,
+}
+
+pub(super) fn start(
+    shared: &Arc<Shared>,
+    scope: &Arc<Scope<Event>>,
+    mut line: Line,
+    daemon: impl Daemon,
+) {
+    let (ours, scope, started) = (shared.clone(), scope.clone(), Instant::now());
+    let finding = async move {
+        let since = loop {
+            let client = line.up().await;
+            match line.guard(places::first_start(&client, &ours.config, started)).await {
+                Ok(since) => break since,
+                Err(failure) => pause_after(failure, WORK, &ours).await,
+            }
+        };
+        let assembly = Arc::new(Semaphore::new(ours.event_len_max()));
+        let imports = Imports { shared: ours.clone(), daemon, scope, started, since, assembly };
+        let mut finder =
+            Finder { imports: imports.into(), line: line.clone(), statuses: HashMap::new() };
+        loop {
+            let client = line.up().await;
+            let Err(failure) = line.guard(finder.watch(&client)).await;
+            pause_after(failure, WORK, &ours).await;
+        }
+    };
+    tokio::spawn(shared.home.stopping.clone().run_until_cancelled_owned::<_>(finding));
+}
+
+impl<D> Imports<D> {
+    /// Runs `work` unless the line goes down or the daemon stops.
+    async fn guard<T>(
+        &self,
+        line: &mut Line,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let outcome = self.shared.home.stopping.run_until_cancelled(line.guard(work)).await;
+        outcome.unwrap_or(Err(Failure::Interrupted))
+    }
+}
+
+async fn pause_after(failure: Failure, work: &str, shared: &Shared) {
+    if !matches!(failure, Failure::Interrupted) {
+        shared.note_problem(work, failure);
+    }
+    sleep(RETRY).await;
+}
+
+impl<D: Daemon> Finder<D> {
+    async fn watch(&mut self, client: &Client) -> Result<Infallible, Failure> {
+        let mut statuses = client.subscribe(names::status("*")).await.map_err(Failure::other)?;
+        let mut listings = interval(LISTING_INTERVAL);
+        loop {
+            tokio::select! {
+                _ = listings.tick() => self.list(client).await?,
+                message = statuses.next() => {
+                    let message = message.ok_or(Failure::Interrupted)?;
+                    if let Some(site) = names::site_of_status(&message.subject)
+                        && let Ok(status) = serde_json::from_slice(&message.payload)
+                    {
+                        _ = self.follow(site).map(|follower| follower.send(Some(status)));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn list(&mut self, client: &Client) -> Result<(), Failure> {
+        #[derive(Deserialize)]
+        struct Names {
+            streams: Option<Vec<String>>,
+        }
+
+        let Names { streams } =
+            call(client, "STREAM.NAMES", json!({"subject": names::all_events("*")})).await?;
+        for site in streams.iter().flatten().filter_map(|name| names::site_of_stream(name)) {
+            self.follow(site);
+        }
+        let shared = &self.imports.shared;
+        Stream::of_places(client, &shared.config).await?;
+        shared.note_success(WORK);
+        Ok(())
+    }
+
+    fn follow(&mut self, site: &str) -> Option<&watch::Sender<Option<Status>>> {
+        let shared = &self.imports.shared;
+        if site != shared.config.site && !self.statuses.contains_key(site) {
+            if self.statuses.len() == SITES_MAX {
+                warn!(site, "NATS: passing over a site, since there are more than {SITES_MAX}");
+                return None;
+            }
+            info!(site, "NATS: importing from a site");
+            let (sender, statuses) = watch::channel(None);
+            let follower = Follower::new(self.imports.clone(), site, self.line.clone(), statuses);
+            shared.home.inbound.spawn(follower.run());
+            self.statuses.insert(site.into(), sender);
+        }
+        self.statuses.get(site)
+    }
+}
