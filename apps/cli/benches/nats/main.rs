@@ -146,7 +146,7 @@ fn latency(servers: &[Server]) {
     );
 }
 
-/// What a server needs for the messages that it keeps, once its caches have expired.
+/// What a server needs for the messages that it keeps, with its caches and its garbage.
 fn footprint() {
     const COUNT: usize = 100_000;
     let server = Server::start("");

@@ -37,6 +37,13 @@ fn the_manuals_example_is_good() {
 }
 
 #[test]
+fn the_example_for_several_sites_is_good() {
+    let manual = include_str!("../../../../docs/scaling.md");
+    let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+    assert_eq!(Config::parse(example.as_bytes()).unwrap().nats.unwrap().url.len(), 3);
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let clean = "budget = '4MiB'\ndrain = '90s'\n[readers]\noverflow = 'close'\n";
     let read = |text: &str| format!("{:?}", Config::parse(text.as_bytes()).unwrap());
