@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use tagbus_daemon::Stats;
+use tagbus_salt::client::Master;
 use tagbus_salt::native::Start;
 use tagbus_salt::{JobTag, MatchType, TagPattern, Watch};
 
@@ -58,7 +60,11 @@ pub fn run(args: &Args) -> Result<Status> {
             returns.show(&reply)?;
         }
         let is_whole = job.is_complete();
-        let job = attached.qualify(job.into_summary());
+        let mut job = attached.qualify(job.into_summary());
+        if !is_whole && is_cut_off(&master).await {
+            output::warn("this site is cut off from others, where returns may be waiting; see `tagbus stats`");
+            job.doubt();
+        }
         let knows_expected = is_whole || job.announced || !minions.is_empty();
         if !is_whole && attached.has_missed_start_of(&job) {
             output::warn("the bus's history does not reach back to the job's start; `salt-run jobs.lookup_jid` has any earlier returns");
@@ -69,4 +75,10 @@ pub fn run(args: &Args) -> Result<Status> {
         returns.finish(&job, knows_expected)?;
         Ok(if is_whole && job.is_success() { Status::Done } else { Status::Incomplete })
     })
+}
+
+async fn is_cut_off(master: &Master) -> bool {
+    let nats = master.stats::<Stats>().await.ok().flatten().and_then(|stats| stats.nats);
+    let importing = nats.filter(|nats| !nats.sites.is_empty());
+    importing.is_some_and(|nats| !nats.connected || !nats.problems.is_empty())
 }

@@ -21,25 +21,23 @@ pub(crate) fn salts_view(config: &Config, site: &Site) -> Option<Filter<Event>> 
     }))
 }
 
-/// Whether an event stands for those that did not arrive from another site.
-pub(crate) fn is_gap(event: &Event) -> bool {
-    event.tag() == LOST_TAG && event.payload().site().is_some()
-}
-
 #[cfg(feature = "nats")]
 mod bridge {
     use std::sync::Arc;
 
     pub(crate) use tagbus_nats::Bridge;
     use tagbus_nats::{Daemon, Home};
-    use tagbus_salt::Event;
+    use tagbus_salt::{Event, native};
     use tagbus_tokio::Tagged;
 
     use crate::hub::Hub;
     use crate::{Config, Scope};
 
     pub(crate) fn check(config: &Config) -> Result<(), String> {
-        config.nats.iter().try_for_each(|nats| Bridge::check(nats, config.budget))
+        config
+            .nats
+            .iter()
+            .try_for_each(|nats| Bridge::check(nats, config.budget, config.frame_len_max()))
     }
 
     pub(crate) fn start(hub: &Arc<Hub>) -> Result<(), String> {
@@ -64,7 +62,7 @@ mod bridge {
     impl Daemon for Local {
         async fn publish(&self, scope: &Scope, event: Event) -> Result<(), String> {
             let (hub, site) = (&self.0, event.payload().site().unwrap_or_default());
-            if super::is_gap(&event) {
+            if native::is_site_gap(&event) {
                 hub.reactor.note_gap();
             } else if !hub.reactor.admit(&event, &format_args!("site {site}")) {
                 return Ok(());

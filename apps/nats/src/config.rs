@@ -122,6 +122,8 @@ fn check_globs(globs: &[String]) -> Result<(), String> {
         Err(format!("has a pattern that is empty or over {} bytes; * is all", Pattern::LEN_MAX))
     } else if let Some(glob) = globs.iter().find(|glob| *glob == ">" || glob.ends_with(".>")) {
         Err(format!("has {glob:?}, which is a subject; write a glob over tags, as in salt/job/*"))
+    } else if let Some(glob) = globs.iter().find(|glob| glob.replace("[,]", "").contains(',')) {
+        Err(format!("has {glob:?}; give each pattern by itself, or write [,] for a comma in a tag"))
     } else {
         Ok(())
     }

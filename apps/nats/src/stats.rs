@@ -46,4 +46,6 @@ pub struct SiteStats {
     pub bad_messages: u64,
     /// Messages that the stream had still to deliver, when it last delivered one.
     pub behind: u64,
+    /// How long ago it last said that it is there, which it does every two seconds.
+    pub silent_s: Option<f64>,
 }

@@ -44,6 +44,11 @@ pub fn lost_event(count: Option<u64>) -> Event {
     Event::new(LOST_TAG, Data::from_serde(&serde_json::json!({ "count": count })).stamped())
 }
 
+/// Whether an event stands for those that did not arrive from another site.
+pub fn is_site_gap(event: &Event) -> bool {
+    event.tag() == LOST_TAG && event.payload().site().is_some()
+}
+
 /// Where a stand-alone daemon has its sockets.
 pub fn runtime_dir() -> PathBuf {
     match std::env::var_os("XDG_RUNTIME_DIR").filter(|dir| !dir.is_empty()) {

@@ -20,10 +20,17 @@ pub fn write(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
         writeln!(out, "cannot {}: {}", Inert(work), Inert(problem))?;
     }
     if !stats.sites.is_empty() {
-        let titles = ["IMPORTED", "BEHIND", "LOST", "GAPS"].map(|title| format!("{title:>10}"));
+        let titles =
+            ["IMPORTED", "BEHIND", "LOST", "GAPS", "SILENT"].map(|title| format!("{title:>10}"));
         writeln!(out, "\n{}  SITE", titles.join("  "))?;
     }
-    stats.sites.iter().try_for_each(|(name, SiteStats { imported, behind, lost, gaps, .. })| {
-        writeln!(out, "{imported:>10}  {behind:>10}  {lost:>10}  {gaps:>10}  {}", Inert(name))
+    stats.sites.iter().try_for_each(|(name, site)| {
+        let SiteStats { imported, behind, lost, gaps, silent_s, .. } = site;
+        let silent = silent_s.map_or("-".into(), |seconds| format!("{seconds:.0}s"));
+        writeln!(
+            out,
+            "{imported:>10}  {behind:>10}  {lost:>10}  {gaps:>10}  {silent:>10}  {}",
+            Inert(name)
+        )
     })
 }

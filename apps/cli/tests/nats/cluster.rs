@@ -57,7 +57,11 @@ fn every_event_arrives_once_and_in_order_while_a_server_dies_and_a_site_is_cut_o
             it["sites"].as_object().unwrap().len() == 2 && it["problems"] == json!({})
         });
     }
-    let stream = servers[0].stream_of("a");
+    let mut stream = json!(null);
+    until("the stream has a leader", || {
+        stream = servers[0].stream_of("a");
+        stream["cluster"]["leader"].is_string()
+    });
     assert_eq!(stream["config"]["num_replicas"], 3);
     let leader: usize = stream["cluster"]["leader"].as_str().unwrap()[1..].parse().unwrap();
 

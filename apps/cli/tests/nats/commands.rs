@@ -59,7 +59,7 @@ fn a_job_is_gathered_wherever_its_returns_land() {
 
 #[test]
 fn a_gap_at_another_site_keeps_a_minion_from_being_called_silent() {
-    let server = Server::start("");
+    let mut server = Server::start("");
     let west = site(&server.url(), "west", "import = 'salt/job/*'");
     let east = site(&server.url(), "east", "export = '*'\nmax_event = 1000");
     let gateway = Gateway::on(&west, "");
@@ -71,6 +71,15 @@ fn a_gap_at_another_site_keeps_a_minion_from_being_called_silent() {
     let gather = west.run(&["gather", "7", "--json", "--timeout", "1"]).expect(1);
     let summary = gather.saying("1 event was lost on the way from another site").last_json();
     assert_eq!([&summary["missing"], &summary["unknown"]], [&json!([]), &json!(["web"])]);
+
+    // The gap is no reason to doubt a later job, but a lost connection is.
+    let mut writer = west.writer();
+    writer.send("salt/job/8/new", json!({"minions": ["web"]}));
+    writer.finish();
+    let gather = || west.run(&["gather", "8", "--json", "--timeout", "1"]).expect(1);
+    assert_eq!(gather().last_json()["missing"], json!(["web"]));
+    server.process.kill();
+    assert_eq!(gather().saying("cut off from others").last_json()["unknown"], json!(["web"]));
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn what_cannot_be_exported_is_counted_and_logged_and_is_a_gap() {
     east.writer().send_all([filler(&format!("app/{}", " ".repeat(1200)), 2, 0)]);
     assert_eq!(read(&mut reader, 1..3), 2);
     assert_eq!(east.nats_when(|_| true)["refused"], 2);
-    east.process.await_stderr("it has 3 MiB, and `max_event` is 2 MiB");
+    east.process.await_stderr("it has 3 MiB, and the limit is 2 MiB");
     east.process.await_stderr("shorten its tag");
     send(&east, 3..4, 0);
     assert_eq!(read(&mut reader, 3..4), 0);
@@ -51,7 +51,7 @@ fn a_site_with_a_small_budget_takes_what_it_can_and_reports_the_rest() {
     send(&east, 1..10, 3 * MIB / 2);
     assert_eq!(gap(&mut reader), json!(["east", "refused", 1]));
     assert_eq!(read(&mut reader, 1..10), 0);
-    west.process.await_stderr("it is larger than `max_event`");
+    west.process.await_stderr("it has 3 MiB, and the limit is 2 MiB");
 }
 
 #[test]

@@ -115,7 +115,11 @@ fn a_site_needs_only_its_own_permissions() {
     assert_eq!(read(&mut reader, 0..1), 0);
     west.stop();
     assert!(!(west.process.stderr() + &east.process.stderr()).contains("cannot"));
-    is_refused(&server.url(), "user = 'east'\npassword = 'a secret'", "Permissions Violation");
+    is_refused(
+        &server.url(),
+        "user = 'east'\npassword = 'a secret'",
+        "cannot export; it will be tried again problem=\"nats: Permissions Violation",
+    );
 }
 
 #[test]

@@ -36,12 +36,14 @@ fn run_away(sites: [Daemon; 2]) -> [(Vec<Value>, u64); 2] {
 #[test]
 fn a_cycle_through_two_sites_is_stopped_at_its_depth_and_named() {
     let server = Server::start("");
+    let watcher = reacting(&server, "north", "watch", "app/*", "'seen'");
     let [east, west] = run_away([
         reacting(&server, "east", "there", "app/ping", "'app/pong'"),
         reacting(&server, "west", "back", "app/pong", "'app/ping'"),
     ]);
     assert_eq!(east, (vec![json!([["there", "back@west"], "max_depth", "app/ping"])], 16));
     assert_eq!(west, (vec![], 16));
+    assert_eq!(watcher.reactor_when(|stats| stats["totals"]["done"] == 33)["loops"], 0);
 }
 
 #[test]

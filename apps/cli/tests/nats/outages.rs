@@ -146,9 +146,7 @@ fn a_daemon_serves_before_there_is_a_server_and_then_sends_what_it_has_kept() {
 
     let mut server = Server::start_on(port, "jetstream { store_dir: store }");
     assert_eq!(read(&mut far, 0..100), 0);
-    // A server by itself writes what it has acknowledged a moment later.
-    server.process.signal(rustix::process::Signal::INT);
-    server.process.finish();
+    server.stop_and("true");
     send(&east, 100..200, 10);
     server.restart();
     assert_eq!(read(&mut far, 100..200), 0);
@@ -189,4 +187,26 @@ fn a_strangers_messages_in_a_stream_cost_nothing_else() {
         let it = &it["sites"]["east"];
         [&it["imported"], &it["lost"]] == [&stats["exported"], &stats["refused"]]
     });
+}
+
+#[test]
+fn a_stream_that_loses_its_end_and_grows_again_is_read_from_where_it_parts() {
+    let mut server = Server::start("");
+    let relay = Relay::to(server.port);
+    let (east, west) = pair([&server.url(), &relay.url()], "");
+    let mut reader = west.reader();
+    server.stop_and("cp -a store backup");
+    server.restart();
+    send(&east, 1..6, 0);
+    assert_eq!(read(&mut reader, 1..6), 0);
+    east.nats_when(|stats| stats["exported"] == 6);
+
+    relay.set(Flow::Cut);
+    server.stop_and("rm -r store && mv backup store");
+    server.restart();
+    send(&east, 6..20, 0);
+    east.nats_when(|stats| stats["exported"] == 20);
+    relay.set(Flow::Open);
+    assert_eq!(gap(&mut reader), json!(["east", "replaced", null]));
+    assert_eq!(read(&mut reader, 6..20), 0);
 }

@@ -120,3 +120,21 @@ fn an_exporter_that_is_killed_leaves_one_gap_with_no_count() {
     send(&east, 1..10, 10);
     assert_eq!(read(&mut reader, 1..10), 0);
 }
+
+#[test]
+fn an_exporter_that_is_put_back_from_a_snapshot_gives_out_no_number_twice() {
+    let server = Server::start("");
+    let (mut east, west) = pair([&server.url(); 2], "");
+    let (mut reader, note) = (west.reader(), east.dir().join("tagbus_nats.east.east"));
+    east.stop();
+    let snapshot = std::fs::read(&note).unwrap();
+    east.kill_and_restart();
+    send(&east, 1..6, 0);
+    east.stop();
+    assert_eq!(read(&mut reader, 1..6), 0);
+    std::fs::write(&note, snapshot).unwrap();
+    east.kill_and_restart();
+    send(&east, 6..8, 0);
+    assert_eq!(gap(&mut reader), json!(["east", "restarted", null]));
+    assert_eq!(read(&mut reader, 6..8), 0);
+}

@@ -24,6 +24,9 @@ fn wrong_settings_are_refused_with_their_remedy() {
         ("", "--nats 127.0.0.1 --site a.b --export *", "use up to 64 of a-z"),
         ("", "--nats http://ann:sesame@127.0.0.1 --site a --export *", "is not nats://HOST:PORT"),
         ("", "--nats 127.0.0.1 --site a --import salt.>", "write a glob over tags"),
+        ("", "--nats nats://sesame/x@127.0.0.1 --site a --export *", "is not nats://HOST:PORT"),
+        ("", "--nats 127.0.0.1 --site a --export a/*,b/*", "give each pattern by itself"),
+        ("[nats]\nmax_event = '1GiB'", whole, "over max_frame"),
         ("attach = true", whole, "needs the daemon to be the publisher"),
         ("site = 'a'", "", "line 1: the key `site` belongs under [nats]"),
         ("[nats]\nexports = '*'", "", "the nearest is `export`"),
@@ -72,4 +75,17 @@ fn a_server_that_cannot_serve_is_named_with_the_remedy() {
         .await_stderr("set `replicas` to 1");
     server.call("STREAM.CREATE.tagbus_v1_c", json!({"name": "tagbus_v1_c", "subjects": ["other"]}));
     site(&server.url(), "c", "export = '*'").process.await_stderr("must have the one subject");
+}
+
+#[test]
+fn two_daemons_with_one_name_both_say_so_until_one_has_gone() {
+    let server = Server::start("");
+    let [first, second] =
+        ["export", "import"].map(|key| site(&server.url(), "east", &format!("{key} = '*'")));
+    for daemon in [&first, &second] {
+        daemon
+            .nats_when(|stats| stats["problems"].to_string().contains("give each its own --site"));
+    }
+    drop(second);
+    first.nats_when(|stats| stats["problems"] == json!({}));
 }

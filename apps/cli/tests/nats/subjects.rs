@@ -103,23 +103,31 @@ fn nothing_leaves_unless_it_is_exported_and_nothing_is_passed_on() {
 fn a_site_is_sent_little_more_than_it_imports() {
     let server = Server::start("");
     let takes_several = !server.client().info["version"].as_str().unwrap().starts_with("2.9.");
-    let relay = Relay::to(server.port);
-    let west = site(&relay.url(), "west", "import = ['app/n', 'app/*/wanted']");
+    let cases =
+        [("app/*/wanted", 20), ("app/n/x", 20), ("ops/n", if takes_several { 0 } else { 20 })];
+    let sites = cases.map(|(glob, unwanted)| {
+        let (relay, name) = (Relay::to(server.port), glob.replace(['/', '*'], ""));
+        let daemon = site(&relay.url(), &name, &format!("import = ['app/n', '{glob}']"));
+        (daemon.reader(), daemon, relay, unwanted)
+    });
     let east = site(&server.url(), "east", "export = '*'");
-    let (mut reader, mut writer) = (west.reader(), east.writer());
+    let mut writer = east.writer();
     for number in 0..20 {
         writer.send_all((0..100).map(|_| filler("bulk/x", 0, 5000)));
         writer.send_all([
             filler("app/a/b", 0, 0),
-            filler("app/other", 0, 0),
+            filler("dev/n", 0, 0),
             filler("app/n", number, 0),
         ]);
     }
-    assert_eq!(read(&mut reader, 0..20), 0);
-    assert!(relay.bytes_to_clients() < 100_000, "{}", relay.bytes_to_clients());
+    // Time enough to take what was left out for a gap.
     std::thread::sleep(std::time::Duration::from_millis(2500));
-    let stats = west.nats_when(|_| true)["sites"]["east"].take();
-    assert_eq!([&stats["unwanted"], &stats["gaps"]], [if takes_several { 20 } else { 40 }, 0]);
+    for (mut reader, daemon, relay, unwanted) in sites {
+        assert_eq!(read(&mut reader, 0..20), 0);
+        assert!(relay.bytes_to_clients() < 100_000, "{}", relay.bytes_to_clients());
+        let stats = daemon.nats_when(|_| true)["sites"]["east"].take();
+        assert_eq!([&stats["unwanted"], &stats["gaps"]], [unwanted, 0]);
+    }
 }
 
 #[test]

@@ -61,6 +61,15 @@ impl Server {
         process
     }
 
+    /// Stops it, and runs a shell command in its directory, where its data is in `store`.
+    pub fn stop_and(&mut self, command: &str) {
+        self.process.signal(rustix::process::Signal::INT);
+        self.process.finish();
+        Process::start(Command::new("sh").args(["-c", command]).current_dir(&self.dir))
+            .finish()
+            .expect(0);
+    }
+
     /// With what it had stored.
     pub fn restart(&mut self) {
         self.process.kill();

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::{Client, Event};
+use tagbus_service::lock;
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::jetstream::Failure;
@@ -74,13 +76,10 @@ async fn keep_up(shared: &Shared, login: &Login, line: &watch::Sender<Option<Cli
         match connect(shared, login).await {
             Ok((client, mut events)) => {
                 while let Some(event) = events.recv().await {
-                    note(event, shared, &client, line);
+                    note(event, shared, login, &client, line);
                 }
             }
-            Err(problem) => {
-                let servers = Vec::from_iter(login.servers.iter().map(|it| it.as_url_str()));
-                shared.note_problem(WORK, format_args!("{}: {problem}", servers.join(", ")));
-            }
+            Err(problem) => shared.note_problem(WORK, login.at_servers(problem)),
         }
         tokio::time::sleep(REDIAL_MAX).await;
     }
@@ -124,7 +123,13 @@ async fn connect(
     }
 }
 
-fn note(event: Event, shared: &Shared, client: &Client, line: &watch::Sender<Option<Client>>) {
+fn note(
+    event: Event,
+    shared: &Shared,
+    login: &Login,
+    client: &Client,
+    line: &watch::Sender<Option<Client>>,
+) {
     match event {
         Event::Connected => {
             let info = client.server_info();
@@ -139,8 +144,17 @@ fn note(event: Event, shared: &Shared, client: &Client, line: &watch::Sender<Opt
             shared.stats().connected = false;
             line.send_replace(None);
         }
-        Event::ClientError(error) => shared.note_problem(WORK, error),
-        Event::ServerError(error) => warn!(problem = error.to_string(), "NATS: the server objects"),
+        Event::ClientError(error) => shared.note_problem(WORK, login.at_servers(error)),
+        Event::ServerError(error) => {
+            let mut problem = error.to_string();
+            if problem.to_lowercase().contains("permissions violation") {
+                problem.push_str("; check `site`, and the user's permissions against the manual's");
+            }
+            let before = lock(&shared.objection).replace((problem.clone(), Instant::now()));
+            if before.is_none_or(|before| before.0 != problem) {
+                warn!(problem, "NATS: the server objects");
+            }
+        }
         _ => {}
     }
 }

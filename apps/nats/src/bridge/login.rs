@@ -1,5 +1,6 @@
 //! Which servers to connect to, and as whom.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,13 @@ impl Login {
         Ok(login)
     }
 
+    pub(super) fn at_servers(&self, problem: impl Display) -> String {
+        format!(
+            "{}: {problem}",
+            Vec::from_iter(self.servers.iter().map(|it| it.as_url_str())).join(", ")
+        )
+    }
+
     /// NATS's own tools take `user:password@` and `token@`, and its client for Rust does not.
     fn take_secrets(&mut self, server: ServerAddr) -> Option<ServerAddr> {
         let decode = |text| Some(percent_decode_str(text).decode_utf8().ok()?.into_owned());
@@ -47,6 +55,10 @@ impl Login {
             (None, _) => {}
         }
         let mut url = server.into_inner();
+        // A secret with a slash in it would be read as a host and a path.
+        if url.path().len() > 1 || url.query().is_some() || url.fragment().is_some() {
+            return None;
+        }
         url.set_username("").and(url.set_password(None)).ok()?;
         ServerAddr::from_url(url).ok()
     }

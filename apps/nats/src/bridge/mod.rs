@@ -1,6 +1,7 @@
 //! The bridge: one task that exports, one for each site that is imported from, and their `line`
 //! to a server.
 
+mod claim;
 mod export;
 mod import;
 mod jetstream;
@@ -10,6 +11,7 @@ mod names;
 mod note;
 mod stream;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -18,11 +20,14 @@ use serde::{Deserialize, Serialize};
 use tagbus_core::{Error, HoldingKind, QueueStats, ScopeId};
 use tagbus_salt::{CLUSTER_PREFIX, Event, native};
 use tagbus_service::lock;
+use tagbus_service::units::show_size;
 use tagbus_tokio::{Bus, Scope};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
+use self::jetstream::Failure;
 use self::line::Line;
 use self::login::Login;
 use crate::wire::Mark;
@@ -34,6 +39,8 @@ const RETRY: Duration = Duration::from_millis(250);
 /// What may be on its way at once in each direction, if the budget is not small.
 const WINDOW_LEN_MAX: usize = 4 << 20;
 const WINDOW_MESSAGES_MAX: usize = 4096;
+
+const OBJECTION_LIFE: Duration = Duration::from_secs(5);
 
 const EVENT_LEN_DEFAULT: usize = 16 << 20;
 
@@ -76,6 +83,10 @@ struct Shared {
     home: Home,
     scope: ScopeId,
     stats: Mutex<Stats>,
+    /// When each other site last gave its status.
+    heard_at: Mutex<HashMap<String, Instant>>,
+    /// The server's last complaint. It explains a silence that follows it.
+    objection: Mutex<Option<(String, Instant)>>,
 }
 
 /// What an exporting site says every few seconds, outside its stream.
@@ -92,7 +103,7 @@ impl Bridge {
     ///
     /// # Errors
     /// What is wrong, and what to do about it.
-    pub fn check(config: &Config, budget: usize) -> Result<(), String> {
+    pub fn check(config: &Config, budget: usize, max_frame: usize) -> Result<(), String> {
         Login::of(config)?.options()?;
         if config.site.is_empty() {
             Err("NATS needs a name for this site; give --site, or `site` under [nats]".into())
@@ -101,6 +112,11 @@ impl Bridge {
                 .into())
         } else if config.backlog.is_some_and(|backlog| backlog > budget) {
             Err("the backlog for NATS is part of the budget; raise that, or lower `backlog`".into())
+        } else if config.max_event.is_some_and(|len| len > max_frame) {
+            Err(format!(
+                "max_event is over max_frame, which is {}; raise that and the budget",
+                show_size(max_frame as u64)
+            ))
         } else {
             Ok(())
         }
@@ -111,12 +127,27 @@ impl Bridge {
     /// # Errors
     /// As for [`check`](Self::check), or if the bus has no room.
     pub fn start(config: &Config, home: Home, daemon: impl Daemon) -> Result<Self, String> {
-        Self::check(config, home.budget)?;
+        Self::check(config, home.budget, home.max_frame)?;
         let no_room = |error: Error| format!("cannot start the bridge to NATS: {error}");
         let scope = Arc::new(home.bus.scope("nats").map_err(no_room)?);
         let stats = Mutex::new(Stats { site: config.site.clone(), ..Stats::default() });
-        let shared = Arc::new(Shared { config: config.clone(), home, scope: scope.id(), stats });
+        let (heard_at, objection) = Default::default();
+        let shared = Arc::new(Shared {
+            config: config.clone(),
+            home,
+            scope: scope.id(),
+            stats,
+            heard_at,
+            objection,
+        });
         let line = Line::dial(shared.clone(), Login::of(config)?);
+        tokio::spawn(
+            shared
+                .home
+                .stopping
+                .clone()
+                .run_until_cancelled_owned(claim::keep(shared.clone(), line.clone())),
+        );
         if !config.export.is_empty() {
             export::start(&shared, &scope, line.clone(), daemon.clone()).map_err(no_room)?;
         }
@@ -136,6 +167,10 @@ impl Bridge {
         stats.backlog_events += queue.queued;
         stats.backlog_bytes += queue.queued_bytes;
         stats.dropped += queue.lost;
+        let heard_at = lock(&self.0.heard_at);
+        for (name, site) in &mut stats.sites {
+            site.silent_s = heard_at.get(name).map(|at| at.elapsed().as_secs_f64());
+        }
         stats
     }
 }
@@ -161,6 +196,17 @@ impl Shared {
         }
     }
 
+    async fn pause_after(&self, work: &str, failure: Failure) {
+        let objection =
+            lock(&self.objection).clone().filter(|(_, at)| at.elapsed() < OBJECTION_LIFE);
+        match (failure, objection) {
+            (Failure::Interrupted, _) => {}
+            (Failure::Silence, Some((objection, _))) => self.note_problem(work, objection),
+            (failure, _) => self.note_problem(work, failure),
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+
     fn note_success(&self, work: &str) {
         if self.stats().problems.remove(work).is_some() {
             info!("NATS: can {work} again");
@@ -173,6 +219,11 @@ fn stays_home(tag: &str) -> bool {
     tag == native::LOST_TAG
         || tag.starts_with(native::LINK_JOB_PREFIX)
         || tag.starts_with(CLUSTER_PREFIX)
+}
+
+fn too_large(len: usize, len_max: usize) -> String {
+    let [len, max] = [len, len_max].map(|it| show_size(it as u64));
+    format!("it has {len}, and the limit is {max}; raise `max_event`, and the budget to twice that")
 }
 
 /// The start of a text from outside, for a log line.

@@ -21,6 +21,10 @@ pub(super) fn status(site: &str) -> String {
     format!("{CONTROL}.status.{site}")
 }
 
+pub(super) fn claim(site: &str) -> String {
+    format!("{CONTROL}.claim.{site}")
+}
+
 pub(super) fn site_of_status(subject: &str) -> Option<&str> {
     subject.rsplit('.').next().filter(|site| is_site(site))
 }

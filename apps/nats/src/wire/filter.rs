@@ -11,7 +11,9 @@ pub fn filters(site: &str, globs: &[String], may_be_several: bool) -> Vec<String
     let mut filters = Vec::<Filter>::new();
     for glob in globs {
         let mut filter = Filter::of(glob);
-        while let Some(place) = filters.iter().position(|it| !may_be_several || it.meets(&filter)) {
+        while let Some(place) =
+            filters.iter().position(|it| !(may_be_several && it.parts_from(&filter)))
+        {
             filter = filter.cover(&filters.remove(place));
         }
         filters.push(filter);
@@ -44,13 +46,11 @@ impl Filter {
         Self { tokens, is_open: true }
     }
 
-    /// Whether a subject can match both.
-    fn meets(&self, other: &Self) -> bool {
-        let reaches = |it: &Self, far: &Self| it.is_open || it.tokens.len() >= far.tokens.len();
+    /// Whether the two first differ where each has a word. It is not enough that no subject matches
+    /// both: beside a wildcard, or at the start of a longer filter, 2.10.27 overlooks a word.
+    fn parts_from(&self, other: &Self) -> bool {
         let mut pairs = self.tokens.iter().zip(&other.tokens);
-        reaches(self, other)
-            && reaches(other, self)
-            && pairs.all(|(ours, theirs)| ours.is_none() || theirs.is_none() || ours == theirs)
+        matches!(pairs.find(|(ours, theirs)| ours != theirs), Some((Some(_), Some(_))))
     }
 
     /// The narrowest that matches all that either does.
@@ -95,6 +95,8 @@ mod tests {
             ("a.b/deploy-[ab/]", "a%2Eb.>", "a%2Eb.>"),
             ("salt/job/* salt/auth", "salt.job.> salt.auth", "salt.>"),
             ("a/start b/start", "a.start b.start", "*.start"),
+            ("app/n app/*/x", "app.>", "app.>"),
+            ("app/n app/n/x ops/n", "app.> ops.n", "*.>"),
             ("salt/job/7/new salt/job/*", "salt.job.>", "salt.job.>"),
         ] {
             assert_eq!([narrow(globs, true), narrow(globs, false)], [several, one]);

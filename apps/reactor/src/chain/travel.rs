@@ -19,6 +19,9 @@ const ROOTS_REMEMBERED: usize = 5000;
 /// site.
 const RULES_MAX: usize = 64;
 
+/// With its site. No real one is longer.
+const NAME_LEN_MAX: usize = 200;
+
 pub(crate) struct Travels {
     /// `@` and this site's name.
     suffix: String,
@@ -73,6 +76,9 @@ impl Travels {
     pub(crate) fn read(&self, text: &str, limits: [u32; 2]) -> Option<Chain> {
         let Written { id, root, depth, rules, cycle, barred, aside } =
             serde_json::from_str(text).ok()?;
+        if rules.iter().chain(&barred).any(|name| name.len() > NAME_LEN_MAX) {
+            return None;
+        }
         let unqualify = |names: &[String]| -> Vec<Arc<str>> {
             let local = |name: &String| name.strip_suffix(&self.suffix).unwrap_or(name).into();
             last_of(names).iter().map(local).collect()
@@ -81,6 +87,14 @@ impl Travels {
         let root = self.remember(id, || Root::new(id, &root, limits, unqualify(&barred)));
         let cycle = cycle.map(|(start, end)| start..end);
         let cycle = cycle.filter(|cycle: &Range<usize>| rules.get(cycle.clone()).is_some());
+        // A cycle that goes round elsewhere makes bystanders of this site's other rules.
+        let elsewhere =
+            rules[cycle.clone().unwrap_or_default()].iter().filter(|it| it.contains('@'));
+        let mut state = lock(&root.state);
+        if state.returning.len() < RULES_MAX {
+            state.returning.extend(elsewhere.cloned());
+        }
+        drop(state);
         Some(Chain(Path { depth, rules, cycle, is_aside: aside, ..Path::at(root) }.into()).branch())
     }
 

@@ -179,17 +179,24 @@ impl Feed {
                 let event = frames
                     .decode(&mut connection.input)
                     .map_err(|it| Notice::BadFrame(it.problem))?;
-                self.notices.extend(event.as_ref().and_then(told_loss).map(Notice::Gap));
+                self.notices.extend(event.as_ref().and_then(told_loss));
                 Ok(event)
             }
             Some((connection, Source::Daemon { records, epoch })) => {
                 match records.decode(&mut connection.input) {
                     Ok(None) => Ok(None),
                     Ok(Some(Record::Event(sequence, event))) => {
+                        let is_gap = native::is_site_gap(&event);
+                        let is_old = self.joined_at.is_some_and(|it| sequence <= it.sequence);
+                        // Before all that history has of these patterns, it is only a late start.
+                        if is_gap && is_old && self.start == Start::History {
+                            return Err(Notice::HistoryIncomplete);
+                        }
                         self.start = Start::After(Position { epoch: *epoch, sequence });
-                        match event.payload().site().filter(|_| event.tag() == native::LOST_TAG) {
-                            Some(_) => Err(Notice::SiteGap(lost_count(&event))),
-                            None => Ok(Some(event)),
+                        if is_gap {
+                            Err(Notice::SiteGap(lost_count(&event)))
+                        } else {
+                            Ok(Some(event))
                         }
                     }
                     Ok(Some(Record::Gap(Gap::Evicted))) if self.start == Start::History => {
@@ -265,8 +272,12 @@ impl Feed {
 }
 
 /// A user who may not open the daemon's own socket is told of losses as Salt's readers are.
-fn told_loss(event: &Event) -> Option<Gap> {
-    (event.tag() == native::LOST_TAG).then(|| lost_count(event).map(Gap::Lost))?
+fn told_loss(event: &Event) -> Option<Notice> {
+    let data = (event.tag() == native::LOST_TAG).then(|| event.payload().value().ok())??;
+    match data.get("site") {
+        Some(_) => Some(Notice::SiteGap(lost_count(event))),
+        None => Some(Notice::Gap(Gap::Lost(lost_count(event)?))),
+    }
 }
 
 fn lost_count(event: &Event) -> Option<u64> {

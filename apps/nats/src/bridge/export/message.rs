@@ -4,14 +4,16 @@ use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
 use async_nats::{Client, HeaderMap, HeaderName, Subject};
 use bytes::Bytes;
 use tagbus_salt::Event;
-use tagbus_service::units::show_size;
 
-use crate::bridge::Shared;
 use crate::bridge::jetstream::Failure;
+use crate::bridge::{Shared, too_large};
 use crate::wire::{Head, Mark, Part, SUBJECT_LEN_MAX, subject_of};
 
 /// All headers at their longest, but for the text of a cause.
 const HEAD_LEN_MAX: usize = 256;
+
+/// A stream takes 64 KiB of headers.
+const CAUSE_LEN_MAX: usize = 60 << 10;
 
 /// With less room than this for its data, an event is not worth cutting up.
 const BODY_LEN_MIN: usize = 256;
@@ -47,8 +49,9 @@ impl Message {
                 "its subject would be over {SUBJECT_LEN_MAX} bytes; shorten its tag"
             ));
         } else if whole_len > shared.event_len_max() {
-            let [len, max] = [whole_len, shared.event_len_max()].map(|it| show_size(it as u64));
-            return Err(format!("it has {len}, and `max_event` is {max}; raise that at each site"));
+            return Err(too_large(whole_len, shared.event_len_max()));
+        } else if cause.as_ref().is_some_and(|cause| cause.len() > CAUSE_LEN_MAX) {
+            return Err("the names of the rules that led to it do not fit a header".into());
         } else if body_len < BODY_LEN_MIN {
             return Err(format!(
                 "messages of {len_max} bytes have no room for it; raise max_payload"

@@ -16,12 +16,12 @@ use serde::Deserialize;
 use tagbus_core::{Delivery, Error, Filter, Gap, Pattern, Queue, RecvError};
 use tagbus_salt::Event;
 use tagbus_tokio::{Scope, Subscription};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval};
 use tracing::warn;
 
 use self::message::Message;
 use self::window::Window;
-use super::jetstream::{Failure, Refusal};
+use super::jetstream::{Failure, Refusal, Stored};
 use super::line::Line;
 use super::note::Note;
 use super::stream::Stream;
@@ -47,6 +47,8 @@ struct Exporter<D> {
     window: Window,
     /// Has the mark between a stop and the next start, so that a stop is no gap.
     note: Note,
+    /// The mark is the note's, and has yet to be compared with the stream.
+    is_mark_inherited: bool,
     logged_drops: u64,
     has_ended: bool,
 }
@@ -64,14 +66,15 @@ pub(super) fn start(
     let queue = Queue::SHARED.bytes(config.backlog.unwrap_or(home.budget / 2));
     let events = scope.subscribe_where(patterns, &is_ours, queue)?;
     let mut note = Note::on(&config.site, shared);
-    let mark = note.read().unwrap_or(Mark { epoch: fastrand::u64(1..), number: 0, lost: 0 });
+    let inherited = note.read();
     note.write(&());
     let exporter = Exporter {
         shared: shared.clone(),
         daemon,
         scope: scope.clone(),
         events,
-        mark,
+        mark: inherited.unwrap_or_else(new_mark),
+        is_mark_inherited: inherited.is_some(),
         window: Window::new(shared.window_len()),
         note,
         logged_drops: 0,
@@ -81,6 +84,10 @@ pub(super) fn start(
     Ok(())
 }
 
+fn new_mark() -> Mark {
+    Mark { epoch: fastrand::u64(1..), number: 0, lost: 0 }
+}
+
 impl<D: Daemon> Exporter<D> {
     async fn run(mut self, mut line: Line) {
         while !self.is_idle_for_good() {
@@ -88,10 +95,8 @@ impl<D: Daemon> Exporter<D> {
             let Ok(client) = tokio::time::timeout(RETRY, line.up()).await else { continue };
             match line.guard(self.send_all(&client)).await {
                 Ok(()) => return,
-                Err(Failure::Interrupted) => {}
-                Err(failure) => self.shared.note_problem(WORK, failure),
+                Err(failure) => self.shared.pause_after(WORK, failure).await,
             }
-            sleep(RETRY).await;
         }
     }
 
@@ -112,12 +117,14 @@ impl<D: Daemon> Exporter<D> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
         // One goes alone at first, since the stream may have moved since it was looked at.
-        let (mut sent, mut sent_max, mut heard_at) = (0, 1, Instant::now());
+        let (mut sent, mut is_in_step, mut heard_at) = (0, false, Instant::now());
         while !(self.has_ended && self.window.is_empty()) {
             if sent == 0 {
                 heard_at = Instant::now();
             }
-            while let Some((message, after)) = self.window.get(sent).filter(|_| sent < sent_max) {
+            while let Some((message, after)) =
+                self.window.get(sent).filter(|_| is_in_step || sent == 0)
+            {
                 message.send(client, after, &inbox).await?;
                 sent += 1;
             }
@@ -133,7 +140,7 @@ impl<D: Daemon> Exporter<D> {
                 }
                 ack = acks.next(), if sent > 0 => {
                     sent -= self.take_acks(ack, &mut acks)?;
-                    if std::mem::replace(&mut sent_max, usize::MAX) == 1 {
+                    if !std::mem::replace(&mut is_in_step, true) {
                         self.shared.note_success(WORK);
                     }
                     heard_at = Instant::now();
@@ -158,6 +165,18 @@ impl<D: Daemon> Exporter<D> {
         len_max: usize,
     ) -> Result<(), Failure> {
         let name = names::event_stream(&self.shared.config.site);
+        if self.is_mark_inherited && stream.state.last_slot > 0 {
+            // A note that has come back with a snapshot would give out its numbers again.
+            let last = Stored::at(client, &name, stream.state.last_slot).await?;
+            let is_later = |it: Mark| match it.epoch == self.mark.epoch {
+                true => it.number > self.mark.number,
+                false => self.mark.number > 0,
+            };
+            if last.and_then(|it| it.head()).is_some_and(|head| is_later(head.mark)) {
+                self.mark = new_mark();
+            }
+        }
+        self.is_mark_inherited = false;
         let found = self.window.recover(client, &name, stream.state.last_slot).await?;
         if found.has_strangers {
             warn!(

@@ -11,18 +11,17 @@ use tagbus_core::Pattern;
 use tagbus_salt::check_tag;
 use tokio::sync::watch;
 use tokio::time::{sleep_until, timeout};
-use tracing::warn;
 
 use super::inlet::Inlet;
 use super::ledger::{Ledger, Place};
 use super::places::Bookmark;
 use super::pull::{Batch, Delivered, Pull};
-use super::reading::Reading;
-use super::{Imports, LISTING_INTERVAL, pause_after, start};
+use super::reading::{Reading, Taken};
+use super::{Imports, LISTING_INTERVAL, start};
 use crate::bridge::jetstream::{Failure, NO_STREAM};
 use crate::bridge::line::{self, Line};
 use crate::bridge::stream::Stream;
-use crate::bridge::{Daemon, Status, excerpt, names, stays_home};
+use crate::bridge::{Daemon, Status, names, stays_home, too_large};
 use crate::wire::{self, Head};
 
 const WINDOW_LEN_MIN: usize = 32 << 10;
@@ -34,7 +33,7 @@ const PATIENCE_MAX: Duration = Duration::from_secs(60);
 /// After a restart, what has piled up waits this long for the readers to come back.
 const READERS_RETURN: Duration = Duration::from_secs(1);
 
-const LAST_COPY_PATIENCE: Duration = Duration::from_secs(1);
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Follower<D> {
     imports: Arc<Imports<D>>,
@@ -76,15 +75,27 @@ impl<D: Daemon> Follower<D> {
                     .run_until_cancelled(timeout(LISTING_INTERVAL, self.statuses.changed()))
                     .await;
             } else {
-                stopping.run_until_cancelled(pause_after(failure, &work, &shared)).await;
+                stopping.run_until_cancelled(shared.pause_after(&work, failure)).await;
             }
         }
-        if let Some(Ledger { place, .. }) = ledger {
-            self.bookmark.note(place);
-            if let Some(client) = self.line.now() {
-                _ = timeout(LAST_COPY_PATIENCE, self.bookmark.copy(&client, place)).await;
-            }
+        if let Some(ledger) = ledger {
+            self.stop(ledger).await;
         }
+    }
+
+    async fn stop(mut self, mut ledger: Ledger) {
+        self.bookmark.note(ledger.place);
+        if let Some(client) = self.line.now() {
+            let last_words = async {
+                self.bookmark.copy(&client, ledger.place).await?;
+                if ledger.has_doubts() {
+                    ledger.settle(Stream::find(&client, &self.stream).await?.state.first_slot);
+                }
+                Ok::<_, Failure>(())
+            };
+            _ = timeout(STOP_PATIENCE, last_words).await;
+        }
+        self.inlet.report_losses(&mut ledger).await;
     }
 
     async fn follow(
@@ -174,20 +185,18 @@ impl<D: Daemon> Follower<D> {
         let tag =
             wire::tag_of(&self.inlet.site, &message.subject).filter(|it| check_tag(it).is_ok());
         let Some((tag, Head { mark, part, cause })) = tag.zip(head) else {
-            let subject = excerpt(&message.subject);
-            warn!(subject, "NATS: passed over a message that no daemon has written");
-            self.inlet.count(|stats| stats.bad_messages += 1);
+            self.inlet.pass_over(&message.subject, "no daemon has written");
             reading.ledger.step_over(slot);
             return Ok(());
         };
-        let (end, body, shared) =
-            (Place { slot, time_ns, mark }, &message.payload, &self.imports.shared);
+        let (end, body) = (Place::of_event(slot, time_ns, mark), &message.payload);
+        let whole_len = part.map_or(body.len(), |part| part.whole_len);
+        let shared = &self.imports.shared;
         let is_wanted = !stays_home(&tag)
             && shared.config.import.iter().any(|glob| Pattern::glob(glob).matches(&tag));
-        let whole_len = part.map_or(body.len(), |part| part.whole_len);
         let is_taken = is_wanted && whole_len <= shared.event_len_max();
 
-        let whole = match part {
+        let taken = match part {
             Some(part) if part.offset > 0 => reading.take_part(end, part, body, None)?,
             Some(part) if is_taken => {
                 reading.drop_unfinished();
@@ -196,16 +205,20 @@ impl<D: Daemon> Follower<D> {
                 let room = self.imports.guard(&mut self.line, room).await?;
                 reading.take_part(end, part, body, Some(room))?
             }
-            _ => reading
-                .take_single(end)
-                .then(|| (if is_taken { body.to_vec() } else { Vec::new() }, None)),
+            _ => reading.take_single(end, is_taken.then_some(body)),
         };
         self.inlet.report_losses(reading.ledger).await;
-        match whole {
-            None => {}
-            Some((data, _room)) if is_taken => self.inlet.import(tag, data, cause).await,
-            Some(_) if is_wanted => self.inlet.refuse(&tag, "it is larger than `max_event`").await,
-            Some(_) => self.inlet.count(|stats| stats.unwanted += 1),
+        match taken {
+            Taken::Whole(data, _room) => self.inlet.import(tag, data, cause).await,
+            Taken::Part => {}
+            Taken::PassedOver if is_wanted => {
+                let problem = too_large(whole_len, self.imports.shared.event_len_max());
+                self.inlet.refuse(&tag, &problem).await;
+            }
+            Taken::PassedOver => self.inlet.count(|stats| stats.unwanted += 1),
+            Taken::Repeated => {
+                self.inlet.pass_over(&message.subject, "has the id of an earlier one")
+            }
         }
         Ok(())
     }
@@ -214,5 +227,5 @@ impl<D: Daemon> Follower<D> {
 fn end_of_event(delivered: &Delivered) -> Option<Place> {
     let Delivered { slot, time_ns, head, message, .. } = delivered;
     let head = head.as_ref().filter(|head| head.ends_with(message.payload.len()))?;
-    Some(Place { slot: *slot, time_ns: *time_ns, mark: head.mark })
+    Some(Place::of_event(*slot, *time_ns, head.mark))
 }

@@ -40,6 +40,11 @@ impl<D: Daemon> Inlet<D> {
         }
     }
 
+    pub(super) fn pass_over(&self, subject: &str, what_is_wrong: &str) {
+        warn!(subject = excerpt(subject), "NATS: passed over a message that {what_is_wrong}");
+        self.count(|stats| stats.bad_messages += 1);
+    }
+
     pub(super) async fn refuse(&self, tag: &str, problem: &str) {
         warn!(site = self.site, tag = excerpt(tag), "NATS: refused to import an event: {problem}");
         self.report(Loss::Refused).await;
@@ -57,9 +62,9 @@ impl<D: Daemon> Inlet<D> {
             Loss::Expired(count) => (
                 count,
                 "expired",
-                "its stream has dropped them; raise `stream_size` or `stream_age`",
+                "its stream has dropped them; unless it was purged, raise its `stream_size` or `stream_age`",
             ),
-            Loss::Refused => (Some(1), "refused", "this site cannot take one"),
+            Loss::Refused => (Some(1), "refused", "this site has refused one"),
             Loss::Restarted => (None, "restarted", "it has restarted without its count"),
             Loss::Replaced => (None, "replaced", "its stream has been replaced"),
         };

@@ -18,6 +18,8 @@ const DOUBTS_MAX: usize = 64;
 pub(super) struct Place {
     /// The last slot that has been dealt with.
     pub(super) slot: u64,
+    /// That of the last event, by which the stream can be told from one that has been rewritten.
+    pub(super) event_slot: u64,
     /// When the newest message was stored, or else when the stream was made. It never goes back.
     pub(super) time_ns: u64,
     /// All zeroes before the first.
@@ -51,6 +53,10 @@ pub(super) struct Ledger {
 }
 
 impl Place {
+    pub(super) fn of_event(slot: u64, time_ns: u64, mark: Mark) -> Self {
+        Self { slot, event_slot: slot, time_ns, mark }
+    }
+
     /// The servers' clocks need not agree, so a later slot may have an earlier time.
     pub(super) fn after(self, earlier: Self) -> Self {
         Self { time_ns: self.time_ns.max(earlier.time_ns), ..self }
@@ -145,7 +151,7 @@ mod tests {
     use super::*;
 
     fn take(ledger: &mut Ledger, slot: u64, [epoch, number, lost]: [u64; 3]) -> bool {
-        ledger.take(slot, Place { slot, time_ns: 0, mark: Mark { epoch, number, lost } }, true)
+        ledger.take(slot, Place::of_event(slot, 0, Mark { epoch, number, lost }), true)
     }
 
     #[test]
@@ -185,8 +191,8 @@ mod tests {
         take(&mut ledger, 1, [7, 1, 0]);
         ledger.settle(9);
         let mark = Mark { epoch: 7, number: 3, lost: 0 };
-        ledger.take(9, Place { slot: 9, time_ns: 0, mark }, false);
-        ledger.take(10, Place { slot: 10, time_ns: 0, mark }, false);
+        ledger.take(9, Place::of_event(9, 0, mark), false);
+        ledger.take(10, Place::of_event(10, 0, mark), false);
         assert!(take(&mut ledger, 11, [7, 4, 0]));
         assert_eq!(ledger.losses, [Expired(Some(2))]);
     }

@@ -19,16 +19,17 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::json;
 use tagbus_salt::Event;
+use tagbus_service::lock;
 use tagbus_tokio::Scope;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::{Instant, interval, sleep};
+use tokio::time::{Instant, interval};
 use tracing::{info, warn};
 
 use self::follower::Follower;
 use super::jetstream::{Failure, Time, call};
 use super::line::Line;
 use super::stream::Stream;
-use super::{Daemon, RETRY, Shared, Status, names};
+use super::{Daemon, Shared, Status, names};
 
 const WORK: &str = "look for other sites";
 
@@ -67,7 +68,7 @@ pub(super) fn start(
             let client = line.up().await;
             match line.guard(places::first_start(&client, &ours.config, started)).await {
                 Ok(since) => break since,
-                Err(failure) => pause_after(failure, WORK, &ours).await,
+                Err(failure) => ours.pause_after(WORK, failure).await,
             }
         };
         let assembly = Arc::new(Semaphore::new(ours.event_len_max()));
@@ -77,7 +78,7 @@ pub(super) fn start(
         loop {
             let client = line.up().await;
             let Err(failure) = line.guard(finder.watch(&client)).await;
-            pause_after(failure, WORK, &ours).await;
+            ours.pause_after(WORK, failure).await;
         }
     };
     tokio::spawn(shared.home.stopping.clone().run_until_cancelled_owned::<_>(finding));
@@ -95,13 +96,6 @@ impl<D> Imports<D> {
     }
 }
 
-async fn pause_after(failure: Failure, work: &str, shared: &Shared) {
-    if !matches!(failure, Failure::Interrupted) {
-        shared.note_problem(work, failure);
-    }
-    sleep(RETRY).await;
-}
-
 impl<D: Daemon> Finder<D> {
     async fn watch(&mut self, client: &Client) -> Result<Infallible, Failure> {
         let mut statuses = client.subscribe(names::status("*")).await.map_err(Failure::other)?;
@@ -114,10 +108,17 @@ impl<D: Daemon> Finder<D> {
                     if let Some(site) = names::site_of_status(&message.subject)
                         && let Ok(status) = serde_json::from_slice(&message.payload)
                     {
-                        _ = self.follow(site).map(|follower| follower.send(Some(status)));
+                        self.hear(site, status);
                     }
                 }
             }
+        }
+    }
+
+    fn hear(&mut self, site: &str, status: Status) {
+        if let Some(follower) = self.follow(site) {
+            _ = follower.send(Some(status));
+            lock(&self.imports.shared.heard_at).insert(site.into(), Instant::now());
         }
     }
 

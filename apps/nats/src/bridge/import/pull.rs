@@ -197,6 +197,7 @@ impl Pull {
             }
             // The consumer has gone, as it does when readers have held this one up for long.
             Some(StatusCode::NO_RESPONDERS) => return Err(Failure::Interrupted),
+            _ if said == "Consumer Deleted" => return Err(Failure::Interrupted),
             _ => return Err(Failure::other(said)),
         }
         Ok(())

@@ -28,8 +28,14 @@ pub(super) struct Reading<'a> {
     settled_at: Instant,
 }
 
-/// An event's data, with any room that it takes until it has been published.
-pub(super) type Whole = (Vec<u8>, Option<OwnedSemaphorePermit>);
+/// What a message has come to.
+pub(super) enum Taken {
+    /// An event's data, with any room that it takes until it has been published.
+    Whole(Vec<u8>, Option<OwnedSemaphorePermit>),
+    Part,
+    PassedOver,
+    Repeated,
+}
 
 impl<'a> Reading<'a> {
     pub(super) fn new(ledger: &'a mut Ledger) -> Self {
@@ -49,10 +55,13 @@ impl<'a> Reading<'a> {
         is_needed
     }
 
-    /// Moves past the first or only message of an event. Returns false if it has been seen before.
-    pub(super) fn take_single(&mut self, end: Place) -> bool {
+    /// Moves past an event's only message, or with no `body`, past the first of one that is not taken.
+    pub(super) fn take_single(&mut self, end: Place, body: Option<&[u8]>) -> Taken {
         (self.unfinished, self.last_slot, self.stalls) = (None, end.slot, 0);
-        self.ledger.take(end.slot, end, true)
+        match self.ledger.take(end.slot, end, true) {
+            true => body.map_or(Taken::PassedOver, |body| Taken::Whole(body.into(), None)),
+            false => Taken::Repeated,
+        }
     }
 
     /// Frees the room of any event that is unfinished, since the next one's first part has come.
@@ -67,25 +76,29 @@ impl<'a> Reading<'a> {
         part: Part,
         body: &[u8],
         room: Option<OwnedSemaphorePermit>,
-    ) -> Result<Option<Whole>, Failure> {
+    ) -> Result<Taken, Failure> {
         (self.last_slot, self.stalls) = (end.slot, 0);
         let begun = room.map(|room| Unfinished::new(end.mark, end.slot, room));
         if let Some(mut unfinished) = begun.or(self.unfinished.take()) {
             match unfinished.add(end.mark, part, body) {
                 Progress::Growing => {
                     self.unfinished = Some(unfinished);
-                    return Ok(None);
+                    return Ok(Taken::Part);
                 }
                 Progress::Whole(data, room) => {
                     let is_new = self.ledger.take(unfinished.first_slot, end, true);
-                    return Ok(is_new.then_some((data, Some(room))));
+                    return Ok(if is_new {
+                        Taken::Whole(data, Some(room))
+                    } else {
+                        Taken::Repeated
+                    });
                 }
                 Progress::GivenUp => return Err(Failure::Interrupted),
                 Progress::Stray => {}
             }
         }
         self.ledger.take(end.slot, end, false);
-        Ok(None)
+        Ok(Taken::Part)
     }
 
     /// The consumer has nothing to deliver up to `slot`. `status` is any new word from the site.

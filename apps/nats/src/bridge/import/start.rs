@@ -25,22 +25,18 @@ pub(super) async fn open(
 ) -> Result<Pull, Failure> {
     let mut stream = Stream::find(client, name).await?;
     let place = ledger.as_ref().map(|ledger| ledger.place);
-    let is_newer = |stream: &Stream| {
-        let slack = |it: Place| if it.mark.number == 0 { CREATION_SLACK_NS } else { 0 };
-        place.is_some_and(|it| stream.created.0 > it.time_ns.saturating_add(slack(it)))
+    let is_replaced = match place {
+        Some(place) => is_replaced(client, name, &mut stream, place).await?,
+        None => false,
     };
-    let is_shorter = |stream: &Stream| place.is_some_and(|it| stream.state.last_slot < it.slot);
-    if is_shorter(&stream) && !is_newer(&stream) {
-        tokio::time::sleep(LEADER_SLACK).await;
-        stream = Stream::find(client, name).await?;
-    }
     let made = Place { time_ns: stream.created.0, ..Place::default() };
 
     let (pull, fresh) = match place {
-        Some(place) if is_newer(&stream) || is_shorter(&stream) => {
+        Some(place) if is_replaced => {
             let start = Start::At(Time(place.time_ns.saturating_add(1)));
             let pull = Pull::open(client, name, filters, start).await?;
-            let mut fresh = Ledger::at(Place { slot: pull.start_slot, ..place.after(made) });
+            let mut fresh =
+                Ledger::at(Place { slot: pull.start_slot, event_slot: 0, ..place.after(made) });
             fresh.losses.push(Loss::Replaced);
             (pull, Some(fresh))
         }
@@ -58,6 +54,27 @@ pub(super) async fn open(
     *ledger = fresh.or(ledger.take());
     ledger.iter_mut().for_each(|ledger| ledger.settle(stream.state.first_slot));
     Ok(pull)
+}
+
+/// Whether the stream has been made anew, or has lost its end and perhaps grown again.
+async fn is_replaced(
+    client: &Client,
+    name: &str,
+    stream: &mut Stream,
+    place: Place,
+) -> Result<bool, Failure> {
+    let slack = if place.mark.number == 0 { CREATION_SLACK_NS } else { 0 };
+    if stream.created.0 > place.time_ns.saturating_add(slack) {
+        return Ok(true);
+    } else if stream.state.last_slot < place.slot {
+        tokio::time::sleep(LEADER_SLACK).await;
+        *stream = Stream::find(client, name).await?;
+    }
+    Ok(stream.state.last_slot < place.slot
+        || place.event_slot > 0
+            && Stored::at(client, name, place.event_slot)
+                .await?
+                .is_some_and(|it| it.time.0 > place.time_ns))
 }
 
 /// The ledger of a site that has never read this stream, and is to read it after `place`.
