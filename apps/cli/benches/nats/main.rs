@@ -17,8 +17,8 @@ use self::rig::{Daemon, Reader, Writer, filler, frame};
 
 /// The size of an event's data, and how many make a burst.
 const LOADS: [(usize, usize); 3] = [(200, 50_000), (2000, 20_000), (65_000, 700)];
-const ROUNDS: usize = 7;
-const TRIES: usize = 200;
+const ROUNDS: usize = 12;
+const TRIES: usize = 100;
 
 /// As in a job's returns, each has a tag of its own.
 fn returns(len: usize, count: usize) -> Vec<Event> {

@@ -46,8 +46,8 @@ fn every_event_arrives_once_and_in_order_while_a_server_dies_and_a_site_is_cut_o
     let (direct, relayed) =
         (servers.each_ref().map(Server::url), relays.each_ref().map(Relay::url));
     let daemons = SITES.map(|name| {
-        let urls = if name == "c" { &relayed } else { &direct };
-        site(&urls.join(","), name, "export = 'app/*'\nimport = 'app/*'")
+        let (urls, import) = if name == "c" { (&relayed, "*") } else { (&direct, "app/*") };
+        site(&urls.join(","), name, &format!("export = 'app/*'\nimport = '{import}'"))
     });
     let await_exports = |site: usize, count: u64| {
         daemons[site].nats_when(|stats| stats["exported"].as_u64() >= Some(count));

@@ -95,6 +95,8 @@ impl Pull {
             ("none".into(), nanos(CONSUMER_LIFE));
         (config["num_replicas"], config["mem_storage"]) = (1.into(), true.into());
         match filters {
+            // With any filter, 2.9.10 may count what is left anew for each message.
+            [one] if one.split('.').nth(3) == Some(">") => {}
             [one] => config["filter_subject"] = json!(one),
             several => config["filter_subjects"] = json!(several),
         }
