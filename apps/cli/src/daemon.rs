@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long, value_name = "[ID=]ADDRESS")]
     link: Vec<String>,
 
-    /// Join other sites through these NATS servers, as a [nats] table in the config does
+    /// Join other sites through these NATS servers; credentials and TLS go in the config
     #[arg(long, value_name = "URL")]
     nats: Vec<String>,
 

@@ -75,6 +75,11 @@ impl Ledger {
         let numbers = (last.epoch == mark.epoch).then(|| mark.number.saturating_sub(last.number));
         let missed = numbers.map_or(u64::MAX, |numbers| numbers.saturating_sub(is_whole.into()));
         self.skip(first_slot, missed);
+        if numbers.is_some() && last.number > 0 && self.place.event_slot > 0 {
+            // More events than slots: the stream has lost its end, before it was read.
+            let slots = first_slot.saturating_sub(self.place.event_slot).saturating_sub(1);
+            self.note_expired(missed.saturating_sub(slots));
+        }
         self.hear(mark);
         let number = self.place.mark.number.max(mark.number);
         self.place = Place { mark: Mark { number, ..self.place.mark }, ..end.after(self.place) };
@@ -183,6 +188,14 @@ mod tests {
         take(&mut ledger, 101, [7, 101, 0]);
         ledger.settle(500);
         assert_eq!(ledger.losses, [Expired(Some(60)), Expired(Some(40))]);
+    }
+
+    #[test]
+    fn events_whose_slots_have_been_given_to_later_ones_are_counted() {
+        let mut ledger = Ledger::default();
+        take(&mut ledger, 1, [7, 1, 0]);
+        take(&mut ledger, 4, [7, 9, 0]);
+        assert_eq!(ledger.losses, [Expired(Some(5))]);
     }
 
     #[test]
