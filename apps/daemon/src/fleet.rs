@@ -68,9 +68,7 @@ mod bridge {
                 return Ok(());
             }
             hub.heap.note_read(event.weight());
-            let mut room = hub.room_for(scope, &event).await?;
-            let room = std::mem::take(&mut room.reservations);
-            hub.publish(scope, event, room).await.map_err(|error| error.to_string())
+            hub.publish_whole(scope, event).await
         }
 
         fn cause_of(&self, event: &Event) -> Option<String> {

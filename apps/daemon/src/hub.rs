@@ -90,6 +90,17 @@ impl Hub {
         Ok(())
     }
 
+    /// Publishes an event that did not come as a frame, and so has yet to take its room.
+    pub(crate) async fn publish_whole(
+        self: &Arc<Self>,
+        scope: &Scope,
+        event: Event,
+    ) -> Result<(), String> {
+        let mut room = self.room_for(scope, &event).await?;
+        let reservations = std::mem::take(&mut room.reservations);
+        self.publish(scope, event, reservations).await.map_err(|error| error.to_string())
+    }
+
     async fn publish_to_readers(
         self: &Arc<Self>,
         scope: &Scope,
@@ -105,7 +116,7 @@ impl Hub {
     }
 
     /// An event that the daemon has made may be large, so it is held to the limits of a frame.
-    pub(crate) async fn room_for(&self, scope: &Scope, event: &Event) -> Result<Room, String> {
+    async fn room_for(&self, scope: &Scope, event: &Event) -> Result<Room, String> {
         let mut room = Room::default();
         if event.payload().as_msgpack().len() > self.config.frame_len_max() {
             return Err("it would be larger than max_frame".into());

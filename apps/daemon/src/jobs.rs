@@ -9,8 +9,8 @@ use tagbus_service::lock;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
+use crate::Config;
 use crate::hub::Hub;
-use crate::{Config, Scope};
 
 /// A job takes about as much memory as this many names, so it counts as at least that many.
 const PLACES_MIN: u32 = 50;
@@ -66,20 +66,11 @@ impl Hub {
                 format!("tagbus/job/{}/done", summary.jid),
                 Data::from_serde(&summary).stamped(),
             );
-            if let Err(error) = hub.publish_done(&scope, done).await {
+            if let Err(error) = hub.publish_whole(&scope, done).await {
                 warn!(jid = summary.jid, "a job gets no done event: {error}");
             }
             drop((scope, places));
         });
         Ok(())
-    }
-
-    async fn publish_done(
-        self: &Arc<Self>,
-        scope: &Scope,
-        done: Event,
-    ) -> Result<(), Box<dyn Error>> {
-        let mut room = self.room_for(scope, &done).await?;
-        Ok(self.publish(scope, done, std::mem::take(&mut room.reservations)).await?)
     }
 }

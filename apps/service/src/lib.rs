@@ -4,6 +4,7 @@ pub mod file;
 pub mod log;
 pub mod process;
 pub mod sample;
+pub mod texts;
 pub mod units;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

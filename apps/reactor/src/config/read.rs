@@ -4,13 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use serde::de::value::{
-    Error as ValueError, MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer,
-};
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::value::{Error as ValueError, MapAccessDeserializer, StrDeserializer};
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use tagbus_salt::client::TargetType;
 use tagbus_salt::{MatchType, TagPattern};
+pub(super) use tagbus_service::texts::Texts;
 use tagbus_service::units::parsed;
 
 use crate::rate::Rate;
@@ -40,45 +39,6 @@ pub(super) fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>, U>(
     }
 
     input.deserialize_map(Table(finish, PhantomData))
-}
-
-#[derive(Debug)]
-pub(super) enum Texts {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl Texts {
-    pub(super) fn as_slice(&self) -> &[String] {
-        match self {
-            Self::One(text) => std::slice::from_ref(text),
-            Self::Many(texts) => texts,
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Texts {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Either;
-
-        impl<'de> Visitor<'de> for Either {
-            type Value = Texts;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text in quotes, or a list of texts")
-            }
-
-            fn visit_str<E: Error>(self, text: &str) -> Result<Texts, E> {
-                Ok(Texts::One(text.into()))
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Texts, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(items)).map(Texts::Many)
-            }
-        }
-
-        input.deserialize_any(Either)
-    }
 }
 
 /// It goes into tags.

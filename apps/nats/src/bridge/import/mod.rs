@@ -81,7 +81,7 @@ pub(super) fn start(
             ours.pause_after(WORK, failure).await;
         }
     };
-    tokio::spawn(shared.home.stopping.clone().run_until_cancelled_owned::<_>(finding));
+    tokio::spawn(shared.home.stopping.clone().run_until_cancelled_owned(finding));
 }
 
 impl<D> Imports<D> {
