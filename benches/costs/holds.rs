@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::task::Waker;
 
 use tagbus_benches::{Answer, poll, returns, task_waker};
-use tagbus_tokio::{BusState, Drive, Heap, Host, Instant, Limits, Pool};
+use tagbus_tokio::adapter::{BusState, Drive};
+use tagbus_tokio::raw::Heap;
+use tagbus_tokio::{Host, Instant, Limits, Pool};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Work {

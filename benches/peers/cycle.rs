@@ -12,7 +12,8 @@ use tagbus_benches::{
     Answer, IDIOM, Locked, Sharded, TIMEOUT, Table, answers, poll, ready, returns, router,
     task_waker,
 };
-use tagbus_tokio::{Bus, Deferred, Limits};
+use tagbus_tokio::raw::Deferred;
+use tagbus_tokio::{Bus, Limits};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 

@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use tagbus_benches::{TIMEOUT, ready, router};
-use tagbus_tokio::{Deferred, Instant, Limits};
+use tagbus_tokio::raw::Deferred;
+use tagbus_tokio::{Instant, Limits};
 use tokio_util::time::DelayQueue;
 
 use crate::race::{Contest, Side, repeat};
@@ -37,7 +38,7 @@ pub fn cancel(size: usize) -> Contest {
     }
     let times = scattered(size, 60_000);
     let (router, scope) = router(Limits::default().timers(size + 1));
-    let start = Instant::from_nanos(TIMEOUT);
+    let start = Instant::from_elapsed(TIMEOUT, 1_000_000_000);
     let ours = in_turn(
         times,
         router,

@@ -5,9 +5,8 @@
 
 use globset::{Candidate, Glob, GlobSet};
 use tagbus_benches::{Answer, answers, jid, minion, router};
-use tagbus_tokio::{
-    Deferred, Heap, Instant, Limits, Pattern, Queue, Received, Router, ScopeId, SubscriptionKey,
-};
+use tagbus_tokio::raw::{Deferred, Heap, Received, Router, SubscriptionKey};
+use tagbus_tokio::{Instant, Limits, Pattern, Queue, ScopeId};
 
 use crate::race::{Contest, OPERATIONS_PER_ROUND, Side, digest, repeat};
 

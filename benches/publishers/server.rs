@@ -9,7 +9,8 @@ use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-use tagbus_salt::{Data, Event, Framing, PUB_SOCKET, PULL_SOCKET, encode};
+use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET};
+use tagbus_salt::{Data, Event, Framing, encode};
 use tempfile::TempDir;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");

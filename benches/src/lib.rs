@@ -8,7 +8,8 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use tagbus_tokio::{Heap, Instant, Limits, Quota, Router, ScopeId, Tagged};
+use tagbus_tokio::raw::{Heap, Router};
+use tagbus_tokio::{Instant, Limits, Quota, ScopeId, Tagged};
 use tokio::sync::oneshot;
 
 /// No request in a benchmark waits this long.

@@ -5,7 +5,7 @@ use core::fmt;
 use crate::{Gap, Pool};
 
 /// Why a call was refused. Nothing was registered or published.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 // Word-sized tags here and on `Ended` keep results from being copied in unaligned pieces.
@@ -100,7 +100,7 @@ impl fmt::Display for Error {
 impl core::error::Error for Error {}
 
 /// What an [`Error`] found too large, or zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Quantity {
@@ -153,6 +153,7 @@ impl fmt::Display for Quantity {
 }
 
 /// An event that was not published, handed back with the reason.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Refused<E> {
     /// Why it was refused.
     pub error: Error,
@@ -238,7 +239,9 @@ impl fmt::Display for Ended {
 impl core::error::Error for Ended {}
 
 /// What a subscription yields in place of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// It either goes on or does not, so there will be no third case. [`Gap`] and [`Ended`] may grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum RecvError {
     /// Events are missing at this point. The subscription goes on.

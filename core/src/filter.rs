@@ -173,7 +173,7 @@ impl<E: Tagged, S: Storage> Tests<E, S> {
     }
 }
 
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 impl<E, S: Storage> Tests<E, S> {
     /// The tests that are in use.
     pub(crate) fn audit(&mut self) -> std::collections::BTreeSet<Id> {

@@ -3,6 +3,7 @@
 #[cfg(feature = "alloc")]
 use alloc::{string::String, sync::Arc};
 use core::fmt;
+use core::hash::{Hash, Hasher};
 use core::ops::Deref;
 
 /// What a scope is called in reports, where scopes with the same label are added up.
@@ -47,6 +48,32 @@ impl Deref for Label {
             #[cfg(feature = "alloc")]
             Text::Shared(text) => text,
         }
+    }
+}
+
+impl AsRef<str> for Label {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl PartialEq for Label {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Label {}
+
+impl Hash for Label {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
     }
 }
 

@@ -82,6 +82,8 @@ impl Lens {
         }
     }
 
+    /// # Panics
+    /// If a pool is too large, which in a constant fails the build.
     pub const fn inline(limits: &Limits) -> Self {
         match Self::of(limits) {
             Ok(lens) => Self {

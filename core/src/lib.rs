@@ -16,7 +16,7 @@
 //! | collect from many peers | [`Scope::gather`] | a [`Gather`] |
 //! | keep time | [`Scope::timer`], [`Scope::every`] | a [`Timer`], a [`Periodic`] |
 //! | stop feedback | [`LoopBreaker::react`] | the event, or a [`Runaway`] |
-//! | see who holds what | `Bus::usage`, [`Bus::for_each_holding`] | a report |
+//! | see who holds what | `Bus::usage`, [`Bus::for_each_occupant`] | a report |
 //!
 //! # Features
 //! None is on by default.
@@ -32,12 +32,13 @@
 //! - `postcard`: typed payloads, with `encode` and `decode` on both kinds of event.
 
 #![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
-#![warn(missing_debug_implementations)]
+#![warn(missing_debug_implementations, clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
-#[cfg(any(feature = "std", feature = "audit", test))]
+#[cfg(any(feature = "std", feature = "_audit", test))]
 extern crate std;
 
 // Structures that each do one job, and know nothing of the router.
@@ -82,21 +83,16 @@ mod periodic;
 mod report;
 mod request;
 
-pub use bus::{
-    Bus, BusState, Drive, Host, Launch, Peeked, Scope, Sending, Subscription, Timer, Wait, Within,
-};
+pub use bus::{Bus, Host, Peeked, Scope, Sending, Subscription, Timer, Wait, Within};
 #[cfg(feature = "critical-section")]
 pub use bus::{Clock, StaticBus};
 pub use cause::{Cause, Caused, LoopBreaker, LoopLimit, Runaway};
-pub use deferred::Deferred;
 pub use error::{Ended, Error, Quantity, RecvError, Refused};
 #[cfg(feature = "postcard")]
 pub use event::PayloadError;
 pub use event::{Delivery, InlineEvent, Tagged};
 pub use filter::Filter;
-pub use gather::{
-    Enrol, Gather, GatherOptions, IntoRoster, Member, Outcome, Reply, Roster, SliceRoster, Standing,
-};
+pub use gather::{Gather, GatherOptions, Outcome, Reply, Standing};
 pub use label::Label;
 pub use limits::{Limits, LimitsError, Pool};
 pub use pattern::{AsPattern, Pattern, Patterns};
@@ -106,11 +102,7 @@ pub use periodic::{Periodic, Schedule, Tick};
 pub use position::{Gap, ParsePositionError, Position};
 pub use queue::{Overflow, Priority, Queue, QueueStats};
 pub use quota::Quota;
-pub use router::{
-    Gauge, Holding, HoldingKind, Key, Received, Router, ScopeId, SubscriptionKey, TimerKey,
-    UsageCursor, WaitKey,
-};
-pub use storage::{InlineStorage, Storage};
+pub use router::{Gauge, Occupant, OccupantKind, ScopeId};
 pub use time::{Deadline, Instant};
 #[cfg(feature = "alloc")]
 pub use {
@@ -118,8 +110,31 @@ pub use {
     event::{Event, Weigh},
     gather::HashRoster,
     report::{LabelUsage, Usage},
-    storage::Heap,
 };
+
+// Inside the crate, these have short paths too.
+use self::raw::*;
+
+/// For writing an adapter, which implements [`Host`].
+pub mod adapter {
+    pub use crate::bus::{BusState, Drive, Launch};
+}
+
+/// The state machine under a [`Bus`], for programs that bring their own loop.
+pub mod raw {
+    pub use crate::deferred::Deferred;
+    pub use crate::router::{
+        Key, OccupantCursor, Received, Router, SubscriptionKey, TimerKey, WaitKey,
+    };
+    #[cfg(feature = "alloc")]
+    pub use crate::storage::Heap;
+    pub use crate::storage::{InlineStorage, Storage};
+}
+
+/// The kinds of roster that a [`Gather`] can have, and one that needs no heap.
+pub mod roster {
+    pub use crate::gather::{Enroll, IntoRoster, Member, Roster, SliceRoster};
+}
 
 /// For the expansion of [`inline_storage!`], and for this project's adapters.
 #[doc(hidden)]

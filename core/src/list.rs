@@ -125,7 +125,7 @@ impl Fifo {
 }
 
 /// The members of a doubly linked list, once its back links are found to be right.
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 pub(crate) fn audit(mut next: Link, mut links: impl FnMut(Id) -> Links) -> std::vec::Vec<Id> {
     let mut members = std::vec::Vec::<Id>::new();
     while let Some(id) = next.get() {
@@ -136,7 +136,7 @@ pub(crate) fn audit(mut next: Link, mut links: impl FnMut(Id) -> Links) -> std::
     members
 }
 
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 impl Fifo {
     /// Its members, once its tail is found to be right.
     pub(crate) fn audit(&self, slots: &mut [impl Chained]) -> std::vec::Vec<Id> {

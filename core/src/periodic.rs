@@ -8,6 +8,7 @@ use core::time::Duration;
 
 use futures_core::{FusedStream, Stream};
 
+use crate::bus::ready_now;
 use crate::time::Ticks;
 use crate::{Ended, Error, Host, Instant, Quantity, Quota, Scope, Timer};
 
@@ -146,6 +147,9 @@ impl<H: Host> Periodic<H> {
     ///
     /// # Errors
     /// If the scope or the bus has ended.
+    ///
+    /// # Cancel safety
+    /// A tick is used up only in the poll that returns it.
     pub fn tick(&mut self) -> impl Future<Output = Result<Tick<H>, Ended>> + Unpin {
         poll_fn(|cx| H::cooperate(cx, |cx| self.poll_tick(Some(cx.waker()))))
     }
@@ -155,10 +159,7 @@ impl<H: Host> Periodic<H> {
     /// # Errors
     /// If the scope or the bus has ended.
     pub fn try_tick(&mut self) -> Result<Option<Tick<H>>, Ended> {
-        match self.poll_tick(None) {
-            Poll::Ready(tick) => tick.map(Some),
-            Poll::Pending => Ok(None),
-        }
+        ready_now(self.poll_tick(None))
     }
 
     /// Why it ended, once a poll has found that it has.

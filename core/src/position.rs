@@ -53,7 +53,7 @@ impl fmt::Display for ParsePositionError {
 impl core::error::Error for ParsePositionError {}
 
 /// Events that a reader did not get, reported at the place where they would have been.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Gap {
@@ -63,6 +63,16 @@ pub enum Gap {
     Evicted,
     /// The position to resume from is not one of this bus. How many matched is unknown.
     Restarted,
+}
+
+impl Gap {
+    /// How many events are missing, if that is known.
+    pub const fn count(self) -> Option<u64> {
+        match self {
+            Self::Lost(count) => Some(count),
+            Self::Evicted | Self::Restarted => None,
+        }
+    }
 }
 
 impl fmt::Display for Gap {

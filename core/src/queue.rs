@@ -3,7 +3,7 @@
 use crate::Position;
 
 /// What happens to an event that a subscription has no room for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(u8)]
 pub enum Overflow {
@@ -23,7 +23,7 @@ pub enum Overflow {
 }
 
 /// What becomes of a subscription's backlog when the whole store runs out, and history has gone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(u8)]
 pub enum Priority {

@@ -4,19 +4,20 @@ use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
+use core::fmt;
 use core::time::Duration;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
-use crate::{Bus, Gauge, Holding, HoldingKind, Host, Pool, ScopeId};
+use crate::{Bus, Gauge, Host, Occupant, OccupantKind, Pool, ScopeId};
 
 const OLDEST_SCOPES_LEN: usize = 8;
 
 /// About what a slot takes, to weigh slots against bytes when ranking labels.
 const SLOT_BYTES: usize = 96;
 
-/// Who holds what. It comes from [`Bus::usage`].
+/// Who holds what. It comes from [`Bus::usage`], and prints as two tables for people.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -66,19 +67,15 @@ impl<H: Host> Bus<H> {
     /// It takes time in proportion to the peak number of listeners, in short lock holds. The
     /// report is the caller's allocation. For one number, [`gauge`](Self::gauge) is quicker.
     pub fn usage(&self) -> Usage {
-        let mut gauges = [Gauge::default(); Pool::ALL.len()];
-        self.run(|router| {
-            for (gauge, &pool) in gauges.iter_mut().zip(Pool::ALL) {
-                *gauge = router.gauge(pool);
-            }
-        });
-
+        // Teardown that is under way finishes first.
+        self.run(|_| ());
+        let pools = self.gauges().collect();
         let now = self.now();
         let mut by_label = HashMap::<String, LabelUsage, RandomState>::default();
-        self.for_each_holding(|holding| {
-            let usage = by_label.entry_ref(&*holding.label).or_default();
-            usage.add(&holding);
-            if let HoldingKind::Wait { since, .. } = holding.kind {
+        self.for_each_occupant(|occupant| {
+            let usage = by_label.entry_ref(&*occupant.label).or_default();
+            usage.add(&occupant);
+            if let OccupantKind::Wait { since, .. } = occupant.kind {
                 usage.oldest_wait = usage.oldest_wait.max(Some(self.between(since, now)));
             }
         });
@@ -87,7 +84,7 @@ impl<H: Host> Bus<H> {
         labels.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
 
         Usage {
-            pools: Pool::ALL.iter().copied().zip(gauges).collect(),
+            pools,
             oldest_wait: labels.iter().filter_map(|usage| usage.oldest_wait).max(),
             labels,
         }
@@ -101,27 +98,45 @@ impl Usage {
     }
 }
 
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{:20}{:>12}{:>12}{:>12}", "POOL", "USED", "PEAK", "CAPACITY")?;
+        for (pool, Gauge { used, peak, capacity }) in self.pools.iter().filter(|it| it.1.peak > 0) {
+            writeln!(f, "{pool:20}{used:>12}{peak:>12}{capacity:>12}")?;
+        }
+        f.write_str("\nSCOPES   WAITS  SUBSCRIPTIONS  TIMERS  UNREAD BYTES  LABEL")?;
+        self.labels.iter().try_for_each(|usage| {
+            let LabelUsage { label, scopes, waits, subscriptions, timers, unread_bytes, .. } =
+                usage;
+            write!(
+                f,
+                "\n{scopes:6}{waits:8}{subscriptions:15}{timers:8}{unread_bytes:14}  {label:?}"
+            )
+        })
+    }
+}
+
 impl LabelUsage {
-    fn add(&mut self, holding: &Holding) {
-        self.patterns += holding.patterns;
-        self.pattern_bytes += holding.pattern_bytes;
-        let (events, bytes) = match holding.kind {
-            HoldingKind::Scope => {
+    fn add(&mut self, occupant: &Occupant) {
+        self.patterns += occupant.patterns;
+        self.pattern_bytes += occupant.pattern_bytes;
+        let (events, bytes) = match occupant.kind {
+            OccupantKind::Scope => {
                 self.scopes += 1;
-                let place = self.oldest_scopes.partition_point(|&older| older < holding.scope);
-                self.oldest_scopes.insert(place, holding.scope);
+                let place = self.oldest_scopes.partition_point(|&older| older < occupant.scope);
+                self.oldest_scopes.insert(place, occupant.scope);
                 self.oldest_scopes.truncate(OLDEST_SCOPES_LEN);
                 (0, 0)
             }
-            HoldingKind::Timer => {
+            OccupantKind::Timer => {
                 self.timers += 1;
                 (0, 0)
             }
-            HoldingKind::Wait { event_bytes, .. } => {
+            OccupantKind::Wait { event_bytes, .. } => {
                 self.waits += 1;
                 event_bytes.map_or((0, 0), |bytes| (1, bytes))
             }
-            HoldingKind::Subscription(stats) => {
+            OccupantKind::Subscription(stats) => {
                 self.subscriptions += 1;
                 self.lost_events += stats.lost;
                 (stats.queued, stats.queued_bytes)

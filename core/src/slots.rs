@@ -225,7 +225,7 @@ macro_rules! index_by_id {
 
 index_by_id!(Slots, Annex);
 
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 impl<A: Arena<Item: Chained>> Slots<A> {
     /// The slots that are in use, once the free list is found to agree with the counts.
     pub(crate) fn audit(&mut self) -> std::collections::BTreeSet<Id> {

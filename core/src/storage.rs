@@ -8,7 +8,12 @@ use crate::Limits;
 /// The memory behind a [`Router`](crate::Router).
 ///
 /// There are two kinds, `Heap` and those that [`inline_storage!`](crate::inline_storage)
-/// declares. The trait cannot be implemented by hand.
+/// declares. The trait cannot be implemented by hand:
+///
+/// ```compile_fail,E0277
+/// struct Mine;
+/// impl tagbus_core::raw::Storage for Mine {}
+/// ```
 pub trait Storage: Arenas {}
 
 impl<S: Arenas> Storage for S {}
@@ -121,7 +126,8 @@ impl<T> Place<T> {
 /// filters, holding subscriptions and history is linked only if they are given room.
 ///
 /// ```
-/// use tagbus_core::{InlineEvent, Router, inline_storage};
+/// use tagbus_core::raw::Router;
+/// use tagbus_core::{InlineEvent, inline_storage};
 ///
 /// inline_storage! {
 ///     /// Room for one sensor's traffic.

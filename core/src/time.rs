@@ -24,11 +24,11 @@ impl Instant {
         Self(ticks)
     }
 
-    /// The instant `elapsed` after the start of a clock that ticks each nanosecond, or
-    /// [`Instant::NEVER`] past 584 years.
+    /// What a clock of this rate reads when it has run for `elapsed`, or [`Instant::NEVER`] if
+    /// that is too many ticks.
     #[inline]
-    pub const fn from_nanos(elapsed: Duration) -> Self {
-        Self(elapsed.as_secs().saturating_mul(NANOS_PER_SECOND)).plus(elapsed.subsec_nanos() as u64)
+    pub fn from_elapsed(elapsed: Duration, ticks_per_second: u32) -> Self {
+        Self(Ticks::of(elapsed, ticks_per_second).whole)
     }
 
     /// Ticks since the clock began.
@@ -59,7 +59,8 @@ impl defmt::Format for Instant {
 ///
 /// A deadline takes effect once the bus has seen that time on its clock, which is never early.
 /// If the driver is late, an event that is published meanwhile is still delivered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Deadline {
     /// It does not give up.
     #[default]

@@ -225,7 +225,7 @@ impl Buckets {
     }
 }
 
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     /// The armed slots, once each is found to be where its deadline belongs.
     pub(crate) fn audit(&self) -> std::vec::Vec<Id> {

@@ -3,10 +3,8 @@
 use core::task::Poll;
 use std::sync::Mutex;
 
-use tagbus_core::{
-    Deferred, Ended, Error, Filter, Instant, Pattern, Pool, Queue, Quota, Received, Router,
-    inline_storage,
-};
+use tagbus_core::raw::{Deferred, Received, Router};
+use tagbus_core::{Ended, Error, Filter, Instant, Pattern, Pool, Queue, Quota, inline_storage};
 
 inline_storage! {
     struct Tiny { scopes: 1, waits: 2, subscriptions: 1, timers: 1, patterns: 3, pattern_bytes: 144, filters: 1, events: 2 }

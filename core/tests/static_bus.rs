@@ -46,13 +46,10 @@ fn durations_round_up_and_the_loop_is_told_how_long_to_sleep() {
     let mut wait = scope.wait("x", Duration::from_millis(10)).unwrap();
     assert_eq!(sleep_time(&DEVICE), Instant::from_ticks(329));
     TICKS.set(328);
-    assert_eq!((sleep_time(&DEVICE), wait.try_take()), (Instant::from_ticks(329), None));
+    assert_eq!((sleep_time(&DEVICE), wait.try_take()), (Instant::from_ticks(329), Ok(None)));
     TICKS.set(329);
     DEVICE.bus().idle(|_| panic!("slept past a timeout"));
-    assert_eq!(
-        (sleep_time(&DEVICE), wait.try_take()),
-        (Instant::NEVER, Some(Err(Ended::TimedOut)))
-    );
+    assert_eq!((sleep_time(&DEVICE), wait.try_take()), (Instant::NEVER, Err(Ended::TimedOut)));
 }
 
 #[test]
@@ -63,11 +60,11 @@ fn an_interrupt_takes_one_step_and_keeps_the_loop_from_sleeping() {
     sleep_time(&DEVICE);
 
     DEVICE.bus().publish_from_interrupt("x").unwrap();
-    waits.retain_mut(|wait| wait.try_take().is_none());
+    waits.retain_mut(|wait| wait.try_take() == Ok(None));
     assert!((48..64).contains(&waits.len()), "{} left", waits.len());
     DEVICE.bus().idle(|_| panic!("slept on unfinished work"));
     sleep_time(&DEVICE);
-    assert!(waits.iter_mut().all(|wait| wait.try_take().is_some()));
+    assert!(waits.iter_mut().all(|wait| wait.try_take() != Ok(None)));
 
     let _served_at_once = scope.wait("y", None).unwrap();
     DEVICE.bus().publish_from_interrupt("y").unwrap();
@@ -85,14 +82,14 @@ fn clock_1_a_clock_that_goes_back_makes_nothing_fire_early() {
         (scope.gather("ret/", ["a"], second).unwrap(), scope.every(second).unwrap());
     assert_eq!(sleep_time(&DEVICE), Instant::from_ticks(3601 * 32_768 + 1));
     assert!(
-        job.try_recv().is_none()
+        job.try_next() == Ok(None)
             && job.outcome().is_none()
             && periodic.try_tick().unwrap().is_none()
     );
 
     TICKS.set(3601 * 32_768 + 1);
     sleep_time(&DEVICE);
-    assert!(job.try_recv().is_none() && job.outcome() == Some(Outcome::Ended(Ended::TimedOut)));
+    assert!(job.try_next() == Ok(None) && job.outcome() == Some(Outcome::Ended(Ended::TimedOut)));
     assert_eq!(periodic.try_tick().unwrap().unwrap().missed(), 0);
 }
 

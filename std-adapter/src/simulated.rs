@@ -8,7 +8,7 @@
 //! let scope = bus.scope("test")?;
 //! let mut wait = scope.wait("never", Duration::from_secs(3600))?;
 //! bus.host().advance(Duration::from_secs(3600));
-//! assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
+//! assert_eq!(wait.try_take(), Err(Ended::TimedOut));
 //! # Ok::<(), tagbus_std::Error>(())
 //! ```
 
@@ -19,7 +19,9 @@ use std::task::Waker;
 use std::time::Duration;
 
 use tagbus_core::__private::Lock;
-use tagbus_core::{BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
+use tagbus_core::adapter::{BusState, Drive, Launch};
+use tagbus_core::raw::Heap;
+use tagbus_core::{Host, Instant, Limits, LimitsError, Tagged};
 
 tagbus_core::__host_aliases!(Simulated);
 
@@ -36,7 +38,7 @@ impl<E: Tagged> Simulated<E> {
     ///
     /// Returns the next time at which something may be, which can be [`Instant::NEVER`].
     pub fn advance(&self, by: Duration) -> Instant {
-        self.advance_to(self.now().plus(Instant::from_nanos(by).ticks()))
+        self.advance_to(self.now().plus(Instant::from_elapsed(by, Self::TICKS_PER_SECOND).ticks()))
     }
 
     /// Like [`advance`](Self::advance), to a given time. The clock never moves back.

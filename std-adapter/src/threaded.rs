@@ -5,7 +5,9 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake};
 use std::{fmt, io};
 
-use tagbus_core::{Bus, BusState, Drive, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
+use tagbus_core::adapter::{BusState, Drive, Launch};
+use tagbus_core::raw::Heap;
+use tagbus_core::{Bus, Host, Instant, Limits, LimitsError, Tagged};
 
 use crate::signal::Signal;
 use crate::system::{self, Lock, Stopwatch, thread};
@@ -34,7 +36,7 @@ impl<E: Tagged> Host for Threaded<E> {
 
     #[inline]
     fn now(&self) -> Instant {
-        Instant::from_nanos(self.0.start.elapsed())
+        Instant::from_elapsed(self.0.start.elapsed(), Self::TICKS_PER_SECOND)
     }
 
     #[inline(always)]
@@ -73,7 +75,7 @@ impl<E: Tagged + Send + 'static> Launch for Threaded<E> {
         let state = BusState::with_limits(limits);
         // A model must take the same steps each time that it runs, so it has no random hash key.
         #[cfg(loom)]
-        let state = tagbus_core::Router::with_limits(limits).map(BusState::new);
+        let state = tagbus_core::raw::Router::with_limits(limits).map(BusState::new);
         let shared = Arc::new(Shared {
             state: Lock::new(state.map_err(StartError::Limits)?),
             start: Stopwatch::now(),

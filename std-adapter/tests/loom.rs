@@ -61,7 +61,7 @@ fn publish_against_deadline() {
         let publisher = publish(bus, "x");
         assert!(matches!((&mut wait).block(), Ok(_) | Err(Ended::TimedOut)));
         publisher.join().unwrap();
-        assert!(wait.try_take().is_none());
+        assert!(wait.try_take() == Ok(None));
     });
 }
 

@@ -4,7 +4,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 
 use futures::FutureExt;
 use futures::executor::ThreadPool;
-use tagbus_core::{Bus, Heap, Launch, Limits, Tagged};
+use tagbus_core::adapter::Launch;
+use tagbus_core::raw::Heap;
+use tagbus_core::{Bus, Limits, Tagged};
 use tagbus_tests::secs;
 
 pub trait Executor: 'static {

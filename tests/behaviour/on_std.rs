@@ -94,7 +94,7 @@ fn a_waker_that_parks_the_timer_thread_does_not_swallow_its_wake_up() {
     is_released.recv().unwrap();
     assert!((0..6000).any(|_| {
         thread::sleep(millis(10));
-        timer.fired().is_some()
+        timer.has_fired() != Ok(false)
     }));
 }
 

@@ -93,10 +93,10 @@ fn a_driver_that_never_runs_blurs_no_stall_and_a_publisher_still_expires_waits()
     let mut job = scope.gather("ret/", ["a"], GatherOptions::new(None).stall(millis(5))).unwrap();
     std::thread::sleep(millis(5));
     bus.publish("ret/a").unwrap();
-    assert!(job.try_recv().is_none() && job.outcome() == Some(Outcome::Stalled));
+    assert!(job.try_next() == Ok(None) && job.outcome() == Some(Outcome::Stalled));
 
     let mut wait = scope.wait("x", millis(5)).unwrap();
     std::thread::sleep(millis(5));
     (0..32).for_each(|_| assert!(bus.publish("y").is_ok()));
-    assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
+    assert_eq!(wait.try_take(), Err(Ended::TimedOut));
 }

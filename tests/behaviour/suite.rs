@@ -9,8 +9,9 @@ use std::time::Instant;
 
 use futures::future::{join_all, ready};
 use futures::{FutureExt, StreamExt, poll, select};
+use tagbus_core::adapter::Drive;
 use tagbus_core::{
-    Drive, Ended, Event, Filter, Gap, Outcome, Overflow, Pattern, Pool, Queue, Quota, Tagged,
+    Ended, Event, Filter, Gap, Outcome, Overflow, Pattern, Pool, Queue, Quota, Tagged,
 };
 use tagbus_tests::{OnDrop, Task, in_use, millis, secs, waker_fn};
 

@@ -4,9 +4,11 @@
 
 use std::future::pending;
 
+use tagbus_core::adapter::Launch;
+use tagbus_core::roster::Member;
 use tagbus_core::{
-    Bus, Ended, Filter, GatherOptions, InlineEvent, Launch, Limits, Member, Outcome, Overflow,
-    Pattern, Pool, Queue, Quota, Regex, Schedule,
+    Bus, Ended, Filter, GatherOptions, InlineEvent, Limits, Outcome, Overflow, Pattern, Pool,
+    Queue, Quota, Regex, Schedule,
 };
 use tagbus_std::Block;
 use tagbus_tests::{in_use, millis, secs};
@@ -84,7 +86,7 @@ async fn use_everything<H: Launch<Event = Event>>() {
         );
         let cut_short = scope.run(pending::<()>()).unwrap();
         let mut holdings = 0;
-        bus.for_each_holding(|_| holdings += 1);
+        bus.for_each_occupant(|_| holdings += 1);
         assert!(holdings > 1000 && bus.gauge(Pool::Events).peak == 300);
         drop(connection);
         assert_eq!(cut_short.await, Err(Ended::Closed));

@@ -60,7 +60,7 @@ pub fn abandoned_request() {
             }
         };
         bus.host().advance(secs(5));
-        while job.try_recv().is_some() {}
+        while job.try_next() != Ok(None) {}
         assert_eq!(job.outcome(), Some(expected));
         endings[ending] += 1;
     });
@@ -138,7 +138,7 @@ pub fn scheduled_job() {
                 minion.request(secs(60), |tag| Event::new("_return", tag.into())).unwrap();
             bus.publish(Event::new(returns.try_recv().unwrap().unwrap().payload(), String::new()))
                 .unwrap();
-            assert!(ack.try_take().unwrap().is_ok());
+            assert!(ack.try_take().transpose().unwrap().is_ok());
             (runs, skipped) = (runs + 1, skipped + tick.skipped());
             if minute % 100 == 7 {
                 *slow_run = Some(tick);
@@ -176,7 +176,7 @@ pub fn interrupted_job() {
             bus.publish(event(format!("{returns}{minion}"))).unwrap();
             react_twice().unwrap();
         }
-        assert_eq!(std::iter::from_fn(|| job.try_recv()).take(450).count(), 450);
+        assert_eq!(std::iter::from_fn(|| job.try_next().transpose()).take(450).count(), 450);
 
         // Ctrl-C, with half of the returns unread and the rule still going.
         drop((job, cli));

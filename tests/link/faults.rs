@@ -86,8 +86,8 @@ fn a_device_that_comes_back_under_the_same_id_is_still_a_restart() {
     let unseeded = || {
         let bus = tagbus_std::simulated::Bus::new(Default::default());
         tagbus_core::Host::lock(bus.host(), |state| {
-            *state = tagbus_core::BusState::new(
-                tagbus_core::Router::with_limits(Default::default()).unwrap(),
+            *state = tagbus_core::adapter::BusState::new(
+                tagbus_core::raw::Router::with_limits(Default::default()).unwrap(),
             );
         });
         End::on(bus, &["down/*"], Options::DEFAULT, Quota::UNLIMITED)

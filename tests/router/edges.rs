@@ -1,14 +1,15 @@
 //! Exact boundaries, and what each piece of work costs.
 
+use tagbus_std::raw::{Deferred, Heap, OccupantCursor, Received};
 use tagbus_std::{
-    Deadline, Deferred, Ended, Error, GatherOptions, Heap, Instant, Limits, Outcome, Overflow,
-    Pattern, Queue, Quota, Received, ScopeId, UsageCursor,
+    Deadline, Ended, Error, GatherOptions, Instant, Limits, Outcome, Overflow, Pattern, Queue,
+    Quota, ScopeId,
 };
 use tagbus_tests::{Task, secs};
 
 use crate::{Note, at, drain, heavy, note, run_to, start};
 
-type Router = tagbus_std::Router<Note, Heap>;
+type Router = tagbus_std::raw::Router<Note, Heap>;
 
 fn router(limits: Limits) -> (Router, ScopeId) {
     let mut router = Router::with_limits(limits).unwrap();
@@ -75,9 +76,9 @@ fn a_walk_over_vacant_slots_pauses_at_the_budget() {
     let (mut router, scope) = router(Limits::default().step_budget(10));
     let timers = Vec::from_iter((0..99).map(|_| router.timer(scope, Instant::NEVER).unwrap()));
     timers.into_iter().for_each(|timer| _ = router.cancel(timer));
-    let mut cursor = UsageCursor::default();
+    let mut cursor = OccupantCursor::default();
     let calls =
-        std::iter::from_fn(|| (!cursor.is_finished()).then(|| router.next_holding(&mut cursor)));
+        std::iter::from_fn(|| (!cursor.is_finished()).then(|| router.next_occupant(&mut cursor)));
     assert_eq!(calls.count(), 11);
 }
 
@@ -132,7 +133,7 @@ fn a_gather_that_is_shut_down_has_stalled_only_if_the_stall_came_first() {
         let mut job = scope.gather("a/", ["b"], GatherOptions::new(None).stall(secs(1))).unwrap();
         run_to(&bus, if is_late { 2_000_000_000 } else { 5 });
         bus.shutdown();
-        assert!(job.try_recv().is_none() && job.outcome() == Some(outcome));
+        assert!(job.try_next() == Ok(None) && job.outcome() == Some(outcome));
     }
 }
 

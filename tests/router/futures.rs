@@ -10,7 +10,8 @@ use std::task::Poll;
 
 use ::futures::future::FusedFuture;
 use ::futures::stream::FusedStream;
-use tagbus_std::{Deferred, Ended, Filter, GatherOptions, Heap, Instant, Limits, Quota, Router};
+use tagbus_std::raw::{Deferred, Heap, Router};
+use tagbus_std::{Ended, Filter, GatherOptions, Instant, Limits, Quota};
 use tagbus_tests::{Task, secs};
 
 use crate::{Note, at, drain, note, publish, run_to, start};
@@ -31,7 +32,7 @@ fn each_future_and_stream_knows_when_it_has_ended() {
     bus.shutdown();
     assert!(
         drain(&mut reader) == "Shutdown"
-            && job.try_recv().is_none()
+            && job.try_next() == Ok(None)
             && periodic.try_tick().is_err()
     );
     assert!(sending.is_terminated() && timer.is_terminated());
@@ -62,7 +63,7 @@ fn a_deadline_that_is_moved_into_the_past_takes_effect_in_that_call() {
     run_to(&bus, 10);
     let mut wait = scope.wait("a", None).unwrap();
     assert!(wait.set_deadline(at(10)));
-    assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
+    assert_eq!(wait.try_take(), Err(Ended::TimedOut));
 }
 
 #[test]
@@ -70,7 +71,8 @@ fn only_every_32nd_event_pays_for_a_reading_of_the_clock() {
     use std::sync::Mutex;
     use std::sync::atomic::AtomicUsize;
 
-    use tagbus_core::{Bus, BusState, Host};
+    use tagbus_core::adapter::BusState;
+    use tagbus_core::{Bus, Host};
 
     struct Counting(Mutex<BusState<&'static str, Heap>>, AtomicUsize);
 

@@ -1,6 +1,6 @@
+use tagbus_std::roster::{Member, Roster};
 use tagbus_std::{
-    Ended, Error, GatherOptions, HashRoster, Limits, Member, Outcome, Pool, Queue, Roster,
-    Standing, simulated,
+    Ended, Error, GatherOptions, HashRoster, Limits, Outcome, Pool, Queue, Standing, simulated,
 };
 use tagbus_tests::{Task, in_use};
 
@@ -19,7 +19,7 @@ fn ticks(ticks: u64) -> std::time::Duration {
 
 /// All that can be read now and, if that is the end, the outcome.
 fn drain<R: Roster<Note>>(gather: &mut simulated::Gather<Note, R>) -> String {
-    let mut seen: Vec<_> = std::iter::from_fn(|| gather.try_recv())
+    let mut seen: Vec<_> = std::iter::from_fn(|| gather.try_next().transpose())
         .map(|item| match item {
             Ok(reply) if reply.standing == Standing::Counted => reply.sender().to_owned(),
             Ok(reply) => format!("{:?}({})", reply.standing, reply.sender()),
@@ -181,7 +181,7 @@ fn a_stall_wakes_its_task_and_is_not_mistaken_for_a_later_deadline() {
 
 #[test]
 fn a_late_roster_counts_earlier_replies_and_completes_only_when_sealed() {
-    fn check<'a, R: tagbus_std::Enrol<Note, &'a str>>(
+    fn check<'a, R: tagbus_std::roster::Enroll<Note, &'a str>>(
         bus: &Bus,
         mut job: simulated::Gather<Note, R>,
     ) {
@@ -252,7 +252,7 @@ fn a_hundred_thousand_may_all_answer_before_they_are_named_one_by_one() {
     assert_eq!(drain(&mut job), "");
     for minion in minions.iter().rev() {
         job.add(minion).unwrap();
-        assert_eq!(job.try_recv().unwrap().unwrap().sender(), minion);
+        assert_eq!(job.try_next().unwrap().unwrap().sender(), minion);
     }
     job.seal();
     assert_eq!(drain(&mut job), "Complete");
@@ -317,4 +317,17 @@ fn what_was_lost_may_have_been_progress() {
     assert_eq!(drain(&mut job), "");
     run_to(&bus, 18);
     assert_eq!(drain(&mut job), "Stalled unknown [a, b]");
+}
+
+#[test]
+fn the_unanswered_are_known_even_when_nobody_can_be_called_missing() {
+    let bus = tagbus_std::simulated::Bus::<&str>::new(Limits::default());
+    let scope = bus.scope("test").unwrap();
+    let names = std::collections::HashSet::from(["a".to_owned(), "b".to_owned()]);
+    let mut job = scope.gather("ret/", &names, None).unwrap();
+    bus.publish("ret/a").unwrap();
+    assert_eq!(job.try_next().unwrap().unwrap().sender(), "a");
+    drop(scope);
+    assert_eq!(job.try_next(), Ok(None));
+    assert!(job.unanswered().eq(["b"]) && job.missing().next().is_none());
 }

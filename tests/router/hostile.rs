@@ -1,6 +1,7 @@
 //! Shapes that would make a careless router slow. Work is counted in steps of a fixed budget.
 
-use tagbus_std::{Deferred, Heap, Instant, Limits, Pattern, Quota, Router};
+use tagbus_std::raw::{Deferred, Heap, Router};
+use tagbus_std::{Instant, Limits, Pattern, Quota};
 
 use crate::{Note, at, note};
 

@@ -2,10 +2,13 @@
 
 use std::fmt::{Debug, Display};
 
+use tagbus_core::adapter::BusState;
 use tagbus_core::link::{Link, Options, Stopped};
+use tagbus_core::raw::{Deferred, OccupantCursor, Router};
+use tagbus_core::roster::Member;
 use tagbus_core::{
-    BusState, Deferred, Ended, Event, Filter, Gap, HashRoster, InlineEvent, Label, Limits,
-    LoopBreaker, Member, Outcome, PayloadError, RecvError, Regex, Router, UsageCursor,
+    Ended, Event, Filter, Gap, HashRoster, InlineEvent, Label, Limits, LoopBreaker, Outcome,
+    PayloadError, RecvError, Regex,
 };
 use tagbus_std::simulated::Bus;
 use tagbus_tests::secs;
@@ -34,7 +37,7 @@ fn errors_name_their_cause() {
     says(Stopped::Failed("no carrier"), "the stream failed: no carrier");
     shows(RecvError::Gap(Gap::Lost(7)).to_string(), &["7"]);
     shows("x".parse::<tagbus_core::Position>().unwrap_err().to_string(), &["not a position"]);
-    shows(PayloadError::Unserialisable.to_string(), &["postcard", "length"]);
+    shows(PayloadError::Unserializable.to_string(), &["postcard", "length"]);
     shows(
         Bus::<Note>::try_new(Limits::default().timers(usize::MAX)).unwrap_err().to_string(),
         &["timers"],
@@ -59,7 +62,7 @@ fn debug_output_names_the_type_and_tells_its_state() {
 
     let router = Router::<Note, _>::with_limits(Limits::SMALL).unwrap();
     shows(BusState::new(router), &["BusState(Router", "listeners: 0"]);
-    shows(UsageCursor::default(), &["UsageCursor"]);
+    shows(OccupantCursor::default(), &["OccupantCursor"]);
     shows(Deferred::<Note>::new(), &["Deferred", "len: 0"]);
     shows(Filter::<Note>::from_fn(|_| true), &["Filter"]);
     shows(Label::from("worker"), &["\"worker\""]);
@@ -79,4 +82,24 @@ fn debug_output_names_the_type_and_tells_its_state() {
     shows(runaway.unwrap_err(), &["Runaway", "\"root\"", "Depth(0)"]);
     let link = Link::<_, _>::new(wait.1, "a", Options::DEFAULT).unwrap();
     shows(link, &["Link", "is_up: false"]);
+}
+
+#[test]
+fn a_usage_report_prints_the_pools_in_use_and_each_label_on_one_line() {
+    let bus = tagbus_std::simulated::Bus::<&str>::new(Limits::default().scopes(9).timers(5));
+    let scope = bus.scope("two\nlines").unwrap();
+    let _timers = [(); 2].map(|()| scope.timer(None).unwrap());
+    let report = bus.usage().to_string();
+    let rows = report.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+    assert_eq!(
+        Vec::from_iter(rows),
+        [
+            "POOL USED PEAK CAPACITY",
+            "scopes 1 1 9",
+            "timers 2 2 5",
+            "",
+            "SCOPES WAITS SUBSCRIPTIONS TIMERS UNREAD BYTES LABEL",
+            r#"1 0 0 2 0 "two\nlines""#
+        ]
+    );
 }

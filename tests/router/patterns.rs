@@ -11,7 +11,7 @@ fn matches(pattern: Pattern<'_>, tag: &str) -> bool {
     let is_delivered = BUS.with(|(bus, scope)| {
         let mut wait = scope.wait(pattern, None).unwrap();
         publish(bus, tag, [0]);
-        wait.try_take().is_some()
+        wait.try_take() != Ok(None)
     });
     assert_eq!(is_delivered, pattern.matches(tag), "{pattern:?} on {tag:?}");
     is_delivered

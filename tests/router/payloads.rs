@@ -67,7 +67,7 @@ fn an_event_is_stored_once_and_the_last_reader_takes_it_by_move() {
     bus.publish(Counted(clones.clone())).unwrap();
     assert_eq!((bus.gauge(Pool::Events).used, clones.load(SeqCst)), (1, 0));
     assert!(
-        wait.try_take().is_some()
+        wait.try_take().unwrap().is_some()
             && readers.iter_mut().all(|reader| reader.try_recv().unwrap().is_some())
     );
     assert_eq!(

@@ -26,7 +26,7 @@ fn closing_frees_all_that_is_inside_and_tells_each_future() {
 
     drop(connection);
     assert_eq!((in_use(&bus), task.wakes()), (vec![], 3));
-    assert_eq!(wait.try_take(), Some(Err(Ended::Closed)));
+    assert_eq!(wait.try_take(), Err(Ended::Closed));
     assert_eq!(task.poll(&mut timer), Poll::Ready(Err(Ended::Closed)));
     assert_eq!(task.poll(&mut work), Poll::Ready(Err(Ended::Closed)));
     assert_eq!(drain(&mut reader), "Closed");
@@ -58,11 +58,11 @@ fn a_deadline_ends_what_is_inside_and_keeps_what_had_arrived() {
     assert!(later.set_deadline(None));
     publish(&bus, "b", [1]);
     run_to(&bus, 99);
-    assert_eq!((later.try_take(), inner.ended()), (None, None));
+    assert_eq!((later.try_take(), inner.ended()), (Ok(None), None));
     run_to(&bus, 100);
-    assert_eq!(sooner.try_take(), Some(Err(Ended::TimedOut)));
-    assert_eq!(later.try_take(), Some(Err(Ended::ScopeTimedOut)));
-    assert_eq!(timer.fired(), Some(Err(Ended::ScopeTimedOut)));
+    assert_eq!(sooner.try_take(), Err(Ended::TimedOut));
+    assert_eq!(later.try_take(), Err(Ended::ScopeTimedOut));
+    assert_eq!(timer.has_fired(), Err(Ended::ScopeTimedOut));
     assert_eq!(drain(&mut reader), "1 ScopeTimedOut");
     assert_eq!(timer.reset(secs(1)), Err(Error::Ended(Ended::ScopeTimedOut)));
     assert_eq!(inner.wait("a", None).unwrap_err(), Error::Ended(Ended::ScopeTimedOut));

@@ -2,14 +2,12 @@
 
 use std::task::Poll;
 
-use tagbus_std::{
-    Deferred, Ended, Error, Heap, Instant, Limits, Pattern, Queue, Quota, Received, ScopeId,
-    Tagged, UsageCursor,
-};
+use tagbus_std::raw::{Deferred, Heap, OccupantCursor, Received};
+use tagbus_std::{Ended, Error, Instant, Limits, Pattern, Queue, Quota, ScopeId, Tagged};
 
 use crate::{Note, at, note};
 
-type Router = tagbus_std::Router<Note, Heap>;
+type Router = tagbus_std::raw::Router<Note, Heap>;
 
 fn start(limits: Limits) -> (Router, ScopeId) {
     let mut router = Router::with_limits(limits).unwrap();
@@ -87,7 +85,7 @@ fn events_and_deadlines_take_effect_in_the_order_of_their_times() {
     router.advance(at(10));
     publish(&mut router, "b");
     router.advance(at(50));
-    router.shut_down(Ended::Shutdown);
+    router.shutdown(Ended::Shutdown);
     router.advance(at(500));
     settle(&mut router);
 
@@ -135,7 +133,7 @@ fn fan_out_expiry_and_teardown_each_keep_to_the_budget() {
             "fan-out" => publish(&mut router, "x"),
             "expiry" => router.advance(at(1 << 40)),
             "teardown" => assert!(router.close_scope(scope)),
-            _ => router.shut_down(Ended::Shutdown),
+            _ => router.shutdown(Ended::Shutdown),
         }
         assert!((100..1000).contains(&settle(&mut router)), "{way}");
         assert!(waits.into_iter().all(|wait| router.take(wait).is_ready()), "{way}");
@@ -184,7 +182,7 @@ fn a_report_finds_each_survivor_once_whatever_happens_under_its_cursor() {
             let (mut router, _) = start(Limits::default().step_budget(1));
             let scopes = [(); 6].map(|()| open(&mut router, None));
             scopes.iter().for_each(|&scope| assert!(router.wait(scope, "x", None, at(9)).is_ok()));
-            let (mut cursor, mut found) = (UsageCursor::default(), Vec::new());
+            let (mut cursor, mut found) = (OccupantCursor::default(), Vec::new());
             for step in 0.. {
                 if step == pause + doomed {
                     router.close_scope(scopes[doomed]);
@@ -192,7 +190,7 @@ fn a_report_finds_each_survivor_once_whatever_happens_under_its_cursor() {
                     let heir = open(&mut router, None);
                     router.timer(heir, at(9)).unwrap();
                 }
-                found.extend(router.next_holding(&mut cursor).map(|holding| holding.scope));
+                found.extend(router.next_occupant(&mut cursor).map(|occupant| occupant.scope));
                 if cursor.is_finished() {
                     break;
                 }

@@ -15,13 +15,13 @@ fn a_timer_fires_on_time_and_can_be_armed_again_in_its_slot() {
     let mut timer = scope.timer(ticks(10)).unwrap();
     for due in [10, 20] {
         run_to(&bus, due - 1);
-        assert_eq!(timer.fired(), None);
+        assert_eq!(timer.has_fired(), Ok(false));
         run_to(&bus, due);
-        assert_eq!(timer.fired(), Some(Ok(())));
+        assert_eq!(timer.has_fired(), Ok(true));
         timer.reset(ticks(10)).unwrap();
     }
     bus.shutdown();
-    assert_eq!(timer.fired(), Some(Err(Ended::Shutdown)));
+    assert_eq!(timer.has_fired(), Err(Ended::Shutdown));
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn timer_1_the_largest_durations_neither_wrap_nor_fire() {
         let mut wait = scope.wait("x", duration).unwrap();
         let mut periodic = scope.every(Schedule::every(duration).splay(duration, 1)).unwrap();
         bus.host().advance(secs(365 * 86_400));
-        assert!(wait.try_take().is_none() && periodic.try_tick().unwrap().is_none());
+        assert!(wait.try_take() == Ok(None) && periodic.try_tick().unwrap().is_none());
     }
     assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
 }
@@ -43,9 +43,9 @@ fn the_end_of_time_breaks_nothing() {
     let [last, never] = [at(u64::MAX - 1), Instant::NEVER].map(|due| scope.timer(due).unwrap());
     let mut periodic = scope.every(ticks(1)).unwrap();
     run_to(&bus, u64::MAX - 2);
-    assert_eq!(last.fired(), None);
+    assert_eq!(last.has_fired(), Ok(false));
     run_to(&bus, u64::MAX);
-    assert_eq!((last.fired(), never.fired()), (Some(Ok(())), None));
+    assert_eq!((last.has_fired(), never.has_fired()), (Ok(true), Ok(false)));
     assert_eq!(periodic.try_tick().unwrap().unwrap().missed(), u64::MAX - 2);
     assert!(periodic.try_tick().unwrap().is_none());
 }
@@ -58,9 +58,9 @@ fn timer_2_a_short_timer_fires_on_time_across_every_power_of_two() {
         run_to(&bus, (1 << power) - 100);
         let timer = scope.timer(ticks(300)).unwrap();
         assert_eq!(bus.host().advance(ticks(299)), at((1 << power) + 200));
-        assert_eq!(timer.fired(), None, "2^{power}");
+        assert_eq!(timer.has_fired(), Ok(false), "2^{power}");
         bus.host().advance(ticks(1));
-        assert_eq!((timer.fired(), distant.fired()), (Some(Ok(())), None), "2^{power}");
+        assert_eq!((timer.has_fired(), distant.has_fired()), (Ok(true), Ok(false)), "2^{power}");
     }
 }
 
@@ -135,4 +135,15 @@ fn a_periodic_timer_ends_with_its_scope_and_needs_a_period() {
     scope.close();
     assert_eq!(periodic.try_tick().unwrap_err(), Ended::Closed);
     assert_eq!(periodic.ended(), Some(Ended::Closed));
+}
+
+#[test]
+fn a_clock_reads_whole_ticks_at_any_rate() {
+    let ticks = |elapsed, rate| Instant::from_elapsed(elapsed, rate).ticks();
+    let elapsed = std::time::Duration::new(2, 5_999_999);
+    assert_eq!(
+        [1000, 32_768, 1_000_000_000].map(|rate| ticks(elapsed, rate)),
+        [2005, 65_732, 2_005_999_999]
+    );
+    assert_eq!(ticks(std::time::Duration::MAX, 1000), u64::MAX);
 }

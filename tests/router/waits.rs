@@ -12,12 +12,12 @@ fn a_wait_takes_the_first_match_of_any_pattern_once() {
     publish(&bus, "b", [0]);
     let mut wait = scope.wait(["a", "b"], None).unwrap();
     publish(&bus, "c", [1]);
-    assert_eq!(wait.try_take(), None);
+    assert_eq!(wait.try_take(), Ok(None));
     publish(&bus, "b", [2]);
     publish(&bus, "a", [3]);
     let delivery = wait.try_take().unwrap().unwrap();
     assert_eq!((delivery.number, delivery.position.sequence), (2, 3));
-    assert!(wait.is_terminated() && wait.try_take().is_none());
+    assert!(wait.is_terminated() && wait.try_take() == Ok(None));
     assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
 }
 
@@ -33,8 +33,8 @@ fn an_outcome_is_kept_past_the_deadline_and_the_shutdown() {
     bus.shutdown();
     run_to(&bus, 100);
     assert_eq!(served.try_take().unwrap().unwrap().number, 1);
-    assert_eq!(late.try_take(), Some(Err(Ended::TimedOut)));
-    assert_eq!(cut.try_take(), Some(Err(Ended::Shutdown)));
+    assert_eq!(late.try_take(), Err(Ended::TimedOut));
+    assert_eq!(cut.try_take(), Err(Ended::Shutdown));
 }
 
 #[test]
@@ -58,10 +58,10 @@ fn a_deadline_moves_either_way_until_it_has_passed() {
     run_to(&bus, 500);
     assert!(wait.set_deadline(at(600)));
     run_to(&bus, 599);
-    assert_eq!(wait.try_take(), None);
+    assert_eq!(wait.try_take(), Ok(None));
     run_to(&bus, 600);
     assert!(!wait.set_deadline(None));
-    assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
+    assert_eq!(wait.try_take(), Err(Ended::TimedOut));
 }
 
 #[test]
@@ -87,14 +87,14 @@ fn race_1_an_answer_from_inside_the_sending_call_is_not_missed() {
 fn a_request_can_fail_at_once_when_nobody_gets_it() {
     let (bus, scope) = start(Limits::default().step_budget(1));
     let ask = |number| scope.request_if_heard(secs(1), |_| note("ask", number)).unwrap();
-    assert_eq!(ask(1).try_take(), Some(Err(Ended::Unheard)));
+    assert_eq!(ask(1).try_take(), Err(Ended::Unheard));
 
     let _even = scope
         .subscribe_where("ask", &Filter::from_fn(|ask: &Note| ask.number.is_multiple_of(2)), 9)
         .unwrap();
-    assert_eq!(ask(2).try_take(), None);
-    assert_eq!(ask(3).try_take(), Some(Err(Ended::Unheard)));
-    assert_eq!(scope.request(secs(1), |_| note("ask", 5)).unwrap().try_take(), None);
+    assert_eq!(ask(2).try_take(), Ok(None));
+    assert_eq!(ask(3).try_take(), Err(Ended::Unheard));
+    assert_eq!(scope.request(secs(1), |_| note("ask", 5)).unwrap().try_take(), Ok(None));
     assert_eq!(bus.gauge(Pool::Waits).used, 0);
 }
 
@@ -113,10 +113,10 @@ fn end_3_other_traffic_does_not_delay_a_timeout() {
     for now in 0..100 {
         run_to(&bus, now);
         publish(&bus, "y", 0..10);
-        assert_eq!(wait.try_take(), None);
+        assert_eq!(wait.try_take(), Ok(None));
     }
     run_to(&bus, 100);
-    assert_eq!(wait.try_take(), Some(Err(Ended::TimedOut)));
+    assert_eq!(wait.try_take(), Err(Ended::TimedOut));
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn left_1_waits_that_end_in_every_way_pass_through_room_for_8() {
         (0..3).for_each(|n| publish(&bus, &format!("w/{n}"), [round]));
         run_to(&bus, round + 1);
         let served: Vec<_> =
-            waits.iter_mut().map(|wait| wait.try_take().unwrap().is_ok()).collect();
+            waits.iter_mut().map(|wait| wait.try_take().transpose().unwrap().is_ok()).collect();
         assert_eq!(served, [true, true, true, false, false, false]);
     }
     assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
@@ -158,7 +158,7 @@ fn left_3_a_distant_deadline_is_gone_once_the_wait_is_matched() {
     let mut wait = scope.wait("x", secs(30 * 86_400)).unwrap();
     publish(&bus, "x", [1]);
     assert_eq!(bus.host().advance(secs(0)), tagbus_std::Instant::NEVER);
-    assert!(wait.try_take().unwrap().is_ok());
+    assert!(wait.try_take().transpose().unwrap().is_ok());
     assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
 }
 
@@ -213,7 +213,8 @@ fn a_million_waits_fit_and_one_more_names_the_pool() {
 
     run_to(&bus, 500_000);
     publish(&bus, "w/777777", [7]);
-    let outcomes: Vec<_> = waits.iter_mut().filter_map(|wait| wait.try_take()).collect();
+    let outcomes: Vec<_> =
+        waits.iter_mut().filter_map(|wait| wait.try_take().transpose()).collect();
     assert_eq!(outcomes.len(), 500_001);
     assert_eq!(outcomes[500_000].as_ref().unwrap().number, 7);
     drop(scope);

@@ -6,7 +6,8 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use futures::FutureExt;
-use tagbus_core::{Bus, Event, Launch, Limits, Overflow, Pattern, Queue};
+use tagbus_core::adapter::Launch;
+use tagbus_core::{Bus, Event, Limits, Overflow, Pattern, Queue};
 use tagbus_tests::{in_use, millis};
 
 const OPERATIONS: u64 = 100_000_000;

@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tagbus_core::{Bus, Drive, Instant, Tagged};
+use tagbus_core::adapter::Drive;
+use tagbus_core::{Bus, Instant, Tagged};
 use tokio::time::{Sleep, sleep, sleep_until};
 
 use crate::host::{Shared, Tokio};

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tagbus_core::__private::Lock;
-use tagbus_core::{BusState, Heap, Host, Instant, Launch, Limits, LimitsError, Tagged};
+use tagbus_core::adapter::{BusState, Launch};
+use tagbus_core::raw::Heap;
+use tagbus_core::{Host, Instant, Limits, LimitsError, Tagged};
 use tokio::runtime::Handle;
 use tokio::task::coop;
 
@@ -28,7 +30,7 @@ impl<E: Tagged> Host for Tokio<E> {
 
     #[inline]
     fn now(&self) -> Instant {
-        Instant::from_nanos(self.0.start.elapsed())
+        Instant::from_elapsed(self.0.start.elapsed(), Self::TICKS_PER_SECOND)
     }
 
     #[inline(always)]

@@ -24,6 +24,8 @@
 //!
 //! All of [`tagbus_core`] is re-exported, so this is the only dependency that a program needs.
 
+#![warn(missing_debug_implementations, clippy::missing_errors_doc, clippy::missing_panics_doc)]
+
 mod driver;
 mod host;
 #[cfg(feature = "link")]

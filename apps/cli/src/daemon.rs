@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use tagbus_daemon::{Config, LinkConfig, Reloads};
 use tagbus_gateway::{InDaemon, Listening, listen_address};
-use tagbus_salt::Release;
+use tagbus_salt::internal::Release;
 use tagbus_service::file::{ConfigFile, Settings};
 use tagbus_service::{log, units};
 

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tagbus_salt::client::{Error, Master};
-use tagbus_salt::{Data, Event, check_tag, json};
+use tagbus_salt::internal::check_tag;
+use tagbus_salt::{Data, Event, json};
 
 use crate::recording::Recording;
 use crate::{Status, flags, live, output};

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tagbus_daemon::Stats;
-use tagbus_salt::client::Master;
-use tagbus_salt::native::Start;
-use tagbus_salt::{JobTag, MatchType, TagPattern, Watch};
+use tagbus_salt::client::{Master, Start};
+use tagbus_salt::internal::{JobTag, Watch};
+use tagbus_salt::{MatchType, TagPattern};
+use tagbus_tokio::Bus;
 
-use crate::live::{self, Attached};
+use crate::live;
 use crate::returns::Returns;
-use crate::{Status, flags, output};
+use crate::{Status, flags, output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +42,9 @@ fn jid(text: &str) -> Result<String, &'static str> {
 
 pub fn run(args: &Args) -> Result<Status> {
     let jid = args.jid.clone();
-    live::exit_on_interrupt(move || output::warn(format_args!("interrupted; job {jid} goes on")))?;
+    signals::exit_on_interrupt(move || {
+        output::warn(format_args!("interrupted; job {jid} goes on"))
+    })?;
     let master = args.bus.master()?;
     let minions = args.minions.iter().map(|id| id.trim().to_owned());
     let minions: Vec<_> = minions.filter(|id| !id.is_empty()).collect();
@@ -49,24 +52,29 @@ pub fn run(args: &Args) -> Result<Status> {
     live::runtime()?.block_on(async {
         let its_events = TagPattern::new(MatchType::Startswith, &JobTag::prefix(&args.jid))?;
         let feed = master.feed(&[its_events], Start::History).await?;
-        let attached = Attached::new(args.bus.frames.bus_limits())?;
-        let scope = attached.bus.scope("gather")?;
+        let bus = Bus::try_new(args.bus.frames.bus_limits())?;
+        let scope = bus.scope("gather")?;
         let mut job = Watch::open(&scope, &args.jid, &minions, args.timeout)?;
-        attached.check_history(&feed, &args.jid);
-        attached.start(feed)?;
+        let (coverage, start) = (master.coverage(), master.coverage().mark());
+        live::mirror(feed, &bus)?;
 
         let mut returns = Returns::new(args.json, None);
         while let Some(reply) = job.next().await? {
             returns.show(&reply)?;
         }
         let is_whole = job.is_complete();
-        let mut job = attached.qualify(job.into_summary());
+        let mut job = job.into_summary();
+        // History has no holes, so if it has a job's announcement it has all that followed.
+        let has_missed_start = !job.announced && coverage.may_lack_start_of(&job.jid);
+        if has_missed_start || !coverage.is_whole_since(start) {
+            job.doubt();
+        }
         if !is_whole && is_cut_off(&master).await {
             output::warn("this site is cut off from others, where returns may be waiting; see `tagbus stats`");
             job.doubt();
         }
         let knows_expected = is_whole || job.announced || !minions.is_empty();
-        if !is_whole && attached.has_missed_start_of(&job) {
+        if !is_whole && has_missed_start {
             output::warn("the bus's history does not reach back to the job's start; `salt-run jobs.lookup_jid` has any earlier returns");
         }
         if !knows_expected {

@@ -8,6 +8,7 @@ mod gather;
 mod lines;
 mod listen;
 mod live;
+mod manual;
 mod output;
 mod record;
 mod recording;
@@ -17,6 +18,7 @@ mod run;
 mod selection;
 mod service;
 mod setup;
+mod signals;
 mod stats;
 mod wait;
 
@@ -57,6 +59,10 @@ enum Command {
     Gateway(gateway::Args),
     /// Print or write the files that put the daemon in place of Salt's publisher
     Setup(setup::Args),
+    /// Print the completions for a shell
+    Completions(manual::Completions),
+    /// Print the man page
+    Man,
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 1 timed out, or some minion failed or is missing; 2 could not run, or some records were bad; 130 interrupted.";
@@ -70,15 +76,20 @@ enum Status {
     Interrupted = 130,
 }
 
-fn main() -> ExitCode {
-    tagbus_reactor::become_keeper_if_asked();
-    let with_codes = |command: clap::Command| match command.get_name() {
+/// The one definition that parsing, help, completions and the man page all come from.
+fn definition() -> clap::Command {
+    Cli::command().mut_subcommands(|command| match command.get_name() {
+        "completions" | "man" => command,
         "daemon" | "gateway" | "setup" => {
             command.after_help("Exit codes: 0 done; 2 could not run.")
         }
         _ => command.after_help(EXIT_CODES),
-    };
-    let matches = Cli::command().mut_subcommands(with_codes).get_matches();
+    })
+}
+
+fn main() -> ExitCode {
+    tagbus_reactor::become_keeper_if_asked();
+    let matches = definition().get_matches();
     let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     // A job that was not followed to its end is not known to have gone well.
     let is_job = matches!(command, Command::Run(_) | Command::Gather(_));
@@ -94,6 +105,8 @@ fn main() -> ExitCode {
         Command::Daemon(args) => daemon::run(args),
         Command::Gateway(args) => gateway::run(args),
         Command::Setup(args) => setup::run(&args),
+        Command::Completions(args) => manual::completions(&args, definition()),
+        Command::Man => manual::man(definition()),
     };
     let status = result.unwrap_or_else(|error| {
         // The reader has seen enough, as with `| head`.

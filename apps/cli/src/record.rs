@@ -4,18 +4,17 @@ use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use tagbus_salt::client::Notice;
-use tagbus_salt::native::{self, Start};
+use tagbus_salt::client::{Notice, Start};
+use tagbus_salt::internal::native;
 use tagbus_salt::{Event, Framing, encode};
-use tagbus_tokio::Gap;
 
 use crate::listen::{Ending, Sink, follow};
 use crate::selection::{self, Selection};
-use crate::{Status, live, output};
+use crate::{Status, live, output, signals};
 
 /// Events carry pillar data and job returns.
 const MODE: u32 = 0o600;
@@ -42,15 +41,11 @@ pub struct Args {
     /// Write JSON Lines, and not Salt's frames
     #[arg(long)]
     json: bool,
-
-    #[command(flatten)]
-    bus: live::Args,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let mut selection =
-        Selection::new(&args.patterns, &args.selection, args.bus.frames.bus_limits())?;
-    let master = args.bus.master()?;
+    let mut selection = Selection::new(&args.patterns, &args.selection)?;
+    let master = args.selection.bus.master()?;
     live::runtime()?.block_on(async {
         // The bus first, so that a failure to reach it leaves the file alone.
         let feed = selection.feed(&master, Start::Now).await?;
@@ -58,7 +53,7 @@ pub fn run(args: &Args) -> Result<Status> {
         let mut tape = Tape { out: Arc::new(BufWriter::new(out).into()), as_json: args.json };
         if is_file {
             let (tape, name) = (tape.clone(), args.file.display().to_string());
-            live::on_signal(&[SIGINT, SIGTERM], move || {
+            signals::on_signal(&[SIGINT, SIGTERM], move || {
                 // Kept locked, so that the file ends with a whole event.
                 let mut out = tape.out();
                 let flushed = out.flush().inspect_err(|error| output::warn(error));
@@ -111,7 +106,7 @@ struct Tape {
 
 impl Tape {
     fn out(&self) -> MutexGuard<'_, BufWriter<Out>> {
-        self.out.lock().unwrap_or_else(PoisonError::into_inner)
+        tagbus_service::lock(&self.out)
     }
 }
 
@@ -128,7 +123,7 @@ impl Sink for Tape {
     /// A recording shows its own gaps.
     fn notice(&mut self, notice: Notice) -> Result<()> {
         let count = match notice {
-            Notice::Gap(Gap::Lost(count)) => Some(count),
+            Notice::Gap(gap) => gap.count(),
             Notice::SiteGap(count) => count,
             _ if notice.is_loss() => None,
             _ => return Ok(()),

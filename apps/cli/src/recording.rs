@@ -82,7 +82,7 @@ impl Recording {
 
     fn is_binary(&self) -> Result<bool> {
         let (name, start) = (&self.name, &self.buffer[..]);
-        if tagbus_salt::has_frame(start) {
+        if tagbus_salt::internal::has_frame(start) {
             return Ok(true);
         } else if memchr::memmem::find(start, br#""tag""#).is_some() {
             return Ok(false);

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tagbus_salt::{Event, JobData, Summary, Value};
+use tagbus_salt::internal::JobData;
+use tagbus_salt::{Event, Summary, Value};
 use tagbus_tokio::{Reply, Standing};
 
 use crate::output::{self, Colour, Inert};
@@ -65,10 +66,10 @@ impl Returns {
         let of = if knows_expected { expected.to_string() } else { "an unknown number".into() };
         writeln!(self.out, "job {}: {returned} of {of} returned", Inert(&job.jid))?;
         let groups: [(_, Vec<&str>); 4] = [
-            ("failed", job.failed.iter().map(String::as_str).collect()),
+            ("failed", job.failed.iter().collect()),
             ("missing", job.missing.iter().collect()),
             ("unknown", job.unknown.iter().collect()),
-            ("unexpected", job.unexpected.iter().map(String::as_str).collect()),
+            ("unexpected", job.unexpected.iter().collect()),
         ];
         for (heading, names) in groups.iter().filter(|(_, names)| !names.is_empty()) {
             writeln!(self.out, "{}: {}", Colour::Red.paint(heading), Inert(&names.join(", ")))?;
@@ -99,7 +100,7 @@ fn write_nested(
     }
     value.items().try_for_each(|item| write_nested(out, item, inner, "- "))?;
     value.entries().try_for_each(|(key, value)| {
-        let key = key.as_str().map_or_else(|| format!("{key:?}"), String::from);
+        let key = key.to_string();
         write_nested(out, value, inner, &format!("{key}: "))
     })
 }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tagbus_salt::client::{Error, Order, Target, TargetType};
-use tagbus_salt::native::Start;
+use tagbus_salt::client::{Error, Order, Start, Target, TargetType};
 use tagbus_salt::{MatchType, TagPattern};
+use tagbus_tokio::Bus;
 
-use crate::live::{self, Attached};
+use crate::live;
 use crate::returns::Returns;
-use crate::{Status, flags, output};
+use crate::{Status, flags, output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -109,7 +109,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let jid = order.jid().to_owned();
     let way_back = format!("`tagbus gather {jid}` collects it");
     let last_words = format!("interrupted; job {jid} may still be running, and {way_back}");
-    live::exit_on_interrupt(move || output::warn(last_words))?;
+    signals::exit_on_interrupt(move || output::warn(last_words))?;
     let with_way_back = |error| match error {
         Error::Started(_) => anyhow!("{error}; {way_back}"),
         error => error.into(),
@@ -128,10 +128,10 @@ pub fn run(args: &Args) -> Result<Status> {
     config.cache_dir = args.cachedir.clone().unwrap_or(config.cache_dir.clone());
 
     live::runtime()?.block_on(async {
-        let attached = Attached::new(args.bus.frames.bus_limits())?;
+        let bus = Bus::try_new(args.bus.frames.bus_limits())?;
         let jobs = TagPattern::new(MatchType::Startswith, "salt/job/")?;
-        attached.start(master.feed(&[jobs], Start::Now).await?)?;
-        let scope = attached.bus.scope("run")?;
+        live::mirror(master.feed(&[jobs], Start::Now).await?, &bus)?;
+        let scope = bus.scope("run")?;
         let mut job = master.run(&scope, &order).await.map_err(with_way_back)?;
 
         let mut returns = Returns::new(args.json, Some(job.expected()));
@@ -141,7 +141,7 @@ pub fn run(args: &Args) -> Result<Status> {
                 ending => break ending,
             }
         };
-        let job = attached.qualify(job.into_summary());
+        let job = job.into_summary();
         returns.finish(&job, true)?;
         ending.map_err(with_way_back)?;
         Ok(if job.is_success() { Status::Done } else { Status::Incomplete })

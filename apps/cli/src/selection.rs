@@ -1,13 +1,12 @@
-//! Which events a command wants: patterns over the tag, and conditions on the data.
+//! Which events a command wants: patterns over the tag, conditions on the data, and whose bus.
 
 use anyhow::{Context, Result};
-use tagbus_salt::client::{Feed, Master};
-use tagbus_salt::native::Start;
+use tagbus_salt::client::{Feed, Master, Start};
 use tagbus_salt::{Data, Event, MatchType, TagPattern, Value};
+use tagbus_std::Pattern;
 use tagbus_std::simulated::{Bus, Scope, Subscription};
-use tagbus_std::{Limits, Pattern};
 
-use crate::flags;
+use crate::{flags, live};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -19,6 +18,9 @@ pub struct Args {
     /// Only events whose data has this value, as in fun=test.ping or data.env=prod; may be repeated
     #[arg(long = "where", value_name = "KEY=VALUE", value_parser = Condition::parse)]
     conditions: Vec<Condition>,
+
+    #[command(flatten)]
+    pub bus: live::Args,
 }
 
 #[derive(Clone)]
@@ -61,7 +63,7 @@ pub struct Selection {
 
 impl Selection {
     /// With no patterns, every tag matches.
-    pub fn new(patterns: &[String], args: &Args, limits: Limits) -> Result<Self> {
+    pub fn new(patterns: &[String], args: &Args) -> Result<Self> {
         let compile = |text: &String| {
             TagPattern::new(args.match_type, text)
                 .with_context(|| format!("cannot use the pattern {text}"))
@@ -71,7 +73,8 @@ impl Selection {
         if borrowed.is_empty() {
             borrowed.push(Pattern::ALL);
         }
-        let scope = Bus::try_new(limits.unanchored_patterns(borrowed.len()))?.scope("selection")?;
+        let limits = args.bus.frames.bus_limits().unanchored_patterns(borrowed.len());
+        let scope = Bus::try_new(limits)?.scope("selection")?;
         let matches = scope.subscribe(borrowed, 1).context("cannot use these patterns")?;
         Ok(Self { patterns, conditions: args.conditions.clone(), matches, scope })
     }

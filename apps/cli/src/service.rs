@@ -6,7 +6,7 @@ use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::{Status, live};
+use crate::{Status, signals};
 
 /// Parsing an expression recurses as deep as it nests.
 const RELOADER_STACK: usize = 8 << 20;
@@ -16,7 +16,7 @@ pub fn stop_signal(
     mut on_hangup: impl FnMut() + Send + 'static,
 ) -> Result<impl Future<Output = ()>> {
     let (stop, stopped) = tokio::sync::oneshot::channel();
-    live::on_signal(&[SIGINT, SIGTERM], || _ = stop.send(()))?;
+    signals::on_signal(&[SIGINT, SIGTERM], || _ = stop.send(()))?;
     let mut hangups = Signals::new([SIGHUP])?;
     let reloader = std::thread::Builder::new().stack_size(RELOADER_STACK);
     reloader.spawn(move || hangups.forever().for_each(|_| on_hangup()))?;

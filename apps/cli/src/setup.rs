@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use tagbus_salt::{MasterConfig, Release};
+use tagbus_salt::internal::{MasterConfig, Release};
 
 use crate::{Status, output};
 

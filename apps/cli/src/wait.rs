@@ -5,12 +5,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use tagbus_salt::native::Start;
+use tagbus_salt::client::Start;
 use tokio::process::Command;
 
 use crate::listen::{Ending, Printer, follow};
 use crate::selection::{self, Selection};
-use crate::{Status, flags, live};
+use crate::{Status, flags, live, signals};
 
 /// How long the event is still waited for once the command has failed.
 const GRACE: Duration = Duration::from_secs(1);
@@ -35,16 +35,12 @@ pub struct Args {
     /// Print the event as one line of {"tag", "data"}
     #[arg(long)]
     json: bool,
-
-    #[command(flatten)]
-    bus: live::Args,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let mut selection =
-        Selection::new(&args.patterns, &args.selection, args.bus.frames.bus_limits())?;
-    live::exit_on_interrupt(|| ())?;
-    let master = args.bus.master()?;
+    let mut selection = Selection::new(&args.patterns, &args.selection)?;
+    signals::exit_on_interrupt(|| ())?;
+    let master = args.selection.bus.master()?;
     live::runtime()?.block_on(async {
         let feed = selection.feed(&master, Start::Now).await?;
         let (ending, mut printer) =

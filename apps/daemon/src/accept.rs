@@ -102,7 +102,8 @@ fn welcome(hub: &Arc<Hub>, door: Door, socket: UnixStream, peer: Peer) {
                     Some(view) => scope.subscribe_where(Pattern::ALL, view, queue)?,
                     None => scope.subscribe(Pattern::ALL, queue)?,
                 };
-                let reader = Reader::new(connection, events, Dialect::Salt(hub.site.pub_framing));
+                let reader =
+                    Reader::new(connection, events, Dialect::Salt(hub.endpoints.pub_framing));
                 hub.outbound.spawn(reader.run());
             }
         }

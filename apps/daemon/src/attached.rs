@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tagbus_reactor::{Outlet, Reactor};
-use tagbus_salt::client::{Feed, Master, Notice, Outbox};
-use tagbus_salt::native::{self, Start};
+use tagbus_salt::client::{Feed, Master, Notice, Start};
+use tagbus_salt::internal::Outbox;
+use tagbus_salt::internal::native;
 use tagbus_service::{log, process};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
@@ -75,15 +76,12 @@ pub(crate) async fn run(
 
 async fn connect(master: &Master) -> Feed {
     let mut has_said = false;
-    loop {
-        match master.feed(&[], Start::Now).await {
-            Ok(feed) => return feed,
-            Err(error) if !std::mem::replace(&mut has_said, true) => {
-                warn!("waiting for the master: {error}")
-            }
-            Err(_) => sleep(RETRY).await,
+    let say_once = |error| {
+        if !std::mem::replace(&mut has_said, true) {
+            warn!("waiting for the master: {error}");
         }
-    }
+    };
+    master.feed_when_up(Start::Now, say_once).await
 }
 
 async fn feed_rules(feed: &mut Feed, reactor: &Reactor) -> Infallible {

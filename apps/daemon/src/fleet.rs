@@ -2,18 +2,18 @@
 //! see of the other sites.
 
 use tagbus_salt::Event;
-use tagbus_salt::native::LOST_TAG;
+use tagbus_salt::internal::native::LOST_TAG;
 use tagbus_tokio::{Filter, Pattern};
 
 pub(crate) use self::bridge::{Bridge, check, start};
 use crate::Config;
-use crate::site::Site;
+use crate::endpoints::Endpoints;
 
 /// What the readers of Salt's socket get, if not everything. Salt's reactor and returners would
 /// take another master's events for this one's, and act on them a second time.
-pub(crate) fn salts_view(config: &Config, site: &Site) -> Option<Filter<Event>> {
+pub(crate) fn salts_view(config: &Config, endpoints: &Endpoints) -> Option<Filter<Event>> {
     let nats = config.nats.as_ref().filter(|nats| !nats.import.is_empty())?;
-    let shown = nats.show_salt.clone().or_else(|| site.may_serve_master.then(Vec::new))?;
+    let shown = nats.show_salt.clone().or_else(|| endpoints.may_serve_master.then(Vec::new))?;
     Some(Filter::new(move |event: &Event| {
         let tag = event.tag();
         event.payload().site().is_none()
@@ -27,7 +27,8 @@ mod bridge {
 
     pub(crate) use tagbus_nats::Bridge;
     use tagbus_nats::{Daemon, Home};
-    use tagbus_salt::{Event, native};
+    use tagbus_salt::Event;
+    use tagbus_salt::internal::native;
     use tagbus_tokio::Tagged;
 
     use crate::hub::Hub;
@@ -46,7 +47,7 @@ mod bridge {
             bus: hub.bus.clone(),
             budget: hub.config.budget,
             max_frame: hub.config.frame_len_max(),
-            dir: hub.site.dir.clone(),
+            dir: hub.endpoints.dir.clone(),
             stopping: hub.stopping.clone(),
             inbound: hub.inbound.clone(),
             outbound: hub.outbound.clone(),
@@ -64,6 +65,7 @@ mod bridge {
             let (hub, site) = (&self.0, event.payload().site().unwrap_or_default());
             if native::is_site_gap(&event) {
                 hub.reactor.note_gap();
+                hub.jobs.note_site_gap();
             } else if !hub.reactor.admit(&event, &format_args!("site {site}")) {
                 return Ok(());
             }

@@ -12,10 +12,10 @@ use crate::admission::Admission;
 use crate::budget::Shares;
 use crate::clients::Clients;
 use crate::config::Policies;
+use crate::endpoints::Endpoints;
 use crate::fleet::{self, Bridge};
 use crate::heap::Heap;
 use crate::jobs::Jobs;
-use crate::site::Site;
 use crate::stats::Counters;
 use crate::writer::{Intake, Room};
 use crate::{Bus, Config, Reservation, Scope};
@@ -28,7 +28,7 @@ pub(crate) struct Hub {
     pub(crate) config: Config,
     pub(crate) policies: Mutex<Policies>,
     pub(crate) reactor: Reactor,
-    pub(crate) site: Site,
+    pub(crate) endpoints: Endpoints,
     pub(crate) shares: Shares,
     pub(crate) admission: Admission,
     pub(crate) intake: Intake,
@@ -47,7 +47,7 @@ pub(crate) struct Hub {
 }
 
 impl Hub {
-    pub(crate) fn start(site: Site, config: &Config) -> Result<Arc<Self>, crate::Error> {
+    pub(crate) fn start(endpoints: Endpoints, config: &Config) -> Result<Arc<Self>, crate::Error> {
         let shares = Shares::of(config);
         let way_back = Arc::new(OnceLock::new());
         let hub = Arc::new(Self {
@@ -61,13 +61,13 @@ impl Hub {
             counters: Counters::new(),
             jobs: Jobs::new(config),
             bridge: OnceLock::new(),
-            salts_view: fleet::salts_view(config, &site),
+            salts_view: fleet::salts_view(config, &endpoints),
             stopping: CancellationToken::new(),
             hurrying: CancellationToken::new(),
             inbound: TaskTracker::new(),
             outbound: TaskTracker::new(),
             config: config.clone().without_rules(),
-            site,
+            endpoints,
             shares,
         });
         _ = way_back.set(Arc::downgrade(&hub));

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::error::Error;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use tagbus_salt::{Data, Event, Job, JobData, JobTag};
+use tagbus_salt::internal::{Job, JobData, JobTag};
+use tagbus_salt::{Data, Event};
 use tagbus_service::lock;
 use tokio::sync::Semaphore;
 use tracing::warn;
@@ -23,12 +25,23 @@ pub(crate) struct Jobs {
     open: Mutex<HashSet<String>>,
     /// One for each minion that an open job expects.
     places: Arc<Semaphore>,
+    site_gaps: AtomicU64,
 }
 
 impl Jobs {
     pub(crate) fn new(config: &Config) -> Self {
         let places = config.max_job_minions.max(PLACES_MIN) as usize;
-        Self { open: Mutex::default(), places: Arc::new(Semaphore::new(places)) }
+        Self {
+            open: Mutex::default(),
+            places: Arc::new(Semaphore::new(places)),
+            site_gaps: 0.into(),
+        }
+    }
+
+    /// Returns for any open job may be among what did not arrive from another site.
+    #[cfg(feature = "nats")]
+    pub(crate) fn note_site_gap(&self) {
+        self.site_gaps.fetch_add(1, Relaxed);
     }
 }
 
@@ -39,10 +52,7 @@ impl Hub {
             && !lock(&self.jobs.open).contains(jid)
             && let Err(error) = self.open_job(jid, event.payload())
         {
-            warn!(
-                jid = &jid[..jid.floor_char_boundary(64)],
-                "a job will get no done event: {error}"
-            );
+            warn!(jid = tagbus_service::excerpt(jid, 64), "a job will get no done event: {error}");
         }
     }
 
@@ -57,10 +67,13 @@ impl Hub {
         job.announce(&data, data.stamp())?;
         lock(&self.jobs.open).insert(jid.into());
 
-        let hub = self.clone();
+        let (hub, site_gaps) = (self.clone(), self.jobs.site_gaps.load(Relaxed));
         tokio::spawn(async move {
             while job.next().await.is_some() {}
-            let summary = job.into_summary();
+            let mut summary = job.into_summary();
+            if hub.jobs.site_gaps.load(Relaxed) != site_gaps {
+                summary.doubt();
+            }
             lock(&hub.jobs.open).remove(&summary.jid);
             let done = Event::new(
                 format!("tagbus/job/{}/done", summary.jid),

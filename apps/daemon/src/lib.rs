@@ -4,6 +4,10 @@
 //! `admission`; a `reader` writes its subscription to its socket and keeps no buffer. All that
 //! either holds outside a queue is reserved on the bus, so the store's limit is the `budget`.
 //! Each event is then offered to the reactor, which is all that an `attached` daemon runs.
+//!
+//! This is a part of the `tagbus` command, and has no API: anything here may change.
+
+#![doc(hidden)]
 
 mod accept;
 mod admission;
@@ -11,6 +15,7 @@ mod attached;
 mod budget;
 mod clients;
 mod config;
+mod endpoints;
 mod fleet;
 mod heap;
 mod hub;
@@ -19,7 +24,6 @@ mod link;
 mod native;
 mod reader;
 mod reload;
-mod site;
 mod sockets;
 mod stats;
 mod writer;
@@ -36,9 +40,9 @@ use tracing::{info, warn};
 
 use self::config::Policies;
 pub use self::config::{Config, LinkConfig};
+use self::endpoints::Endpoints;
 use self::hub::Hub;
 pub use self::reload::Reloads;
-use self::site::Site;
 use self::sockets::Sockets;
 pub use self::stats::{ClientStats, Stats};
 
@@ -97,7 +101,7 @@ pub fn check(config: &Config) -> Result<PathBuf, Error> {
     fleet::check(config).map_err(Error::Settings)?;
     let dir = match config.attach {
         true => attached::locate(config)?.sock_dir().into(),
-        false => Site::checked(config)?.dir,
+        false => Endpoints::checked(config)?.dir,
     };
     reload::prepare(config, &dir, config).map_err(Error::Settings)?;
     Ok(dir)
@@ -118,10 +122,10 @@ pub async fn run(
     if config.attach {
         return attached::run(config, stop, reloads).await;
     }
-    let site = Site::checked(&config)?;
-    let jobs = reload::prepare(&config, &site.dir, &config).map_err(Error::Settings)?;
-    let hub = Hub::start(site, &config)?;
-    let (sockets, listeners) = Sockets::open(&hub.site)?;
+    let endpoints = Endpoints::checked(&config)?;
+    let jobs = reload::prepare(&config, &endpoints.dir, &config).map_err(Error::Settings)?;
+    let hub = Hub::start(endpoints, &config)?;
+    let (sockets, listeners) = Sockets::open(&hub.endpoints)?;
     for (door, listener) in listeners {
         hub.inbound.spawn(accept::serve(hub.clone(), door, listener));
     }
@@ -132,9 +136,9 @@ pub async fn run(
     hub.reactor.load(&config.rules(), jobs);
     drop(config);
     process::trim();
-    let (site, budget) = (&hub.site, hub.config.budget);
-    info!(sock_dir = &*site.dir.to_string_lossy(), pub_framing = ?site.pub_framing, budget, "listening");
-    if !site.is_stand_alone && hub.config.salt_version.is_none() {
+    let (endpoints, budget) = (&hub.endpoints, hub.config.budget);
+    info!(sock_dir = &*endpoints.dir.to_string_lossy(), pub_framing = ?endpoints.pub_framing, budget, "listening");
+    if !endpoints.is_stand_alone && hub.config.salt_version.is_none() {
         warn!(
             "no --salt-version was given; the readers of Salt 3006.26 to the last 3006 will get nothing"
         );
@@ -142,7 +146,7 @@ pub async fn run(
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let apply = |new: &Config| *lock(&hub.policies) = Policies::of(new);
-    let reloading = reload::follow(reloads, &hub.config, &hub.site.dir, &hub.reactor, apply);
+    let reloading = reload::follow(reloads, &hub.config, &hub.endpoints.dir, &hub.reactor, apply);
     let outcome = tokio::select! {
         () = stop => Ok(()),
         error = keep_house(&hub, &sockets) => Err(error),

@@ -8,8 +8,9 @@ use bytes::{BufMut, BytesMut};
 use serde::Serialize;
 use socket2::SockRef;
 use tagbus_salt::TagPattern;
-use tagbus_salt::native::{
-    Greeting, LINE_LEN_MAX, LOST_TAG, PatternText, Request, Start, read_line, write_line,
+use tagbus_salt::client::Start;
+use tagbus_salt::internal::native::{
+    Greeting, LINE_LEN_MAX, LOST_TAG, PatternText, Request, read_line, write_line,
 };
 use tagbus_tokio::Pattern;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -121,12 +122,7 @@ fn subscribe(
     } else if connection.hub.config.nats.as_ref().is_some_and(|nats| !nats.import.is_empty()) {
         patterns.push(Pattern::exact(LOST_TAG));
     }
-    let queue = connection.policy.queue();
-    let queue = match start {
-        Start::Now => queue,
-        Start::History => queue.with_history(),
-        Start::After(position) => queue.after(position),
-    };
+    let queue = start.apply_to(connection.policy.queue());
     Ok((connection.scope.subscribe(patterns, queue)?, room))
 }
 
@@ -135,9 +131,9 @@ async fn greet(connection: &mut Connection) -> io::Result<()> {
     let greeting = Greeting {
         position: hub.bus.position(),
         uptime_ms: hub.counters.uptime().as_millis() as u64,
-        pub_framing: hub.site.pub_framing,
-        tcp_ports: hub.site.tcp_ports,
-        max_frame: hub.config.frame_len_max(),
+        pub_framing: hub.endpoints.pub_framing,
+        tcp_ports: hub.endpoints.tcp_ports,
+        max_frame_bytes: hub.config.frame_len_max(),
         links: hub.config.links.iter().map(|link| link.id.clone()).collect(),
     };
     answer(&mut connection.socket, &greeting).await

@@ -69,7 +69,7 @@ pub(crate) async fn follow(
             }
             Err(problem) => {
                 error!(problem, "cannot reload; the config stays as it was");
-                reactor.note_reload(Some(problem[..problem.floor_char_boundary(2000)].into()));
+                reactor.note_reload(Some(tagbus_service::excerpt(&problem, 2000).into()));
             }
         }
         next = match timeout(SETTLING_TIME, reloads.recv()).await {

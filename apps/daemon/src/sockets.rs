@@ -8,11 +8,11 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt,
 use std::path::{Path, PathBuf};
 
 use socket2::{Domain, SockAddr, Socket, Type};
-use tagbus_salt::{PUB_SOCKET, PULL_SOCKET, native};
+use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET, native};
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
 
 use crate::Error;
-use crate::site::Site;
+use crate::endpoints::Endpoints;
 
 /// The system lowers this to its own limit.
 const BACKLOG: u16 = u16::MAX;
@@ -37,24 +37,24 @@ pub(crate) struct Sockets {
 }
 
 impl Sockets {
-    pub(crate) fn open(site: &Site) -> Result<(Self, Vec<(Door, Listener)>), Error> {
-        let (dir, owner) = open_dir(site).map_err(failure(site.dir.display()))?;
+    pub(crate) fn open(endpoints: &Endpoints) -> Result<(Self, Vec<(Door, Listener)>), Error> {
+        let (dir, owner) = open_dir(endpoints).map_err(failure(endpoints.dir.display()))?;
         if let Err(fs::TryLockError::WouldBlock) = dir.try_lock() {
-            return Err(Error::InUse(site.dir.display().to_string()));
+            return Err(Error::InUse(endpoints.dir.display().to_string()));
         }
         // Pull is last, since that is the one which a master's start-up scripts wait for.
         let doors = [
             (Door::Native, native::SOCKET, 0o600, None),
-            (Door::Pub, PUB_SOCKET, site.pub_mode, site.tcp_ports.map(|ports| ports.0)),
-            (Door::Pull, PULL_SOCKET, 0o600, site.tcp_ports.map(|ports| ports.1)),
+            (Door::Pub, PUB_SOCKET, endpoints.pub_mode, endpoints.tcp_ports.map(|ports| ports.0)),
+            (Door::Pull, PULL_SOCKET, 0o600, endpoints.tcp_ports.map(|ports| ports.1)),
         ];
         for (_, name, ..) in doors {
-            check_not_live(&site.dir.join(name))?;
+            check_not_live(&endpoints.dir.join(name))?;
         }
         let (mut sockets, mut listeners) =
             (Self { files: Vec::new(), _dir: Some(dir) }, Vec::new());
         for (door, name, mode, port) in doors {
-            let path = site.dir.join(name);
+            let path = endpoints.dir.join(name);
             _ = fs::remove_file(&path);
             let listener = match port {
                 Some(port) => {
@@ -141,28 +141,28 @@ fn failure(address: impl ToString) -> impl FnOnce(io::Error) -> Error {
 }
 
 /// Returns the directory, and whom to give the sockets to. Only root can give them away.
-fn open_dir(site: &Site) -> io::Result<(File, Option<(u32, u32)>)> {
-    let (path, me) = (&site.dir, uzers::get_effective_uid());
+fn open_dir(endpoints: &Endpoints) -> io::Result<(File, Option<(u32, u32)>)> {
+    let (path, me) = (&endpoints.dir, uzers::get_effective_uid());
     let is_new = !path.exists();
     if is_new {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         DirBuilder::new()
             .recursive(true)
-            .mode(if site.is_stand_alone { 0o700 } else { 0o750 })
+            .mode(if endpoints.is_stand_alone { 0o700 } else { 0o750 })
             .create(path)?;
     }
-    if site.is_stand_alone && path.symlink_metadata()?.uid() != me {
+    if endpoints.is_stand_alone && path.symlink_metadata()?.uid() != me {
         return Err(io::Error::other(
             "it belongs to another user; set XDG_RUNTIME_DIR, or give --sock-dir",
         ));
     }
     let dir = File::open(path)?;
     let found = dir.metadata()?;
-    let owner = (me == 0).then(|| site.owner.unwrap_or((found.uid(), found.gid())));
+    let owner = (me == 0).then(|| endpoints.owner.unwrap_or((found.uid(), found.gid())));
     if let (Some((user, group)), true) = (owner, is_new) {
         std::os::unix::fs::fchown(&dir, Some(user), Some(group))?;
     }
-    if site.has_other_users && found.mode() & 0o001 == 0 {
+    if endpoints.has_other_users && found.mode() & 0o001 == 0 {
         dir.set_permissions(Permissions::from_mode(found.mode() | 0o001))?;
     }
     Ok((dir, owner))

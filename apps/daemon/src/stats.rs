@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use tagbus_salt::{Event, TagCount, Traffic};
+use tagbus_salt::Event;
+use tagbus_salt::internal::{TagCount, Traffic};
 use tagbus_service::lock;
-use tagbus_tokio::{Gauge, HoldingKind, Pool, QueueStats};
+use tagbus_tokio::{Gauge, OccupantKind, QueueStats};
 
 use crate::clients::{Client, Role, Standing};
 use crate::fleet::Bridge;
@@ -28,7 +29,7 @@ pub struct Stats {
     /// How long it has run.
     pub uptime_s: f64,
     /// Its byte budget.
-    pub budget: u64,
+    pub budget_bytes: u64,
     /// Its resident memory, where the system tells.
     pub resident_bytes: Option<u64>,
     /// The bus's pools, by name.
@@ -134,9 +135,9 @@ impl Counters {
 impl Hub {
     pub(crate) fn stats(&self) -> Stats {
         let mut queues = HashMap::new();
-        self.bus.for_each_holding(|holding| {
-            if let HoldingKind::Subscription(queue) = holding.kind {
-                queues.insert(holding.scope, queue);
+        self.bus.for_each_occupant(|occupant| {
+            if let OccupantKind::Subscription(queue) = occupant.kind {
+                queues.insert(occupant.scope, queue);
             }
         });
         let clients = self.clients.all();
@@ -154,12 +155,9 @@ impl Hub {
         Stats {
             pid: std::process::id(),
             uptime_s: counters.uptime().as_secs_f64(),
-            budget: self.config.budget as u64,
+            budget_bytes: self.config.budget as u64,
             resident_bytes: self.heap.resident().map(|bytes| bytes as u64),
-            pools: Pool::ALL
-                .iter()
-                .map(|&pool| (pool.name().into(), self.bus.gauge(pool)))
-                .collect(),
+            pools: self.bus.gauges().map(|(pool, gauge)| (pool.name().into(), gauge)).collect(),
             events: traffic.events(),
             bytes: traffic.bytes(),
             bad_frames: counters.bad_frames.load(Relaxed),

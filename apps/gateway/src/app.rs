@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tagbus_salt::client::Master;
+use tagbus_salt::internal::Outbox;
 use tagbus_tokio::{Limits, Pool, Queue};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,6 @@ use crate::status::{Counters, MasterHealth};
 use crate::streams::LargeEvents;
 use crate::upstream::{self, Upstream};
 use crate::{Bus, Config, Error};
-use tagbus_salt::client::Outbox;
 
 /// For the bodies of requests whose credentials are in the body, and so not yet known.
 const STRANGERS_BYTES: usize = 32 << 20;

@@ -3,6 +3,10 @@
 //! The `upstream` feed brings the master's events onto a bus of the gateway's own. Each token is a
 //! scope on it, and each request a scope inside that. So a client that leaves, or a token that
 //! expires, frees all that it held. What is on its way through a socket counts in `buffers`.
+//!
+//! This is a part of the `tagbus` command, and has no API: anything here may change.
+
+#![doc(hidden)]
 
 mod app;
 mod auth;
@@ -63,7 +67,9 @@ pub enum Error {
         problem: String,
     },
     /// The address cannot be listened on.
-    #[error("cannot listen on {address}: {problem}; choose another with --listen")]
+    #[error(
+        "cannot listen on {address}: {problem}; choose another with --listen, or for a daemon with --gateway"
+    )]
     Listen {
         /// The address.
         address: SocketAddr,
@@ -159,7 +165,7 @@ impl Listening {
                 max_connections = app.config.max_connections,
                 "the gateway is ready"
             );
-            if !has_master && !app.upstream.is_daemon() {
+            if !has_master && !app.master.coverage().is_daemon() {
                 warn!(
                     "no master's config was found for this bus, so there are no logins or jobs; name its directory with -c"
                 );

@@ -3,14 +3,14 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
-use tagbus_salt::client::{Feed, Notice, without_credentials};
-use tagbus_salt::native::Start;
-use tagbus_salt::{Data, Event, JobTag};
+use tagbus_salt::client::{Feed, Master, Notice, Start};
+use tagbus_salt::internal::{JobTag, without_credentials};
+use tagbus_salt::{Data, Event};
 use tagbus_service::lock;
 use tagbus_service::sample::Sampler;
 use tagbus_tokio::{Gap, Pool, Position, Tagged};
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::app::App;
@@ -20,8 +20,6 @@ use crate::{Bus, Scope};
 /// An event with this tag stands where the feed has missed some. No frame can carry the tag, so
 /// no event can be taken for one.
 pub(crate) const GAP_TAG: &str = "\n\ngap";
-
-const RETRY: Duration = Duration::from_millis(100);
 
 /// For a daemon that was started at the same moment.
 const START_PATIENCE: Duration = Duration::from_millis(500);
@@ -46,9 +44,7 @@ pub(crate) struct State {
     last_gap: u64,
     /// Up to here, the events are those that the daemon had before the gateway started.
     pub(crate) history_end: Option<Position>,
-    lacks_history: bool,
     attached_at: Option<SystemTime>,
-    daemon_started_at: Option<SystemTime>,
 }
 
 impl Upstream {
@@ -59,9 +55,7 @@ impl Upstream {
             bad_frames: 0,
             last_gap: bus.position().sequence,
             history_end: None,
-            lacks_history: false,
             attached_at: None,
-            daemon_started_at: None,
         };
         Self { state: state.into(), sampler: Mutex::default(), tried: Notify::new() }
     }
@@ -73,10 +67,6 @@ impl Upstream {
 
     pub(crate) fn state(&self) -> State {
         *lock(&self.state)
-    }
-
-    pub(crate) fn is_daemon(&self) -> bool {
-        self.state().daemon_started_at.is_some()
     }
 
     pub(crate) fn check(&self) -> Result<(), Refusal> {
@@ -91,12 +81,10 @@ impl Upstream {
     }
 
     /// Whether a job whose announcement was not seen may have had returns that were not either.
-    pub(crate) fn may_have_missed(&self, jid: &str) -> bool {
+    pub(crate) fn may_have_missed(&self, master: &Master, jid: &str) -> bool {
         let state = self.state();
         let is_recent = JobTag::start_of(jid).is_some_and(|start| Some(start) >= state.attached_at);
-        let is_older =
-            state.daemon_started_at.is_some_and(|start| JobTag::is_from_before(jid, start));
-        state.gaps > 0 || !is_recent && (state.lacks_history || is_older)
+        state.gaps > 0 || !is_recent && master.coverage().may_lack_start_of(jid)
     }
 }
 
@@ -110,18 +98,13 @@ pub(crate) async fn feed(app: App, scope: Scope) {
 
 async fn attach(app: &App) -> Feed {
     let (started, mut has_warned) = (Instant::now(), false);
-    loop {
-        match app.master.feed(&[], Start::History).await {
-            Ok(feed) => return feed,
-            Err(error) if !has_warned && started.elapsed() >= START_PATIENCE => {
-                warn!("answering 503 until the bus is up: {error}");
-                has_warned = true;
-                app.upstream.tried.notify_one();
-            }
-            Err(_) => {}
+    let warn_once = |error| {
+        if started.elapsed() >= START_PATIENCE && !std::mem::replace(&mut has_warned, true) {
+            warn!("answering 503 until the bus is up: {error}");
+            app.upstream.tried.notify_one();
         }
-        sleep(if started.elapsed() < START_PATIENCE { RETRY / 10 } else { RETRY }).await;
-    }
+    };
+    app.master.feed_when_up(Start::History, warn_once).await
 }
 
 struct Feeder<'a> {
@@ -159,7 +142,7 @@ impl Feeder<'_> {
 
     fn come_up(&self) {
         let mut state = lock(&self.app.upstream.state);
-        (state.is_up, state.daemon_started_at) = (true, self.feed.daemon_started_at());
+        state.is_up = true;
         state.attached_at.get_or_insert_with(SystemTime::now);
         state.history_end.get_or_insert(self.app.bus.position());
         self.app.upstream.tried.notify_one();
@@ -171,7 +154,7 @@ impl Feeder<'_> {
         match next {
             Ok(event) => self.publish(event).await,
             Err(Notice::Disconnected) => return false,
-            Err(Notice::HistoryIncomplete) => lock(state).lacks_history = true,
+            Err(Notice::HistoryIncomplete) => {}
             Err(notice) => {
                 warn!("{notice}");
                 lock(state).bad_frames += u64::from(matches!(notice, Notice::BadFrame(_)));

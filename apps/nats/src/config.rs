@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use tagbus_core::Pattern;
-use tagbus_service::texts::Texts;
+use tagbus_service::texts::list as texts;
 use tagbus_service::units::read::{some_duration, some_size};
 use tagbus_service::units::{parsed, show_size};
 
@@ -81,7 +81,7 @@ impl Config {
             check_globs(globs).map_err(|problem| (key, format!("{key} {problem}")))?;
         }
         let (key, problem) = if !self.site.is_empty() && !is_site(&self.site) {
-            let site = &self.site[..self.site.floor_char_boundary(2 * SITE_LEN_MAX)];
+            let site = tagbus_service::excerpt(&self.site, 2 * SITE_LEN_MAX);
             ("site", format!("is {site:?}; use up to {SITE_LEN_MAX} of a-z, A-Z, 0-9, - and _"))
         } else if self.backlog == Some(0) {
             ("backlog", "must be more than zero".into())
@@ -126,10 +126,6 @@ fn check_globs(globs: &[String]) -> Result<(), String> {
     } else {
         Ok(())
     }
-}
-
-fn texts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    Ok(Texts::deserialize(input)?.as_slice().into())
 }
 
 fn some_texts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {

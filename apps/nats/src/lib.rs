@@ -6,6 +6,10 @@
 //! whole state is a slot.
 //!
 //! [`wire`] has the subjects and headers. The `Bridge` needs the feature of that name.
+//!
+//! This is a part of the `tagbus` command, and has no API: anything here may change.
+
+#![doc(hidden)]
 
 #[cfg(feature = "bridge")]
 mod bridge;

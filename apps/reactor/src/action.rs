@@ -6,7 +6,8 @@ use std::sync::Arc;
 use minijinja::Value;
 use serde::Serialize;
 use tagbus_salt::client::TargetType;
-use tagbus_salt::{Arguments, Data, Event};
+use tagbus_salt::internal::Arguments;
+use tagbus_salt::{Data, Event};
 
 use crate::template::{Context, Guard, Shape, TargetTemplate, Template};
 use crate::trigger;

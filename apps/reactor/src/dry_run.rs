@@ -22,7 +22,7 @@ use crate::chain::Chain;
 use crate::config::{Rule, Rules};
 use crate::engine::{self, Engine, Outcome, Run, World};
 use crate::stats::RuleStats;
-use crate::traffic::Watch;
+use crate::storm::StormWatch;
 use crate::trigger::{self, LOOP_TAG, Trigger};
 
 /// One thing that would have happened. Its fields are the JSON format.
@@ -44,7 +44,7 @@ pub struct Step {
 /// Rules that act on nothing.
 pub struct DryRun {
     engine: Arc<Engine<Pretence>>,
-    watch: Watch,
+    watch: StormWatch,
     tasks: FuturesUnordered<BoxFuture<'static, ()>>,
     is_woken: Arc<Flag>,
 }
@@ -75,7 +75,7 @@ impl DryRun {
             bus,
             rules.options,
         );
-        let (tasks, mut watch) = (engine.load(rules).into_iter().collect(), Watch::default());
+        let (tasks, mut watch) = (engine.load(rules).into_iter().collect(), StormWatch::default());
         watch.load(rules.limits, rules.options);
         Ok(Self { engine, watch, tasks, is_woken: Flag(true.into()).into() })
     }
@@ -92,13 +92,7 @@ impl DryRun {
         if self.watch.admit(&event, &"", || self.engine.now()) {
             self.engine.offer(event, None);
         } else {
-            note(
-                &self.engine,
-                None,
-                Some(event.tag()),
-                "limit",
-                Data::from_serde(&serde_json::json!({})),
-            );
+            note(&self.engine, None, Some(event.tag()), "limit", Data::empty());
         }
         self.settle(show)
     }
@@ -112,7 +106,7 @@ impl DryRun {
         by: Duration,
         show: &mut impl FnMut(Step) -> Result<(), E>,
     ) -> Result<(), E> {
-        let end = Instant::from_nanos(self.engine.now().saturating_add(by));
+        let end = self.engine.bus.after(by);
         while self.engine.bus.now() < end {
             self.settle(show)?;
             let clock = self.engine.bus.host();

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use tagbus_salt::client::{Error, Master, Order, Target, TargetType};
-use tagbus_salt::{Event, JobData, Summary, Value};
+use tagbus_salt::internal::JobData;
+use tagbus_salt::{Event, Summary, Value};
 
 use crate::action::Job;
 use crate::engine::{Ending, Engine, Outcome, Run, World, within};
@@ -76,9 +77,7 @@ fn failure_in(event: &Event) -> Option<String> {
     let failed_state =
         said.entries().find(|(_, it)| it.get("result").and_then(Value::as_bool) == Some(false));
     let said = failed_state.and_then(|(_, state)| state.get("comment")).unwrap_or(said);
-    Some(
-        said.as_str().map_or_else(|| excerpt(&format!("{said:?}")).into(), |it| excerpt(it).into()),
-    )
+    Some(excerpt(&said.to_string()).into())
 }
 
 fn describe(job: &Summary, first_failure: Option<String>) -> String {
@@ -90,7 +89,7 @@ fn describe(job: &Summary, first_failure: Option<String>) -> String {
     };
     let parts = [
         list("did not return", job.missing.iter().chain(job.unknown.iter()).collect()),
-        list("failed", job.failed.iter().map(String::as_str).collect()),
+        list("failed", job.failed.iter().collect()),
         first_failure,
     ];
     format!("in the job {}: {}", job.jid, Vec::from_iter(parts.into_iter().flatten()).join("; "))

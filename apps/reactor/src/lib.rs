@@ -4,6 +4,10 @@
 //! can take a reader's room. A `trigger` is an event with the `chain` of reactions that led to
 //! it. The `engine` decides what is done and when, and leaves the doing to its world: the live
 //! [`Reactor`], or a [`DryRun`] on a simulated clock.
+//!
+//! This is a part of the `tagbus` command, and has no API: anything here may change.
+
+#![doc(hidden)]
 
 mod action;
 mod calendar;
@@ -15,8 +19,8 @@ mod job;
 mod live;
 mod rate;
 mod stats;
+mod storm;
 mod template;
-mod traffic;
 mod trigger;
 mod workers;
 
@@ -28,7 +32,7 @@ pub use self::workers::become_keeper_if_asked;
 
 /// The start of a text from outside, for a log line or a reason.
 fn excerpt(text: &str) -> &str {
-    &text[..text.floor_char_boundary(500)]
+    tagbus_service::excerpt(text, 500)
 }
 
 /// Whether a character can be part of a word in any script, with its accents. Nothing outside

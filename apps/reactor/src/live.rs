@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
-use tagbus_salt::client::{Master, Outbox};
-use tagbus_salt::{Event, JobTag, Origin};
+use tagbus_salt::Event;
+use tagbus_salt::client::Master;
+use tagbus_salt::internal::{JobTag, Origin, Outbox};
 use tagbus_service::lock;
 use tagbus_tokio::{Bus, StartError, Tokio};
 use tokio::time::{sleep, timeout};
@@ -19,7 +20,7 @@ use crate::chain::{Chain, Travels};
 use crate::config::{Options, Rule, Rules};
 use crate::engine::{self, Engine, Outcome, Run, World};
 use crate::stats::Stats;
-use crate::traffic::Watch;
+use crate::storm::StormWatch;
 use crate::trigger::Trigger;
 use crate::workers::Pools;
 
@@ -40,7 +41,7 @@ pub enum Outlet {
 /// Runs rules on the events that it is offered. It is meant for a tokio runtime of one thread.
 pub struct Reactor {
     engine: Arc<Engine<Live>>,
-    watch: Mutex<Watch>,
+    watch: Mutex<StormWatch>,
     tasks: TaskTracker,
     reloads: Mutex<Reloads>,
 }

@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use tagbus_core::Tagged;
-use tagbus_salt::{CLUSTER_PREFIX, Data, Entries, Event, check_tag};
+use tagbus_salt::internal::native::LOST_TAG;
+use tagbus_salt::internal::{CLUSTER_PREFIX, Entries, check_tag};
+use tagbus_salt::{Data, Event};
 
 use crate::chain::Chain;
 use crate::excerpt;
@@ -70,6 +72,7 @@ pub(crate) fn check_fired_tag(tag: &str) -> Result<(), String> {
         Err(error) => error.to_string(),
         Ok(()) if tag.len() > u16::MAX.into() => "a tag may have at most 65535 bytes".into(),
         Ok(()) if tag.starts_with(CLUSTER_PREFIX) => "Salt keeps such tags from readers".into(),
+        Ok(()) if tag == LOST_TAG => "that is how the bus tells its readers of a gap".into(),
         Ok(()) => return Ok(()),
     };
     Err(format!("cannot fire {:?}: {problem}", excerpt(tag)))

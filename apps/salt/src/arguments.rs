@@ -53,6 +53,7 @@ impl Arguments {
 
 impl Data {
     /// A map from names to words, each of which is read as in [`Arguments::parse`].
+    #[doc(hidden)]
     pub fn from_words<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut entries = Vec::new();
         fields.into_iter().for_each(|(name, word)| set(&mut entries, name, word));

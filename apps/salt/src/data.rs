@@ -7,8 +7,8 @@ use std::{fmt, io};
 use serde::{Serialize, Serializer};
 use tagbus_core::Weigh;
 
-use crate::Origin;
-use crate::token::{self, BadToken, Token};
+use crate::internal::Origin;
+use crate::msgpack::{self, BadToken, Token};
 
 /// The deepest that arrays and maps may nest.
 pub const DEPTH_MAX: usize = 128;
@@ -23,6 +23,11 @@ impl Data {
         Self(bytes.into(), None)
     }
 
+    /// A map with nothing in it.
+    pub fn empty() -> Self {
+        Self::from_msgpack([0x80])
+    }
+
     /// Encodes a value, with each struct as a map.
     ///
     /// # Panics
@@ -35,6 +40,7 @@ impl Data {
     ///
     /// # Errors
     /// What its `Serialize` says, or that it is longer than `len_max` bytes or nested too deep.
+    #[doc(hidden)]
     pub fn try_from_serde(value: &impl Serialize, len_max: usize) -> Result<Self, String> {
         let mut out = Bounded(Vec::new(), len_max);
         rmp_serde::encode::write_named(&mut out, value).map_err(|error| match error {
@@ -54,6 +60,7 @@ impl Data {
 
     /// Like [`stamped`](Self::stamped), with another time than now.
     #[must_use]
+    #[doc(hidden)]
     pub fn stamped_at(self, time: SystemTime) -> Self {
         self.with_stamp(|| crate::stamp::write(time.try_into().unwrap_or_default()))
     }
@@ -75,11 +82,13 @@ impl Data {
 
     /// Notes where its event comes from, beside the bytes.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_origin(self, origin: impl Into<Option<Arc<Origin>>>) -> Self {
         Self(self.0, origin.into())
     }
 
     /// What [`with_origin`](Self::with_origin) has noted.
+    #[doc(hidden)]
     pub fn origin(&self) -> Option<&Arc<Origin>> {
         self.1.as_ref()
     }
@@ -90,6 +99,7 @@ impl Data {
     }
 
     /// The reactions that led to its event, if they have been noted.
+    #[doc(hidden)]
     pub fn cause(&self) -> Option<&str> {
         self.1.as_ref()?.cause.as_deref()
     }
@@ -107,12 +117,13 @@ impl Data {
     /// Checks the data in one pass, without allocating, and gives a view of it.
     ///
     /// # Errors
-    /// Unless it is exactly one msgpack value, nested at most [`DEPTH_MAX`] deep.
+    /// Unless it is exactly one msgpack value, nested at most 128 deep.
     pub fn value(&self) -> Result<Value<'_>, DataError> {
         self.for_each_field(|_, _| {}).map(|()| Value(&self.0))
     }
 
     /// The value whose [`place`](Value::place) this is, with no second check of the data.
+    #[doc(hidden)]
     pub fn value_at(&self, place: Place) -> Value<'_> {
         Value(&self.0[self.0.len().saturating_sub(place.0)..])
     }
@@ -195,7 +206,7 @@ impl Weigh for Data {
 impl fmt::Debug for Data {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.value() {
-            Ok(value) => value.fmt(f),
+            Ok(value) => fmt::Debug::fmt(&value, f),
             Err(_) => write!(f, "Data({})", hex::encode(&self.0)),
         }
     }
@@ -214,7 +225,7 @@ pub enum DataError {
     /// This many bytes follow the value.
     #[error("the event's data has {0} stray bytes after its msgpack value")]
     Trailing(usize),
-    /// It is nested more than [`DEPTH_MAX`] deep.
+    /// It is nested more than 128 deep.
     #[error("the event's data is nested deeper than the limit of {DEPTH_MAX}")]
     TooDeep,
 }
@@ -233,6 +244,7 @@ pub struct Place(usize);
 
 impl<'a> Value<'a> {
     /// What [`Data::value_at`] finds it again by.
+    #[doc(hidden)]
     pub fn place(self) -> Place {
         Place(self.0.len())
     }
@@ -318,6 +330,12 @@ impl<'a> Value<'a> {
         std::iter::from_fn(move || children.next().zip(children.next()))
     }
 
+    /// The items of an array, or any other value by itself.
+    #[doc(hidden)]
+    pub fn one_or_many(self) -> impl Iterator<Item = Self> + Clone {
+        self.items().chain((!self.is_array()).then_some(self))
+    }
+
     pub(crate) fn token(self) -> Token<'a> {
         Token::read(&mut { self.0 }).unwrap_or(Token::Nil)
     }
@@ -328,10 +346,20 @@ impl<'a> Value<'a> {
         let token = Token::read(&mut rest).ok().filter(|&token| is_wanted(token));
         (0..token.map_or(0, Token::children)).map_while(move |index| {
             if index > 0 {
-                token::skip(&mut rest).ok()?;
+                msgpack::skip(&mut rest).ok()?;
             }
             Some(Self(rest))
         })
+    }
+}
+
+/// A string as it is, and anything else as JSON.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.as_str() {
+            Some(text) => f.write_str(text),
+            None => fmt::Debug::fmt(self, f),
+        }
     }
 }
 

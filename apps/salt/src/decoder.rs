@@ -15,6 +15,7 @@ const LOOK_AHEAD_MAX: usize = 64 << 10;
 /// A frame that could not be read. The decoder has moved past it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("at byte {offset}: {problem}")]
+#[non_exhaustive]
 pub struct FrameError {
     /// Where in the stream it starts.
     pub offset: u64,
@@ -48,6 +49,7 @@ enum Recovery {
 }
 
 impl Default for Decoder {
+    /// Takes frames of up to 64 MiB.
     fn default() -> Self {
         Self::new(FRAME_LEN_DEFAULT)
     }
@@ -73,6 +75,7 @@ impl Decoder {
     }
 
     /// The least that the unfinished frame in `input` will come to, as far as it says.
+    #[doc(hidden)]
     pub fn expected_len(&self, input: &[u8]) -> usize {
         let declared = match input.first_chunk::<PREFIX_LEN>() {
             Some(&[first, ..]) if frame::starts_bare_frame(first) => match frame::measure(input, 0)
@@ -103,11 +106,13 @@ impl Decoder {
     }
 
     /// Where in the stream the last whole frame started.
+    #[doc(hidden)]
     pub fn frame_offset(&self) -> Option<u64> {
         self.last.map(|(offset, _)| offset)
     }
 
     /// The framing of the last whole frame.
+    #[doc(hidden)]
     pub fn framing(&self) -> Option<Framing> {
         self.last.map(|(_, framing)| framing)
     }

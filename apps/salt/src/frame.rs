@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use bytes::{Buf, BufMut, BytesMut};
 use memchr::memmem;
 
-use crate::token::{self, BadToken, Token};
+use crate::msgpack::{self, BadToken, Token};
 use crate::{Data, Event};
 
 /// How every frame that Salt's event bus sends begins.
@@ -27,6 +27,7 @@ const COPIED_LEN_MAX: usize = 256 << 10;
 /// How frames follow each other. It depends on Salt's release, and on which socket it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Framing {
     /// Back to back.
     Bare,
@@ -91,8 +92,8 @@ pub(crate) fn measure(input: &[u8], max: usize) -> Result<Layout, FrameProblem> 
             Some(_) => Err(BadToken::Reserved),
         })?;
         let is_body = matches!(key, Token::Str(b"body") | Token::Bin(b"body")) && body.is_none();
-        match if is_body { envelope.read(token::read_bytes_len)? } else { None } {
-            None => envelope.read(token::skip)?,
+        match if is_body { envelope.read(msgpack::read_bytes_len)? } else { None } {
+            None => envelope.read(msgpack::skip)?,
             Some(body_len) => {
                 let (start, len) =
                     (envelope.position, envelope.position as u64 + u64::from(body_len));
@@ -153,9 +154,9 @@ pub(crate) fn find_swallowed(input: &[u8]) -> Option<usize> {
     static FINDER: LazyLock<memmem::Finder<'_>> = LazyLock::new(|| memmem::Finder::new(SIGNATURE));
     let mut rest = input.strip_prefix(SIGNATURE)?;
     FINDER.find(rest)?;
-    token::read_bytes_len(&mut rest).ok()??;
+    msgpack::read_bytes_len(&mut rest).ok()??;
     rest = &rest[memmem::find(rest, TAG_END)? + TAG_END.len()..];
-    token::skip(&mut rest).ok()?;
+    msgpack::skip(&mut rest).ok()?;
     Some(input.len() - rest.len() + FINDER.find(rest)?)
 }
 

@@ -2,8 +2,8 @@
 //!
 //! A [`Decoder`] turns a byte stream into [`Event`]s, and [`encode`] does the reverse. An
 //! event's [`Data`] stays as the msgpack that it came in, until [`Data::value`] is asked for.
-//! A [`Job`] follows one job's returns. With the `client` feature, the `client` module attaches
-//! a bus to a running master.
+//! With the `client` feature, the `client` module attaches a bus to a running master, fires events
+//! and runs jobs.
 //!
 //! ```
 //! use bytes::BytesMut;
@@ -19,6 +19,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![warn(missing_debug_implementations, clippy::missing_errors_doc, clippy::missing_panics_doc)]
+
 mod arguments;
 #[cfg(feature = "client")]
 pub mod client;
@@ -26,36 +28,25 @@ mod config;
 mod data;
 mod decoder;
 mod frame;
+#[doc(hidden)]
+pub mod internal;
 mod job;
 pub mod json;
 mod matching;
-pub mod native;
+mod msgpack;
+mod native;
 mod origin;
 mod release;
 mod stamp;
-mod token;
 mod traffic;
-pub mod yaml;
+mod yaml;
 
-pub use arguments::Arguments;
-pub use config::{ConfigError, MasterConfig};
-pub use data::{DEPTH_MAX, Data, DataError, Entries, Place, Value};
-pub use decoder::{Decoder, FRAME_LEN_DEFAULT, FrameError};
-pub use frame::{EncodeError, FrameProblem, Framing, check_tag, encode, encode_head, has_frame};
-pub use job::{Job, JobData, JobError, JobTag, Names, Summary, Watch};
+pub use config::ConfigError;
+pub use data::{Data, DataError, Value};
+pub use decoder::{Decoder, FrameError};
+pub use frame::{EncodeError, FrameProblem, Framing, encode};
+pub use job::{JobError, Names, Summary};
 pub use matching::{MatchType, TagPattern, UnknownMatchType};
-pub use origin::Origin;
-pub use release::{Release, UnknownRelease};
-pub use traffic::{TagCount, Traffic};
-
-/// The socket that a master's readers connect to.
-pub const PUB_SOCKET: &str = "master_event_pub.ipc";
-
-/// The socket that its writers connect to.
-pub const PULL_SOCKET: &str = "master_event_pull.ipc";
-
-/// A publisher keeps the events whose tags start with this from its readers.
-pub const CLUSTER_PREFIX: &str = "cluster/peer";
 
 /// A Salt event, ready to be published on a bus.
 pub type Event = tagbus_core::Event<Data>;

@@ -87,11 +87,13 @@ impl TagPattern {
     }
 
     /// The memory that its regex takes, if it is one.
+    #[doc(hidden)]
     pub fn regex_bytes(&self) -> usize {
         self.regex.heap_bytes()
     }
 
     /// The pattern, as it is sent to the daemon.
+    #[doc(hidden)]
     pub fn to_text(&self) -> PatternText {
         PatternText { match_type: self.kind.name().into(), text: self.text.clone() }
     }

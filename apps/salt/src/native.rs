@@ -9,9 +9,10 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, BytesMut};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tagbus_core::{Gap, Position};
+use tagbus_core::{Gap, Position, Queue};
 
-use crate::{Data, Decoder, Event, Framing, Origin};
+use crate::internal::Origin;
+use crate::{Data, Decoder, Event, Framing};
 
 /// The socket's name, beside Salt's.
 pub const SOCKET: &str = "tagbus.ipc";
@@ -90,6 +91,7 @@ pub struct PatternText {
 /// Where a subscription starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Start {
     /// With the next event.
     #[default]
@@ -97,14 +99,26 @@ pub enum Start {
     /// With the oldest that is retained.
     History,
     /// With the one after this.
-    After(#[serde(with = "token")] Position),
+    After(#[serde(with = "position_text")] Position),
+}
+
+impl Start {
+    /// Has a queue start here.
+    #[doc(hidden)]
+    pub fn apply_to(self, queue: Queue) -> Queue {
+        match self {
+            Self::Now => queue,
+            Self::History => queue.with_history(),
+            Self::After(position) => queue.after(position),
+        }
+    }
 }
 
 /// The daemon's answer to a request that it grants.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Greeting {
     /// That of the newest event. A subscription has begun by then.
-    #[serde(with = "token")]
+    #[serde(with = "position_text")]
     pub position: Position,
     /// How long it has been running. Its history reaches no further back.
     pub uptime_ms: u64,
@@ -113,7 +127,7 @@ pub struct Greeting {
     /// The ports of Salt's pub and pull sockets, if they are not files.
     pub tcp_ports: Option<(u16, u16)>,
     /// The largest frame that it takes.
-    pub max_frame: usize,
+    pub max_frame_bytes: usize,
     /// The ids of its edge minions.
     pub links: Vec<String>,
 }
@@ -147,6 +161,9 @@ struct Line<T> {
 }
 
 /// Writes a message, or a refusal in its place, as one line with the version in it.
+///
+/// # Panics
+/// Unless the message is a map with text for keys.
 pub fn write_line<T: Serialize>(message: Result<&T, &str>) -> Vec<u8> {
     let line =
         Line { version: VERSION, error: message.err().map(String::from), body: message.ok() };
@@ -273,7 +290,7 @@ impl Records {
 }
 
 /// A position as text, since not every reader of JSON keeps 64 bits.
-mod token {
+mod position_text {
     use serde::{Deserialize, Deserializer, Serializer, de};
     use tagbus_core::Position;
 

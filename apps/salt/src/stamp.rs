@@ -8,7 +8,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use crate::Value;
-use crate::token::Token;
+use crate::msgpack::Token;
 
 /// A stamp tells an event from the others of this process when it comes back from Salt's
 /// publisher, so two within one microsecond are moved apart.

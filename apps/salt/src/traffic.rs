@@ -3,7 +3,8 @@
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, JobTag};
+use crate::Event;
+use crate::internal::JobTag;
 
 /// Past this many shapes, the less busy half is forgotten.
 const SHAPES_MAX: usize = 1024;
@@ -107,7 +108,7 @@ mod tests {
             for tag in
                 tags.into_iter().chain((number % 2 == 0).then(|| format!("salt/run/{jid}/new")))
             {
-                traffic.count(&Event::new(tag, Data::from_msgpack([0x80])));
+                traffic.count(&Event::new(tag, Data::empty()));
             }
             assert!(traffic.shapes.len() <= SHAPES_MAX);
         }

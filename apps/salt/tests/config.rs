@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use tagbus_salt::{ConfigError, MasterConfig};
+use tagbus_salt::ConfigError;
+use tagbus_salt::internal::MasterConfig;
 
 fn read(files: &[(&str, &str)]) -> Result<MasterConfig, ConfigError> {
     let dir = tempfile::Builder::new().prefix("salt[1]").tempdir().unwrap();

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use tagbus_salt::{DEPTH_MAX, Data, DataError, JobData, JobTag, json};
+use tagbus_salt::internal::{DEPTH_MAX, JobData, JobTag};
+use tagbus_salt::{Data, DataError, json};
 
 fn parse(data: &str) -> Result<Data, json::JsonError> {
     json::parse_event(format!(r#"{{"tag": "t", "data": {data}}}"#).as_bytes())

@@ -111,7 +111,7 @@ fn frame_3_a_bad_frame_costs_only_itself() {
     for framing in [Framing::Bare, Framing::Prefixed] {
         let framed = |bare: &[u8]| match framing {
             Framing::Bare => bare.to_vec(),
-            Framing::Prefixed => [&(bare.len() as u32).to_be_bytes(), bare].concat(),
+            _ => [&(bare.len() as u32).to_be_bytes(), bare].concat(),
         };
         let (first, last) = (frame("first", b"\x80", framing), frame("last", b"\x80", framing));
         let cut_short = frame("cut", &[0xc0; 500], framing)[..40].to_vec();

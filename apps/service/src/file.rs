@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-const FILE_LEN_MAX: u64 = 8 << 20;
-
 /// What is wrong with a config file, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}{problem}", line.map(|line| format!("line {line}: ")).unwrap_or_default())]
@@ -33,12 +31,7 @@ impl ConfigFile {
     /// # Errors
     /// If it cannot be read, or is too large.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path)
-            .and_then(|file| file.take(FILE_LEN_MAX + 1).read_to_end(&mut bytes));
-        if read.map_err(ConfigError::whole)? as u64 > FILE_LEN_MAX {
-            return Err(ConfigError::whole("it is larger than the limit of 8 MiB"));
-        }
+        let bytes = read_up_to(path, 8).map_err(ConfigError::whole)?;
         Ok(Self { bytes, dir: path.with_file_name("") })
     }
 
@@ -98,6 +91,29 @@ pub trait Settings: DeserializeOwned {
     }
 }
 
+/// Reads a password, a token or a key, however its editor has saved it.
+///
+/// # Errors
+/// If it cannot be read, or is empty, over 1 MiB or not text.
+pub fn read_secret(path: &Path) -> Result<String, String> {
+    let bytes = read_up_to(path, 1)?;
+    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
+    match text.ok_or("it is not in UTF-8")?.trim_start_matches('\u{feff}').trim() {
+        "" => Err("it is empty".into()),
+        secret => Ok(secret.into()),
+    }
+}
+
+fn read_up_to(path: &Path, mebibytes: u64) -> Result<Vec<u8>, String> {
+    let (mut bytes, len_max) = (Vec::new(), mebibytes << 20);
+    let read =
+        std::fs::File::open(path).and_then(|it| it.take(len_max + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? as u64 > len_max {
+        return Err(format!("it is larger than the limit of {mebibytes} MiB"));
+    }
+    Ok(bytes)
+}
+
 fn line_at(text: &[u8], offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
 }
@@ -146,4 +162,20 @@ fn place_of<T: Settings>(key: &str) -> Option<&'static str> {
     };
     let is_plain = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     T::PLACES.iter().find(|(table, _)| is_plain && is_known_in(table)).map(|(_, place)| *place)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_secret_is_read_whole_or_refused() {
+        let read = |bytes: &[u8]| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            super::read_secret(file.path())
+        };
+        assert_eq!(read("\u{feff}sesame\r\n".as_bytes()).unwrap(), "sesame");
+        assert_eq!(read(b" \n").unwrap_err(), "it is empty");
+        assert_eq!(read(b"s\0e\0").unwrap_err(), "it is not in UTF-8");
+        assert!(read(&vec![b'x'; (1 << 20) + 1]).unwrap_err().contains("limit of 1 MiB"));
+    }
 }

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use serde::Serialize;
 use tagbus_core::{Gauge, Pool, Tagged};
-use tagbus_salt::{Event, TagCount, Traffic};
+use tagbus_salt::Event;
+use tagbus_salt::internal::{TagCount, Traffic};
 
 use crate::BUDGET_DEFAULT;
 
@@ -30,7 +31,7 @@ pub struct Sample {
     /// The weight of the heaviest.
     pub largest_event_bytes: u64,
     /// The budget that the daemon would need.
-    pub recommended_budget: u64,
+    pub recommended_budget_bytes: u64,
     /// The busiest kinds of tag.
     pub tags: Vec<TagCount>,
     /// Those of the bus that the sample went through. Salt has none to show.
@@ -80,7 +81,7 @@ impl Sampler {
             bytes: self.traffic.bytes(),
             largest_event_bytes: self.largest,
             // A short sample may miss the bursts, so it never advises less than the default.
-            recommended_budget: needed.max(BUDGET_DEFAULT as u64),
+            recommended_budget_bytes: needed.max(BUDGET_DEFAULT as u64),
             tags: self.traffic.busiest(TAGS_SHOWN),
             pools,
         }

@@ -48,3 +48,28 @@ impl<'de> Deserialize<'de> for Texts {
         input.deserialize_any(Either)
     }
 }
+
+/// Reads a list of texts, for which one text will do.
+///
+/// # Errors
+/// If it is neither.
+pub fn list<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    Ok(Texts::deserialize(input)?.as_slice().into())
+}
+
+/// Reads a [`list`] of globs, for an owner that may have `count_max` of them.
+///
+/// # Errors
+/// If there are too many, or one is empty or too long for the bus.
+pub fn globs<'de, D: Deserializer<'de>>(
+    input: D,
+    count_max: usize,
+) -> Result<Vec<String>, D::Error> {
+    let (globs, len_max) = (list(input)?, tagbus_core::Pattern::LEN_MAX);
+    if globs.len() > count_max || globs.iter().any(|glob| !(1..=len_max).contains(&glob.len())) {
+        return Err(D::Error::custom(format_args!(
+            r#"expected up to {count_max} patterns of 1 to {len_max} bytes, such as ["app/*"]"#
+        )));
+    }
+    Ok(globs)
+}

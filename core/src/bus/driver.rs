@@ -8,7 +8,7 @@ use super::locking::Goal;
 use super::{Bus, Host};
 use crate::{Deferred, Ended, Instant};
 
-/// What a driver does after [`Bus::drive`].
+/// What a driver does after [`Bus::drive`]. It has to obey each case, so none will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Drive {
@@ -48,6 +48,9 @@ impl<H: Host> Bus<H> {
     ///
     /// On embassy, that is `|at| Timer::at(Instant::from_ticks(at.ticks()))`. It is never
     /// asked to sleep until [`Instant::NEVER`].
+    ///
+    /// # Cancel safety
+    /// Nothing is lost by dropping it, but deadlines do not fire until the bus is driven again.
     pub async fn drive_with<F: Future>(&self, mut sleep_until: impl FnMut(Instant) -> F) {
         let mut alarm = pin!(None);
         poll_fn(|cx| {
@@ -78,7 +81,7 @@ impl<H: Host> Bus<H> {
         let mut driver = None;
         self.hold(|state, _| {
             state.router.advance(now);
-            state.router.shut_down(reason);
+            state.router.shutdown(reason);
             driver = state.driver.take();
             Goal::Idle
         });

@@ -18,6 +18,7 @@ mod timer;
 mod wait;
 
 use core::fmt;
+use core::task::Poll;
 use core::time::Duration;
 
 pub use self::driver::Drive;
@@ -38,8 +39,8 @@ use crate::router::Origin;
 use crate::time::{Ticks, duration_of};
 use crate::width::BATCH_LEN;
 use crate::{
-    Deadline, Ended, Error, Gauge, Holding, Instant, Label, Limits, Pool, Position, Quota, Refused,
-    ScopeId, UsageCursor,
+    Deadline, Ended, Error, Gauge, Instant, Label, Limits, Occupant, OccupantCursor, Pool,
+    Position, Quota, Refused, ScopeId,
 };
 
 /// A handle to an event bus. Clones share the bus, which lives until the last handle, scope
@@ -195,17 +196,25 @@ impl<H: Host> Bus<H> {
         self.host.lock(|state| state.router.gauge(pool))
     }
 
+    /// The use of every pool, all taken at one moment.
+    pub fn gauges(&self) -> impl Iterator<Item = (Pool, Gauge)> + use<H> {
+        let gauges: [_; Pool::ALL.len()] = self
+            .host
+            .lock(|state| core::array::from_fn(|index| state.router.gauge(Pool::ALL[index])));
+        Pool::ALL.iter().copied().zip(gauges)
+    }
+
     /// Calls `visit`, outside the lock, for each scope and listener. It does not allocate.
     ///
     /// The bus goes on working meanwhile. Whatever lives through the whole walk is visited once.
-    pub fn for_each_holding(&self, mut visit: impl FnMut(Holding)) {
-        let mut cursor = UsageCursor::default();
+    pub fn for_each_occupant(&self, mut visit: impl FnMut(Occupant)) {
+        let mut cursor = OccupantCursor::default();
         let mut batch = heapless::Vec::<_, BATCH_LEN>::new();
         while !cursor.is_finished() {
             self.host.lock(|state| {
                 let budget = &mut Budget::new(state.router.limits().step_budget);
                 let found =
-                    core::iter::from_fn(|| state.router.next_holding_within(&mut cursor, budget));
+                    core::iter::from_fn(|| state.router.next_occupant_within(&mut cursor, budget));
                 batch.extend(found.take(BATCH_LEN));
             });
             batch.drain(..).for_each(&mut visit);
@@ -227,5 +236,14 @@ impl<H: Host> Bus<H> {
 impl<H> fmt::Debug for Bus<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Bus").finish_non_exhaustive()
+    }
+}
+
+/// What every call that never waits returns.
+#[inline]
+pub(crate) fn ready_now<T, E>(poll: Poll<Result<T, E>>) -> Result<Option<T>, E> {
+    match poll {
+        Poll::Ready(outcome) => outcome.map(Some),
+        Poll::Pending => Ok(None),
     }
 }

@@ -8,7 +8,8 @@ use crate::{Deadline, Ended, Error, Label, Quota, ScopeId};
 /// The owner of waits, subscriptions, timers and inner scopes. Dropping it frees them all.
 ///
 /// That includes those whose handles were forgotten, and what they had received. Handles
-/// that remain end with [`Ended::Closed`], so keep the scope for as long as they are wanted.
+/// that remain end with [`Ended::Closed`], so keep the scope for as long as they are wanted:
+/// move it into a task along with them, and lend it to a function that returns one.
 #[must_use = "dropping a scope closes it"]
 pub struct Scope<H: Host> {
     pub(crate) bus: Bus<H>,

@@ -16,6 +16,13 @@ impl<H: Host> Scope<H> {
     ///
     /// While it waits it takes a wait's slot, and it gives up when this scope ends. Publishers
     /// that wait for one subscription are woken in turn, so keep polling this or drop it.
+    ///
+    /// # Errors
+    /// The future hands the event back where [`Bus::publish`](crate::Bus::publish) would, unless
+    /// it is only held; and if there is no slot to wait in, or the scope has ended.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped before it completes, the event has not been published.
     pub fn send(&self, event: H::Event) -> Sending<H> {
         Sending {
             parked: Listening::new(&self.bus, None),

@@ -40,7 +40,7 @@ pub trait Clock {
 /// let scope = BUS.bus().scope("main")?;
 /// let mut pressed = scope.wait("button", None)?;
 /// BUS.bus().publish_from_interrupt("button")?;
-/// while pressed.try_take().is_none() {
+/// while pressed.try_take()?.is_none() {
 ///     BUS.bus().idle(|_until| { /* sleep */ });
 /// }
 /// # Ok::<(), tagbus_core::Error>(())

@@ -8,7 +8,7 @@ use core::task::{Context, Poll, Waker, ready};
 use futures_core::{FusedStream, Stream};
 
 use super::listening::Listening;
-use super::{Host, Scope};
+use super::{Host, Scope, ready_now};
 use crate::width::BATCH_LEN;
 use crate::{
     AsPattern, Deadline, Delivery, Ended, Error, Filter, Gap, Instant, Patterns, Priority, Queue,
@@ -80,6 +80,9 @@ impl<H: Host> Subscription<H> {
     ///
     /// # Errors
     /// A gap, after which the subscription goes on, or the reason that it ended.
+    ///
+    /// # Cancel safety
+    /// An event leaves the queue only in the poll that returns it.
     #[inline]
     pub fn recv(&mut self) -> impl Future<Output = Next<H>> + Unpin {
         poll_fn(|cx| self.poll_recv(cx))
@@ -97,10 +100,7 @@ impl<H: Host> Subscription<H> {
     /// As for [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Delivery<H::Event>>, RecvError> {
-        match self.poll_one(None) {
-            Poll::Ready(next) => next.map(Some),
-            Poll::Pending => Ok(None),
-        }
+        ready_now(self.poll_one(None))
     }
 
     /// Waits for an event, then adds to `batch` those that are queued, up to `limit`, and
@@ -108,6 +108,9 @@ impl<H: Host> Subscription<H> {
     ///
     /// # Errors
     /// A batch stops short of a gap or the end, and the next call reports that.
+    ///
+    /// # Cancel safety
+    /// Events are added to `batch` only in the poll that completes.
     pub fn recv_many(
         &mut self,
         batch: &mut impl Extend<Delivery<H::Event>>,
@@ -125,10 +128,7 @@ impl<H: Host> Subscription<H> {
         batch: &mut impl Extend<Delivery<H::Event>>,
         limit: usize,
     ) -> Result<usize, RecvError> {
-        match self.poll_many(None, batch, limit) {
-            Poll::Ready(count) => count,
-            Poll::Pending => Ok(0),
-        }
+        ready_now(self.poll_many(None, batch, limit)).map(Option::unwrap_or_default)
     }
 
     /// Adds a pattern, for events published from now on and for history not yet read.

@@ -8,7 +8,7 @@ use futures_core::FusedFuture;
 use pin_project_lite::pin_project;
 
 use super::listening::Listening;
-use super::{Host, Scope};
+use super::{Host, Scope, ready_now};
 use crate::{Deadline, Ended, Error, TimerKey};
 
 impl<H: Host> Scope<H> {
@@ -53,12 +53,12 @@ impl<H: Host> Timer<H> {
         self.slot.bus.register(deadline.into(), |router, deadline| Ok(router.reset(key, deadline)?))
     }
 
-    /// The outcome, if there is one yet.
-    pub fn fired(&self) -> Option<Result<(), Ended>> {
-        match self.poll_fired(None) {
-            Poll::Ready(outcome) => Some(outcome),
-            Poll::Pending => None,
-        }
+    /// Whether it has fired.
+    ///
+    /// # Errors
+    /// The reason that it never will.
+    pub fn has_fired(&self) -> Result<bool, Ended> {
+        ready_now(self.poll_fired(None)).map(|fired| fired.is_some())
     }
 
     pub(crate) fn poll_fired(&self, waker: Option<&Waker>) -> Poll<Result<(), Ended>> {

@@ -7,7 +7,7 @@ use core::task::{Context, Poll, Waker};
 use futures_core::FusedFuture;
 
 use super::listening::Listening;
-use super::{Host, Scope};
+use super::{Host, Scope, ready_now};
 use crate::{Deadline, Delivery, Ended, Error, Filter, Patterns, WaitKey};
 
 impl<H: Host> Scope<H> {
@@ -18,6 +18,9 @@ impl<H: Host> Scope<H> {
     ///
     /// # Errors
     /// If there is no room, a pattern is too long, or the scope or the bus has ended.
+    ///
+    /// # Cancel safety
+    /// Dropping the [`Wait`] loses any event that it was given. In `select!`, pass `&mut wait`.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub fn wait(
         &self,
@@ -58,7 +61,8 @@ impl<H: Host> Scope<H> {
 
 /// One event, or the reason that there is none. It comes from [`Scope::wait`].
 ///
-/// It ends exactly once, and keeps its outcome for as long as it and its scope live.
+/// It ends exactly once, and keeps its outcome for as long as it and its scope live. Once the
+/// outcome has been taken it is never ready again, so it can stay in a `select!`.
 ///
 /// # Cancel safety
 /// Dropping it frees its slot and loses any event that it was given. To keep waiting across
@@ -67,13 +71,14 @@ impl<H: Host> Scope<H> {
 pub struct Wait<H: Host>(pub(crate) Listening<H, WaitKey>);
 
 impl<H: Host> Wait<H> {
-    /// Takes the outcome if there is one. After that, it gives `None` for ever.
+    /// The event, or `None` if there is no outcome yet. The outcome is given once, and `None`
+    /// for ever after.
+    ///
+    /// # Errors
+    /// The reason that there will be no event.
     #[inline]
-    pub fn try_take(&mut self) -> Option<Result<Delivery<H::Event>, Ended>> {
-        match self.poll_take(None) {
-            Poll::Ready(outcome) => Some(outcome),
-            Poll::Pending => None,
-        }
+    pub fn try_take(&mut self) -> Result<Option<Delivery<H::Event>>, Ended> {
+        ready_now(self.poll_take(None))
     }
 
     /// Moves the deadline, though not past the scope's. Returns false if the wait has ended.

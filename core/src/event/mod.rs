@@ -21,6 +21,10 @@ use crate::{Instant, Position};
 /// The router stores it once. Each reader gets a clone, except the last, which gets the value
 /// itself. These methods and `clone` run under the bus's lock: they must be quick, must not
 /// call the bus, and must give the same answer every time.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an event, since it has no tag",
+    note = "publish it as the payload of an `Event`, or implement `Tagged` for it"
+)]
 pub trait Tagged: Clone {
     /// What patterns are matched against.
     fn tag(&self) -> &str;

@@ -107,6 +107,10 @@ impl<T: fmt::Debug> fmt::Debug for Event<T> {
 /// A payload that can say how much memory it keeps alive.
 ///
 /// For a type that cannot implement this, there is [`Event::with_weight`].
+#[diagnostic::on_unimplemented(
+    message = "the bus cannot tell how much memory a `{Self}` keeps alive",
+    note = "implement `Weigh` for it, or give its size to `Event::with_weight`"
+)]
 pub trait Weigh {
     /// The bytes that it keeps alive beyond `size_of_val(self)`.
     fn heap_bytes(&self) -> usize;
@@ -122,7 +126,7 @@ macro_rules! weightless {
     )*};
 }
 
-weightless!((), bool, char, f32, f64, str);
+weightless!((), bool, char, f32, f64, str, core::time::Duration);
 weightless!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
 impl<T: ?Sized> Weigh for &'static T {
@@ -162,6 +166,12 @@ impl<T: Weigh> Weigh for Vec<T> {
 impl<T: Weigh> Weigh for Option<T> {
     fn heap_bytes(&self) -> usize {
         self.as_slice().heap_bytes()
+    }
+}
+
+impl<T: Weigh, E: Weigh> Weigh for Result<T, E> {
+    fn heap_bytes(&self) -> usize {
+        self.as_ref().map_or_else(E::heap_bytes, T::heap_bytes)
     }
 }
 

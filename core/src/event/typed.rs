@@ -18,7 +18,7 @@ impl<const TAG: usize, const PAYLOAD: usize> InlineEvent<TAG, PAYLOAD> {
             Err(_) => {
                 let size =
                     postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
-                        .map_err(|_| PayloadError::Unserialisable)?;
+                        .map_err(|_| PayloadError::Unserializable)?;
                 let (what, max) = (Quantity::PayloadLen, PAYLOAD);
                 Err(PayloadError::DoesNotFit(Error::TooLarge { what, size, max }))
             }
@@ -51,7 +51,7 @@ impl crate::Event {
         tag: impl Into<alloc::string::String>,
         value: &(impl Serialize + ?Sized),
     ) -> Result<Self, PayloadError> {
-        let payload = postcard::to_allocvec(value).map_err(|_| PayloadError::Unserialisable)?;
+        let payload = postcard::to_allocvec(value).map_err(|_| PayloadError::Unserializable)?;
         Ok(Self::new(tag, payload))
     }
 
@@ -79,7 +79,7 @@ pub enum PayloadError {
     /// The tag or the payload is too large for the inline event.
     DoesNotFit(Error),
     /// The value's `Serialize` failed, or it is a sequence or map of unknown length.
-    Unserialisable,
+    Unserializable,
     /// The bytes are not one value of the type. Postcard does not describe its data, so
     /// another type of the same shape is not noticed.
     WrongType {
@@ -92,7 +92,7 @@ impl fmt::Display for PayloadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::DoesNotFit(error) => write!(f, "{error}; use a larger `InlineEvent`"),
-            Self::Unserialisable => f.write_str(
+            Self::Unserializable => f.write_str(
                 "postcard cannot serialise the value; sequences and maps must know their length, which rules out `flatten`",
             ),
             Self::WrongType { expected } => {

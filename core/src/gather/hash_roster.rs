@@ -1,5 +1,6 @@
 //! The roster of hosts, which finds a sender in constant time.
 
+use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -10,7 +11,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::roster::sealed::{Seat, Table};
-use super::roster::{Enrol, IntoRoster};
+use super::roster::{Enroll, IntoRoster};
 use crate::{Delivery, Error};
 
 /// A roster of any size, which keeps its members in the order that they came.
@@ -127,7 +128,7 @@ impl<E> Table<E> for HashRoster<E> {
     }
 }
 
-impl<E, N: AsRef<str>> Enrol<E, N> for HashRoster<E> {
+impl<E, N: AsRef<str>> Enroll<E, N> for HashRoster<E> {
     fn seat_for(&mut self, name: N, _prefix_len: usize) -> Result<usize, Error> {
         Ok(self.seat_of(name.as_ref()))
     }
@@ -145,7 +146,9 @@ macro_rules! from_names {
     )*};
 }
 
-from_names!(Vec<N>, &Vec<N>, &[N]);
+from_names!(Vec<N>, &Vec<N>, &[N], BTreeSet<N>, &BTreeSet<N>);
+#[cfg(feature = "std")]
+from_names!(std::collections::HashSet<N>, &std::collections::HashSet<N>);
 
 impl<E> IntoRoster<E> for HashRoster<E> {
     type Roster = Self;

@@ -20,7 +20,7 @@ use futures_core::{FusedStream, Stream};
 #[cfg(feature = "alloc")]
 pub use self::hash_roster::HashRoster;
 pub use self::options::{GatherOptions, Outcome, Reply, Standing};
-pub use self::roster::{Enrol, IntoRoster, Member, Roster, SliceRoster};
+pub use self::roster::{Enroll, IntoRoster, Member, Roster, SliceRoster};
 use self::stall::Stall;
 use self::tally::{Sorted, Tally};
 use crate::{
@@ -34,7 +34,8 @@ const UNYIELDED_MAX: usize = 128;
 impl<H: Host> Scope<H> {
     /// Gathers, from this call on, one reply from each member of `roster`.
     ///
-    /// A member's reply is an event tagged `prefix` followed by the member's name.
+    /// A member's reply is an event tagged `prefix` followed by the member's name, with nothing
+    /// in between, so a prefix usually ends with a slash.
     /// `options` is a [`GatherOptions`], or just a deadline.
     ///
     /// # Errors
@@ -89,17 +90,23 @@ type Item<H> = Result<Reply<<H as Host>::Event>, Gap>;
 
 impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
     /// Waits for the next reply, or for word that some were lost. `None` is the end.
+    ///
+    /// # Cancel safety
+    /// A reply is counted only in the poll that returns it.
     #[allow(clippy::should_implement_trait, reason = "it is `StreamExt::next`, without the import")]
     pub fn next(&mut self) -> impl Future<Output = Option<Item<H>>> + Unpin {
         poll_fn(|cx| H::cooperate(cx, |cx| self.poll_reply(Some(cx.waker()))))
     }
 
-    /// The next item if there is one now. After `None`, [`outcome`](Self::outcome) tells the
+    /// The next reply, if there is one now. After `None`, [`outcome`](Self::outcome) tells the
     /// end from a pause.
-    pub fn try_recv(&mut self) -> Option<Item<H>> {
+    ///
+    /// # Errors
+    /// Replies were lost here. The gather goes on.
+    pub fn try_next(&mut self) -> Result<Option<Reply<H::Event>>, Gap> {
         match self.poll_reply(None) {
-            Poll::Ready(item) => item,
-            Poll::Pending => None,
+            Poll::Ready(item) => item.transpose(),
+            Poll::Pending => Ok(None),
         }
     }
 
@@ -112,7 +119,7 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
     /// If a [`SliceRoster`] has no vacant place, or the gather has an outcome.
     pub fn add<N>(&mut self, name: N) -> Result<bool, Error>
     where
-        R: Enrol<H::Event, N>,
+        R: Enroll<H::Event, N>,
     {
         match self.outcome {
             None => self.tally.add(name),
@@ -150,13 +157,18 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
         Names(self.tally.names(true))
     }
 
-    /// The members who have not answered. After any loss there are none: see
-    /// [`unknown`](Self::unknown).
+    /// The members whose reply has not been yielded, whatever the cause.
+    pub fn unanswered(&self) -> impl Iterator<Item = &str> + Clone + fmt::Debug {
+        Names(self.tally.names(false))
+    }
+
+    /// The [unanswered](Self::unanswered), if their silence is certain. After any loss there are
+    /// none: see [`unknown`](Self::unknown).
     pub fn missing(&self) -> impl Iterator<Item = &str> + Clone + fmt::Debug {
         Names(self.tally.names(false).take(if self.has_lost { 0 } else { usize::MAX }))
     }
 
-    /// The members with no reply, if replies were lost or their scope was closed: they may
+    /// The [unanswered](Self::unanswered), if replies were lost or their scope was closed: they may
     /// have answered.
     pub fn unknown(&self) -> impl Iterator<Item = &str> + Clone + fmt::Debug {
         Names(self.tally.names(false).take(if self.has_lost { usize::MAX } else { 0 }))

@@ -109,8 +109,9 @@ impl<E> Deref for Reply<E> {
 }
 
 /// What a [`Reply`] meant to its gather.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Standing {
     /// It is a member's first.
     Counted,
@@ -121,7 +122,7 @@ pub enum Standing {
 }
 
 /// How a gather ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Outcome {

@@ -15,7 +15,11 @@ impl<E, T: sealed::Table<E>> Roster<E> for T {}
 /// | --- | --- | --- |
 /// | `[&str; N]` | [`SliceRoster`] | no |
 /// | `&mut [Member]` | [`SliceRoster`] | as far as it has [vacant](Member::VACANT) places |
-/// | a `Vec` or slice of strings, or a `HashRoster` | `HashRoster` | yes |
+/// | a `Vec`, slice or set of strings, or a `HashRoster` | `HashRoster` | yes |
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a roster",
+    note = "collect the names: `names.into_iter().collect::<HashRoster<_>>()`"
+)]
 pub trait IntoRoster<E> {
     /// The roster that it becomes.
     type Roster: Roster<E>;
@@ -25,7 +29,7 @@ pub trait IntoRoster<E> {
 }
 
 /// A roster that can take in a member by a name of type `N`.
-pub trait Enrol<E, N>: Roster<E> {
+pub trait Enroll<E, N>: Roster<E> {
     #[doc(hidden)]
     fn seat_for(&mut self, name: N, prefix_len: usize) -> Result<usize, Error>;
 }
@@ -183,7 +187,7 @@ impl<'a, E: Tagged, M: AsRef<[Member<'a, E>]> + AsMut<[Member<'a, E>]>> Table<E>
     }
 }
 
-impl<'a, E: Tagged, M: AsRef<[Member<'a, E>]> + AsMut<[Member<'a, E>]>> Enrol<E, &'a str>
+impl<'a, E: Tagged, M: AsRef<[Member<'a, E>]> + AsMut<[Member<'a, E>]>> Enroll<E, &'a str>
     for SliceRoster<'a, M>
 {
     fn seat_for(&mut self, name: &'a str, prefix_len: usize) -> Result<usize, Error> {

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::roster::{Enrol, Roster};
+use super::roster::{Enroll, Roster};
 use super::{Reply, Standing};
 use crate::{Delivery, Error, Tagged};
 
@@ -55,7 +55,7 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
 
     pub(super) fn add<N>(&mut self, name: N) -> Result<bool, Error>
     where
-        R: Enrol<E, N>,
+        R: Enroll<E, N>,
     {
         let index = self.roster.seat_for(name, self.prefix_len)?;
         let seat = self.roster.seat_mut(index);

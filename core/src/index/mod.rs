@@ -7,7 +7,7 @@
 //! pattern that is filed for the whole of a probe is found whatever else comes and goes.
 
 mod anchor;
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 mod audit;
 mod probe;
 #[cfg(test)]

@@ -20,6 +20,7 @@ const CHUNK_LEN: usize = 32;
 /// Why running a link stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Stopped<E> {
     /// The link's scope or its bus has ended, or its queue has closed. It cannot go on.
     Ended(Ended),

@@ -6,7 +6,7 @@
 //! event, and the shutdown last of all. So events and deadlines take effect in the order of
 //! their times, however the work is sliced.
 
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 mod audit;
 mod claim;
 mod fanout;
@@ -36,7 +36,7 @@ use self::listener::Listener;
 pub(crate) use self::publish::Origin;
 use self::scope::Scope;
 pub use self::subscription::Received;
-pub use self::usage::{Gauge, Holding, HoldingKind, UsageCursor};
+pub use self::usage::{Gauge, Occupant, OccupantCursor, OccupantKind};
 use crate::filter::Tests;
 use crate::index::Index;
 use crate::list::Fifo;
@@ -55,7 +55,8 @@ use crate::{Ended, Error, Instant, Limits, Position, Tagged};
 ///
 /// ```
 /// use core::task::Poll;
-/// use tagbus_core::{Deferred, Instant, Quota, Router, inline_storage};
+/// use tagbus_core::raw::{Deferred, Router};
+/// use tagbus_core::{Instant, Quota, inline_storage};
 ///
 /// inline_storage!(struct Pools {});
 /// let mut router = Router::<&str, Pools>::new();
@@ -214,7 +215,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// Events that were accepted are delivered first and stay readable. History is dropped.
     /// Only the first call counts.
-    pub fn shut_down(&mut self, reason: Ended) {
+    pub fn shutdown(&mut self, reason: Ended) {
         self.stopped = Place::Full(self.shutdown_reason().unwrap_or(reason));
     }
 

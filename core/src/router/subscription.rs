@@ -15,8 +15,9 @@ use crate::{
     Queue, QueueStats, Tagged,
 };
 
-/// What [`Router::recv`] finds.
+/// What [`Router::recv`] finds. Treat a case that you do not know as [`Received::Busy`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Received<E> {
     /// The next event.
     Event(Delivery<E>),

@@ -23,30 +23,31 @@ pub struct Gauge {
 }
 
 /// One scope or listener, as a walk over the router finds it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub struct Holding {
+pub struct Occupant {
     /// The scope itself, or the one that owns the listener.
     pub scope: ScopeId,
     /// That scope's label.
     pub label: Label,
     /// What it is.
-    pub kind: HoldingKind,
+    pub kind: OccupantKind,
     /// Its share of [`Pool::Patterns`].
     pub patterns: usize,
     /// Its share of [`Pool::PatternBytes`].
     pub pattern_bytes: usize,
 }
 
-/// What a [`Holding`] is.
+/// What a [`Occupant`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub enum HoldingKind {
+pub enum OccupantKind {
     /// An open scope.
     Scope,
     /// A wait whose outcome has not been taken, or a held publisher.
+    #[non_exhaustive]
     Wait {
         /// When it began.
         since: Instant,
@@ -59,15 +60,15 @@ pub enum HoldingKind {
     Timer,
 }
 
-/// How far a walk with [`Router::next_holding`] has come. A new walk starts from the default.
+/// How far a walk with [`Router::next_occupant`] has come. A new walk starts from the default.
 #[derive(Clone, Debug, Default)]
-pub struct UsageCursor {
+pub struct OccupantCursor {
     scopes: Count,
     listeners: Count,
     is_finished: bool,
 }
 
-impl UsageCursor {
+impl OccupantCursor {
     /// Whether the walk has seen every slot.
     pub fn is_finished(&self) -> bool {
         self.is_finished
@@ -120,65 +121,65 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// `None` does not mean the end: go on until the cursor is finished. Other calls may come
     /// in between, and whatever lives through the whole walk is found exactly once.
-    pub fn next_holding(&self, cursor: &mut UsageCursor) -> Option<Holding> {
-        self.next_holding_within(cursor, &mut Budget::new(self.limits().step_budget))
+    pub fn next_occupant(&self, cursor: &mut OccupantCursor) -> Option<Occupant> {
+        self.next_occupant_within(cursor, &mut Budget::new(self.limits().step_budget))
     }
 
-    pub(crate) fn next_holding_within(
+    pub(crate) fn next_occupant_within(
         &self,
-        cursor: &mut UsageCursor,
+        cursor: &mut OccupantCursor,
         budget: &mut Budget,
-    ) -> Option<Holding> {
+    ) -> Option<Occupant> {
         while !budget.is_spent() && !cursor.is_finished {
             budget.spend(1);
             let found = if cursor.scopes < self.scopes.meter().peak {
                 cursor.scopes += 1;
-                self.scope_holding(Id(cursor.scopes - 1))
+                self.scope_occupant(Id(cursor.scopes - 1))
             } else if cursor.listeners < self.wheel.slots.meter().peak {
                 cursor.listeners += 1;
-                self.listener_holding(&self.listeners[Id(cursor.listeners - 1)])
+                self.listener_occupant(&self.listeners[Id(cursor.listeners - 1)])
             } else {
                 cursor.is_finished = true;
                 None
             };
-            if let Some(holding) = found {
-                budget.spend(holding.patterns);
-                return Some(holding);
+            if let Some(occupant) = found {
+                budget.spend(occupant.patterns);
+                return Some(occupant);
             }
         }
         None
     }
 
-    fn scope_holding(&self, id: Id) -> Option<Holding> {
+    fn scope_occupant(&self, id: Id) -> Option<Occupant> {
         let label = self.scopes[id].label.get().filter(|_| !self.is_closing(id))?;
-        Some(Holding {
+        Some(Occupant {
             scope: ScopeId::new(id, self.scopes[id].serial.0),
             label: label.clone(),
-            kind: HoldingKind::Scope,
+            kind: OccupantKind::Scope,
             patterns: 0,
             pattern_bytes: 0,
         })
     }
 
-    fn listener_holding(&self, listener: &Listener) -> Option<Holding> {
+    fn listener_occupant(&self, listener: &Listener) -> Option<Occupant> {
         if listener.serial == Serial::VACANT {
             return None;
         }
-        let mut holding = self.scope_holding(listener.scope)?;
-        let wait = |event: Option<Id>| HoldingKind::Wait {
+        let mut occupant = self.scope_occupant(listener.scope)?;
+        let wait = |event: Option<Id>| OccupantKind::Wait {
             since: listener.since,
             event_bytes: event.map(|event| self.store.events[event].load.weight),
         };
-        holding.kind = match listener.role {
-            Role::Timer => HoldingKind::Timer,
+        occupant.kind = match listener.role {
+            Role::Timer => OccupantKind::Timer,
             Role::Publisher { .. } => wait(None),
             Role::Wait { event, .. } => wait(event.get()),
-            Role::Subscription { queue, .. } => HoldingKind::Subscription(self.stats_of(queue)),
+            Role::Subscription { queue, .. } => OccupantKind::Subscription(self.stats_of(queue)),
         };
         for pattern in self.patterns_of(listener.role.interest()) {
-            holding.patterns += 1;
-            holding.pattern_bytes += self.index.entries[pattern].chunks() * CHUNK_LEN;
+            occupant.patterns += 1;
+            occupant.pattern_bytes += self.index.entries[pattern].chunks() * CHUNK_LEN;
         }
-        Some(holding)
+        Some(occupant)
     }
 }

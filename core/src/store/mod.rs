@@ -4,7 +4,7 @@
 //! When the last reference goes, a reader takes the value by move; otherwise the event
 //! becomes *dead*, and keeps its slot and weight until a step hands it over to be dropped.
 
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 mod audit;
 mod history;
 mod queues;

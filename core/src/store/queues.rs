@@ -402,7 +402,7 @@ impl<S: Storage> Queues<S> {
     }
 }
 
-#[cfg(feature = "audit")]
+#[cfg(feature = "_audit")]
 impl<S: Storage> Queues<S> {
     /// The references that the entries hold, once each queue is found to add up.
     pub(super) fn audit<E>(&mut self, store: &Store<E, S>) -> std::vec::Vec<(Id, Grip)> {

@@ -1,10 +1,10 @@
-use tagbus_salt::client::{Credentials, Lowstate};
-use tagbus_salt::{Data, json, yaml};
+use tagbus_salt::Data;
+use tagbus_salt::internal::{Credentials, Lowstate, yaml};
 
 /// The body of a request to the gateway, under arbitrary bytes.
 pub fn commands(body: &[u8]) {
     let as_yaml = str::from_utf8(body).ok().and_then(|text| yaml::parse_data(text).ok());
-    for data in json::parse_plain(body).into_iter().chain(as_yaml) {
+    for data in tagbus_salt::internal::parse_plain(body).into_iter().chain(as_yaml) {
         assert!(data.as_msgpack().len() < 100 * body.len() + 1000);
         let value = data.value().unwrap();
         let Ok(low) = Lowstate::read(value) else { continue };

@@ -2,10 +2,10 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use crc::{CRC_32_ISCSI, Crc};
+use tagbus_core::adapter::BusState;
 use tagbus_core::link::{Link, Notice, Options};
-use tagbus_core::{
-    BusState, Gap, Host, InlineEvent, Limits, Overflow, Pattern, Pool, Queue, Router,
-};
+use tagbus_core::raw::Router;
+use tagbus_core::{Gap, Host, InlineEvent, Limits, Overflow, Pattern, Pool, Queue};
 use tagbus_std::simulated::Bus;
 
 type Event = InlineEvent<16, 16>;

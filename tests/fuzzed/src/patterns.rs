@@ -1,6 +1,5 @@
-use tagbus_core::{
-    Deferred, Heap, Instant, Limits, Pattern, Queue, Quota, Received, Router, SubscriptionKey,
-};
+use tagbus_core::raw::{Deferred, Heap, Received, Router, SubscriptionKey};
+use tagbus_core::{Instant, Limits, Pattern, Queue, Quota};
 
 /// Patterns against a naive matcher, and the index against a scan.
 ///

@@ -3,7 +3,8 @@ use std::time::SystemTime;
 
 use tagbus_daemon::Config;
 use tagbus_reactor::{DryRun, Step};
-use tagbus_salt::{Arguments, Data, Event, json};
+use tagbus_salt::internal::Arguments;
+use tagbus_salt::{Data, Event, json};
 use tagbus_service::file::Settings;
 
 const RULES: &str = r#"

@@ -1,6 +1,7 @@
 use bytes::BytesMut;
-use tagbus_salt::json::{Plain, parse_event, parse_plain};
-use tagbus_salt::{Data, Decoder, Event, FrameError, Framing, JobData, Value, encode, yaml};
+use tagbus_salt::internal::{JobData, Plain, parse_plain, yaml};
+use tagbus_salt::json::parse_event;
+use tagbus_salt::{Data, Decoder, Event, FrameError, Framing, Value, encode};
 
 const FRAME_LEN_MAX: usize = 600;
 

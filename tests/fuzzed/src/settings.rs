@@ -1,4 +1,5 @@
-use tagbus_salt::{Arguments, Data, MasterConfig};
+use tagbus_salt::Data;
+use tagbus_salt::internal::{Arguments, MasterConfig};
 use tagbus_service::file::Settings;
 
 /// The daemon's config, Salt's, and a job's argument, under arbitrary bytes.

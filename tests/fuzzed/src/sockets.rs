@@ -1,6 +1,7 @@
 use bytes::BytesMut;
-use tagbus_salt::native::{Records, Request, read_line, write_line};
-use tagbus_salt::{Decoder, check_tag};
+use tagbus_salt::Decoder;
+use tagbus_salt::internal::check_tag;
+use tagbus_salt::internal::native::{Records, Request, read_line, write_line};
 
 const FRAME_LEN_MAX: usize = 600;
 

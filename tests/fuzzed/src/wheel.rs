@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
-use tagbus_core::{Deferred, Heap, Instant, Limits, Quota, Router};
+use tagbus_core::raw::{Deferred, Heap, Router};
+use tagbus_core::{Instant, Limits, Quota};
 
 /// The wheel, through the router's timers, against a sorted list. An operation is four bytes.
 pub fn wheel(script: &[u8]) {

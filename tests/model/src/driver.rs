@@ -9,9 +9,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Wake, Waker};
 
+use tagbus_core::raw::{
+    Deferred, OccupantCursor, Received, Router, Storage, SubscriptionKey, TimerKey, WaitKey,
+};
 use tagbus_core::{
-    Deferred, Delivery, Ended, Error, Filter, HoldingKind, Instant, Overflow, Pool, Quantity,
-    Received, Router, ScopeId, Storage, SubscriptionKey, TimerKey, UsageCursor, WaitKey,
+    Delivery, Ended, Error, Filter, Instant, OccupantKind, Overflow, Pool, Quantity, ScopeId,
 };
 
 use crate::choices::Choices;
@@ -108,8 +110,8 @@ impl<S: Storage> Driver<S> {
                 );
             }
             Operation::ShutDown(reason) => {
-                self.real.shut_down(reason);
-                self.naive.shut_down(reason);
+                self.real.shutdown(reason);
+                self.naive.shutdown(reason);
             }
             Operation::Advance(time) => {
                 self.real.advance(time);
@@ -288,13 +290,13 @@ impl<S: Storage> Driver<S> {
             assert_eq!(gauge.used, self.naive.used(pool), "{pool}");
             assert!(gauge.used <= gauge.peak && gauge.peak <= gauge.capacity, "{pool}: {gauge:?}");
         }
-        let (mut cursor, mut held) = (UsageCursor::default(), [0; 6]);
+        let (mut cursor, mut held) = (OccupantCursor::default(), [0; 6]);
         while !cursor.is_finished() {
-            let Some(holding) = self.real.next_holding(&mut cursor) else { continue };
+            let Some(holding) = self.real.next_occupant(&mut cursor) else { continue };
             held[match holding.kind {
-                HoldingKind::Scope => 0,
-                HoldingKind::Wait { .. } => 1,
-                HoldingKind::Subscription(_) => 2,
+                OccupantKind::Scope => 0,
+                OccupantKind::Wait { .. } => 1,
+                OccupantKind::Subscription(_) => 2,
                 _ => 3,
             }] += 1;
             (held[4], held[5]) = (held[4] + holding.patterns, held[5] + holding.pattern_bytes);
@@ -340,7 +342,7 @@ impl<S: Storage> Driver<S> {
             let backlog = self.naive.listeners[key].as_ref().and_then(backlog_of);
             (0..backlog.map_or(1, |backlog| backlog.items.len() + 3)).for_each(|_| self.read(key));
         }
-        self.real.shut_down(Ended::Shutdown);
+        self.real.shutdown(Ended::Shutdown);
         self.scopes.iter().for_each(|&scope| _ = self.real.close_scope(scope));
         self.settle();
         assert!(Pool::ALL.iter().all(|&pool| self.real.gauge(pool).used == 0));
@@ -405,6 +407,6 @@ fn next_of(received: Received<Note>) -> Option<Poll<Next>> {
         Received::Gap(gap) => Poll::Ready(Ok(Err(gap))),
         Received::Ended(reason) => Poll::Ready(Err(reason)),
         Received::Empty => Poll::Pending,
-        Received::Busy => return None,
+        _ => return None,
     })
 }

@@ -10,7 +10,8 @@ mod operation;
 mod paused;
 mod pools;
 
-use tagbus_core::{InlineStorage, Router, inline_storage};
+use tagbus_core::inline_storage;
+use tagbus_core::raw::{InlineStorage, Router};
 
 use crate::choices::Choices;
 use crate::driver::Driver;

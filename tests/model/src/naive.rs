@@ -224,7 +224,7 @@ impl Naive {
         Ok(())
     }
 
-    pub fn shut_down(&mut self, reason: Ended) {
+    pub fn shutdown(&mut self, reason: Ended) {
         let reason = *self.stopped.get_or_insert(reason);
         self.listeners
             .iter_mut()

@@ -4,10 +4,8 @@
 
 use std::ops::Range;
 
-use tagbus_core::{
-    Ended, Holding, HoldingKind, InlineStorage, Instant, Overflow, Quota, Router, UsageCursor,
-    inline_storage,
-};
+use tagbus_core::raw::{InlineStorage, OccupantCursor, Router};
+use tagbus_core::{Ended, Instant, Occupant, OccupantKind, Overflow, Quota, inline_storage};
 
 use crate::driver::Driver;
 use crate::naive::Want;
@@ -178,11 +176,11 @@ fn a_replay_and_its_switch_to_live_events() {
 #[test]
 fn a_report() {
     /// A walk, and the times at which the waits that it has found began.
-    type Walk = (UsageCursor, Vec<Instant>);
+    type Walk = (OccupantCursor, Vec<Instant>);
 
     fn go_on<S: InlineStorage>(driver: &mut Driver<S>, (cursor, found): &mut Walk) -> bool {
-        if let Some(Holding { kind: HoldingKind::Wait { since, .. }, .. }) =
-            driver.real.next_holding(cursor)
+        if let Some(Occupant { kind: OccupantKind::Wait { since, .. }, .. }) =
+            driver.real.next_occupant(cursor)
         {
             found.push(since);
         }

@@ -6,12 +6,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tagbus_salt::native::Start;
+use tagbus_salt::client::Start;
 
 pub use self::follow::{Ending, Sink, follow};
 use crate::recording::Recording;
 use crate::selection::{self, Selection};
-use crate::{Status, live, output};
+use crate::{Status, live, output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,20 +36,16 @@ pub struct Args {
     /// Print each event as one line of {"tag", "data"}
     #[arg(long)]
     json: bool,
-
-    #[command(flatten)]
-    bus: live::Args,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let mut selection =
-        Selection::new(&args.patterns, &args.selection, args.bus.frames.bus_limits())?;
+    let mut selection = Selection::new(&args.patterns, &args.selection)?;
     if let Some(file) = &args.from {
         return read(file, &mut selection, args);
     }
-    live::exit_on_interrupt(|| ())?;
-    live::exit_on_closed_pipe();
-    let master = args.bus.master()?;
+    signals::exit_on_interrupt(|| ())?;
+    signals::exit_on_closed_pipe();
+    let master = args.selection.bus.master()?;
     live::runtime()?.block_on(async {
         let feed =
             selection.feed(&master, if args.history { Start::History } else { Start::Now }).await?;
@@ -80,7 +76,7 @@ impl Sink for Printer {
 }
 
 fn read(file: &Path, selection: &mut Selection, args: &Args) -> Result<Status> {
-    let mut recording = Recording::open(file, &args.bus.frames)?;
+    let mut recording = Recording::open(file, &args.selection.bus.frames)?;
     let (mut printer, mut printed) = (Printer::new(args.json), 0);
     while args.ending.count != Some(printed) {
         let Some(event) = recording.next_buffered() else {

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use tagbus_reactor::{DryRun, Step};
-use tagbus_salt::{Event, JobData, native};
+use tagbus_salt::Event;
+use tagbus_salt::internal::{JobData, native};
 
 use super::clock::Clock;
 use crate::output::{self, Inert};
@@ -82,7 +83,7 @@ fn read(recording: &mut Recording) -> Result<Option<(Event, Option<SystemTime>)>
 fn write_step(out: &mut impl Write, step: &Step) -> io::Result<()> {
     let [rule, trigger] = [&step.rule, &step.trigger].map(|it| Inert(it.as_deref().unwrap_or("-")));
     let details = format!("{:?}", step.details);
-    let start = &details[..details.floor_char_boundary(DETAILS_LEN_MAX)];
+    let start = tagbus_service::excerpt(&details, DETAILS_LEN_MAX);
     let more = if start.len() < details.len() { "..." } else { "" };
     writeln!(
         out,

@@ -4,7 +4,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, SystemTime};
 
-use tagbus_salt::{Event, JobData, JobError, Summary};
+use tagbus_salt::internal::JobData;
+use tagbus_salt::{Event, JobError, Summary};
 use tagbus_std::Tagged;
 use tagbus_std::simulated::{Scope, Simulated};
 
@@ -30,7 +31,7 @@ impl Tagged for Decoded {
 }
 
 pub struct Job {
-    job: tagbus_salt::Job<Simulated<Decoded>>,
+    job: tagbus_salt::internal::Job<Simulated<Decoded>>,
     waker: Waker,
 }
 
@@ -42,7 +43,7 @@ impl Job {
         timeout: Duration,
         waker: Waker,
     ) -> Result<Self, JobError> {
-        Ok(Self { job: tagbus_salt::Job::open(scope, jid, timeout)?, waker })
+        Ok(Self { job: tagbus_salt::internal::Job::open(scope, jid, timeout)?, waker })
     }
 
     pub fn announce(

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use tagbus_salt::{Event, JobData};
-use tagbus_std::Pool;
+use tagbus_salt::Event;
+use tagbus_salt::internal::JobData;
 use tagbus_std::simulated::Bus;
 
 use self::clock::Clock;
@@ -104,7 +104,7 @@ pub fn run(args: &Args) -> Result<Status> {
     print_finished(&mut tracker, &mut out)?;
 
     let totals = tracker.into_totals();
-    let pools: Vec<_> = Pool::ALL.iter().map(|&pool| (pool, bus.gauge(pool))).collect();
+    let pools: Vec<_> = bus.gauges().collect();
     if args.json {
         out.flush()?;
         _ = table::write_summary(&mut io::stderr(), &totals, &pools);

@@ -17,10 +17,10 @@ pub fn write_heading(out: &mut dyn Write) -> Result<()> {
 
 pub fn write_job(out: &mut dyn Write, job: &Summary) -> Result<()> {
     let mut notes: Vec<_> = [
-        names("failed", job.failed.iter().map(String::as_str)),
+        names("failed", job.failed.iter()),
         names("missing", job.missing.iter()),
         names("unknown", job.unknown.iter()),
-        names("unexpected", job.unexpected.iter().map(String::as_str)),
+        names("unexpected", job.unexpected.iter()),
     ]
     .into_iter()
     .flatten()

@@ -1,15 +1,18 @@
 //! The jobs that are open, and a bounded memory of those that were.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Wake;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use hashbrown::{HashMap, HashSet};
-use tagbus_salt::{Event, JobData, JobTag, Summary, native};
+use tagbus_salt::internal::{JobData, JobTag, native};
+use tagbus_salt::{Event, Summary};
+use tagbus_std::Host;
 use tagbus_std::Instant;
 use tagbus_std::simulated::Scope;
+use tagbus_std::simulated::Simulated;
 
 use super::job::{Decoded, Facts, Job};
 
@@ -57,7 +60,7 @@ struct Woken(Arc<Mutex<Vec<u64>>>);
 
 impl Woken {
     fn numbers(&self) -> MutexGuard<'_, Vec<u64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        tagbus_service::lock(&self.0)
     }
 }
 
@@ -90,7 +93,9 @@ impl Tracker {
     }
 
     pub fn advance(&mut self, elapsed: Duration) {
-        self.now = self.now.plus(Instant::from_nanos(elapsed).ticks());
+        self.now = self
+            .now
+            .plus(Instant::from_elapsed(elapsed, Simulated::<&str>::TICKS_PER_SECOND).ticks());
         if self.now >= self.next_deadline {
             self.set_clock();
             self.read_returns();

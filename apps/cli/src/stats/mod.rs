@@ -10,12 +10,12 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use tagbus_daemon::Stats;
-use tagbus_salt::TagCount;
+use tagbus_salt::internal::TagCount;
 use tagbus_service::sample::Sample;
 use tagbus_service::units::show_size;
 
 use crate::output::{self, Inert};
-use crate::{Status, flags, live};
+use crate::{Status, flags, live, signals};
 
 /// More are in the JSON.
 const ROWS_MAX: usize = 10;
@@ -52,7 +52,7 @@ enum Report {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    live::exit_on_interrupt(|| ())?;
+    signals::exit_on_interrupt(|| ())?;
     let master = args.bus.master()?;
     let report = live::runtime()?.block_on(async {
         anyhow::Ok(match master.stats::<Box<Stats>>().await? {
@@ -95,7 +95,7 @@ fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
         out,
         "daemon: pid {pid}, up {:.0}s, {resident} resident, budget {}",
         stats.uptime_s,
-        show_size(stats.budget)
+        show_size(stats.budget_bytes)
     )?;
     writeln!(
         out,

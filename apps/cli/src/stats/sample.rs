@@ -4,20 +4,20 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
-use tagbus_salt::client::Master;
-use tagbus_salt::native::Start;
+use tagbus_salt::client::{Master, Start};
 use tagbus_service::sample::{Sample, Sampler};
 use tagbus_service::units::show_size;
+use tagbus_tokio::Bus;
 use tagbus_tokio::{Limits, Pattern, Priority, Queue, RecvError};
 
-use crate::live::Attached;
+use crate::live;
 
 pub async fn take(master: &Master, time: Duration) -> Result<Sample> {
-    let attached = Attached::new(Limits::default().tag_len(u16::MAX))?;
-    let scope = attached.bus.scope("sample")?;
+    let bus = Bus::try_new(Limits::default().tag_len(u16::MAX))?;
+    let scope = bus.scope("sample")?;
     let mut events = scope.subscribe(Pattern::ALL, Queue::SHARED)?;
     events.set_priority(Priority::Protected)?;
-    attached.start(master.feed(&[], Start::Now).await?)?;
+    live::mirror(master.feed(&[], Start::Now).await?, &bus)?;
     events.set_deadline(time);
 
     let mut sampler = Sampler::default();
@@ -28,14 +28,14 @@ pub async fn take(master: &Master, time: Duration) -> Result<Sample> {
             Err(RecvError::Ended(_)) => break,
         }
     }
-    let mut sample = sampler.sample(attached.bus.usage().pools);
+    let mut sample = sampler.sample(bus.gauges().collect());
     sample.sample_s = time.as_secs_f64();
     Ok(sample)
 }
 
 pub fn write(out: &mut impl Write, sample: &Sample) -> io::Result<()> {
     let [bytes, largest, budget] =
-        [sample.bytes, sample.largest_event_bytes, sample.recommended_budget].map(show_size);
+        [sample.bytes, sample.largest_event_bytes, sample.recommended_budget_bytes].map(show_size);
     writeln!(
         out,
         "publisher: Salt's own, or another user's daemon; sampled for {}s",

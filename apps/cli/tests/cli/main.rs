@@ -2,6 +2,7 @@
 
 mod input;
 mod listen;
+mod manual;
 mod replay;
 
 use serde_json::Value;

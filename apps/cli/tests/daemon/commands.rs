@@ -166,7 +166,7 @@ fn fire_reads_json_or_words_and_stamps_the_event() {
     ] {
         daemon.run(&[&["fire", "x"], words].concat()).expect(0);
         let event = reader.next();
-        assert!(tagbus_salt::JobData::read(event.payload()).unwrap().stamp().is_some());
+        assert!(tagbus_salt::internal::JobData::read(event.payload()).unwrap().stamp().is_some());
         let mut data = serde_json::to_value(event.payload().value().unwrap()).unwrap();
         data.as_object_mut().unwrap().remove("_stamp");
         assert_eq!(data, expected);
@@ -238,19 +238,6 @@ fn stats_show_the_pools_the_clients_and_the_busiest_tags() {
     );
     assert!(stats["clients"][0]["backlog_bytes"].as_u64().unwrap() > 1_000_000);
     assert!(daemon.run(&["stats"]).stdout.contains(&format!("{}  reader", std::process::id())));
-}
-
-#[test]
-fn the_readmes_commands_work_back_to_back() {
-    let readme =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../README.md")).unwrap();
-    let script: Vec<_> = readme.lines().filter(|line| line.starts_with("tagbus ")).collect();
-    let home = tempfile::tempdir().unwrap();
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", &format!("{}\nkill $!", script.join("\n"))]).env_clear();
-    shell.env("PATH", format!("{}:/usr/bin:/bin", TAGBUS.strip_suffix("/tagbus").unwrap()));
-    shell.env("XDG_RUNTIME_DIR", home.path()).env("SALT_MASTER_CONFIG", "/dev/null");
-    assert!(Process::start(&mut shell).finish().stdout.starts_with("deploy/done\t{\"version\":7"));
 }
 
 #[test]

@@ -8,7 +8,8 @@ use std::path::Path;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use serde_json::json;
-use tagbus_salt::{Framing, PUB_SOCKET, PULL_SOCKET};
+use tagbus_salt::Framing;
+use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET};
 use tempfile::TempDir;
 
 use crate::rig::{Daemon, PATIENCE, Process, filler, frame, tagbus};

@@ -1,6 +1,7 @@
 //! An edge minion that does not keep to the rules. The real firmware is in the Salt tests.
 
 use serde_json::json;
+use tagbus_edge_protocol as protocol;
 use tagbus_tokio::link::{self, Link, Options};
 use tagbus_tokio::{Bus, Event, Limits, Pattern};
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use tagbus_salt::MasterConfig;
+use tagbus_salt::internal::MasterConfig;
 
 use crate::rig::{Process, tagbus};
 

@@ -5,7 +5,8 @@ use std::os::unix::net::UnixListener;
 use std::thread;
 
 use serde_json::json;
-use tagbus_salt::{Framing, PUB_SOCKET, PULL_SOCKET};
+use tagbus_salt::Framing;
+use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET};
 use tempfile::TempDir;
 
 use crate::rig::{Process, event, filler, frame, tagbus};
@@ -108,7 +109,7 @@ fn stats_recommend_a_budget_that_follows_the_traffic() {
     socket.write_all(&frame(&filler("big", 0, 20 << 20), Framing::Bare)).unwrap();
     let stats = stats.finish().expect(0).last_json();
     assert_eq!(
-        (&stats["recommended_budget"], &stats["tags"][0]["tag"]),
+        (&stats["recommended_budget_bytes"], &stats["tags"][0]["tag"]),
         (&json!(256 << 20), &json!("big"))
     );
     assert!(stats["pools"]["waits"]["capacity"].is_u64());

@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use serde_json::json;
-use tagbus_salt::{Data, Event, json::parse_event};
+use tagbus_salt::json::parse_event;
+use tagbus_salt::{Data, Event};
 
 use crate::rig::http::Reply;
 use crate::rig::{Daemon, Gateway, TOKEN, filler};

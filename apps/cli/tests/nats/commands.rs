@@ -105,3 +105,20 @@ fn beside_a_master_salts_readers_get_only_the_imports_that_are_meant_for_them() 
     let [of_plain, of_showing] = readers;
     assert_eq!([first(&plain, of_plain), first(&showing, of_showing)], ["local", "b"]);
 }
+
+#[test]
+fn a_done_event_calls_nobody_missing_after_a_gap_at_another_site() {
+    let server = Server::start("");
+    let table = config(&server.url(), "west", "import = 'salt/job/*'");
+    let west = Daemon::start(&format!("job_done = true\njob_timeout = '8s'\n{table}"));
+    let east = site(&server.url(), "east", "export = '*'\nmax_event = 1000");
+    let mut reader = west.reader();
+    east.writer().send("salt/job/0/ret/a", json!({}));
+    reader.next_of("salt/job/0/*");
+    west.writer().send("salt/job/7/new", json!({"minions": ["db"]}));
+    reader.next_of("salt/job/7/new");
+    east.writer().send("salt/job/7/ret/db", json!({"return": "x".repeat(2000)}));
+    east.writer().send("salt/job/0/ret/b", json!({}));
+    let done = reader.next_of("tagbus/job/7/done").1;
+    assert_eq!((&done["missing"], &done["unknown"]), (&json!([]), &json!(["db"])));
+}

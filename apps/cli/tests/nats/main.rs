@@ -2,6 +2,7 @@
 
 mod cluster;
 mod commands;
+mod compat;
 mod large;
 mod logins;
 mod loops;

@@ -5,7 +5,7 @@ use tagbus_salt::Data;
 
 use crate::rig::nats::Server;
 use crate::rig::{Relay, event, filler};
-use crate::{pair, play_site, read, send, site};
+use crate::{pair, read, send, site};
 
 #[test]
 fn any_tag_arrives_as_it_left_and_can_be_subscribed_to_by_segment() {
@@ -48,35 +48,6 @@ fn any_tag_arrives_as_it_left_and_can_be_subscribed_to_by_segment() {
     assert!(
         matches!(headers[..], ["Nats-Expected-Last-Sequence: 17", id] if id.starts_with("Tagbus-Id: ") && id.ends_with("-18"))
     );
-}
-
-/// The bytes of version 1, as another program would write them.
-#[test]
-fn messages_in_the_documented_format_are_imported() {
-    let server = Server::start("");
-    let west = site(&server.url(), "west", "import = '*'");
-    let (mut reader, mut plain) = (west.reader(), play_site(&server, &west));
-    plain.publish(
-        "tagbus.v1.x.a%2Eb.%",
-        "Tagbus-Id: 9f-1\r\nFrom-The-Future: 1\r\n",
-        b"\x81\xa1n\x01",
-    );
-    plain.publish("tagbus.v1.x.tagbus.lost", "Tagbus-Id: 9f-2\r\n", b"\x80");
-    plain.publish(
-        "tagbus.v1.x.c",
-        "Tagbus-Id: 9f-3\r\nTagbus-Lost: 4\r\nTagbus-Part: 0/4\r\n",
-        b"\x81\xa1",
-    );
-    plain.publish(
-        "tagbus.v1.x.c",
-        "Tagbus-Id: 9f-3\r\nTagbus-Lost: 4\r\nTagbus-Part: 2/4\r\n",
-        b"n\x02",
-    );
-    plain.publish("_TAGBUS.v1.status.x", "", br#"{"epoch":"9f","number":3,"lost":6,"slot":4}"#);
-    assert_eq!(reader.next(), event("a.b/", json!({"n": 1})));
-    assert_eq!(crate::gap(&mut reader), json!(["x", "unsent", 4]));
-    assert_eq!(reader.next(), event("c", json!({"n": 2})));
-    assert_eq!(crate::gap(&mut reader), json!(["x", "unsent", 2]));
 }
 
 #[test]

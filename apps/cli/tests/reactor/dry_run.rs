@@ -235,3 +235,20 @@ fn a_value_that_is_missing_or_has_no_order_fails_the_run_unless_the_rule_provide
     let state = "run = 'state.single'\ntarget = 'a'\nargs = 'cmd.run'\nkwargs.name = 'echo {{ data.used }}'";
     assert_eq!(step(state)["what"], "failed");
 }
+
+#[test]
+fn a_recorded_event_keeps_its_site() {
+    let config = "[[reaction]]\nname = 'own'\non = '*/x'\nwhen = 'not site'\nfire = 'b'";
+    let from = |tag, site| json!({"tag": tag, "data": {}, "site": site});
+    let events =
+        [from("east/x", json!("east")), from("here/x", Value::Null), from("odd/x", json!([1]))];
+    let steps = replay(config, &events, &["--json"]).expect(0).json();
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| &step["trigger"])), ["here/x", "odd/x"]);
+}
+
+#[test]
+fn a_rule_cannot_fake_a_gap() {
+    let config = "[[reaction]]\nname = 'r'\non = 'a'\nfire = 'tagbus/{{ data.id }}'";
+    let event = json!({"tag": "a", "data": {"id": "lost"}});
+    assert!(replay(config, &[event], &[]).expect(1).stdout.contains("tells its readers of a gap"));
+}

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tagbus_salt::{Event, json::parse_data};
+use tagbus_salt::Event;
+use tagbus_salt::json::parse_data;
 
 use crate::rig::{Daemon, event, filler};
 use crate::{MIB, asking, rule};

@@ -194,7 +194,7 @@ fn the_example_works_and_its_pool_shows_in_stats_and_metrics() {
     let metrics = gateway.admin.get("/metrics").text();
     let memory = metrics
         .lines()
-        .find_map(|it| it.strip_prefix("tagbus_worker_memory_bytes{pool=\"alerts\"} "));
+        .find_map(|it| it.strip_prefix("tagbus_worker_memory_bytes{worker=\"alerts\"} "));
     assert!(memory.unwrap().parse::<usize>().unwrap() > 2 * MIB);
     assert!(metrics.contains("tagbus_reactor_outcomes_total{outcome=\"done\"} 1\n"), "{metrics}");
 }

@@ -19,7 +19,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use tagbus_salt::native;
+use tagbus_salt::internal::native;
 use tempfile::TempDir;
 
 pub use self::gateway::{Gateway, TOKEN};

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use bytes::BytesMut;
 use serde_json::{Value, json};
-use tagbus_salt::{Data, Decoder, Event, Framing, PUB_SOCKET, PULL_SOCKET, encode};
+use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET};
+use tagbus_salt::{Data, Decoder, Event, Framing, encode};
 
 use super::PATIENCE;
 

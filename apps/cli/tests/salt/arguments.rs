@@ -1,7 +1,8 @@
 //! A job's arguments, against Salt's own reading of them.
 
 use serde_json::json;
-use tagbus_salt::{Arguments, Data};
+use tagbus_salt::Data;
+use tagbus_salt::internal::Arguments;
 
 use crate::lab::Lab;
 

@@ -3,7 +3,7 @@
 use std::iter::repeat_with;
 
 use serde_json::{Value, json};
-use tagbus_salt::yaml;
+use tagbus_salt::internal::yaml;
 
 use crate::rig::http::{Client, Reply};
 use crate::rig::until;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tagbus_salt::PULL_SOCKET;
+use tagbus_salt::internal::PULL_SOCKET;
 use tempfile::TempDir;
 
 use crate::rig::{Finished, Process, free_port, until};

@@ -15,7 +15,7 @@ mod tools;
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
-use tagbus_salt::{PUB_SOCKET, PULL_SOCKET};
+use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET};
 
 use self::lab::Lab;
 use self::rig::{Daemon, filler, free_port};

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer};
 use tagbus_service::units::parsed;
 
+const GLOBS_MAX: usize = 1000;
+
 /// One edge minion.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,10 +18,10 @@ pub struct LinkConfig {
     #[serde(default = "usual_baud")]
     pub(crate) baud: u32,
     /// Globs over the tags as the device sends them.
-    #[serde(default = "all_its_own")]
+    #[serde(default = "all_its_own", deserialize_with = "globs")]
     pub(crate) publish: Vec<String>,
     /// Globs over the bus's tags.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "globs")]
     pub(crate) see: Vec<String>,
 }
 
@@ -90,5 +92,9 @@ fn usual_baud() -> u32 {
 }
 
 fn all_its_own() -> Vec<String> {
-    vec![format!("{}*", protocol::FROM_MINION)]
+    vec![format!("{}*", tagbus_edge_protocol::FROM_MINION)]
+}
+
+fn globs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    tagbus_service::texts::globs(input, GLOBS_MAX)
 }

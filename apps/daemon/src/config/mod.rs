@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use tagbus_reactor::{Limit, Options, Reaction, Rules, Schedule, Worker};
-use tagbus_salt::{FRAME_LEN_DEFAULT, Release};
+use tagbus_salt::internal::{FRAME_LEN_DEFAULT, Release};
 use tagbus_service::BUDGET_DEFAULT;
 use tagbus_service::file::Settings;
 use tagbus_service::units::read::{duration, level, size, some_size};
@@ -29,7 +29,7 @@ const LINKS_MAX: usize = 256;
 
 const NOT_ATTACHED: &str = "needs the daemon to be the publisher, so it cannot go with `attach`";
 
-/// The daemon's settings. Those that have a flag are public.
+/// The daemon's settings.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -60,7 +60,7 @@ pub struct Config {
     pub job_done: bool,
     /// How long a job waits for its minions before that.
     #[serde(deserialize_with = "duration")]
-    pub job_timeout: Duration,
+    pub(crate) job_timeout: Duration,
     pub(crate) max_job_minions: u32,
     #[serde(deserialize_with = "some_size")]
     history: Option<usize>,

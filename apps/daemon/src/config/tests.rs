@@ -56,3 +56,15 @@ fn a_file_reads_the_same_however_it_was_saved() {
     }
     assert_ne!(read(clean), read(""));
 }
+
+#[test]
+fn a_link_takes_one_glob_or_a_list_and_checks_them() {
+    let see = |globs: &str| {
+        let config = format!("[[link]]\nid = 'a'\naddress = 'tcp:host:1'\nsee = {globs}");
+        Config::parse(config.as_bytes()).map(|config| config.links[0].see.clone())
+    };
+    assert_eq!([see("'a/*'"), see("['a/*']")], [Ok(vec!["a/*".into()]), Ok(vec!["a/*".into()])]);
+    assert!(
+        see(&format!("'{}'", "x".repeat(1025))).unwrap_err().to_string().contains("1024 bytes")
+    );
+}

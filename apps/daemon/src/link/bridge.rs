@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::json;
-use tagbus_salt::{Data, Event, JobTag, Value, check_tag, native};
+use tagbus_edge_protocol as protocol;
+use tagbus_salt::internal::{JobTag, check_tag, native};
+use tagbus_salt::{Data, Event, Value};
 use tagbus_tokio::{Error, Event as DeviceEvent, Overflow, Pattern, Queue, RecvError};
 use tracing::warn;
 

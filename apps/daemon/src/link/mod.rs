@@ -27,7 +27,11 @@ pub(crate) fn attach(hub: &Arc<Hub>, config: &LinkConfig) -> Result<(), Error> {
     let limits = Limits::default().scopes(2).waits(2).subscriptions(2).timers(1).filters(0);
     let device = Bus::try_new(limits.events(512).event_bytes(1 << 20).queue_entries(512))?;
     let options = Options::DEFAULT.queue(Queue::new(256));
-    let link = Link::new(device.scope("link")?, Pattern::prefix(protocol::FROM_MINION), options)?;
+    let link = Link::new(
+        device.scope("link")?,
+        Pattern::prefix(tagbus_edge_protocol::FROM_MINION),
+        options,
+    )?;
     hub.counters.note_link(&config.id, false);
     tokio::spawn(Bridge::new(hub, config, device.scope("bridge")?)?.run());
     let (stopping, dialling) =

@@ -2,8 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use protocol::{Job, Reading, Return, Sensor, Start, Usage};
 use serde_json::{Value as Json, json};
+use tagbus_edge_protocol as protocol;
+use tagbus_edge_protocol::{Job, Reading, Return, Sensor, Start, Usage};
 use tagbus_salt::{Data, Value};
 use tagbus_tokio::Event as DeviceEvent;
 

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::io::{self, IoSlice};
 
 use socket2::SockRef;
-use tagbus_salt::native::{self, Record};
-use tagbus_salt::{Framing, encode, encode_head};
+use tagbus_salt::internal::encode_head;
+use tagbus_salt::internal::native::{self, Record};
+use tagbus_salt::{Framing, encode};
 use tagbus_tokio::Gap;
 use tokio::net::UnixStream;
 
@@ -27,8 +28,7 @@ impl Dialect {
         match self {
             Self::Native => Record::write_gap(gap, &mut bytes),
             Self::Salt(framing) => {
-                let count = if let Gap::Lost(count) = gap { Some(count) } else { None };
-                _ = encode(&native::lost_event(count), framing, &mut bytes);
+                _ = encode(&native::lost_event(gap.count()), framing, &mut bytes);
             }
         }
         bytes

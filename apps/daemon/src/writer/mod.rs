@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use socket2::SockRef;
-use tagbus_salt::native::Receipt;
-use tagbus_salt::{CLUSTER_PREFIX, Decoder, FrameProblem};
+use tagbus_salt::internal::CLUSTER_PREFIX;
+use tagbus_salt::internal::native::Receipt;
+use tagbus_salt::{Decoder, FrameProblem};
 use tracing::warn;
 
 pub(crate) use self::intake::{Intake, Room};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use tagbus_salt::client::{Credentials, Login};
+use tagbus_salt::internal::{Credentials, Login};
 use tagbus_service::lock;
 
 use super::presented::presented;

@@ -9,7 +9,7 @@ use axum::response::Response;
 use serde::Serialize;
 use serde_json::json;
 use tagbus_salt::Data;
-use tagbus_salt::client::{Credentials, Login};
+use tagbus_salt::internal::{Credentials, Login};
 
 use super::presented::{COOKIE, is_from_elsewhere, text};
 use super::{Caller, Origin};

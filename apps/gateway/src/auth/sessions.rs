@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use ring::digest::{SHA256, digest};
-use tagbus_salt::client::{Credentials, Login};
+use tagbus_salt::internal::{Credentials, Login};
 use tagbus_service::lock;
 use tagbus_tokio::{Error, Gauge, Quota, ScopeId};
 use tracing::warn;

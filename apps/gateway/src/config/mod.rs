@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use axum::http::HeaderValue;
 use serde::{Deserialize, Deserializer};
-use tagbus_salt::FRAME_LEN_DEFAULT;
+use tagbus_salt::internal::FRAME_LEN_DEFAULT;
 use tagbus_service::BUDGET_DEFAULT;
 use tagbus_service::file::Settings;
 use tagbus_service::units::read::{duration, level, size, some_size};
@@ -26,7 +26,7 @@ const TIME_MAX: Duration = Duration::from_secs(24 * 3600);
 /// File descriptors that are kept for the bus, the master, and for turning clients away.
 const FILES_SPARE: u64 = 256;
 
-/// The gateway's settings. Those that have a flag are public.
+/// The gateway's settings.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -67,6 +67,7 @@ pub struct Config {
     pub(crate) send_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) token_recheck: Duration,
+    #[serde(deserialize_with = "tagbus_service::texts::list")]
     pub(crate) cors_origins: Vec<String>,
     #[serde(rename = "token")]
     pub(crate) tokens: Vec<Token>,

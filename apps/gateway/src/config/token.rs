@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use tagbus_service::file::read_secret;
+use tagbus_service::texts;
 
 use super::Config;
 use crate::Error;
@@ -97,28 +98,8 @@ impl Config {
     }
 }
 
-fn read_secret(file: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(file).and_then(|it| it.take(64 << 10).read_to_end(&mut bytes));
-    read.map_err(|error| error.to_string())?;
-    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-    match text.ok_or("it is not in UTF-8")?.trim_start_matches('\u{feff}').trim() {
-        "" => Err("it is empty".into()),
-        secret => Ok(secret.into()),
-    }
-}
-
 fn globs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    let globs = match toml::Value::deserialize(input)? {
-        toml::Value::String(glob) => Some(vec![glob]),
-        list => list.try_into().ok(),
-    };
-    let is_good = |globs: &Vec<String>| {
-        globs.len() <= PATTERNS_MAX && globs.iter().all(|glob| (1..=1024).contains(&glob.len()))
-    };
-    globs.filter(is_good).ok_or_else(|| {
-        D::Error::custom(r#"expected up to 64 patterns of 1 to 1024 bytes, such as ["app/*"]"#)
-    })
+    texts::globs(input, PATTERNS_MAX)
 }
 
 fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SystemTime>, D::Error> {

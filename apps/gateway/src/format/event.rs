@@ -5,7 +5,7 @@ use std::io;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::ser::Formatter;
 use tagbus_salt::Event;
-use tagbus_salt::json::Plain;
+use tagbus_salt::internal::Plain;
 
 /// `{"data": …, "tag": …}`, with an `error` if the data cannot be read, and the `site` of one
 /// from elsewhere.

@@ -3,7 +3,9 @@
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, StatusCode, header};
 use futures_util::StreamExt;
-use tagbus_salt::{Data, Value, json, yaml};
+use tagbus_salt::internal::parse_plain;
+use tagbus_salt::internal::yaml;
+use tagbus_salt::{Data, Value};
 use tagbus_service::units::show_size;
 
 use super::Query;
@@ -100,7 +102,7 @@ impl Payload {
     /// The items of a list, or any other value by itself.
     pub(crate) fn one_or_many(&self) -> impl Iterator<Item = Value<'_>> {
         let value = self.value();
-        value.items().chain((!value.is_array()).then_some(value))
+        value.one_or_many()
     }
 }
 
@@ -129,7 +131,7 @@ fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
                 .map_err(|error| ("YAML", error.is_past_limit(), error.to_string()))
         }
         _ if kind == "application/json" || kind == "text/plain" || kind.ends_with("+json") => {
-            json::parse_plain(text()?.as_bytes())
+            parse_plain(text()?.as_bytes())
                 .map_err(|error| ("JSON", error.is_past_limit(), error.to_string()))
         }
         _ => {

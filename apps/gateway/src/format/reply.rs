@@ -6,7 +6,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::Serialize;
-use tagbus_salt::yaml;
+use tagbus_salt::internal::yaml;
 use tagbus_tokio::Gauge;
 
 use crate::app::App;

@@ -4,8 +4,8 @@ use axum::extract::State;
 use axum::response::Response;
 use futures_util::stream;
 use serde::Serialize;
-use tagbus_salt::json::Plain;
-use tagbus_salt::{Entries, JobTag, Summary, Watch};
+use tagbus_salt::Summary;
+use tagbus_salt::internal::{Entries, JobTag, Plain, Watch};
 use tagbus_tokio::Tagged;
 
 use crate::app::App;
@@ -102,7 +102,8 @@ impl Gathering {
             (watch.is_complete(), watch.is_history_cut(), watch.start());
         let mut job = watch.into_summary();
         // History has no holes, so if it has a job's announcement it has all that followed.
-        let has_missed_start = !job.announced && (is_cut || upstream.may_have_missed(&job.jid));
+        let has_missed_start =
+            !job.announced && (is_cut || upstream.may_have_missed(&self.app.master, &job.jid));
         if has_missed_start || !upstream.is_whole_since(start) {
             job.doubt();
         }

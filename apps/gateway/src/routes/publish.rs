@@ -7,8 +7,9 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::json;
-use tagbus_salt::native::LOST_TAG;
-use tagbus_salt::{CLUSTER_PREFIX, DEPTH_MAX, Data, Event, Value, check_tag};
+use tagbus_salt::internal::native::LOST_TAG;
+use tagbus_salt::internal::{CLUSTER_PREFIX, DEPTH_MAX, check_tag};
+use tagbus_salt::{Data, Event, Value};
 
 use crate::app::App;
 use crate::auth::{Caller, CallerByQuery, QUERY_KEYS, carries_credentials, presented};
@@ -106,7 +107,7 @@ fn read_event(event: Value<'_>, caller: &Caller) -> Result<Event, Refusal> {
         Some(data) if data.is_map() => Data::from_serde(&data),
         // Salt's readers expect a map.
         Some(_) => return Err(wrong()),
-        None => Data::from_serde(&json!({})),
+        None => Data::empty(),
     };
     check(tag, caller).map(|()| Event::new(tag, data.stamped()))
 }

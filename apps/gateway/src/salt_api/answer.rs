@@ -3,8 +3,8 @@
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use serde::{Serialize, Serializer};
-use tagbus_salt::json::Plain;
-use tagbus_salt::{Data, Entries, Event, Names, Summary};
+use tagbus_salt::internal::{Entries, Plain};
+use tagbus_salt::{Data, Event, Names, Summary};
 use tagbus_tokio::Tagged;
 
 use super::dispatch::{Dispatch, Step};

@@ -1,6 +1,7 @@
 //! Reads a request's commands, and settles whose credentials each goes with.
 
-use tagbus_salt::client::{Call, Credentials, Error, Lowstate, Order};
+use tagbus_salt::client::{Error, Order};
+use tagbus_salt::internal::{Call, Credentials, Lowstate};
 use tagbus_salt::{Data, Value};
 
 use crate::app::App;

@@ -138,7 +138,7 @@ impl Dispatch {
             }
             Work::LocalAsync(order) => {
                 return match master.publish(&order).await {
-                    Err(Error::NoMinions) => value(Data::from_serde(&json!({}))),
+                    Err(Error::NoMinions) => value(Data::empty()),
                     published => {
                         let minions = published.map_err(naming(&order))?.minions;
                         value(Data::from_serde(&json!({"jid": order.jid(), "minions": minions})))

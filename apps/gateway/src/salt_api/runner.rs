@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tagbus_salt::client::{Call, Started};
+use tagbus_salt::internal::{Call, Started};
 use tagbus_tokio::{Ended, Pattern, Queue, RecvError};
 
 use super::dispatch::Failure;

@@ -129,10 +129,13 @@ fn add_daemon(registry: &mut Registry, stats: &Value) {
     for (name, key, help) in [
         ("readers", "readers", "Readers that are connected"),
         ("writers", "writers", "Writers that are connected"),
-        ("budget_bytes", "budget", "The byte budget"),
+        ("budget_bytes", "budget_bytes", "The byte budget"),
         ("resident_bytes", "resident_bytes", "Resident memory"),
+        ("uptime_seconds", "uptime_s", "Time since the start"),
     ] {
-        registry.register(name, help, ConstGauge::new(number(key)));
+        if let Some(level) = stats[key].as_f64() {
+            registry.register(name, help, ConstGauge::new(level));
+        }
     }
     add_pools(registry, serde_json::from_value(stats["pools"].clone()).unwrap_or_default());
 }
@@ -195,6 +198,7 @@ fn add_reactor(registry: &mut Registry, stats: &Value) {
         outcomes.get_or_create(&[("outcome", key)]).inc_by(number(&stats["totals"][key]) as u64);
     }
     registry.register("outcomes", "What has come of the events and runs of all rules", outcomes);
+    add_pools(registry, serde_json::from_value(stats["pools"].clone()).unwrap_or_default());
 }
 
 /// A pool's name has no character that a label would have to escape.
@@ -202,7 +206,7 @@ fn add_workers(registry: &mut Registry, pools: &Value) {
     let each = |key| {
         let pools = pools.as_array().into_iter().flatten();
         pools.filter_map(move |pool| {
-            Some(([("pool", pool["name"].as_str()?.to_owned())], pool.get(key)?.as_i64()?))
+            Some(([("worker", pool["name"].as_str()?.to_owned())], pool.get(key)?.as_i64()?))
         })
     };
     for (key, help) in [

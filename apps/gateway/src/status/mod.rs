@@ -10,7 +10,8 @@ use std::sync::LazyLock;
 
 use axum::extract::State;
 use axum::response::Response;
-use tagbus_salt::{Data, yaml};
+use tagbus_salt::Data;
+use tagbus_salt::internal::yaml;
 
 pub(crate) use self::health::{MasterHealth, health};
 pub(crate) use self::metrics::{Counters, Tally, metrics};

@@ -10,9 +10,8 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::stream;
 use serde::Serialize;
-use tagbus_salt::json::Plain;
-use tagbus_salt::{JobData, JobTag};
-use tagbus_tokio::{Gap, Pattern, Queue, RecvError};
+use tagbus_salt::internal::{JobData, JobTag, Plain};
+use tagbus_tokio::{Pattern, Queue, RecvError};
 
 use crate::app::App;
 use crate::auth::Caller;
@@ -113,8 +112,7 @@ impl Feed {
         loop {
             match self.events.try_recv() {
                 Ok(Some(event)) => newest.push_back(event),
-                Err(RecvError::Gap(Gap::Lost(count))) => update.skipped += count,
-                Err(RecvError::Gap(_)) => {}
+                Err(RecvError::Gap(gap)) => update.skipped += gap.count().unwrap_or(0),
                 Ok(None) | Err(RecvError::Ended(_)) => break,
             }
             if newest.len() > EVENTS_MAX {
@@ -195,6 +193,6 @@ impl Fact {
 }
 
 fn cut(text: &str, len_max: usize) -> String {
-    let kept = &text[..text.floor_char_boundary(len_max)];
+    let kept = tagbus_service::excerpt(text, len_max);
     [kept, if kept.len() < text.len() { "…" } else { "" }].concat()
 }

@@ -7,7 +7,7 @@ use axum::response::Response;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tagbus_service::lock;
-use tagbus_tokio::{Gauge, LabelUsage, Pool};
+use tagbus_tokio::{Gauge, LabelUsage};
 
 use crate::app::App;
 use crate::auth::Caller;
@@ -53,7 +53,7 @@ pub(crate) async fn stats(
     let mut report = match daemon_stats(&app).await {
         Some(stats) => with_publisher("tagbus".into(), stats),
         None if gateway.bus_up => {
-            let pools = Pool::ALL.iter().map(|&pool| (pool, app.bus.gauge(pool))).collect();
+            let pools = app.bus.gauges().collect();
             with_publisher("salt".into(), json!(lock(&app.upstream.sampler).sample(pools)))
         }
         None => with_publisher(Value::Null, Value::Null),
@@ -92,7 +92,7 @@ fn with_publisher(publisher: Value, stats: Value) -> Map<String, Value> {
 
 /// As it comes, so that a newer daemon's fields pass through.
 pub(super) async fn daemon_stats(app: &App) -> Option<Value> {
-    app.upstream.check().ok().filter(|()| app.upstream.is_daemon())?;
+    app.upstream.check().ok().filter(|()| app.master.coverage().is_daemon())?;
     let _lane = app.stats_lanes.enter().await.ok()?;
     app.master.stats().await.ok()?
 }
@@ -126,9 +126,8 @@ impl GatewayStats {
             bad_frames: upstream.bad_frames,
             lost_events: counters.lost_events.get(),
             turned_away: counters.turned_away.get(),
-            pools: Pool::ALL
-                .iter()
-                .map(|&pool| (pool.name(), app.bus.gauge(pool)))
+            pools: (app.bus.gauges())
+                .map(|(pool, gauge)| (pool.name(), gauge))
                 .chain(others)
                 .collect(),
             holders: Vec::new(),

@@ -2,7 +2,7 @@
 
 use axum::http::HeaderMap;
 use serde_json::json;
-use tagbus_salt::native::LOST_TAG;
+use tagbus_salt::internal::native::LOST_TAG;
 use tagbus_tokio::{Gap, Pattern, Position, RecvError};
 
 use super::Heartbeat;

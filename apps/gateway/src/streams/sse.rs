@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use tagbus_salt::native::LOST_TAG;
+use tagbus_salt::internal::native::LOST_TAG;
 use tagbus_tokio::Position;
 
 use super::events::{Events, Hole, Item, resume_position};

@@ -1,15 +1,12 @@
 //! Which servers to connect to, and as whom.
 
 use std::fmt::Display;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 
 use crate::Config;
-
-const FILE_LEN_MAX: u64 = 1 << 20;
 
 pub(super) struct Login {
     /// With no secrets in them.
@@ -108,11 +105,8 @@ fn check_pem(key: &str, path: &Path, kind: &str) -> Result<(), String> {
 }
 
 fn read(key: &str, path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(FILE_LEN_MAX).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read {key} from {}: {error}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().into())
+    tagbus_service::file::read_secret(path)
+        .map_err(|problem| format!("cannot read {key} from {}: {problem}", path.display()))
 }
 
 fn read_secret(key: &str, path: &Option<PathBuf>) -> Result<Option<String>, String> {

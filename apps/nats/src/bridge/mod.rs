@@ -17,8 +17,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tagbus_core::{Error, HoldingKind, QueueStats, ScopeId};
-use tagbus_salt::{CLUSTER_PREFIX, Event, native};
+use tagbus_core::{Error, OccupantKind, QueueStats, ScopeId};
+use tagbus_salt::Event;
+use tagbus_salt::internal::{CLUSTER_PREFIX, native};
 use tagbus_service::lock;
 use tagbus_service::units::show_size;
 use tagbus_tokio::{Bus, Scope};
@@ -160,8 +161,8 @@ impl Bridge {
     /// Its usage.
     pub fn stats(&self) -> Stats {
         let (mut stats, mut queue) = (self.0.stats().clone(), QueueStats::default());
-        self.0.home.bus.for_each_holding(|holding| match holding.kind {
-            HoldingKind::Subscription(found) if holding.scope == self.0.scope => queue = found,
+        self.0.home.bus.for_each_occupant(|occupant| match occupant.kind {
+            OccupantKind::Subscription(found) if occupant.scope == self.0.scope => queue = found,
             _ => {}
         });
         stats.backlog_events += queue.queued;
@@ -228,5 +229,5 @@ fn too_large(len: usize, len_max: usize) -> String {
 
 /// The start of a text from outside, for a log line.
 fn excerpt(text: &str) -> &str {
-    &text[..text.floor_char_boundary(200)]
+    tagbus_service::excerpt(text, 200)
 }

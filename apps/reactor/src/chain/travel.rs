@@ -15,8 +15,7 @@ use super::{Chain, Path, Root};
 /// At least this many of the roots that came or went last are remembered, and at most twice that.
 const ROOTS_REMEMBERED: usize = 5000;
 
-/// A longer path travels with only its last rules. No name can have the `@` that joins it to its
-/// site.
+/// A longer path travels with only its last rules.
 const RULES_MAX: usize = 64;
 
 /// With its site. No real one is longer.

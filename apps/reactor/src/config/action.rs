@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use tagbus_salt::Data;
 use tagbus_salt::client::TargetType;
-use tagbus_salt::{Arguments, Data};
+use tagbus_salt::internal::Arguments;
 
 use super::read::Texts;
 use crate::action::{Action, JobAction};

@@ -80,7 +80,7 @@ impl Rules<'_> {
     /// # Errors
     /// What one of them lacks.
     pub fn check_workers(&self) -> Result<(), String> {
-        self.workers.iter().try_for_each(Worker::check_site)
+        self.workers.iter().try_for_each(Worker::check_startable)
     }
 
     /// Names a rule that runs Salt jobs, if there is one.

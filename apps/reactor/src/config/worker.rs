@@ -103,7 +103,7 @@ impl Worker {
         self.user.as_ref().map(find).transpose()
     }
 
-    pub(super) fn check_site(&self) -> Result<(), String> {
+    pub(super) fn check_startable(&self) -> Result<(), String> {
         let (program, me) = (&self.command[0], uzers::get_effective_uid());
         let is_program = |dir: &Path| {
             let file = self.dir.join(dir).join(program).metadata();

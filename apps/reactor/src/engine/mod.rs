@@ -5,6 +5,7 @@
 mod backlog;
 mod budget;
 mod outcome;
+mod perform;
 mod reaction;
 mod runs;
 mod schedule;
@@ -17,7 +18,8 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
 use tagbus_core::{Bus, Error, Host, Instant, Limits, Pool, Scope, ScopeId, Tagged};
-use tagbus_salt::{Event, JobTag};
+use tagbus_salt::Event;
+use tagbus_salt::internal::JobTag;
 use tagbus_service::lock;
 use tokio::sync::{Notify, watch};
 use tracing::{error, warn};
@@ -304,7 +306,7 @@ impl<W: World> Engine<W> {
         rules.iter().for_each(|rule| totals.add(rule));
         rules.sort_by_key(|rule| Reverse((rule.held_bytes, rule.troubles(), rule.done)));
         rules.truncate(RULES_SHOWN);
-        let pools = Pool::ALL.iter().map(|&pool| (pool.name().into(), self.bus.gauge(pool)));
+        let pools = self.bus.gauges().map(|(pool, gauge)| (pool.name().into(), gauge));
         Stats {
             pid: std::process::id(),
             reactions: lock(&self.reactions).len(),

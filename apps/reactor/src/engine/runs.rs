@@ -7,23 +7,19 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use tagbus_core::{Error, Instant, Scope, Timer};
+use tagbus_core::{Error, Host, Instant, Scope, Timer};
 use tagbus_salt::Event;
 use tagbus_service::lock;
 use tracing::warn;
 
 use super::budget::{Account, Claim};
-use super::{Ending, Engine, Outcome, Run, World, within};
-use crate::action::Deed;
+use super::{Ending, Engine, Outcome, Run, World};
 use crate::chain::{Chain, Stop};
 use crate::config::{Kind, Rule};
-use crate::trigger::{self, LOOP_TAG, Trigger};
+use crate::trigger::{self, LOOP_TAG};
 
 /// Losses are reported together, so that a flood does not make a second one.
 const REPORT_GAP: Duration = Duration::from_secs(1);
-
-/// A run that fires more than this lets the other rules keep up.
-const UNPACED_WEIGHT_MAX: usize = 8 << 10;
 
 /// An event that a rule has taken on.
 pub(super) struct Held {
@@ -148,7 +144,10 @@ impl<W: World> Runs<W> {
         }
         let wake_at = wake_at.into_iter().chain(may_report(self).then_some(self.next_report)).min();
         if std::mem::replace(&mut self.alarm_at, wake_at) != wake_at {
-            _ = self.alarm.reset(wake_at.map_or(Instant::NEVER, Instant::from_nanos));
+            _ =
+                self.alarm.reset(wake_at.map_or(Instant::NEVER, |at| {
+                    Instant::from_elapsed(at, W::Host::TICKS_PER_SECOND)
+                }));
         }
         tokio::select! {
             biased;
@@ -204,80 +203,4 @@ fn count(account: &Account, ending: Ending, times: u64) {
         Ending::Dropped => &mut counts.dropped,
         Ending::Skipped => &mut counts.skipped,
     } += times;
-}
-
-impl<W: World> Engine<W> {
-    async fn perform(&self, run: &Run<'_, W>, deed: Deed) -> Outcome {
-        match deed {
-            Deed::Fire { tags, data } => {
-                // Each copy is made as it is published, so that only one is outside a budget.
-                let copies = std::iter::repeat_n(data, tags.len());
-                let events = tags
-                    .into_iter()
-                    .zip(copies)
-                    .map(|(tag, data)| (Event::new(tag, data.stamped()), run.chain.clone()));
-                self.fire(run, events).await.err().unwrap_or_default()
-            }
-            // Boxed, so that the other kinds of run do not pay for its size.
-            Deed::Job(job) => Box::pin(W::run_job(self, run, job)).await,
-            Deed::Worker { pool, event } => {
-                match within(run.scope, None, self.world.ask_worker(run.rule, &pool, event)).await {
-                    Ok((outcome, events)) => {
-                        let events = events.into_iter().map(|event| (event, run.chain.branch()));
-                        self.fire(run, events).await.err().unwrap_or(outcome)
-                    }
-                    Err(outcome) => outcome,
-                }
-            }
-        }
-    }
-
-    async fn fire(
-        &self,
-        run: &Run<'_, W>,
-        events: impl Iterator<Item = (Event, Chain)>,
-    ) -> Result<(), Outcome> {
-        let firing = async {
-            let mut unpaced = 0;
-            for (event, chain) in events {
-                if unpaced > UNPACED_WEIGHT_MAX {
-                    self.pace().await;
-                    unpaced = 0;
-                }
-                unpaced += Trigger::weight_of(&event);
-                W::publish(self, event, Some(chain)).await?;
-            }
-            Ok::<_, String>(())
-        };
-        within(run.scope, Some(run.rule.timeout), firing).await?.map_err(Outcome::failed)
-    }
-
-    async fn report(
-        &self,
-        rule: &Rule,
-        trigger: Option<&str>,
-        mut outcome: Outcome,
-        chain: Option<Chain>,
-    ) {
-        if let Some(reason) = &outcome.reason {
-            let (count, trigger) = (outcome.count, trigger.map(crate::excerpt));
-            warn!(outcome = outcome.ending.word(), count, trigger, reason, "{rule}");
-        }
-        if outcome.job.is_some() || outcome.answer.is_some() {
-            match W::publish(self, outcome.event(rule, trigger), chain.clone()).await {
-                Ok(()) => return,
-                Err(problem) => {
-                    (outcome.job, outcome.answer) = (None, None);
-                    outcome.reason.get_or_insert(format!("its details are left out: {problem}"));
-                }
-            }
-        }
-        self.publish_report(outcome.event(rule, trigger), chain).await;
-    }
-
-    pub(crate) async fn publish_report(&self, event: Event, chain: Option<Chain>) {
-        if let Err(problem) = W::publish(self, event.clone(), chain).await {
-            warn!(tag = event.tag(), "cannot publish a report: {problem}");
-        }
-    }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
 use tagbus_core::{Error, Periodic, Timer};
 use tagbus_salt::{Data, Event};
 use tokio::sync::watch;
@@ -118,7 +117,7 @@ fn run_now<W: World>(runs: &mut Runs<W>, ScheduleSpec { rule, .. }: &ScheduleSpe
     if !runs.has_room(rule) {
         return runs.lose(rule, 1, "its earlier runs are still in flight", None);
     }
-    let data = Data::from_serde(&json!({})).stamped_at(W::wall_time(&runs.engine));
+    let data = Data::empty().stamped_at(W::wall_time(&runs.engine));
     let event = Event::new(format!("tagbus/schedule/{}", rule.name), data);
     let Some(_claim) = runs.account.claim(Trigger::weight_of(&event)) else {
         return runs.lose(rule, 1, "it has its share of the reactor's budget", None);

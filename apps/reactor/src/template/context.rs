@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, Value};
 use serde::ser::{Error as _, Serialize, Serializer};
-use tagbus_salt::json::Plain;
-use tagbus_salt::{Data, Event, Place};
+use tagbus_salt::internal::{Place, Plain};
+use tagbus_salt::{Data, Event};
 
 /// The most that one value may be filled to.
 const FILLED_LEN_MAX: usize = 64 << 20;

@@ -121,8 +121,10 @@ impl Expression {
         let unmarked = is_falsely_safe.then(|| Value::from(&*text));
         match guard.map_or(Ok(()), |guard| guard(unmarked.as_ref().unwrap_or(value), &text)) {
             Ok(()) => Ok(text),
-            Err(problem) => Err(self
-                .failure(format_args!("{:?} {problem}", &text[..text.floor_char_boundary(100)]))),
+            Err(problem) => {
+                Err(self
+                    .failure(format_args!("{:?} {problem}", tagbus_service::excerpt(&text, 100))))
+            }
         }
     }
 

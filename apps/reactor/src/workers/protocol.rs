@@ -41,9 +41,7 @@ pub(super) fn read_answer(line: &[u8]) -> Result<Answer, String> {
         |key| answer.get(key).filter(|value| !value.is_null() && value.as_bool() != Some(false));
     let events = field("fire").map_or(Ok(Vec::new()), events);
     let outcome = match (field("error"), &events) {
-        (Some(error), _) => Outcome::failed(excerpt(
-            &error.as_str().map_or_else(|| format!("{error:?}"), String::from),
-        )),
+        (Some(error), _) => Outcome::failed(excerpt(&error.to_string())),
         (None, Err(problem)) => Outcome::failed(problem),
         (None, Ok(_)) => Outcome::default(),
     };
@@ -67,10 +65,9 @@ fn events(fire: Value<'_>) -> Result<Vec<Event>, String> {
             ));
         }
         let data = event.get("data").filter(|data| !data.is_null());
-        let data = data
-            .map_or_else(|| Data::from_serde(&serde_json::json!({})), |it| Data::from_serde(&it));
+        let data = data.map_or_else(Data::empty, |it| Data::from_serde(&it));
         trigger::check_fired_tag(tag)?;
         Ok(Event::new(tag, trigger::fired_data(data)?.stamped()))
     };
-    (!fire.is_array()).then_some(fire).into_iter().chain(fire.items()).map(event).collect()
+    fire.one_or_many().map(event).collect()
 }

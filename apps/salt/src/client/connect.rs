@@ -11,8 +11,8 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{sleep, timeout};
 
 use super::{Error, Master};
+use crate::internal::{PUB_SOCKET, PULL_SOCKET};
 use crate::native::{self, Greeting, Request};
-use crate::{PUB_SOCKET, PULL_SOCKET};
 
 const READ_LEN: usize = 64 << 10;
 
@@ -98,6 +98,7 @@ impl Master {
     ///
     /// # Errors
     /// If the daemon does not answer, or `T` does not fit what it says.
+    #[doc(hidden)]
     pub async fn stats<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
         match self.ask(&Request::Stats).await? {
             Some((mut connection, _)) => connection.read_line().await.map(Some),
@@ -106,6 +107,7 @@ impl Master {
     }
 
     /// The usage of a daemon that is attached to this bus, if one answers.
+    #[doc(hidden)]
     pub async fn attached_stats<T: DeserializeOwned>(&self) -> Option<T> {
         self.connect(native::ATTACHED_SOCKET, None).await.ok()?.read_line().await.ok()
     }

@@ -83,7 +83,7 @@ impl Error {
         };
         let error = reply.get("load").unwrap_or(reply).get("error").unwrap_or(reply);
         let reason = error.get("message").unwrap_or(error);
-        let reason = reason.as_str().map_or_else(|| format!("{reason:?}"), String::from);
+        let reason = reason.to_string();
         match error.get("name").and_then(Value::as_str).unwrap_or_default() {
             "AuthorizationError" => Self::Forbidden(reason),
             name if name.ends_with("AuthenticationError") => Self::Unauthenticated(reason),

@@ -12,6 +12,7 @@ use crate::native::{self, PatternText, Record, Records, Request, Start};
 use crate::{Decoder, Event, FrameProblem, TagPattern};
 
 const RETRY_MIN: Duration = Duration::from_millis(25);
+const FIRST_RETRY_MAX: Duration = Duration::from_millis(100);
 const RETRY_MAX: Duration = Duration::from_millis(500);
 
 /// What a [`Feed`] gives in place of an event. It goes on afterwards.
@@ -77,7 +78,7 @@ enum Source {
 pub struct Feed {
     master: Master,
     patterns: Vec<PatternText>,
-    started_at: Option<SystemTime>,
+    is_down: bool,
     /// The daemon's newest event when the connection was made.
     joined_at: Option<Position>,
     /// Where the next connection to the daemon is to start.
@@ -99,7 +100,7 @@ impl Master {
         let mut feed = Feed {
             master: self.clone(),
             patterns: patterns.iter().map(TagPattern::to_text).collect(),
-            started_at: None,
+            is_down: false,
             joined_at: None,
             start,
             connection: None,
@@ -108,6 +109,20 @@ impl Master {
         };
         feed.connect().await?;
         Ok(feed)
+    }
+
+    /// Like [`feed`](Self::feed), but tries until the bus is up, and shows `note` each failure.
+    #[doc(hidden)]
+    pub async fn feed_when_up(&self, start: Start, mut note: impl FnMut(Error)) -> Feed {
+        let mut retry = RETRY_MIN / 2;
+        loop {
+            match self.feed(&[], start).await {
+                Ok(feed) => return feed,
+                Err(error) => note(error),
+            }
+            tokio::time::sleep(retry).await;
+            retry = FIRST_RETRY_MAX.min(retry * 2);
+        }
     }
 }
 
@@ -137,7 +152,7 @@ impl Feed {
                 match sent.map_err(|refused| refused.error) {
                     Ok(_) => {}
                     Err(tagbus_core::Error::Ended(reason)) => return reason,
-                    Err(error) => notify(Notice::Refused(error)),
+                    Err(error) => notify(self.noted(Notice::Refused(error))),
                 }
             }
         };
@@ -171,6 +186,17 @@ impl Feed {
     /// # Errors
     /// As for [`next`](Self::next).
     pub fn try_next(&mut self) -> Result<Option<Event>, Notice> {
+        self.take().map_err(|notice| self.noted(notice))
+    }
+
+    fn noted(&self, notice: Notice) -> Notice {
+        let mut coverage = self.master.coverage.state();
+        coverage.breaks += u64::from(notice.is_loss());
+        coverage.lacks_history |= notice == Notice::HistoryIncomplete;
+        notice
+    }
+
+    fn take(&mut self) -> Result<Option<Event>, Notice> {
         self.notices.pop_front().map_or(Ok(()), Err)?;
         match &mut self.connection {
             None => Ok(None),
@@ -219,6 +245,7 @@ impl Feed {
 
     /// Whether the daemon has events from before the connection that have not been read. For a
     /// feed with patterns, or if history lacks them, they may never come.
+    #[doc(hidden)]
     pub fn is_behind(&self) -> bool {
         self.joined_at.is_some_and(|joined| {
             let read = self.position().filter(|read| read.epoch == joined.epoch);
@@ -226,13 +253,17 @@ impl Feed {
         })
     }
 
-    /// When the daemon started, if that is the publisher. Its history reaches no further back.
-    pub fn daemon_started_at(&self) -> Option<SystemTime> {
-        self.started_at
+    fn set_down(&mut self, is_down: bool) {
+        let was_down = std::mem::replace(&mut self.is_down, is_down);
+        let mut coverage = self.master.coverage.state();
+        coverage.feeds_down = coverage.feeds_down + usize::from(is_down) - usize::from(was_down);
+        // Returns may come and go unseen from the one change to the other.
+        coverage.breaks += u64::from(is_down != was_down);
     }
 
     fn disconnect(&mut self) -> Notice {
         self.connection = None;
+        self.set_down(true);
         Notice::Disconnected
     }
 
@@ -241,6 +272,7 @@ impl Feed {
         self.retry = RETRY_MAX.min(self.retry * 2);
         let could_resume = self.position().is_some();
         if self.connect().await.is_ok() {
+            self.set_down(false);
             self.notices.extend((!could_resume).then_some(Notice::Gap(Gap::Restarted)));
             self.notices.push_front(Notice::Reconnected);
         }
@@ -249,7 +281,7 @@ impl Feed {
     async fn connect(&mut self) -> Result<(), Error> {
         let request = Request::Subscribe { patterns: self.patterns.clone(), start: self.start };
         if let Some((connection, greeting)) = self.master.ask(&request).await? {
-            self.started_at =
+            self.master.coverage.state().daemon_started_at =
                 SystemTime::now().checked_sub(Duration::from_millis(greeting.uptime_ms));
             self.joined_at = Some(greeting.position);
             if self.start == Start::Now {
@@ -261,7 +293,7 @@ impl Feed {
         }
         let source = Source::Salt(Decoder::strict(self.master.max_frame));
         self.connection = Some((self.master.connect_pub().await?, source));
-        (self.started_at, self.joined_at) = (None, None);
+        (self.master.coverage.state().daemon_started_at, self.joined_at) = (None, None);
         match std::mem::take(&mut self.start) {
             Start::Now => {}
             Start::History => self.notices.push_back(Notice::HistoryIncomplete),
@@ -282,6 +314,14 @@ fn told_loss(event: &Event) -> Option<Notice> {
 
 fn lost_count(event: &Event) -> Option<u64> {
     event.payload().value().ok()?.get("count")?.as_u64()
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        if self.is_down {
+            self.set_down(false);
+        }
+    }
 }
 
 impl fmt::Debug for Feed {

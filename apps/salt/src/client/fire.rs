@@ -12,8 +12,9 @@ use tokio::time::{sleep, timeout};
 
 use super::connect::Connection;
 use super::{Error, Master};
+use crate::internal::JobData;
 use crate::native::{Receipt, Request};
-use crate::{Data, Decoder, Event, Framing, JobData, encode};
+use crate::{Data, Decoder, Event, Framing, encode};
 
 /// How long a publisher is given to read the first try to its end.
 const READ_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,6 +33,9 @@ impl Master {
     /// # Errors
     /// After [`Error::Connect`] or [`Error::Encode`], nothing was sent. After another, some of
     /// the events may have been published.
+    ///
+    /// # Cancel safety
+    /// If it is dropped, some of the events may have been published.
     pub async fn fire(&mut self, events: &[Event]) -> Result<(), Error> {
         let Some((first, rest)) = events.split_first() else {
             return Ok(());
@@ -49,7 +53,7 @@ impl Master {
                 ))),
             };
         }
-        let probe = Event::new(PROBE_TAG, Data::from_msgpack([0x80]).stamped());
+        let probe = Event::new(PROBE_TAG, Data::empty().stamped());
         let is_proven = std::mem::take(&mut self.is_framing_proven);
         let (first, rest) = if first.weight() > TRIED_LEN_MAX && !is_proven {
             (&probe, events)

@@ -77,6 +77,7 @@ impl Master {
     ///
     /// # Errors
     /// If the master cannot be asked, or fails.
+    #[doc(hidden)]
     pub async fn log_in(&self, credentials: &Credentials) -> Result<Option<Login>, Error> {
         let is_token = matches!(credentials, Credentials::Token { .. });
         let load = Load { cmd: if is_token { "get_token" } else { "mk_token" }, credentials };
@@ -91,6 +92,7 @@ impl Master {
     }
 
     /// The list of what the master's config allows a user, as salt-api reports it.
+    #[doc(hidden)]
     pub fn permissions(&self, login: &Login) -> Data {
         let rules = self.config().ok().and_then(|config| config.external_auth.value().ok());
         let rules = rules.and_then(|rules| rules.get(&login.eauth));
@@ -102,14 +104,4 @@ impl Master {
         all.dedup_by_key(|rule| format!("{rule:?}"));
         Data::from_serde(&all)
     }
-}
-
-/// When the master turns a job down, it publishes the whole request as `salt/job/<jid>/error`,
-/// with the key, token or password in it. This gives the data without those.
-pub fn without_credentials(event: &crate::Event) -> Option<Data> {
-    let rest = event.tag().strip_prefix("salt/job/")?.strip_suffix("/error")?;
-    let data = (!rest.contains('/')).then(|| event.payload().value().ok())??;
-    let is_secret = |key: Value<'_>| matches!(key.as_str(), Some("key" | "kwargs"));
-    let kept = crate::data::Entries(data.entries().filter(|&(key, _)| !is_secret(key)));
-    data.entries().any(|(key, _)| is_secret(key)).then(|| Data::from_serde(&kept))
 }

@@ -1,6 +1,7 @@
 //! Lowstate: how salt-api's clients describe a command, as a map of `fun`, `tgt`, `arg` and more.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -10,7 +11,8 @@ use super::order::{OneOrMany, Sender};
 use super::runner::Parameters;
 use super::{Call, Credentials, Error, Order, Target, TargetType};
 use crate::arguments::KEYWORDS_MARK;
-use crate::{Arguments, Data, JobTag, Value};
+use crate::internal::{Arguments, JobTag};
+use crate::{Data, Value};
 
 /// What the master reads from a job's further options. The others are for its syndics.
 const OPTIONS: [&str; 8] = [
@@ -48,6 +50,13 @@ const YAML_LEN_MAX: usize = 1 << 20;
 
 /// One command. It is always carried out with a user's credentials, and never with a key.
 pub struct Lowstate<'a>(BTreeMap<&'a str, Value<'a>>);
+
+/// Its fields may have a password.
+impl fmt::Debug for Lowstate<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lowstate").field("client", &self.client()).finish_non_exhaustive()
+    }
+}
 
 impl<'a> Lowstate<'a> {
     /// Reads the fields.
@@ -184,7 +193,7 @@ impl<'a> Lowstate<'a> {
 
     fn seconds(&self, key: &str) -> Result<Option<Duration>, Error> {
         let read = |value: Value<'_>| {
-            let text = value.as_str().map_or_else(|| format!("{value:?}"), String::from);
+            let text = value.to_string();
             Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
         };
         self.get(key)
@@ -193,8 +202,7 @@ impl<'a> Lowstate<'a> {
     }
 
     fn arguments(&self) -> impl Iterator<Item = Value<'a>> {
-        let arg = self.get("arg");
-        arg.filter(|arg| !arg.is_array()).into_iter().chain(arg.into_iter().flat_map(Value::items))
+        self.get("arg").into_iter().flat_map(Value::one_or_many)
     }
 
     /// Salt passes over a `kwarg` that is no map, though `test=True` may be in it.

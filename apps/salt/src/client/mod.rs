@@ -4,52 +4,37 @@
 //! where waits, subscriptions and gathers work as on any other. The calls need a tokio runtime.
 //!
 //! ```no_run
-//! use tagbus_salt::client::{Master, Order, Target};
-//! use tagbus_salt::native::Start;
-//! use tagbus_tokio::{Bus, Limits};
-//!
-//! # async fn ping() -> Result<(), Box<dyn std::error::Error>> {
-//! let master = Master::locate(None, None)?;
-//! let bus = Bus::<tagbus_salt::Event>::new(Limits::default());
-//!
-//! let (mut feed, feeding) = (master.feed(&[], Start::Now).await?, bus.scope("master")?);
-//! tokio::spawn(async move { feed.run(&feeding, |notice| eprintln!("{notice}")).await });
-//!
-//! let scope = bus.scope("ping")?;
-//! let mut run = master.run(&scope, &Order::new(Target::glob("web-*"), "test.ping", &[])?).await?;
-//! while let Some(reply) = run.next().await? {
-//!     println!("{} has returned", reply.sender());
-//! }
-//! println!("{:?}", run.into_summary());
-//! # Ok(()) }
+#![doc = include_str!("../../examples/ping.rs")]
 //! ```
 
 mod connect;
+pub(crate) mod coverage;
 mod error;
 mod feed;
 mod fire;
-mod login;
-mod lowstate;
+pub(crate) mod login;
+pub(crate) mod lowstate;
 mod order;
-mod outbox;
+pub(crate) mod outbox;
+pub(crate) mod redact;
 mod request;
 mod run;
-mod runner;
+pub(crate) mod runner;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::coverage::Coverage;
 pub use self::error::Error;
 pub use self::feed::{Feed, Notice};
-pub use self::login::{Credentials, Login, without_credentials};
-pub use self::lowstate::Lowstate;
+use self::login::Credentials;
 pub use self::order::{Order, Target, TargetType};
-pub use self::outbox::Outbox;
-pub use self::request::Published;
 pub use self::run::Run;
-pub use self::runner::{Call, Started};
-use crate::{ConfigError, FRAME_LEN_DEFAULT, Framing, MasterConfig, PUB_SOCKET, native};
+use self::runner::Call;
+use crate::internal::{FRAME_LEN_DEFAULT, MasterConfig, PUB_SOCKET};
+pub use crate::native::Start;
+use crate::{ConfigError, Framing, native};
 
 /// Where a master's bus and request port are. It holds no connection.
 #[derive(Clone, Debug)]
@@ -65,11 +50,13 @@ pub struct Master {
     pull_framing: Framing,
     /// Whether it took the last events that were fired.
     is_framing_proven: bool,
+    coverage: Arc<Coverage>,
 }
 
 impl Master {
     /// Finds the bus in `sock_dir`, else where Salt's config says, else in the user's runtime
-    /// directory or Salt's default one. `config_dir` is as for [`MasterConfig::find`].
+    /// directory or Salt's default one. With no `config_dir`, the config is looked for as Salt's
+    /// own tools do: at `SALT_MASTER_CONFIG`, in `SALT_CONFIG_DIR`, then in `/etc/salt`.
     ///
     /// # Errors
     /// If the config is needed and cannot be read.
@@ -88,6 +75,7 @@ impl Master {
             config: config.map(Arc::new),
             waits_for_start: true,
             is_framing_proven: false,
+            coverage: Arc::default(),
             patience: Duration::from_secs(10),
             max_frame: FRAME_LEN_DEFAULT,
             pull_framing: Framing::Bare,
@@ -103,11 +91,12 @@ impl Master {
     /// Has a request fail at once if nothing listens on the master's port, as a server would
     /// want. By default it waits for a master that may be starting.
     #[must_use]
+    #[doc(hidden)]
     pub fn fail_fast(self) -> Self {
         Self { waits_for_start: false, ..self }
     }
 
-    /// Sets the largest frame that it reads. The default is [`FRAME_LEN_DEFAULT`].
+    /// Sets the largest frame that it reads. The default is 64 MiB.
     #[must_use]
     pub fn max_frame(self, max_frame: usize) -> Self {
         Self { max_frame, ..self }
@@ -118,7 +107,14 @@ impl Master {
         &self.sock_dir
     }
 
+    /// What its feeds have missed.
+    #[doc(hidden)]
+    pub fn coverage(&self) -> &Coverage {
+        &self.coverage
+    }
+
     /// Whether a publisher has made its socket. It may have died since.
+    #[doc(hidden)]
     pub fn has_socket(&self) -> bool {
         has_socket(&self.sock_dir, self.tcp_ports)
     }
@@ -127,6 +123,7 @@ impl Master {
     ///
     /// # Errors
     /// If they could not be read.
+    #[doc(hidden)]
     pub fn config_mut(&mut self) -> Result<&mut MasterConfig, Error> {
         self.config.as_mut().map(Arc::make_mut).map_err(|error| error.clone().into())
     }
@@ -135,6 +132,7 @@ impl Master {
     ///
     /// # Errors
     /// If they could not be read.
+    #[doc(hidden)]
     pub fn config(&self) -> Result<&MasterConfig, Error> {
         self.config.as_deref().map_err(|error| error.clone().into())
     }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use tagbus_core::{Pattern, Regex};
 
 use super::{Credentials, Error};
+use crate::Data;
 use crate::arguments::KEYWORDS_MARK;
-use crate::{Arguments, Data};
+use crate::internal::Arguments;
 
 /// Nodegroups that name each other may not grow a target past this many words.
 const WORDS_MAX: usize = 100_000;
@@ -181,7 +182,9 @@ pub(super) struct Sender {
 }
 
 impl Order {
-    /// An order from a command line, with a fresh job id. `words` are read as [`Arguments`].
+    /// An order from a command line, with a fresh job id. `words` are read as `salt` reads
+    /// them: `3` is a number, `[a, b]` a list, and `name=value` a keyword argument.
+    ///
     /// Several functions are joined by commas, and so are their groups of words: by lone ones if
     /// there are enough, and else by every comma.
     ///
@@ -213,7 +216,7 @@ impl Order {
     }
 
     /// An order for one function, with a fresh job id, whose arguments are sent as they are. A
-    /// minion still reads some of `args` [as keyword arguments](Arguments::is_keyword).
+    /// minion still reads a text such as `name=value` among `args` as a keyword argument.
     pub fn with_values(
         target: Target,
         function: &str,

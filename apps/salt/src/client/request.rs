@@ -11,7 +11,8 @@ use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
 use super::order::{OneOrMany, Order, Sender, TargetType};
 use super::{Error, Master};
-use crate::{Data, MasterConfig, Value};
+use crate::internal::MasterConfig;
+use crate::{Data, Value};
 
 /// The version of Salt's request protocol.
 const VERSION: u8 = 3;
@@ -57,6 +58,7 @@ impl Master {
     ///
     /// # Errors
     /// If nobody matches, or the master cannot be reached or refuses.
+    #[doc(hidden)]
     pub async fn publish(&self, order: &Order) -> Result<Published, Error> {
         let config = self.config()?;
         let (tgt, tgt_type) = order.target.resolve(&config.nodegroups)?;
@@ -103,6 +105,7 @@ impl Master {
     ///
     /// # Errors
     /// If nothing does.
+    #[doc(hidden)]
     pub async fn probe(&self) -> Result<(), Error> {
         let address = self.config()?.request_address;
         let problem = match timeout(self.patience, TcpStream::connect(address)).await {

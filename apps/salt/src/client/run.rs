@@ -8,11 +8,13 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use tagbus_core::{Host, Instant, Reply, Scope, Timer};
 
+use super::coverage::Mark;
 use super::order::{OneOrMany, Order, Sender, Target};
 use super::request::Published;
 use super::{Error, Master};
+use crate::internal::{Job, JobData, JobTag};
 use crate::native::{self, Request};
-use crate::{Data, Event, Job, JobData, JobTag, Summary};
+use crate::{Data, Event, Summary};
 
 /// How often the master is asked again, since it may be restarting.
 const RETRIES_MAX: u32 = 3;
@@ -35,6 +37,7 @@ pub struct Run<H: Host> {
     sender: Option<Sender>,
     scope: Scope<H>,
     job: Job<H>,
+    start: Mark,
     /// Those who got the job, which leaves out names with no key.
     reached: HashSet<String>,
     expected: usize,
@@ -53,13 +56,15 @@ pub struct Run<H: Host> {
 }
 
 impl Master {
-    /// Publishes a job, to Salt's minions and to the daemon's edge minions. A user's job from a
-    /// [`Lowstate`](super::Lowstate) leaves those out, since the master could not check it.
+    /// Publishes a job, to Salt's minions and to the daemon's edge minions.
     ///
     /// A [`Feed`](super::Feed) must be bringing the events under `salt/job/` onto `scope`'s bus.
     ///
     /// # Errors
     /// If nobody matches, or the master cannot be reached or refuses.
+    ///
+    /// # Cancel safety
+    /// If it is dropped, the job may have been published.
     pub async fn run<H: Host<Event: Borrow<Event>>>(
         &self,
         scope: &Scope<H>,
@@ -75,9 +80,10 @@ impl Master {
         let label = order.sender.as_ref().map_or("job".into(), |it| format!("{}: job", it.name));
         let scope = scope.scope(label)?;
         let mut job = Job::open(&scope, &order.jid, None)?;
-        let started_at = SystemTime::now();
+        let (start, started_at) = (self.coverage.mark(), SystemTime::now());
 
         let mut links = match order.sender {
+            // The master could not check a user's right to those.
             Some(_) => Vec::new(),
             None => self.ask(&Request::Hello).await?.map_or(Vec::new(), |it| it.1.links),
         };
@@ -123,6 +129,7 @@ impl Master {
             master,
             scope,
             job,
+            start,
             reached,
             links,
         })
@@ -199,6 +206,7 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
     }
 
     /// As [`Job::unprotect`].
+    #[doc(hidden)]
     pub fn unprotect(&self) {
         self.job.unprotect();
     }
@@ -208,9 +216,14 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
         self.expected
     }
 
-    /// What became of it. If it was not read to its end, the silent are unknown.
+    /// What became of it. The silent are unknown, and not missing, if it was not read to its end,
+    /// or if a feed of its master has lost events or its connection meanwhile.
     pub fn into_summary(self) -> Summary {
-        self.job.into_summary()
+        let mut summary = self.job.into_summary();
+        if !self.master.coverage.is_whole_since(self.start) {
+            summary.doubt();
+        }
+        summary
     }
 }
 

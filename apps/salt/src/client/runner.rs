@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Credentials, Error, Master};
 use crate::{Data, Event, Value};
 
-/// A runner function and its arguments. It comes from [`Lowstate::call`](super::Lowstate::call).
+/// A runner function and its arguments. It comes from `Lowstate::call`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Call {
     cmd: &'static str,
@@ -70,6 +70,7 @@ impl Master {
     ///
     /// # Errors
     /// If the master cannot be reached, or refuses.
+    #[doc(hidden)]
     pub async fn call(&self, call: &Call) -> Result<Started, Error> {
         let reply = self.exchange(self.connect_requests().await?, call).await;
         let reply = reply.map_err(|error| Error::Started(Box::new(error)))?;

@@ -1,6 +1,7 @@
 //! One job: a gather of its returns, and the facts that go into its summary.
 
 use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -42,6 +43,8 @@ pub struct Job<H: Host> {
     unannounced: usize,
     is_roster_fixed: bool,
     unexpected_max: usize,
+    failed: Vec<String>,
+    unexpected: BTreeSet<String>,
     summary: Summary,
 }
 
@@ -75,6 +78,8 @@ impl<H: Host> Job<H> {
             unannounced: 0,
             is_roster_fixed: false,
             unexpected_max: UNNAMED_MAX,
+            failed: Vec::new(),
+            unexpected: BTreeSet::new(),
             summary: Summary { jid: jid.to_owned(), ..Summary::default() },
         })
     }
@@ -162,18 +167,18 @@ impl<H: Host> Job<H> {
                 Some(Err(_)) => continue,
                 None => return Poll::Ready(None),
             };
-            let unexpected = &mut self.summary.unexpected;
+            let unexpected = &mut self.unexpected;
             match reply.standing {
                 Standing::Counted => {
                     let (stamp, has_failed) = read(&reply);
                     self.last_return_at = self.last_return_at.max(stamp);
-                    self.summary.failed.extend(has_failed.then(|| reply.sender().to_owned()));
+                    self.failed.extend(has_failed.then(|| reply.sender().to_owned()));
                 }
                 Standing::Stranger
                     if unexpected.len() < self.unexpected_max
                         && reply.sender().len() <= NAME_LEN_MAX
                         && unexpected.insert(reply.sender().into()) => {}
-                Standing::Stranger | Standing::Duplicate => continue,
+                _ => continue,
             }
             return Poll::Ready(Some(reply));
         }
@@ -185,8 +190,8 @@ impl<H: Host> Job<H> {
     }
 
     /// Those who are expected, and whose returns have not been read.
-    pub fn silent(&self) -> impl Iterator<Item = &str> + Clone {
-        self.gather.missing().chain(self.gather.unknown())
+    pub(crate) fn silent(&self) -> impl Iterator<Item = &str> + Clone {
+        self.gather.unanswered()
     }
 
     /// Whether it has ended because all who were expected have returned.
@@ -214,7 +219,8 @@ impl<H: Host> Job<H> {
         } else {
             summary.unknown = Names::sorted(silent);
         }
-        summary.failed.sort_unstable();
+        summary.failed = Names::sorted(self.failed.iter().map(String::as_str));
+        summary.unexpected = Names::sorted(self.unexpected.iter().map(String::as_str));
         let span = self.announced_at.zip(self.last_return_at);
         summary.duration_s =
             span.map(|(start, end)| end.duration_since(start).unwrap_or_default().as_secs_f64());

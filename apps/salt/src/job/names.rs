@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 
 /// A sorted list of minions.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Names {
     text: String,
     ends: Vec<usize>,

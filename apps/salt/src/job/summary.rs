@@ -1,13 +1,11 @@
 //! What became of a job.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 
 use super::Names;
 
 /// What became of a job. Its fields are the JSON format, and each list is sorted.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The job's id.
@@ -21,13 +19,13 @@ pub struct Summary {
     /// Those of `expected` who did.
     pub returned: Names,
     /// Those of `returned` who reported a failure.
-    pub failed: Vec<String>,
+    pub failed: Names,
     /// Those of `expected` who did not.
     pub missing: Names,
     /// In place of `missing`, if their returns may have gone unseen.
     pub unknown: Names,
     /// Those who returned without being expected.
-    pub unexpected: BTreeSet<String>,
+    pub unexpected: Names,
     /// From the announcement to the last return.
     pub duration_s: Option<f64>,
 }
@@ -39,6 +37,7 @@ impl Summary {
     }
 
     /// Makes the missing unknown, for a caller whose own source of events had a gap.
+    #[doc(hidden)]
     pub fn doubt(&mut self) {
         if !self.missing.is_empty() {
             self.unknown = std::mem::take(&mut self.missing);

@@ -13,11 +13,10 @@
 //! A [`Value`](crate::Value) serialises that way, and [`parse_event`] reads it back.
 
 mod integers;
-mod read;
-mod write;
+pub(crate) mod read;
+pub(crate) mod write;
 
-pub use read::{JsonError, parse_data, parse_event, parse_plain};
-pub use write::Plain;
+pub use read::{JsonError, parse_data, parse_event};
 
 const BYTES: &str = "$bytes";
 const DATETIME: &str = "$datetime";

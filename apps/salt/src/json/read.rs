@@ -1,13 +1,15 @@
 //! JSON to msgpack, with no tree in between.
 
 use std::fmt;
+use std::sync::Arc;
 
 use rmp::encode::{self as write, ByteBuf};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
-use crate::token::{self, Token};
-use crate::{DEPTH_MAX, Data, DataError, Event, Value};
+use crate::internal::{DEPTH_MAX, Origin};
+use crate::msgpack::{self, Token};
+use crate::{Data, DataError, Event, Value};
 
 /// A map that is spelled out as pairs takes three levels of JSON, and an ext two.
 const JSON_DEPTH_MAX: usize = 3 * DEPTH_MAX + 2;
@@ -23,12 +25,13 @@ pub struct JsonError {
 
 impl JsonError {
     /// Whether it may be valid, and is only nested too deep.
+    #[doc(hidden)]
     pub fn is_past_limit(&self) -> bool {
         self.problem.starts_with(&DataError::TooDeep.to_string())
     }
 }
 
-/// Reads `{"tag": …, "data": …}`. Other keys are ignored.
+/// Reads `{"tag": …, "data": …}`, and its `"site"` if that is a name. Other keys are ignored.
 ///
 /// # Errors
 /// If it is not JSON of that shape, the tag is empty, or the data is nested too deep.
@@ -98,7 +101,7 @@ impl<'de> Visitor<'de> for Record {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Event, A::Error> {
-        let (mut tag, mut data) = (None::<String>, None);
+        let (mut tag, mut data, mut origin) = (None::<String>, None, None);
         while let Some(key) = fields.next_key::<String>()? {
             match key.as_str() {
                 "tag" if tag.is_some() => return Err(de::Error::duplicate_field("tag")),
@@ -112,6 +115,8 @@ impl<'de> Visitor<'de> for Record {
                         has_spellings: true,
                     })?;
                 }
+                // Another program's lines may use the key for something else.
+                "site" => origin = fields.next_value::<Site>()?.into_origin(),
                 _ => drop(fields.next_value::<IgnoredAny>()?),
             }
         }
@@ -126,7 +131,23 @@ impl<'de> Visitor<'de> for Record {
             return Err(de::Error::custom("the tag is empty"));
         }
         data.value().map_err(de::Error::custom)?;
-        Ok(Event::new(tag, data))
+        Ok(Event::new(tag, data.with_origin(origin)))
+    }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(untagged)]
+enum Site {
+    Name(String),
+    Other(IgnoredAny),
+}
+
+impl Site {
+    fn into_origin(self) -> Option<Arc<Origin>> {
+        match self {
+            Self::Name(name) if (1..=64).contains(&name.len()) => Some(Origin::at(&name)),
+            _ => None,
+        }
     }
 }
 
@@ -245,7 +266,7 @@ fn unspell(object: Value<'_>) -> Option<ByteBuf> {
             write::write_map_len(&mut out, len).ok()?;
             for item in value.items() {
                 let (key, Value(mut rest)) = pair(item)?;
-                token::skip(&mut rest).ok()?;
+                msgpack::skip(&mut rest).ok()?;
                 out.as_mut_vec().extend_from_slice(&key.0[..key.0.len() - rest.len()]);
             }
         }

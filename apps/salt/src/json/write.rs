@@ -5,7 +5,7 @@ use std::fmt;
 use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 
 use super::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
-use crate::token::Token;
+use crate::msgpack::Token;
 use crate::{Data, Value};
 
 /// A value as the clients of Salt's HTTP API expect it: a key that is a number, a boolean or

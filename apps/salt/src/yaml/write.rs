@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::token::Token;
+use crate::msgpack::Token;
 use crate::{Data, Value};
 
 /// A longer key has to be marked as one.

@@ -28,7 +28,7 @@ fn run() -> Result<(), Error> {
     let scope = bus.scope("main")?;
     let mut pulses = scope.subscribe("pulse", 4)?;
     let end = scope.timer(Duration::from_millis(1750))?;
-    while end.fired().is_none() {
+    while end.has_fired() == Ok(false) {
         while let Ok(Some(_)) = pulses.try_recv() {
             print(b"pulse\n");
         }

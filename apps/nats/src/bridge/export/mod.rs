@@ -228,8 +228,7 @@ impl<D: Daemon> Exporter<D> {
         while let Some(item) = next {
             match item {
                 Ok(delivery) => self.take_event(delivery.event, len_max),
-                Err(RecvError::Gap(Gap::Lost(count))) => self.mark.lost += count,
-                Err(RecvError::Gap(_)) => {}
+                Err(RecvError::Gap(gap)) => self.mark.lost += gap.count().unwrap_or(0),
                 Err(RecvError::Ended(_)) => return self.has_ended = true,
             }
             next = self.window.has_room().then(|| self.events.try_recv().transpose()).flatten();

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_nats::Client;
 use tagbus_core::Pattern;
-use tagbus_salt::check_tag;
+use tagbus_salt::internal::check_tag;
 use tokio::sync::watch;
 use tokio::time::{sleep_until, timeout};
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use tagbus_salt::native::LOST_TAG;
-use tagbus_salt::{Data, Event, Origin};
+use tagbus_salt::internal::Origin;
+use tagbus_salt::internal::native::LOST_TAG;
+use tagbus_salt::{Data, Event};
 use tracing::warn;
 
 use super::Imports;

@@ -1,5 +1,8 @@
 //! The tags and payloads that the edge minion and its host share. Payloads are postcard.
+//!
+//! This is a part of the `tagbus` command, and has no API: anything here may change.
 
+#![doc(hidden)]
 #![no_std]
 
 use core::num::NonZeroU32;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::json;
-use tagbus_salt::{Event, Traffic};
+use tagbus_salt::Event;
+use tagbus_salt::internal::Traffic;
 use tracing::{info, warn};
 
 use crate::config::{Limit, Options};
@@ -27,7 +28,7 @@ const LULL_MAX: Duration = Duration::from_millis(3500);
 const GROWTH: f64 = 4.0;
 
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct StormWatch {
     options: Options,
     limits: Vec<Limiter>,
     /// Since the last review.
@@ -64,7 +65,7 @@ struct Share {
     percent: u64,
 }
 
-impl Watch {
+impl StormWatch {
     pub(crate) fn load(&mut self, limits: &[Limit], options: &Options) {
         let mut old = std::mem::take(&mut self.limits);
         let limiter = |limit: &Limit| match old.iter().position(|it| it.limit == *limit) {
@@ -185,7 +186,7 @@ impl Sample {
         let seconds = self.time.as_secs_f64().round() as u64;
         trigger::report(
             STORM_TAG,
-            &json!({"rate": rate, "seconds": seconds, "tags": tags, "from": sources}),
+            &json!({"events_per_s": rate, "duration_s": seconds, "tags": tags, "from": sources}),
         )
     }
 }
@@ -198,7 +199,7 @@ mod tests {
 
     /// The seconds in which storms are reported, for so many events in each.
     fn storms(seconds: impl IntoIterator<Item = u64>) -> Vec<usize> {
-        let (mut watch, event) = (Watch::default(), Event::new("a", Data::from_msgpack([0x80])));
+        let (mut watch, event) = (StormWatch::default(), Event::new("a", Data::empty()));
         let is_storm = |&(_, events): &(usize, u64)| {
             (0..events).for_each(|_| assert!(watch.admit(&event, &"x", || Duration::ZERO)));
             !watch.review(Duration::from_secs(1)).is_empty()

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use tagbus_salt::{Framing, MasterConfig, PULL_SOCKET, Release, native};
+use tagbus_salt::Framing;
+use tagbus_salt::internal::{MasterConfig, PULL_SOCKET, Release, native};
 
 use crate::{Config, Error};
 
 #[derive(Debug)]
-pub(crate) struct Site {
+pub(crate) struct Endpoints {
     pub(crate) dir: PathBuf,
     /// It is the user's runtime directory, and no master is involved.
     pub(crate) is_stand_alone: bool,
@@ -22,10 +23,10 @@ pub(crate) struct Site {
     pub(crate) owner: Option<(u32, u32)>,
 }
 
-impl Site {
+impl Endpoints {
     pub(crate) fn checked(config: &Config) -> Result<Self, Error> {
-        let site = Self::of(config)?;
-        site.check().map(|()| site)
+        let endpoints = Self::of(config)?;
+        endpoints.check().map(|()| endpoints)
     }
 
     fn of(config: &Config) -> Result<Self, Error> {

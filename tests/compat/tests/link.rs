@@ -1,0 +1,104 @@
+//! Firmware in the field outlives a release: its frames and its payloads still have to be read.
+
+use std::task::{Context, Waker};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tagbus_compat::{bytes, transcript};
+use tagbus_edge_protocol::{Job, Reading, Return, Start};
+use tagbus_std::link::{Link, Notice, Options};
+use tagbus_std::simulated::Bus;
+use tagbus_std::{Event, Limits, Pattern};
+
+const HELLO: u8 = 0;
+
+/// What stands in the fixture for the id of this end, which is its own choice.
+const RECORDED_ID: &[u8] = &[0x7f];
+
+fn body_of(frame: &[u8]) -> Vec<u8> {
+    let mut body = cobs::decode_vec(&frame[1..frame.len() - 1]).unwrap();
+    body.truncate(body.len() - 4);
+    body
+}
+
+fn frame_of(body: &[u8]) -> Vec<u8> {
+    let check = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(body).to_le_bytes();
+    [&[0][..], &cobs::encode_vec(&[body, &check].concat()), &[0]].concat()
+}
+
+/// Replaces a hello's id (number 0) or its echo (number 1), and returns what was there.
+fn replace_number(hello: &mut Vec<u8>, number: usize, with: &[u8]) -> Vec<u8> {
+    let mut ends = (1..hello.len()).filter(|&at| hello[at] < 0x80).skip(number);
+    let (before, last) = (ends.next().unwrap(), ends.next().unwrap());
+    hello.splice(before + 1..=last, with.iter().copied()).collect()
+}
+
+#[test]
+fn a_session_with_a_peer_of_0_1_goes_as_it_did() {
+    let bus: Bus = Bus::new(Limits::default());
+    let scope = bus.scope("test").unwrap();
+    let mut arrived = scope.subscribe(Pattern::prefix("edge/"), 9).unwrap();
+    let wants = [Pattern::prefix("edge/"), Pattern::glob("x/?/*")];
+    let mut link: Link<_, _> =
+        Link::new(bus.scope("link").unwrap(), wants, Options::DEFAULT).unwrap();
+    let (mut id, mut notices) = (Vec::new(), Vec::new());
+
+    for (step, text) in transcript("0.1/link.txt") {
+        _ = link.poll(&mut Context::from_waker(Waker::noop()), |notice: Notice| {
+            notices.push(format!("{notice:?}"))
+        });
+        let (tag, payload) = text.split_once(' ').unwrap_or_default();
+        match step.as_str() {
+            "hears" => match body_of(&bytes(&text)) {
+                mut hello if hello[0] == HELLO => {
+                    assert_eq!(replace_number(&mut hello, 1, &id), RECORDED_ID);
+                    link.handle_input(&frame_of(&hello));
+                }
+                _ => link.handle_input(&bytes(&text)),
+            },
+            "says" => {
+                let mut body = body_of(link.output());
+                assert_eq!(link.output(), frame_of(&body));
+                if body[0] == HELLO {
+                    id = replace_number(&mut body, 0, RECORDED_ID);
+                }
+                // A later release may add fields at the end.
+                assert!(body.starts_with(&body_of(&bytes(&text))), "{body:02x?} for {text}");
+                link.consume_output(usize::MAX);
+            }
+            "offers" => _ = bus.publish(Event::new(tag, bytes(payload))).unwrap(),
+            "publishes" => {
+                assert_eq!(
+                    arrived.try_recv().unwrap().unwrap().event,
+                    Event::new(tag, bytes(payload))
+                )
+            }
+            "notices" => assert_eq!(notices.remove(0), text),
+            _ => panic!("no step {step}"),
+        }
+    }
+    assert_eq!((link.stats().received, link.stats().sent, link.output()), (2, 5, &[][..]));
+}
+
+fn assert_is<T: Serialize + DeserializeOwned>(payload: Vec<u8>, value: Value) {
+    let event = Event::new("edge", payload);
+    let read: T = event.decode().unwrap();
+    assert_eq!(serde_json::to_value(&read).unwrap(), value);
+    assert_eq!(Event::encode("edge", &read).unwrap(), event);
+}
+
+#[test]
+fn the_payloads_of_a_minion_of_0_1_mean_what_they_did() {
+    for (kind, text) in transcript("0.1/edge.txt") {
+        let (payload, value) = text.split_once(' ').unwrap();
+        let check = match kind.as_str() {
+            "job" => assert_is::<Job>,
+            "return" => assert_is::<Return>,
+            "reading" => assert_is::<Reading>,
+            "start" => assert_is::<Start>,
+            _ => panic!("no kind {kind}"),
+        };
+        check(bytes(payload), serde_json::from_str(value).unwrap());
+    }
+}
