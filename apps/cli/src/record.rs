@@ -124,7 +124,7 @@ impl Sink for Tape {
     fn notice(&mut self, notice: Notice) -> Result<()> {
         let count = match notice {
             Notice::Gap(gap) => gap.count(),
-            Notice::SiteGap(count) => count,
+            Notice::SiteGap { count, .. } => count,
             _ if notice.is_loss() => None,
             _ => return Ok(()),
         };

@@ -140,3 +140,14 @@ fn stamps_are_read_in_each_releases_form() {
         (None, None, None)
     );
 }
+
+#[test]
+fn a_lines_site_is_kept_if_it_is_a_name_and_passed_over_however_deep_if_not() {
+    let site_of = |site: &str| {
+        let line = format!(r#"{{"tag": "a", "data": {{}}, "site": {site}}}"#);
+        let event = tagbus_salt::json::parse_event(line.as_bytes()).unwrap();
+        event.payload().site().map(String::from)
+    };
+    assert_eq!(site_of(r#""e\u0061st""#).as_deref(), Some("east"));
+    assert_eq!(site_of(&["[".repeat(1 << 20), "]".repeat(1 << 20)].concat()), None);
+}

@@ -9,7 +9,7 @@ use crate::width::CHUNK_LEN;
 use crate::width::Count;
 use crate::{Instant, Label, Pool, QueueStats, Tagged};
 
-/// How much of a [`Pool`] is in use.
+/// How much of a [`Pool`] is in use. It will gain no field, since devices send it as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

@@ -62,7 +62,13 @@ enum Change {
 
 fn compare(listed: &BTreeSet<String>, found: &BTreeSet<String>) -> Result<(), Change> {
     let only_in = |a: &BTreeSet<String>, b| Vec::from_iter(a.difference(b).cloned()).join("\n");
-    match (only_in(listed, found), only_in(found, listed)) {
+    // A field that was only ever seen as null may turn out to have any type.
+    let has_type_now = |line: &String| {
+        line.strip_suffix(": null")
+            .is_some_and(|field| found.iter().any(|it| it.starts_with(&format!("{field}: "))))
+    };
+    let promised = listed.iter().filter(|line| !has_type_now(line)).cloned().collect();
+    match (only_in(&promised, found), only_in(found, listed)) {
         (gone, _) if !gone.is_empty() => Err(Change::Gone(gone)),
         (_, new) if !new.is_empty() => Err(Change::New(new)),
         _ => Ok(()),
@@ -124,6 +130,9 @@ mod tests {
         assert_eq!(compare(&set("a b"), &set("b a")), Ok(()));
         assert_eq!(compare(&set("a b"), &set("a b c")), Err(Change::New("c".into())));
         assert_eq!(compare(&set("a b"), &set("a c")), Err(Change::Gone("b".into())));
+        let (null, number) = (["a: null".into()].into(), ["a: number".into()].into());
+        assert_eq!(compare(&null, &number), Err(Change::New("a: number".into())));
+        assert_eq!(compare(&number, &null), Err(Change::Gone("a: number".into())));
     }
 
     #[test]

@@ -46,10 +46,14 @@ fn items(package: &str) -> Vec<String> {
     cargo(&[&doc[..], &["--target-dir", target.to_str().unwrap()]].concat());
     let json = target.join(format!("doc/{}.json", package.replace('-', "_")));
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true);
-    // What those depend on is private. `threads.rs` checks them.
+    // What those depend on is private. `callers.rs` checks them.
     let api = api.omit_auto_trait_impls(true).build().unwrap();
     // Neither a type's layout is promised, nor the way in which a macro spells `Unpin`.
     let items = api.items().map(ToString::to_string).filter(|it| !it.contains("'__pin"));
+    // The listing leaves the colon out of a bound on an associated type.
+    let items = items.map(|it| {
+        it.replace("<Eventcore", "<Event: core").replace("<Eventtagbus", "<Event: tagbus")
+    });
     let is_promised = |word: &&str| !word.starts_with("#[repr(") && !word.starts_with("packed(");
     items
         .map(|item| Vec::from_iter(item.split(' ').filter(is_promised)).join(" "))

@@ -63,7 +63,7 @@ pub async fn follow(
             }
             Err(notice) => {
                 sink.flush()?;
-                output::warn(notice);
+                output::warn(&notice);
                 sink.notice(notice)?;
             }
         }

@@ -34,7 +34,7 @@ command = 'cat'
 "#;
 
 fn fields_of(what: &str, values: impl IntoIterator<Item = Value>) -> Vec<String> {
-    let (keyed, opaque) = (["links", "returns"], ["data", "answer", "details", "*"]);
+    let (keyed, opaque) = (["links"], ["data", "answer", "details"]);
     values
         .into_iter()
         .flat_map(|value| fields(&format!("{what} "), &value, &keyed, &opaque))

@@ -38,7 +38,8 @@ fn a_run_calls_a_minion_missing_only_if_its_feed_has_had_no_break() {
     let (mut daemon, runtime) = (Daemon::start(""), tokio::runtime::Runtime::new().unwrap());
     let salt = SimulatedMaster::start(&daemon, json!({}));
     salt.state.lock().unwrap().takes_key = true;
-    let master = Master::locate(None, Some(&daemon.home.path().join("salt"))).unwrap();
+    let [master, unfed] =
+        [(); 2].map(|()| Master::locate(None, Some(&daemon.home.path().join("salt"))).unwrap());
     let bus = Bus::<tagbus_salt::Event>::new(Limits::default());
     let (feeding, scope) = (bus.scope("master").unwrap(), bus.scope("test").unwrap());
     let mut feed = runtime.block_on(master.feed(&[], Start::Now)).unwrap();
@@ -55,6 +56,8 @@ fn a_run_calls_a_minion_missing_only_if_its_feed_has_had_no_break() {
     };
     let [undisturbed, disturbed] = runs;
     assert_eq!(silent_of(undisturbed), (1, 0));
+    drop(runtime.block_on(unfed.feed(&[], Start::Now)).unwrap());
+    assert_eq!(silent_of(runtime.block_on(unfed.run(&scope, &order())).unwrap()), (0, 1));
     daemon.kill_and_restart();
     while notices.recv_timeout(PATIENCE).unwrap() != Notice::Reconnected {}
     assert_eq!(silent_of(disturbed), (0, 1));

@@ -13,6 +13,8 @@ pub struct Coverage(Mutex<State>);
 pub(super) struct State {
     /// Places where events may be missing.
     pub(super) breaks: u64,
+    /// `None` if it has never had one, as when the events reach its user some other way.
+    pub(super) feeds: Option<usize>,
     pub(super) feeds_down: usize,
     pub(super) lacks_history: bool,
     pub(super) daemon_started_at: Option<SystemTime>,
@@ -35,7 +37,7 @@ impl Coverage {
     /// Whether every event since then has been seen.
     pub fn is_whole_since(&self, mark: Mark) -> bool {
         let state = self.state();
-        state.feeds_down == 0 && state.breaks == mark.0
+        state.feeds != Some(0) && state.feeds_down == 0 && state.breaks == mark.0
     }
 
     /// Whether the history that a feed started with may lack the beginning of a job.

@@ -16,6 +16,7 @@ pub enum Error {
     Config(#[from] ConfigError),
     /// Nothing was sent, because the bus cannot be reached.
     #[error("cannot connect to {address}: {problem}; {}", remedy(problem))]
+    #[non_exhaustive]
     Connect {
         /// The socket.
         address: String,
@@ -45,6 +46,7 @@ pub enum Error {
     Encode(#[from] EncodeError),
     /// The master's key for this user cannot be read.
     #[error("cannot read the master's key {}: {problem}; run this on the master, as root or as its user", file.display())]
+    #[non_exhaustive]
     Key {
         /// The key's file.
         file: PathBuf,
@@ -53,6 +55,7 @@ pub enum Error {
     },
     /// The master's request port failed.
     #[error("the master at {address} {problem}")]
+    #[non_exhaustive]
     Request {
         /// The port.
         address: SocketAddr,

@@ -16,14 +16,17 @@ const FIRST_RETRY_MAX: Duration = Duration::from_millis(100);
 const RETRY_MAX: Duration = Duration::from_millis(500);
 
 /// What a [`Feed`] gives in place of an event. It goes on afterwards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Notice {
     /// Events are missing at this point.
     Gap(Gap),
-    /// Events did not arrive from another site: so many, where that is known. They need not have
-    /// matched the feed's patterns.
-    SiteGap(Option<u64>),
+    /// Events did not arrive from another site. They need not have matched the feed's patterns.
+    #[non_exhaustive]
+    SiteGap {
+        /// How many, where that is known.
+        count: Option<u64>,
+    },
     /// History was asked for, and does not reach back to the bus's start. Salt keeps none.
     HistoryIncomplete,
     /// A frame was passed over.
@@ -38,12 +41,12 @@ pub enum Notice {
 
 impl Notice {
     /// Whether an event from after the feed's start may be missing.
-    pub fn is_loss(self) -> bool {
+    pub fn is_loss(&self) -> bool {
         match self {
             Self::BadFrame(problem) => {
                 !matches!(problem, FrameProblem::NoBody | FrameProblem::NoTag)
             }
-            _ => matches!(self, Self::Gap(_) | Self::SiteGap(_) | Self::Refused(_)),
+            _ => matches!(self, Self::Gap(_) | Self::SiteGap { .. } | Self::Refused(_)),
         }
     }
 }
@@ -52,10 +55,10 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Gap(gap) => write!(f, "gap: {gap}"),
-            Self::SiteGap(Some(count)) => {
+            Self::SiteGap { count: Some(count) } => {
                 write!(f, "gap: {} on the way from another site", Gap::Lost(*count))
             }
-            Self::SiteGap(None) => f.write_str(
+            Self::SiteGap { count: None } => f.write_str(
                 "gap: events from another site may be missing; the daemon's log says why",
             ),
             Self::HistoryIncomplete => {
@@ -78,6 +81,8 @@ enum Source {
 pub struct Feed {
     master: Master,
     patterns: Vec<PatternText>,
+    /// How it stands in its master's coverage.
+    is_counted: bool,
     is_down: bool,
     /// The daemon's newest event when the connection was made.
     joined_at: Option<Position>,
@@ -94,12 +99,16 @@ impl Master {
     /// The daemon sends only the events that match `patterns`, or all if there are none. Salt's
     /// own publisher sends everything, and always starts now.
     ///
+    /// A break in any feed of this master or its clones makes the silent minions of their
+    /// [runs](Self::run) unknown, so keep reading a feed or drop it.
+    ///
     /// # Errors
     /// If there is no bus, or the daemon refuses.
     pub async fn feed(&self, patterns: &[TagPattern], start: Start) -> Result<Feed, Error> {
         let mut feed = Feed {
             master: self.clone(),
             patterns: patterns.iter().map(TagPattern::to_text).collect(),
+            is_counted: false,
             is_down: false,
             joined_at: None,
             start,
@@ -108,6 +117,8 @@ impl Master {
             retry: RETRY_MIN,
         };
         feed.connect().await?;
+        feed.is_counted = true;
+        *self.coverage.state().feeds.get_or_insert(0) += 1;
         Ok(feed)
     }
 
@@ -220,7 +231,7 @@ impl Feed {
                         }
                         self.start = Start::After(Position { epoch: *epoch, sequence });
                         if is_gap {
-                            Err(Notice::SiteGap(lost_count(&event)))
+                            Err(Notice::SiteGap { count: lost_count(&event) })
                         } else {
                             Ok(Some(event))
                         }
@@ -307,7 +318,7 @@ impl Feed {
 fn told_loss(event: &Event) -> Option<Notice> {
     let data = (event.tag() == native::LOST_TAG).then(|| event.payload().value().ok())??;
     match data.get("site") {
-        Some(_) => Some(Notice::SiteGap(lost_count(event))),
+        Some(_) => Some(Notice::SiteGap { count: lost_count(event) }),
         None => Some(Notice::Gap(Gap::Lost(lost_count(event)?))),
     }
 }
@@ -318,8 +329,11 @@ fn lost_count(event: &Event) -> Option<u64> {
 
 impl Drop for Feed {
     fn drop(&mut self) {
-        if self.is_down {
-            self.set_down(false);
+        self.set_down(false);
+        let coverage = &mut *self.master.coverage.state();
+        if let (true, Some(feeds)) = (self.is_counted, &mut coverage.feeds) {
+            *feeds -= 1;
+            coverage.breaks += u64::from(*feeds == 0);
         }
     }
 }

@@ -38,6 +38,8 @@ pub struct Run<H: Host> {
     scope: Scope<H>,
     job: Job<H>,
     start: Mark,
+    /// Whether every event was seen from its start to its end, once that has been read.
+    was_whole: Option<bool>,
     /// Those who got the job, which leaves out names with no key.
     reached: HashSet<String>,
     expected: usize,
@@ -130,6 +132,7 @@ impl Master {
             scope,
             job,
             start,
+            was_whole: None,
             reached,
             links,
         })
@@ -158,6 +161,8 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
                 reply = job.next() => {
                     if let Some(reply) = &reply {
                         self.reached.remove(reply.sender());
+                    } else {
+                        self.was_whole.get_or_insert(self.master.coverage.is_whole_since(self.start));
                     }
                     return Ok(reply);
                 }
@@ -217,10 +222,10 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
     }
 
     /// What became of it. The silent are unknown, and not missing, if it was not read to its end,
-    /// or if a feed of its master has lost events or its connection meanwhile.
+    /// or if a feed of its master has lost events, lost its connection or ended meanwhile.
     pub fn into_summary(self) -> Summary {
         let mut summary = self.job.into_summary();
-        if !self.master.coverage.is_whole_since(self.start) {
+        if self.was_whole != Some(true) {
             summary.doubt();
         }
         summary

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rmp::encode::{self as write, ByteBuf};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 
 use super::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
 use crate::internal::{DEPTH_MAX, Origin};
@@ -116,7 +117,7 @@ impl<'de> Visitor<'de> for Record {
                     })?;
                 }
                 // Another program's lines may use the key for something else.
-                "site" => origin = fields.next_value::<Site>()?.into_origin(),
+                "site" => origin = origin_at(fields.next_value()?),
                 _ => drop(fields.next_value::<IgnoredAny>()?),
             }
         }
@@ -135,20 +136,10 @@ impl<'de> Visitor<'de> for Record {
     }
 }
 
-#[derive(serde::Deserialize)]
-#[serde(untagged)]
-enum Site {
-    Name(String),
-    Other(IgnoredAny),
-}
-
-impl Site {
-    fn into_origin(self) -> Option<Arc<Origin>> {
-        match self {
-            Self::Name(name) if (1..=64).contains(&name.len()) => Some(Origin::at(&name)),
-            _ => None,
-        }
-    }
+/// Anything but a name is passed over, however large or deep it is.
+fn origin_at(site: &RawValue) -> Option<Arc<Origin>> {
+    let name: String = serde_json::from_str(site.get()).ok()?;
+    (1..=64).contains(&name.len()).then(|| Origin::at(&name))
 }
 
 /// Appends one JSON value to `out`. Writing to a `ByteBuf` cannot fail.
