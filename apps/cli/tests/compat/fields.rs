@@ -17,8 +17,8 @@ storm_time = '1s'
 on = 'limited'
 rate = '1/h'
 [[reaction]]
-name = 'work'
-on = 'work'
+name = 'ask'
+on = 'ask'
 worker = 'cat'
 [[reaction]]
 name = 'loop'
@@ -46,7 +46,7 @@ fn busy_daemon() -> (Daemon, Vec<String>) {
     let link = format!("[[link]]\nid = 'pump'\naddress = 'tcp:127.0.0.1:{}'", free_port());
     let daemon = Daemon::start(&format!("{RULES}{link}"));
     let reports = [
-        ("work", "tagbus/reaction/work/done"),
+        ("ask", "tagbus/reaction/ask/done"),
         ("fail", "tagbus/reaction/fail/failed"),
         ("loop", "tagbus/loop"),
         ("limited", "tagbus/limit"),
