@@ -1,5 +1,6 @@
-//! What a bus costs apart from throughput: memory, latency, and the length of lock holds.
+//! What a bus costs apart from throughput: memory, latency, contention, and the longest time under the lock.
 
+mod contention;
 mod holds;
 mod latency;
 mod memory;
@@ -23,6 +24,8 @@ enum Measure {
     Memory,
     /// From a publish to its woken task, from a deadline to its task, and the wait for the lock
     Latency,
+    /// From 1 to 64 threads on one bus, behind its lock and behind std's mutex
+    Contention,
     /// Do a long piece of work, for `instructions.py holds` to count under callgrind
     Holds { work: holds::Work, size: usize },
 }
@@ -34,6 +37,7 @@ fn main() {
         _ if !args.bench => {}
         Some(Measure::Memory) => memory::print(),
         Some(Measure::Latency) => latency::print(),
+        Some(Measure::Contention) => contention::print(),
         Some(Measure::Holds { work, size }) => holds::run(work, size),
         None => {
             memory::print();

@@ -6,11 +6,12 @@
 //!
 //! Most programs use an adapter, `tagbus-tokio` or `tagbus-std`, which gives [`Bus`] a lock, a
 //! clock and a driver. This crate is for devices, for new adapters (see [`Host`]), and for
-//! loops that drive the [`Router`] state machine themselves.
+//! loops that drive the [`Router`](raw::Router) state machine themselves.
 //!
 //! | to | call | and get |
 //! | --- | --- | --- |
 //! | publish | [`Bus::publish`], [`Scope::send`] | a [`Position`] |
+//! | wait for room, or set some aside | [`Scope::permit`], [`Scope::reserve`] | a [`Reservation`] |
 //! | wait for one event | [`Scope::wait`], [`Scope::request`] | a [`Wait`] |
 //! | follow a stream | [`Scope::subscribe`] | a [`Subscription`] |
 //! | collect from many peers | [`Scope::gather`] | a [`Gather`] |
@@ -41,79 +42,48 @@ extern crate alloc;
 #[cfg(any(feature = "std", feature = "_audit", test))]
 extern crate std;
 
-// Structures that each do one job, and know nothing of the router.
-mod budget;
-mod index;
-mod list;
-mod pattern;
-mod slots;
-mod storage;
-mod store;
-mod wheel;
-mod width;
-
-// The values that calls take and return.
-mod contain;
-mod deferred;
-mod error;
-mod event;
-mod filter;
-mod label;
-mod lens;
-mod limits;
-mod nesting;
-mod position;
-mod queue;
-mod quota;
-mod time;
-
-// The state machine, and the futures over it.
-mod bus;
-#[cfg(feature = "std")]
-mod lock;
-mod router;
-
-// What is built on the futures, and costs nothing unless it is used.
-mod cause;
-mod gather;
+// The layers, from the top down. Each imports only from those below it.
 #[cfg(feature = "link")]
 pub mod link;
-mod periodic;
-#[cfg(feature = "alloc")]
-mod report;
-mod request;
 
-pub use bus::{Bus, Host, Peeked, Scope, Sending, Subscription, Timer, Wait, Within};
+mod extras;
+
+mod bus;
+
+mod router;
+
+mod index;
+mod store;
+mod wheel;
+
+mod arena;
+
+mod pattern;
+
+mod types;
+
+pub use bus::{Bus, Host, Peeked, Reservation, Scope, Sending, Subscription, Timer, Wait, Within};
 #[cfg(feature = "critical-section")]
 pub use bus::{Clock, StaticBus};
-pub use cause::{Cause, Caused, LoopBreaker, LoopLimit, Runaway};
-pub use error::{Ended, Error, Quantity, RecvError, Refused};
-#[cfg(feature = "postcard")]
-pub use event::PayloadError;
-pub use event::{Delivery, InlineEvent, Tagged};
-pub use filter::Filter;
-pub use gather::{Gather, GatherOptions, Outcome, Reply, Standing};
-pub use label::Label;
-pub use limits::{Limits, LimitsError, Pool};
-pub use pattern::{AsPattern, Pattern, Patterns};
+pub use extras::{
+    Gather, GatherOptions, LoopBreaker, LoopLimit, Outcome, Periodic, Reply, Runaway, Schedule,
+    Standing, Tick,
+};
+#[cfg(feature = "alloc")]
+pub use extras::{HashRoster, LabelUsage, Usage};
+pub use pattern::{AsPattern, Filter, Pattern, Patterns};
 #[cfg(feature = "regex")]
 pub use pattern::{Regex, RegexError};
-pub use periodic::{Periodic, Schedule, Tick};
-pub use position::{Gap, ParsePositionError, Position};
-pub use queue::{Overflow, Priority, Queue, QueueStats};
-pub use quota::Quota;
 pub use router::{Gauge, Occupant, OccupantKind, ScopeId};
-pub use time::{Deadline, Instant};
-#[cfg(feature = "alloc")]
-pub use {
-    bus::Reservation,
-    event::{Event, Weigh},
-    gather::HashRoster,
-    report::{LabelUsage, Usage},
+#[cfg(feature = "postcard")]
+pub use types::PayloadError;
+pub use types::{
+    Cause, Caused, Deadline, Delivery, Ended, Error, Gap, InlineEvent, Instant, Label, Limits,
+    LimitsError, Overflow, ParsePositionError, Pool, Position, Priority, Quantity, Queue,
+    QueueStats, Quota, RecvError, Refused, Tagged,
 };
-
-// Inside the crate, these have short paths too.
-use self::raw::*;
+#[cfg(feature = "alloc")]
+pub use types::{Event, Weigh};
 
 /// For writing an adapter, which implements [`Host`].
 pub mod adapter {
@@ -122,25 +92,23 @@ pub mod adapter {
 
 /// The state machine under a [`Bus`], for programs that bring their own loop.
 pub mod raw {
-    pub use crate::deferred::Deferred;
-    pub use crate::router::{
-        Key, OccupantCursor, Received, Router, SubscriptionKey, TimerKey, WaitKey,
-    };
     #[cfg(feature = "alloc")]
-    pub use crate::storage::Heap;
-    pub use crate::storage::{InlineStorage, Storage};
+    pub use crate::arena::Heap;
+    pub use crate::arena::{InlineStorage, Storage};
+    pub use crate::router::{
+        Deferred, Key, OccupantCursor, Received, Router, SubscriptionKey, TimerKey, WaitKey,
+    };
 }
 
 /// The kinds of roster that a [`Gather`] can have, and one that needs no heap.
 pub mod roster {
-    pub use crate::gather::{Enroll, IntoRoster, Member, Roster, SliceRoster};
+    pub use crate::extras::{Enroll, IntoRoster, Member, Roster, SliceRoster};
 }
 
 /// For the expansion of [`inline_storage!`], and for this project's adapters.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::lens::Lens;
+    pub use crate::arena::{ArenaLengths, Arenas, Blank, Constant, Parts};
     #[cfg(feature = "std")]
-    pub use crate::lock::Lock;
-    pub use crate::storage::{Arenas, Blank, Constant, Parts};
+    pub use crate::bus::Lock;
 }

@@ -14,8 +14,6 @@ mod real {
     pub(crate) use std::time::Instant as Stopwatch;
     pub(crate) use std::{thread, thread_local};
 
-    pub(crate) use tagbus_core::__private::Lock;
-
     /// Sleeps until it is notified, or for at most `timeout`. It may also wake for no reason.
     pub(crate) fn wait_for<'a, T>(
         condvar: &Condvar,
@@ -60,25 +58,13 @@ mod modelled {
         }
     }
 
-    pub(crate) struct Lock<T>(Mutex<T>);
-
-    impl<T> Lock<T> {
-        pub(crate) fn new(value: T) -> Self {
-            Self(Mutex::new(value))
-        }
-
-        pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-            work(&mut self.0.lock().unwrap())
-        }
-    }
-
     /// A short sleep passes at once. A long one never does, so relying on it is a deadlock.
     pub(crate) fn wait_for<'a, T>(
         condvar: &Condvar,
         guard: MutexGuard<'a, T>,
         timeout: Duration,
     ) -> MutexGuard<'a, T> {
-        if timeout > Duration::from_secs(60) {
+        if timeout > Duration::from_secs(10) {
             return condvar.wait(guard).unwrap();
         }
         ELAPSED.set(ELAPSED.get() + timeout);

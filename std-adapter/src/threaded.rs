@@ -5,12 +5,13 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake};
 use std::{fmt, io};
 
+use tagbus_core::__private::Lock;
 use tagbus_core::adapter::{BusState, Drive, Launch};
 use tagbus_core::raw::Heap;
 use tagbus_core::{Bus, Host, Instant, Limits, LimitsError, Tagged};
 
 use crate::signal::Signal;
-use crate::system::{self, Lock, Stopwatch, thread};
+use crate::system::{self, Stopwatch, thread};
 
 /// Polls in a row that may find something ready before the task is made to yield.
 const READY_STREAK_MAX: u32 = 128;

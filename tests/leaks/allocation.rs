@@ -75,6 +75,10 @@ async fn use_everything<H: Launch<Event = Event>>() {
         bus.publish(event(str::from_utf8(request.unwrap().payload()).unwrap())).unwrap();
         assert!(sent.is_ok() && reply.await.is_ok() && holder.add_pattern("more").is_ok());
 
+        let (permit, read) = futures::join!(scope.permit("ask", 0), holder.recv());
+        assert!(read.is_ok() && permit.unwrap().send(event("ask")).await.is_ok());
+        bus.publish_gap(tagbus_core::Gap::Uncounted).unwrap();
+
         (0..400).for_each(|_| assert!(bus.publish(event("flood")).is_ok()));
         assert!(
             stalled.recv().await.is_err() && stalled.recv_many(&mut Discard, 100).await != Ok(0)

@@ -1,13 +1,14 @@
 //! Shapes that would make a careless router slow. Work is counted in steps of a fixed budget.
 
 use tagbus_std::raw::{Deferred, Heap, Router};
-use tagbus_std::{Instant, Limits, Pattern, Quota};
+use tagbus_std::{Error, Instant, Limits, Pattern, Pool, Quota, Regex};
 
-use crate::{Note, at, note};
+use crate::{Note, at, note, start};
 
 /// The steps that it takes to deliver `tag` among `count` waits, and then to expire the rest.
 fn steps(count: usize, glob: impl Fn(usize) -> String, tag: &str) -> [usize; 2] {
     let limits = Limits::default().waits(count).pattern_bytes(count * 200).step_budget(100);
+    let limits = limits.unanchored_patterns(count).tag_len(u16::MAX);
     let mut router = Router::<Note, Heap>::with_limits(limits).unwrap();
     let scope = router.open_scope(None, "test".into(), Quota::UNLIMITED, Instant::NEVER).unwrap();
     for number in 0..count {
@@ -60,9 +61,39 @@ fn deadlines_on_one_tick_take_linear_time_in_bounded_steps() {
 #[test]
 fn starry_globs_on_a_long_tag_are_each_tried_once_and_paid_for() {
     let tag = "a".repeat(1024);
-    let trying = |count| steps(count, |_| "*a*a*a*a*[b]".into(), &tag)[0];
+    let trying = |count| steps(count, |number| format!("*a*a*a*a*[b{number}]"), &tag)[0];
     let probing = trying(1);
     assert_linear(|count| trying(count) - probing, 10_000);
     let [delivering, _] = steps(10_000, |_| "*a*a*a*a*b".into(), &tag);
     assert!(delivering <= 10_000 * 12 / 100, "{delivering} steps");
+}
+
+#[test]
+fn a_segment_that_a_tag_repeats_is_looked_up_in_linear_time() {
+    let glob = |number| format!("*/ret/*/{number}?");
+    let steps = |repeats| steps(200, glob, &"/ret".repeat(repeats))[0];
+    assert!(steps(16_000) <= 12 * steps(1600));
+}
+
+#[test]
+fn patterns_that_the_index_cannot_tell_apart_have_a_cap() {
+    let (_bus, scope) = start(Limits::default());
+    let wait = |pattern: Pattern<'_>| scope.wait(pattern, None).map(std::mem::forget);
+    let full = Err(Error::Full { pool: Pool::UnanchoredPatterns, capacity: 256 });
+    assert!((0..10_000).all(|_| wait(Pattern::glob("*a*b*")).is_ok()));
+    let different = |number| wait(Pattern::glob(&format!("*a*[{number}]*")));
+    assert_eq!((0..10_000).try_for_each(different), full);
+}
+
+#[test]
+fn regexes_that_differ_only_in_their_alternatives_are_told_apart() {
+    let (bus, scope) = start(Limits::default());
+    let waits = Vec::from_iter((0..1000).map(|number| {
+        let regex = Regex::new(&format!(r"salt/job/\d+/ret/(web-{number}|db-{number})$")).unwrap();
+        scope.wait(&regex, None).unwrap()
+    }));
+    assert_eq!(bus.gauge(Pool::UnanchoredPatterns).used, 0);
+    bus.publish(note("salt/job/1/ret/db-77", 0)).unwrap();
+    let served = waits.into_iter().map(|mut wait| wait.try_take().unwrap().is_some());
+    assert_eq!(Vec::from_iter(served.enumerate().filter(|it| it.1)), [(77, true)]);
 }

@@ -3,8 +3,11 @@
 //! A test that starts with a name such as `lag_1` is a fault that users of other buses have met.
 
 mod backlogs;
+mod bystanders;
+mod byte_quotas;
 mod edges;
 mod futures;
+mod gaps;
 mod gathers;
 mod history;
 mod hostile;
@@ -13,6 +16,7 @@ mod messages;
 mod patterns;
 mod payloads;
 mod scopes;
+mod senders;
 mod state_machine;
 mod store;
 mod subscriptions;

@@ -147,8 +147,8 @@ fn weights_add_up_all_that_a_payload_keeps_alive() {
     assert_eq!(Box::new(text()).heap_bytes(), 100 + size_of::<String>());
     assert_eq!(std::sync::Arc::new(text()).heap_bytes(), 100 + size_of::<String>());
 
-    // Two counts, the tag's three words, the weight, and a cause of four.
-    assert_eq!(Event::new("tag", ()).weight(), 10 * size_of::<usize>() + "tag".len());
+    // Two counts, the tag's three words, and the weight.
+    assert_eq!(Event::new("tag", ()).weight(), 6 * size_of::<usize>() + "tag".len());
     let inline = InlineEvent::<8, 8>::new("tag", &[]).unwrap();
     assert_eq!((inline.tag(), inline.weight()), ("tag", size_of_val(&inline)));
 }

@@ -70,6 +70,27 @@ fn limits_that_cannot_be_met_are_an_error() {
     assert_eq!(error, LimitsError::TooLarge { pool: Pool::Waits });
 }
 
+/// The limit on the address space is for a whole process, so the test runs itself under one.
+#[test]
+fn memory_that_cannot_be_had_is_an_error() {
+    if std::env::var_os("IS_CONFINED").is_none() {
+        let status = std::process::Command::new("sh")
+            .args(["-c", r#"ulimit -v 1000000 && exec "$0" memory_that_cannot_be_had"#])
+            .arg(std::env::current_exe().unwrap())
+            .env("IS_CONFINED", "")
+            .status();
+        return assert!(status.unwrap().success());
+    }
+    let sizes =
+        [Limits::waits, Limits::patterns, Limits::events, Limits::queue_entries, Limits::scopes];
+    for count in [1 << 27, 1 << 30] {
+        for size in sizes {
+            let error = Bus::try_new(size(Limits::default(), count)).unwrap_err();
+            assert!(matches!(error, LimitsError::OutOfMemory { .. }), "{error}");
+        }
+    }
+}
+
 #[test]
 fn a_bus_with_no_room_at_all_refuses_cleanly() {
     let (bus, scope) = start(Limits::default().patterns(0).events(0).queue_entries(0));

@@ -4,9 +4,10 @@ use core::future::poll_fn;
 use core::pin::pin;
 use core::task::{Poll, Waker};
 
-use super::locking::Goal;
-use super::{Bus, Host};
-use crate::{Deferred, Ended, Instant};
+use super::handle::Bus;
+use super::host::Host;
+use crate::router::{Deferred, Goal};
+use crate::types::{Ended, Instant};
 
 /// What a driver does after [`Bus::drive`]. It has to obey each case, so none will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,15 @@ pub enum Drive {
     Stop,
 }
 
+impl<H: Host> Bus<H> {
+    /// Ends everything on the bus with [`Ended::Shutdown`], and refuses all further work.
+    ///
+    /// Events that were already accepted are delivered first, and stay readable.
+    pub fn shutdown(&self) {
+        self.stop(Ended::Shutdown);
+    }
+}
+
 /// For adapters, and for loops that drive a bus themselves.
 impl<H: Host> Bus<H> {
     /// Reads the clock and takes one step. A bus has one driver.
@@ -30,7 +40,7 @@ impl<H: Host> Bus<H> {
         let mut deferred = Deferred::new();
         let (drive, _replaced) = self.host.lock(|state| {
             state.router.advance(now);
-            if state.step(&mut deferred) {
+            if state.step(Goal::EVERYTHING, &mut deferred) && state.router.has_work() {
                 return (Drive::Again, None);
             }
             if state.router.shutdown_reason().is_some() {
@@ -76,15 +86,14 @@ impl<H: Host> Bus<H> {
         self.stop(Ended::DriverGone);
     }
 
-    pub(super) fn stop(&self, reason: Ended) {
+    fn stop(&self, reason: Ended) {
         let now = self.host.now();
-        let mut driver = None;
-        self.hold(|state, _| {
+        let driver = self.host.lock(|state| {
             state.router.advance(now);
             state.router.shutdown(reason);
-            driver = state.driver.take();
-            Goal::Idle
+            state.driver.take()
         });
+        self.catch_up(Goal::EVERYTHING);
         if let Some(driver) = driver {
             driver.wake();
         }

@@ -3,8 +3,9 @@
 use core::fmt;
 use core::task::{Context, Poll, Waker};
 
-use crate::nesting::Returning;
-use crate::{Instant, Limits, Router, Storage, Tagged};
+use crate::arena::Storage;
+use crate::router::{Reentry, Router};
+use crate::types::{Instant, Limits, Tagged};
 
 /// A cheap handle to a lock around a [`BusState`], and to a clock.
 ///
@@ -62,7 +63,7 @@ pub struct BusState<E, S: Storage> {
     /// The driver, while it sleeps, and when it will wake by itself.
     pub(super) driver: Option<Waker>,
     pub(super) alarm: Instant,
-    pub(super) returning: Returning,
+    pub(super) reentry: Reentry,
     /// A step has been taken since a polling loop last asked, so a listener may have news.
     pub(super) has_stepped: bool,
 }
@@ -74,19 +75,19 @@ impl<E, S: Storage> BusState<E, S> {
             router,
             driver: None,
             alarm: Instant::ZERO,
-            returning: Returning::NONE,
+            reentry: Reentry::NONE,
             has_stepped: false,
         }
     }
 }
 
 #[cfg(feature = "std")]
-impl<E: Tagged> BusState<E, crate::Heap> {
+impl<E: Tagged> BusState<E, crate::arena::Heap> {
     /// The state of a bus on the heap, with a random epoch and hash key.
     ///
     /// # Errors
     /// If a pool is too large to index or to reserve.
-    pub fn with_limits(limits: Limits) -> Result<Self, crate::LimitsError> {
+    pub fn with_limits(limits: Limits) -> Result<Self, crate::types::LimitsError> {
         use std::hash::{BuildHasher, RandomState};
 
         let mut router = Router::with_limits(limits)?;
@@ -128,4 +129,13 @@ macro_rules! __host_aliases {
         #[doc = concat!("[`tagbus_core::", stringify!($name), "`] on this adapter, for events of type `E`.")]
         pub type $name<E = $crate::Event> = $crate::$name<$host<E>>;
     )*};
+}
+
+#[cfg(feature = "_audit")]
+#[doc(hidden)]
+impl<E: Tagged, S: Storage> BusState<E, S> {
+    /// Panics if anything in the router is inconsistent.
+    pub fn audit(&mut self) {
+        self.router.audit();
+    }
 }

@@ -1,18 +1,42 @@
-//! What the handles of waits, subscriptions, timers and held publishers have in common.
+//! What the handles of waits, subscriptions, timers and reservations have in common.
 
 use core::fmt;
 use core::task::{Poll, Waker};
 
+use super::handle::Bus;
+use super::host::Host;
 use super::locking::RouterOf;
-use super::{Bus, Host};
-use crate::router::{KeyKind, RawKey};
-use crate::{Deadline, Key};
+use crate::router::{Aim, Goal, Key, KeyKind, RawKey, Received};
+use crate::types::{Deadline, Error, Instant};
+
+/// What a look at a listener finds.
+pub(super) trait Finding {
+    const NOTHING: Self;
+
+    fn is_nothing(&self) -> bool;
+}
+
+impl<T> Finding for Poll<T> {
+    const NOTHING: Self = Self::Pending;
+
+    fn is_nothing(&self) -> bool {
+        self.is_pending()
+    }
+}
+
+impl<E> Finding for Received<E> {
+    const NOTHING: Self = Self::Empty;
+
+    fn is_nothing(&self) -> bool {
+        matches!(self, Self::Empty)
+    }
+}
 
 /// Owns a listener's slot, and frees it when dropped.
-pub(crate) struct Listening<H: Host, K: Key> {
-    pub(crate) bus: Bus<H>,
+pub(super) struct Listening<H: Host, K: Key> {
+    pub(super) bus: Bus<H>,
     /// `None` once the slot has been given back.
-    pub(crate) key: Option<K>,
+    pub(super) key: Option<K>,
 }
 
 impl<H: Host, K: Key> Listening<H, K> {
@@ -21,40 +45,42 @@ impl<H: Host, K: Key> Listening<H, K> {
         Self { bus: bus.clone(), key }
     }
 
-    /// Looks at the listener, and leaves `waker` in the same hold if there is nothing to see.
+    /// Looks at the listener. If there is nothing to see, it leaves `waker` before it releases the
+    /// lock, so that no news can come in between.
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(super) fn poll<T>(
+    pub(super) fn poll<T: Finding>(
         &self,
         waker: Option<&Waker>,
-        mut look: impl FnMut(&mut RouterOf<H>, K) -> Poll<T>,
-    ) -> Poll<T> {
+        look: impl FnOnce(&mut RouterOf<H>, K) -> T,
+    ) -> T {
         let Some(key) = self.key else {
-            return Poll::Pending;
+            return T::NOTHING;
         };
-        let (mut poll, mut replaced) = (Poll::Pending, None);
-        let has_chores = self.bus.host.lock(
+        let (mut replaced, mut unfinished) = (None, None);
+        let found = self.bus.host.lock(
             #[cfg_attr(feature = "alloc", inline(always))]
             |state| {
-                poll = look(&mut state.router, key);
-                if let (Poll::Pending, Some(waker)) = (&poll, waker) {
-                    replaced = state.router.set_waker(key, waker);
+                let goal = state.router.goal();
+                let found = look(&mut state.router, key);
+                if found.is_nothing() {
+                    replaced = waker.and_then(|waker| state.router.set_waker(key, waker));
+                } else if !state.router.has_reached(goal) {
+                    unfinished = Some(goal.discarded);
                 }
-                // Finding nothing changes nothing, and few other looks leave any work.
-                poll.is_ready() && state.router.has_chores()
+                found
             },
         );
-        if has_chores {
-            self.bus.do_chores();
+        if let Some(discarded) = unfinished {
+            self.bus.catch_up(Goal { aim: Aim::Nothing, discarded });
         }
-        drop(replaced);
-        poll
+        found
     }
 
     /// Gives the slot back, unless that has been done.
     #[inline]
-    pub(crate) fn release(&mut self) {
+    pub(super) fn release(&mut self) {
         if let Some(key) = self.key.take() {
-            self.bus.cancel(key.raw(), K::KIND);
+            self.bus.release(key);
         }
     }
 
@@ -62,25 +88,47 @@ impl<H: Host, K: Key> Listening<H, K> {
         let Some(key) = self.key else {
             return false;
         };
-        let mut is_past = false;
-        let moved = self.bus.after_earlier_events(|router| {
-            let deadline = Bus::<H>::resolve(deadline, router.now());
-            is_past = deadline <= router.now();
-            Ok(router.set_deadline_now(key, deadline))
+        let moved = self.bus.after_earlier_events(|router, deferred| {
+            Ok(router.set_deadline_now(key, Bus::<H>::resolve(deadline, router.now()), deferred))
         });
-        if is_past {
-            self.bus.run_due();
-        }
         moved == Ok(true)
     }
 }
 
 impl<H: Host> Bus<H> {
-    #[cold]
-    fn do_chores(&self) {
-        self.run(|_| ());
+    /// Starts a listener, or arms one anew. If its deadline has passed, it has ended on return.
+    #[inline]
+    pub(super) fn register<K: Key>(
+        &self,
+        deadline: Deadline,
+        mut add: impl FnMut(&mut RouterOf<H>, Instant) -> Result<K, Error>,
+    ) -> Result<K, Error> {
+        let now = self.host.now();
+        self.retry(|router, deferred| {
+            let deadline = Self::start_clock(router, now, deadline);
+            let key = add(router, deadline)?;
+            router.expire_at_once(key.raw(), deadline, deferred);
+            Ok(key)
+        })
     }
 
+    /// Tells the router the time, and returns the instant of a deadline that counts from then.
+    #[inline]
+    pub(super) fn start_clock(
+        router: &mut RouterOf<H>,
+        now: Instant,
+        deadline: Deadline,
+    ) -> Instant {
+        router.advance(now);
+        Self::resolve(deadline, router.now())
+    }
+
+    #[inline]
+    pub(super) fn release<K: Key>(&self, key: K) {
+        self.cancel(key.raw(), K::KIND);
+    }
+
+    /// There is one copy of this for all kinds of key.
     #[inline(never)]
     fn cancel(&self, key: RawKey, kind: KeyKind) {
         let _waker = self.run(|router| router.cancel_raw(key, kind).ok().flatten());
@@ -100,5 +148,14 @@ impl<H: Host, K: Key> Unpin for Listening<H, K> {}
 impl<H: Host, K: Key + fmt::Debug> fmt::Debug for Listening<H, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.key.fmt(f)
+    }
+}
+
+/// What every call that never waits returns.
+#[inline]
+pub(super) fn ready_now<T, E>(poll: Poll<Result<T, E>>) -> Result<Option<T>, E> {
+    match poll {
+        Poll::Ready(outcome) => outcome.map(Some),
+        Poll::Pending => Ok(None),
     }
 }

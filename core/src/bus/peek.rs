@@ -2,9 +2,9 @@
 
 use core::fmt;
 
-use super::subscription::Staged;
-use super::{Host, Subscription};
-use crate::Delivery;
+use super::host::Host;
+use super::subscription::{Staged, Subscription};
+use crate::types::Delivery;
 
 impl<H: Host> Subscription<H> {
     /// Adds copies of the queued events to `batch`, until their weight reaches `weight`. They

@@ -2,18 +2,66 @@
 
 use core::fmt;
 
-use super::{Bus, Host};
-use crate::{Deadline, Ended, Error, Label, Quota, ScopeId};
+use super::handle::Bus;
+use super::host::Host;
+use crate::router::{Aim, Gauge, ScopeId};
+use crate::types::{Deadline, Ended, Error, Label, Pool, Quota};
+
+impl<H: Host> Bus<H> {
+    /// Opens a scope with no quota and no deadline.
+    ///
+    /// # Errors
+    /// If there is no room, or the bus has been shut down.
+    pub fn scope(&self, label: impl Into<Label>) -> Result<Scope<H>, Error> {
+        self.scope_with(label, Quota::UNLIMITED, None)
+    }
+
+    /// Opens a scope with a quota and a deadline.
+    ///
+    /// At the deadline, all that the scope owns ends with [`Ended::ScopeTimedOut`] and the
+    /// scope refuses new work. What had arrived by then stays readable until it is closed.
+    ///
+    /// # Errors
+    /// If there is no room, or the bus has been shut down.
+    pub fn scope_with(
+        &self,
+        label: impl Into<Label>,
+        quota: Quota,
+        deadline: impl Into<Deadline>,
+    ) -> Result<Scope<H>, Error> {
+        Scope::open(self, None, label.into(), quota, deadline.into())
+    }
+
+    /// Closes a scope by its id, as when a report shows that it was forgotten. Returns
+    /// whether it was open.
+    ///
+    /// The caller frees all that the scope owns, in steps. Other calls go on meanwhile.
+    pub fn close_scope(&self, id: ScopeId) -> bool {
+        self.run_towards(Aim::TornDown(id), |router| router.close_scope(id))
+    }
+}
 
 /// The owner of waits, subscriptions, timers and inner scopes. Dropping it frees them all.
 ///
 /// That includes those whose handles were forgotten, and what they had received. Handles
 /// that remain end with [`Ended::Closed`], so keep the scope for as long as they are wanted:
 /// move it into a task along with them, and lend it to a function that returns one.
+///
+/// ```
+/// use tagbus_std::{Block, Bus, Ended, Limits, Quota};
+///
+/// let bus = Bus::<&str>::new(Limits::default());
+/// let connection = bus.scope_with("connection", Quota::UNLIMITED.waits(100), None)?;
+/// let reply = connection.wait("reply", None)?;
+///
+/// drop(connection);
+/// assert_eq!(reply.block(), Err(Ended::Closed));
+/// # Ok::<(), tagbus_std::Error>(())
+/// ```
 #[must_use = "dropping a scope closes it"]
 pub struct Scope<H: Host> {
-    pub(crate) bus: Bus<H>,
-    pub(crate) id: ScopeId,
+    pub(super) bus: Bus<H>,
+    pub(super) id: ScopeId,
 }
 
 impl<H: Host> Scope<H> {
@@ -24,7 +72,9 @@ impl<H: Host> Scope<H> {
         quota: Quota,
         deadline: Deadline,
     ) -> Result<Self, Error> {
-        let id = bus.register(deadline, |router, deadline| {
+        let now = bus.host.now();
+        let id = bus.retry(|router, _| {
+            let deadline = Bus::<H>::start_clock(router, now, deadline);
             router.open_scope(parent, label.clone(), quota, deadline)
         })?;
         Ok(Self { bus: bus.clone(), id })
@@ -65,6 +115,12 @@ impl<H: Host> Scope<H> {
             router.advance(now);
             router.scope_ended(self.id)
         })
+    }
+
+    /// How much of a pool the scope and those inside it use, with its quota as the capacity.
+    /// It is `None` if the scope's own quota does not cap that pool, or the scope is closed.
+    pub fn gauge(&self, pool: Pool) -> Option<Gauge> {
+        self.bus.host.lock(|state| state.router.quota_gauge(self.id, pool))
     }
 
     /// Its name in reports and for [`Bus::close_scope`].

@@ -1,35 +1,47 @@
-//! Publishing that waits for holding subscriptions.
+//! Publishing that waits for room.
 
 use core::fmt;
 use core::pin::Pin;
-use core::task::{Context, Poll, Waker};
+use core::task::{Context, Poll};
 
 use futures_core::FusedFuture;
 
-use super::listening::Listening;
-use super::{Host, Scope};
-use crate::router::{Origin, PublisherKey};
-use crate::{Error, Position, Refused, ScopeId};
+use super::handle::Bus;
+use super::host::Host;
+use super::scope::Scope;
+use super::subscription::Subscription;
+use super::waiting::Waiting;
+use crate::arena::Storage;
+use crate::router::{Patience, Router, SubscriptionKey};
+use crate::types::{Deadline, Pool, Position, Refused, Tagged};
+
+/// The polls in one turn of a task, in both adapters' [`Host::cooperate`].
+const POLLS_PER_TURN: usize = 128;
+
+/// The most weight that a task sends in one turn. It is about what a socket takes at once.
+const TURN_BYTES_MAX: usize = 256 << 10;
 
 impl<H: Host> Scope<H> {
-    /// Publishes an event, waiting while a full subscription [holds](crate::Overflow::Hold) it.
+    /// Publishes an event, and waits for room if there is none: in a subscription that
+    /// [holds](crate::Overflow::Hold) publishers, or in the store.
     ///
-    /// While it waits it takes a wait's slot, and it gives up when this scope ends. Publishers
-    /// that wait for one subscription are woken in turn, so keep polling this or drop it.
+    /// Senders get room in the order in which they began to wait, so keep polling this or drop it.
+    /// While it waits it takes a wait's slot, and it gives up when this scope ends or at its
+    /// [`deadline`](Sending::deadline). A task that sends without a pause lets the readers run
+    /// before it has filled much of the store.
     ///
     /// # Errors
-    /// The future hands the event back where [`Bus::publish`](crate::Bus::publish) would, unless
-    /// it is only held; and if there is no slot to wait in, or the scope has ended.
+    /// The future hands the event back if it is too large, there is no slot to wait in, or the
+    /// scope or the bus has ended.
+    ///
+    /// With no deadline, it also fails with [`Error::Deadlock`] if the subscription in its way goes
+    /// unread for 30 seconds and is its own: this task was the last to await it, or no task has
+    /// and it is in this scope.
     ///
     /// # Cancel safety
     /// If the future is dropped before it completes, the event has not been published.
     pub fn send(&self, event: H::Event) -> Sending<H> {
-        Sending {
-            parked: Listening::new(&self.bus, None),
-            scope: self.id,
-            origin: None,
-            event: Some(event),
-        }
+        Sending::new(Waiting::new(&self.bus, self.id), event)
     }
 }
 
@@ -40,44 +52,63 @@ impl<H: Host> Scope<H> {
 /// not. [`into_event`](Self::into_event) gets it back.
 #[must_use = "the event is not published until this is awaited"]
 pub struct Sending<H: Host> {
-    parked: Listening<H, PublisherKey>,
-    scope: ScopeId,
-    pub(crate) origin: Option<Origin>,
+    room: OwnRoom<H>,
+    except: Option<SubscriptionKey>,
     event: Option<H::Event>,
 }
 
+/// A sender that owns its reservation, if it has one.
+struct OwnRoom<H: Host>(Waiting<H>);
+
+impl<H: Host> OwnRoom<H> {
+    fn give_back(&mut self) {
+        if let Some(reservation) = self.0.sender.reservation.take() {
+            self.0.bus.release(reservation);
+        }
+    }
+}
+
+impl<H: Host> Drop for OwnRoom<H> {
+    fn drop(&mut self) {
+        self.give_back();
+    }
+}
+
 impl<H: Host> Sending<H> {
+    pub(super) fn new(waiting: Waiting<H>, event: H::Event) -> Self {
+        Self { room: OwnRoom(waiting), except: None, event: Some(event) }
+    }
+
+    /// Gives up with [`Ended::TimedOut`](crate::Ended::TimedOut) if there is no room by `deadline`.
+    /// With `None` it waits for as long as its scope lasts, whoever is in its way.
+    pub fn deadline(mut self, deadline: impl Into<Deadline>) -> Self {
+        let waiting = &mut self.room.0;
+        let deadline = Bus::<H>::resolve(deadline.into(), waiting.bus.host.now());
+        waiting.sender.patience = Patience::Until(deadline);
+        self
+    }
+
+    /// Keeps the event from one subscription on this bus, which then cannot hold it either.
+    /// A bridge uses this so that an event does not go back the way that it came.
+    pub fn except(mut self, subscription: &Subscription<H>) -> Self {
+        self.except = subscription.slot.key;
+        self
+    }
+
     /// Gives up. Returns the event, unless the future has completed.
     pub fn into_event(self) -> Option<H::Event> {
         self.event
     }
+}
 
-    pub(crate) fn poll_send(&mut self, waker: &Waker) -> Poll<<Self as Future>::Output> {
-        if self.event.is_none() {
-            return Poll::Pending;
-        }
-        let Listening { bus, key: parked } = &mut self.parked;
-        let (now, mut replaced) = (bus.host.now(), None);
-        let attempt = bus.retry(|router, deferred| {
-            router.advance(now);
-            if let Some(key) = parked.take() {
-                replaced = router.cancel(key).ok();
-            }
-            router.scope_ended(self.scope).map_or(Ok(()), Err)?;
-            match router.publish_lent(&mut self.event, self.origin, deferred) {
-                Err(Error::Held) => {
-                    let key = *parked.insert(router.park_publisher(self.scope)?);
-                    router.set_waker(key, waker);
-                    Ok(Poll::Pending)
-                }
-                result => result.map(Poll::Ready),
-            }
-        });
-        match attempt {
-            Ok(poll) => poll.map(Ok),
-            Err(error) => Poll::Ready(Err(Refused::from_lent(error, self.event.take()))),
-        }
-    }
+/// How many polls of a task's turn an event counts as. One turn may fill a sixteenth of the store,
+/// and a quarter of the queue entries.
+fn share_of_turn<E: Tagged, S: Storage>(router: &Router<E, S>, weight: usize) -> usize {
+    let share = |amount: usize, turn: usize| amount / (turn / POLLS_PER_TURN).max(1);
+    let limits = router.limits();
+    let bytes = share(weight, TURN_BYTES_MAX.min(limits.event_bytes / 16));
+    let entries = share(router.gauge(Pool::Subscriptions).used, limits.queue_entries / 4);
+    bytes.max(entries).min(POLLS_PER_TURN)
 }
 
 /// The event is only ever moved, never pinned.
@@ -86,8 +117,22 @@ impl<H: Host> Unpin for Sending<H> {}
 impl<H: Host> Future for Sending<H> {
     type Output = Result<Position, Refused<H::Event>>;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        H::cooperate(cx, |cx| self.poll_send(cx.waker()))
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { room, except, event } = self.get_mut();
+        let Some(weight) = event.as_ref().map(Tagged::weight) else {
+            return Poll::Pending;
+        };
+        let mut share = 0;
+        let sent = core::task::ready!(H::cooperate(cx, |cx| {
+            room.0.attempt(|router, sender, deferred| {
+                share = share_of_turn(router, weight);
+                router.send(sender, event, *except, cx.waker(), deferred)
+            })
+        }));
+        room.give_back();
+        // Once the turn is used up, the task's next send yields.
+        _ = (1..share).all(|_| H::cooperate(cx, |_| Poll::Ready(())).is_ready());
+        Poll::Ready(sent.map_err(|error| Refused::from_lent(error, event.take())))
     }
 }
 
@@ -99,6 +144,6 @@ impl<H: Host> FusedFuture for Sending<H> {
 
 impl<H: Host> fmt::Debug for Sending<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sending").field("scope", &self.scope).finish_non_exhaustive()
+        f.debug_struct("Sending").field("scope", &self.room.0.sender.scope).finish_non_exhaustive()
     }
 }

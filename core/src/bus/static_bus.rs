@@ -6,8 +6,11 @@ use core::marker::PhantomData;
 
 use critical_section::Mutex;
 
-use super::{Bus, BusState, Host};
-use crate::{Deferred, Error, InlineStorage, Instant, Position, Refused, Router, Tagged};
+use super::handle::Bus;
+use super::host::{BusState, Host};
+use crate::arena::InlineStorage;
+use crate::router::{Deferred, Goal, Router};
+use crate::types::{Error, Instant, Position, Refused, Tagged};
 
 /// A device's clock.
 pub trait Clock {
@@ -98,10 +101,10 @@ impl<E: Tagged, S: InlineStorage, C: Clock> Bus<&StaticBus<E, S, C>> {
         let (now, mut event, mut deferred) = (self.host.now(), Some(event), Deferred::new());
         let (result, driver) = self.host.lock(|state| {
             state.router.advance(now);
-            let mut result = state.router.publish_lent(&mut event, None, &mut deferred);
-            state.step(&mut deferred);
+            let mut result = state.router.publish_lent(&mut event, &mut deferred);
+            state.step(Goal::EVERYTHING, &mut deferred);
             if matches!(result, Err(Error::Busy)) {
-                result = state.router.publish_lent(&mut event, None, &mut deferred);
+                result = state.router.publish_lent(&mut event, &mut deferred);
             }
             (result, if state.router.has_work() { state.driver.take() } else { None })
         });
@@ -124,7 +127,7 @@ impl<E: Tagged, S: InlineStorage, C: Clock> Bus<&StaticBus<E, S, C>> {
         self.host.lock(|state| {
             state.router.advance(now);
             if state.router.has_work() {
-                state.step(&mut deferred);
+                state.step(Goal::EVERYTHING, &mut deferred);
             }
             if !core::mem::take(&mut state.has_stepped) {
                 sleep(state.router.next_deadline());

@@ -7,12 +7,16 @@ use core::task::{Context, Poll, Waker, ready};
 
 use futures_core::{FusedStream, Stream};
 
-use super::listening::Listening;
-use super::{Host, Scope, ready_now};
-use crate::width::BATCH_LEN;
-use crate::{
-    AsPattern, Deadline, Delivery, Ended, Error, Filter, Gap, Instant, Patterns, Priority, Queue,
-    QueueStats, Received, RecvError, SubscriptionKey,
+use super::host::Host;
+use super::listening::{Listening, ready_now};
+use super::scope::Scope;
+use crate::arena::Arenas;
+use crate::pattern::{AsPattern, Filter, Patterns};
+use crate::router::{Received, SubscriptionKey};
+use crate::types::sizes::BATCH_LEN;
+use crate::types::{
+    Deadline, Delivery, Ended, Error, Gap, Instant, Position, Priority, Queue, QueueStats,
+    RecvError,
 };
 
 impl<H: Host> Scope<H> {
@@ -28,7 +32,7 @@ impl<H: Host> Scope<H> {
         patterns: impl Patterns,
         queue: impl Into<Queue>,
     ) -> Result<Subscription<H>, Error> {
-        self.start_subscription(patterns, None, queue.into(), Deadline::Never)
+        self.start_subscription(patterns, None, queue.into())
     }
 
     /// Like [`subscribe`](Self::subscribe). Events that fail `filter` take no room in the
@@ -42,20 +46,19 @@ impl<H: Host> Scope<H> {
         filter: &Filter<H::Event>,
         queue: impl Into<Queue>,
     ) -> Result<Subscription<H>, Error> {
-        self.start_subscription(patterns, Some(filter), queue.into(), Deadline::Never)
+        self.start_subscription(patterns, Some(filter), queue.into())
     }
 
-    pub(crate) fn start_subscription(
+    fn start_subscription(
         &self,
         patterns: impl Patterns,
         filter: Option<&Filter<H::Event>>,
         queue: Queue,
-        deadline: Deadline,
     ) -> Result<Subscription<H>, Error> {
-        let key = (self.bus).register(deadline, |router, deadline| {
+        let key = (self.bus).register(Deadline::Never, |router, deadline| {
             router.subscribe(self.id, &patterns, filter, queue, deadline)
         })?;
-        Ok(Subscription { slot: Listening::new(&self.bus, Some(key)), ended: None })
+        Ok(Subscription { slot: Listening::new(&self.bus, Some(key)), ended: None, reader: 0 })
     }
 }
 
@@ -64,13 +67,38 @@ impl<H: Host> Scope<H> {
 /// It comes from [`Scope::subscribe`]. As a [`Stream`] it stops when the subscription has
 /// ended and all is read; [`ended`](Self::ended) then says why.
 ///
+/// ```
+/// use tagbus_std::{Block, Bus, Event, Limits, Pattern, RecvError};
+///
+/// let bus = Bus::new(Limits::default());
+/// let scope = bus.scope("display")?;
+/// let mut readings = scope.subscribe(Pattern::glob("sensor/*"), 2)?;
+/// for reading in 1..=5 {
+///     bus.publish(Event::new("sensor/7", reading))?;
+/// }
+/// bus.shutdown();
+///
+/// let mut lines = Vec::new();
+/// loop {
+///     match readings.recv().block() { // or `.await`
+///         Ok(reading) => lines.push(reading.payload().to_string()),
+///         Err(RecvError::Gap(gap)) => lines.push(gap.to_string()),
+///         Err(RecvError::Ended(_)) => break,
+///     }
+/// }
+/// assert_eq!(lines, ["3 events were lost", "4", "5"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
 /// # Cancel safety
 /// Every way of receiving is cancel safe: an event leaves the queue only in the poll that
 /// returns it. Dropping the subscription itself drops what is queued.
 #[must_use = "dropping a subscription cancels it"]
 pub struct Subscription<H: Host> {
-    pub(crate) slot: Listening<H, SubscriptionKey>,
+    pub(super) slot: Listening<H, SubscriptionKey>,
     ended: Option<Ended>,
+    /// The task that the router knows as its reader.
+    reader: usize,
 }
 
 type Next<H> = Result<Delivery<<H as Host>::Event>, RecvError>;
@@ -91,6 +119,7 @@ impl<H: Host> Subscription<H> {
     /// [`recv`](Self::recv), for those who write their own futures.
     #[inline]
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Next<H>> {
+        self.note_reader(cx.waker());
         H::cooperate(cx, |cx| self.poll_one(Some(cx.waker())))
     }
 
@@ -116,7 +145,10 @@ impl<H: Host> Subscription<H> {
         batch: &mut impl Extend<Delivery<H::Event>>,
         limit: usize,
     ) -> impl Future<Output = Result<usize, RecvError>> + Unpin {
-        poll_fn(move |cx| H::cooperate(cx, |cx| self.poll_many(Some(cx.waker()), batch, limit)))
+        poll_fn(move |cx| {
+            self.note_reader(cx.waker());
+            H::cooperate(cx, |cx| self.poll_many(Some(cx.waker()), batch, limit))
+        })
     }
 
     /// Like [`recv_many`](Self::recv_many), but returns 0 if there is no event yet.
@@ -138,7 +170,7 @@ impl<H: Host> Subscription<H> {
     /// If there is no room, the pattern is too long, or the subscription has ended.
     pub fn add_pattern(&self, pattern: impl AsPattern) -> Result<bool, Error> {
         let key = self.slot.key.ok_or(Ended::Closed)?;
-        self.slot.bus.after_earlier_events(|router| router.add_pattern_now(key, &pattern))
+        self.slot.bus.after_earlier_events(|router, _| router.add_pattern_now(key, &pattern))
     }
 
     /// Removes a pattern. Events that it has matched stay queued. Returns false if it was
@@ -148,7 +180,7 @@ impl<H: Host> Subscription<H> {
     /// If the subscription has ended.
     pub fn remove_pattern(&self, pattern: impl AsPattern) -> Result<bool, Error> {
         let key = self.slot.key.ok_or(Ended::Closed)?;
-        self.slot.bus.after_earlier_events(|router| router.remove_pattern_now(key, &pattern))
+        self.slot.bus.after_earlier_events(|router, _| router.remove_pattern_now(key, &pattern))
     }
 
     /// Has the subscription end at `deadline`, with what it has queued still readable.
@@ -164,7 +196,7 @@ impl<H: Host> Subscription<H> {
     /// If the subscription has ended, or the storage has no `holding_patterns`.
     pub fn set_priority(&self, priority: Priority) -> Result<(), Error> {
         let key = self.slot.key.ok_or(Ended::Closed)?;
-        self.slot.bus.after_earlier_events(|router| router.set_priority(key, priority))
+        self.slot.bus.after_earlier_events(|router, _| router.set_priority(key, priority))
     }
 
     /// Its counters, unless its scope has been closed.
@@ -178,29 +210,53 @@ impl<H: Host> Subscription<H> {
     }
 
     /// When it stopped listening, if a deadline or the shutdown stopped it.
-    pub(crate) fn ended_at(&self) -> Option<Instant> {
+    pub fn ended_at(&self) -> Option<Instant> {
         self.slot.bus.run(|router| router.ended_at(self.slot.key?))
     }
 
+    /// Where it has read to. A subscription that starts [after](Queue::after) this position gets
+    /// the same events next, and none of the gaps that this one has reported.
+    ///
+    /// It is `None` if a gap comes next, or the subscription has ended and has nothing queued.
+    pub fn position(&self) -> Option<Position> {
+        self.slot.bus.run(|router| router.read_position(self.slot.key?))
+    }
+
+    /// Tells the router which task reads it, so that a send from that task cannot wait for ever.
+    #[inline]
+    fn note_reader(&mut self, waker: &Waker) {
+        let task = waker.data().addr();
+        if <H::Storage as Arenas>::PARTS.pressure && task != self.reader {
+            self.change_reader(task);
+        }
+    }
+
+    #[cold]
+    fn change_reader(&mut self, task: usize) {
+        self.reader = task;
+        if let Some(key) = self.slot.key {
+            self.slot.bus.host.lock(|state| state.router.note_reader(key, task));
+        }
+    }
+
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn poll_one(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
+    fn poll_one(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
         loop {
-            let next = self.slot.poll(
-                waker,
-                #[cfg_attr(feature = "alloc", inline(always))]
-                |router, key| match router.recv(key) {
-                    Received::Event(delivery) => Poll::Ready(Some(Ok(delivery))),
-                    Received::Gap(gap) => Poll::Ready(Some(Err(RecvError::Gap(gap)))),
+            return Poll::Ready(
+                match self.slot.poll(
+                    waker,
+                    #[cfg_attr(feature = "alloc", inline(always))]
+                    |router, key| router.recv(key),
+                ) {
+                    Received::Event(delivery) => Ok(delivery),
+                    Received::Gap(gap) => Err(RecvError::Gap(gap)),
                     Received::Ended(reason) => {
-                        Poll::Ready(Some(Err(RecvError::Ended(*self.ended.get_or_insert(reason)))))
+                        Err(RecvError::Ended(*self.ended.get_or_insert(reason)))
                     }
-                    Received::Busy => Poll::Ready(None),
-                    Received::Empty => Poll::Pending,
+                    Received::Empty => return Poll::Pending,
+                    Received::Busy => continue,
                 },
             );
-            if let Some(next) = ready!(next) {
-                return Poll::Ready(next);
-            }
         }
     }
 

@@ -7,9 +7,12 @@ use core::task::{Context, Poll, Waker};
 use futures_core::FusedFuture;
 use pin_project_lite::pin_project;
 
-use super::listening::Listening;
-use super::{Host, Scope, ready_now};
-use crate::{Deadline, Ended, Error, TimerKey};
+use super::host::Host;
+use super::listening::{Listening, ready_now};
+use super::locking::RouterOf;
+use super::scope::Scope;
+use crate::router::TimerKey;
+use crate::types::{Deadline, Ended, Error};
 
 impl<H: Host> Scope<H> {
     /// Starts a timer. It never fires early.
@@ -38,7 +41,7 @@ impl<H: Host> Scope<H> {
 /// Dropping it frees its slot, and loses nothing else.
 #[must_use = "dropping a timer cancels it"]
 pub struct Timer<H: Host> {
-    pub(crate) slot: Listening<H, TimerKey>,
+    slot: Listening<H, TimerKey>,
     is_terminated: bool,
 }
 
@@ -50,7 +53,9 @@ impl<H: Host> Timer<H> {
     pub fn reset(&mut self, deadline: impl Into<Deadline>) -> Result<(), Error> {
         let key = self.slot.key.ok_or(Ended::Closed)?;
         self.is_terminated = false;
-        self.slot.bus.register(deadline.into(), |router, deadline| Ok(router.reset(key, deadline)?))
+        let reset =
+            |router: &mut RouterOf<H>, deadline| Ok(router.reset(key, deadline).map(|()| key)?);
+        self.slot.bus.register(deadline.into(), reset).map(drop)
     }
 
     /// Whether it has fired.
@@ -61,7 +66,7 @@ impl<H: Host> Timer<H> {
         ready_now(self.poll_fired(None)).map(|fired| fired.is_some())
     }
 
-    pub(crate) fn poll_fired(&self, waker: Option<&Waker>) -> Poll<Result<(), Ended>> {
+    fn poll_fired(&self, waker: Option<&Waker>) -> Poll<Result<(), Ended>> {
         self.slot.poll(waker, |router, key| router.fired(key))
     }
 }

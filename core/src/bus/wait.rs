@@ -6,9 +6,12 @@ use core::task::{Context, Poll, Waker};
 
 use futures_core::FusedFuture;
 
-use super::listening::Listening;
-use super::{Host, Scope, ready_now};
-use crate::{Deadline, Delivery, Ended, Error, Filter, Patterns, WaitKey};
+use super::host::Host;
+use super::listening::{Listening, ready_now};
+use super::scope::Scope;
+use crate::pattern::{Filter, Patterns};
+use crate::router::WaitKey;
+use crate::types::{Deadline, Delivery, Ended, Error};
 
 impl<H: Host> Scope<H> {
     /// Waits for the next event that matches one of `patterns`, until `deadline`.
@@ -21,7 +24,7 @@ impl<H: Host> Scope<H> {
     ///
     /// # Cancel safety
     /// Dropping the [`Wait`] loses any event that it was given. In `select!`, pass `&mut wait`.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub fn wait(
         &self,
         patterns: impl Patterns,
@@ -43,18 +46,16 @@ impl<H: Host> Scope<H> {
         self.start_wait(patterns, Some(filter), deadline.into())
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     fn start_wait(
         &self,
         patterns: impl Patterns,
         filter: Option<&Filter<H::Event>>,
         deadline: Deadline,
     ) -> Result<Wait<H>, Error> {
-        let key = self.bus.register(
-            deadline,
-            #[cfg_attr(feature = "alloc", inline(always))]
-            |router, deadline| router.wait(self.id, &patterns, filter, deadline),
-        )?;
+        let key = self.bus.register(deadline, |router, deadline| {
+            router.wait(self.id, &patterns, filter, deadline)
+        })?;
         Ok(Wait(Listening::new(&self.bus, Some(key))))
     }
 }
@@ -64,11 +65,25 @@ impl<H: Host> Scope<H> {
 /// It ends exactly once, and keeps its outcome for as long as it and its scope live. Once the
 /// outcome has been taken it is never ready again, so it can stay in a `select!`.
 ///
+/// ```
+/// use std::time::Duration;
+/// use tagbus_std::{Block, Bus, Event, Limits};
+///
+/// let bus = Bus::new(Limits::default());
+/// let scope = bus.scope("main")?;
+/// let done = scope.wait("backup/done", Duration::from_secs(5))?;
+///
+/// // The wait has begun, so the event cannot come too early.
+/// std::thread::spawn(move || bus.publish(Event::new("backup/done", 42)));
+/// assert_eq!(*done.block()?.payload(), 42); // or `done.await`
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
 /// # Cancel safety
 /// Dropping it frees its slot and loses any event that it was given. To keep waiting across
 /// rounds of `select!`, pass `&mut wait`.
 #[must_use = "dropping a wait cancels it"]
-pub struct Wait<H: Host>(pub(crate) Listening<H, WaitKey>);
+pub struct Wait<H: Host>(pub(super) Listening<H, WaitKey>);
 
 impl<H: Host> Wait<H> {
     /// The event, or `None` if there is no outcome yet. The outcome is given once, and `None`
@@ -86,13 +101,9 @@ impl<H: Host> Wait<H> {
         self.0.set_deadline(deadline.into())
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     fn poll_take(&mut self, waker: Option<&Waker>) -> Poll<Result<Delivery<H::Event>, Ended>> {
-        let poll = self.0.poll(
-            waker,
-            #[cfg_attr(feature = "alloc", inline(always))]
-            |router, key| router.take(key),
-        );
+        let poll = self.0.poll(waker, |router, key| router.take(key));
         if poll.is_ready() {
             self.0.key = None;
         }

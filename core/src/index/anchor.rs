@@ -2,9 +2,9 @@
 
 use core::ops::Range;
 
+use crate::arena::Blank;
 use crate::pattern::Literal;
-use crate::storage::Blank;
-use crate::width::{AFFIX_LEN_MAX, ClassSet, Count, RUN_LEN_MAX};
+use crate::types::sizes::{AFFIX_LEN_MAX, ClassSet, Count, RUN_LEN_MAX};
 
 /// Where in a tag an anchor is looked for, and how long it is.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub(super) enum Site {
     Run(usize),
 }
 
-/// The number of a [`Site`], in the order of probing. Two more are for patterns with no anchor.
+/// The number of a [`Site`], in the order of probing. One more is for patterns with no anchor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Class(pub(super) u8);
 
@@ -29,10 +29,8 @@ const SITES: usize = SEGMENT + RUN_LEN_MAX + 1;
 const _: () = assert!(SITES <= ClassSet::BITS as usize);
 
 impl Class {
-    /// A candidate for every tag, which is cheap to try, or is one of few.
+    /// A candidate for every tag.
     pub(super) const EVERYWHERE: Self = Self(u8::MAX);
-    /// A candidate for every tag, which counts against [`Pool::UnanchoredPatterns`](crate::Pool).
-    pub(super) const UNANCHORED: Self = Self(u8::MAX - 1);
 
     #[inline]
     pub(super) fn has_site(self) -> bool {
@@ -116,18 +114,20 @@ pub(super) fn next_segment(text: &[u8], from: usize) -> Option<Range<usize>> {
 }
 
 /// Counts the filed anchors by class, so that a probe tries only what is there.
-pub(super) struct Census {
+pub(super) struct Totals {
     pub(super) in_use: ClassSet,
     pub(super) counts: [Count; SITES],
     /// The edges of all that have been filed since the class was last empty.
     pub(super) edges: [usize; SITES],
+    /// The probes that have been started.
+    pub(super) probes: u64,
 }
 
-impl Blank for Census {
-    const BLANK: Self = Self { in_use: 0, counts: [0; SITES], edges: [0; SITES] };
+impl Blank for Totals {
+    const BLANK: Self = Self { in_use: 0, counts: [0; SITES], edges: [0; SITES], probes: 0 };
 }
 
-impl Census {
+impl Totals {
     #[inline]
     pub(super) fn add(&mut self, class: Class, edge: usize) {
         let class = usize::from(class.0);

@@ -1,9 +1,15 @@
 //! Where patterns are filed, and what a probe pays. Outcomes are the same wherever they are, so
 //! the router's tests cannot see this.
 
+use std::string::String;
 use std::vec::Vec;
 
-use super::*;
+use super::anchor::{Class, Site};
+use super::entry::Owner;
+use super::table::Index;
+use super::text::extra_chunks;
+use crate::arena::{Blank, Budget, Id, MaybeId};
+use crate::pattern::Pattern;
 
 crate::inline_storage!(
     struct Roomy {
@@ -12,8 +18,8 @@ crate::inline_storage!(
 );
 
 fn file(index: &mut Index<Roomy>, pattern: Pattern<'_>) -> Class {
-    let owner = Owner { listener: Id::BLANK, queue: Link::NONE };
-    let id = index.insert(pattern, owner, Link::NONE, Link::NONE);
+    let owner = Owner { listener: Id::BLANK, queue: MaybeId::NONE };
+    let id = index.insert(pattern, owner, MaybeId::NONE, MaybeId::NONE, |_| true);
     index.entries[id].class
 }
 
@@ -42,10 +48,15 @@ fn a_pattern_by_itself_takes_its_longest_anchor_but_a_run_comes_last() {
         ("*/r/*", Site::Segment.class()),
         ("*ret*", Site::Run(3).class()),
         ("*", Class::EVERYWHERE),
-        ("[ab]?", Class::UNANCHORED),
+        ("[ab]?", Class::EVERYWHERE),
     ] {
         assert_eq!(file(&mut { Index::EMPTY }, Pattern::glob(glob)), class, "{glob}");
     }
+}
+
+/// Globs that differ, but have the same literal text as `glob`.
+fn variants(glob: &str) -> impl Iterator<Item = String> {
+    (1..).map(|stars| glob.replacen('*', &"*".repeat(stars + 1), 1))
 }
 
 #[test]
@@ -60,7 +71,9 @@ fn a_crowd_sends_patterns_to_their_other_anchors() {
         {
             index.seed += 1;
         }
-        Vec::from_iter((0..count).map(|_| file(&mut index, Pattern::glob(glob))))
+        Vec::from_iter(
+            variants(glob).take(count).map(|glob| file(&mut index, Pattern::glob(&glob))),
+        )
     };
     let (prefix, suffix) = (Site::Prefix(3).class(), Site::Suffix(1).class());
     assert_eq!(classes("job*b", 4), [prefix, suffix, prefix, suffix]);
@@ -75,11 +88,19 @@ fn a_short_chain_of_another_anchor_is_no_crowd_but_a_long_one_is() {
     let hash = index.hash(Site::Prefix(4), b"job/");
     let mut neighbours = [hash.wrapping_add(1), hash.wrapping_sub(1)].into_iter();
     let other = neighbours.find(|&it| index.bucket_index(it) == index.bucket_index(hash)).unwrap();
-    let crowds = [(); 8].map(|()| {
-        file(&mut index, Pattern::prefix("job/"));
+    let crowds = Vec::from_iter(variants("job/*").take(8).map(|glob| {
+        file(&mut index, Pattern::glob(&glob));
         (index.crowd(hash), index.crowd(other))
-    });
+    }));
     assert_eq!([crowds[0], crowds[5], crowds[6], crowds[7]], [(1, 0), (6, 0), (7, 7), (8, 8)]);
+}
+
+#[test]
+fn equal_patterns_are_no_crowd_and_are_verified_once() {
+    let mut index = Index::EMPTY;
+    (0..500).for_each(|_| _ = file(&mut index, Pattern::glob("job/?")));
+    assert_eq!(index.crowd(index.hash(Site::Prefix(4), b"job/")), 1);
+    assert_eq!([probe(&mut index, "job/12"), probe(&mut index, "job/1")], [(0, 2), (500, 501)]);
 }
 
 #[test]
@@ -118,6 +139,6 @@ fn a_tag_with_another_byte_at_an_anchors_edge_is_not_hashed() {
 
 #[test]
 fn only_text_beyond_the_first_chunk_takes_more() {
-    let len = crate::width::CHUNK_LEN;
+    let len = crate::types::sizes::CHUNK_LEN;
     assert_eq!([0, len, len + 1, 2 * len, 2 * len + 1].map(extra_chunks), [0, 0, 1, 1, 2]);
 }

@@ -2,9 +2,8 @@
 //!
 //! Any free chunk serves any pattern, so the arena cannot fragment.
 
-use crate::slots::{Chained, Link, Slots};
-use crate::storage::{Arena, Blank};
-use crate::width::{CHUNK_LEN, PATTERN_LEN_MAX};
+use crate::arena::{Arena, Blank, Chained, MaybeId, Slots};
+use crate::types::sizes::{CHUNK_LEN, PATTERN_LEN_MAX};
 
 /// The chunks that a text of `len` bytes takes beyond its first.
 #[inline]
@@ -14,16 +13,16 @@ pub(crate) fn extra_chunks(len: usize) -> usize {
 
 pub(crate) struct Chunk {
     bytes: [u8; CHUNK_LEN],
-    pub(super) next: Link,
+    pub(super) next: MaybeId,
 }
 
 impl Blank for Chunk {
-    const BLANK: Self = Self { bytes: [0; CHUNK_LEN], next: Link::NONE };
+    const BLANK: Self = Self { bytes: [0; CHUNK_LEN], next: MaybeId::NONE };
 }
 
 impl Chained for Chunk {
     #[inline]
-    fn next_mut(&mut self) -> &mut Link {
+    fn next_mut(&mut self) -> &mut MaybeId {
         &mut self.next
     }
 }
@@ -41,17 +40,17 @@ impl<A: Arena<Item = Chunk>> Slots<A> {
     pub(super) fn store(&mut self, first: &mut Chunk, text: &[u8]) {
         let (start, rest) = text.split_at(text.len().min(CHUNK_LEN));
         first.bytes[..start.len()].copy_from_slice(start);
-        first.next = if rest.is_empty() { Link::NONE } else { self.store_chain(rest) };
+        first.next = if rest.is_empty() { MaybeId::NONE } else { self.store_chain(rest) };
     }
 
-    fn store_chain(&mut self, text: &[u8]) -> Link {
-        let (mut first, mut last) = (Link::NONE, Link::NONE);
+    fn store_chain(&mut self, text: &[u8]) -> MaybeId {
+        let (mut first, mut last) = (MaybeId::NONE, MaybeId::NONE);
         for piece in text.chunks(CHUNK_LEN) {
-            let (id, chunk) = self.claim();
+            let (id, chunk) = self.occupy();
             chunk.bytes[..piece.len()].copy_from_slice(piece);
-            chunk.next = Link::NONE;
-            *self.at_mut(last).map_or(&mut first, |last| &mut last.next) = id.link();
-            last = id.link();
+            chunk.next = MaybeId::NONE;
+            *self.at_mut(last).map_or(&mut first, |last| &mut last.next) = id.some();
+            last = id.some();
         }
         first
     }

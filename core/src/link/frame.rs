@@ -8,8 +8,7 @@ use postcard::ser_flavors::crc::CrcModifier;
 use postcard::ser_flavors::{Cobs, Slice};
 use serde::{Deserialize, Serialize};
 
-use crate::Pattern;
-use crate::pattern::Kind;
+use crate::pattern::{Kind, Pattern};
 
 pub(super) const VERSION: u8 = 1;
 

@@ -3,13 +3,14 @@
 //! Its free places are the peer's credit, so input can always be read at once: a subscription
 //! that holds publishers stops the peer's events, and never its heartbeats.
 
-use core::task::{Poll, Waker};
+use core::pin::Pin;
+use core::task::{Context, Poll};
 
 use heapless::Deque;
 
-use super::{Notice, Stats};
-use crate::router::Origin;
-use crate::{Error, Gap, Host, Scope, Sending};
+use super::types::{Notice, Stats};
+use crate::bus::{Host, Scope, Sending, Subscription};
+use crate::types::{Error, Gap};
 
 #[derive(Default)]
 struct Missing {
@@ -74,19 +75,21 @@ impl<H: Host, const WINDOW: usize> Inbox<H, WINDOW> {
     pub(super) fn drain(
         &mut self,
         scope: &Scope<H>,
-        origin: Option<Origin>,
-        waker: &Waker,
+        outbox: &Subscription<H>,
+        cx: &mut Context<'_>,
         stats: &mut Stats,
         notify: &mut dyn FnMut(Notice),
     ) {
         while let Some((missing, event)) = self.events.front_mut() {
             missing.report(stats, notify);
-            self.sending = event.take().map(|event| scope.send(event)).or(self.sending.take());
+            // A held link still reads its input and beats, so it can wait for as long as it takes.
+            let sending = event.take().map(|event| scope.send(event).deadline(None));
+            // The outbox may have been replaced while the event was held.
+            self.sending = sending.or(self.sending.take()).map(|sending| sending.except(outbox));
             let Some(sending) = &mut self.sending else {
                 break;
             };
-            sending.origin = origin;
-            let Poll::Ready(result) = sending.poll_send(waker) else {
+            let Poll::Ready(result) = Pin::new(sending).poll(cx) else {
                 return;
             };
             self.sending = None;

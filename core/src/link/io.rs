@@ -11,8 +11,11 @@ use core::task::Poll;
 
 use embedded_io_async::{Read, Write};
 
-use super::{Link, Notice, Portable};
-use crate::{Ended, Host, Patterns};
+use super::endpoint::Link;
+use super::types::{Notice, Portable};
+use crate::bus::Host;
+use crate::pattern::Patterns;
+use crate::types::Ended;
 
 /// Bytes that are moved in one read or write.
 const CHUNK_LEN: usize = 32;

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use crate::{Gap, InlineEvent, Queue, Tagged};
+use crate::types::{Gap, InlineEvent, Queue, Tagged};
 
 /// An event that is a tag and bytes, and so can cross a link.
 pub trait Portable: Tagged {
@@ -32,7 +32,7 @@ impl<const TAG: usize, const PAYLOAD: usize> Portable for InlineEvent<TAG, PAYLO
 }
 
 #[cfg(feature = "alloc")]
-impl Portable for crate::Event {
+impl Portable for crate::types::Event {
     fn bytes(&self) -> &[u8] {
         self.payload()
     }

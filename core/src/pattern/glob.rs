@@ -3,6 +3,8 @@
 //! Only the latest `*` is ever retried. That suffices because `*` matches anything, and it
 //! bounds the work by the product of the two lengths.
 
+use core::fmt::{self, Write};
+
 /// A stretch of plain text in a pattern.
 #[derive(Clone, Copy)]
 pub(crate) struct Literal<'a> {
@@ -169,4 +171,16 @@ fn split_char(text: &[u8]) -> Option<(u32, &[u8])> {
         rest = after;
     }
     Some((key, rest))
+}
+
+/// Text that prints as a glob that matches only that text.
+pub(super) struct Escaped<'a>(pub(super) &'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '*' | '?' | '[' => write!(f, "[{character}]"),
+            _ => f.write_char(character),
+        })
+    }
 }

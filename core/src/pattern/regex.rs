@@ -4,15 +4,17 @@ use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
-use core::fmt::{self, Write};
+use core::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use regex_automata::nfa::thompson::{self, State, WhichCaptures};
 use regex_syntax::ast;
-use regex_syntax::hir::{Hir, HirKind, Look};
+use regex_syntax::hir::Hir;
 
-use super::Pattern;
+use super::outline::outline;
+use crate::types::Weigh;
+use crate::types::sizes::PATTERN_LEN_MAX;
 
 /// Room for about a hundred Unicode `\w`. It also bounds the time that one match can take.
 const AUTOMATON_BYTES_MAX: usize = 2 << 20;
@@ -45,7 +47,7 @@ impl Regex {
     /// # Errors
     /// If it is malformed, too large, or needs backtracking (lookaround, backreferences).
     pub fn new(source: &str) -> Result<Self, RegexError> {
-        if source.len() > Pattern::LEN_MAX {
+        if source.len() > PATTERN_LEN_MAX {
             return Err(RegexError::TooLarge);
         }
         // Alone first, so that `*a` is an error and not a repeated `^`.
@@ -86,7 +88,7 @@ impl Regex {
     }
 }
 
-impl crate::Weigh for Regex {
+impl Weigh for Regex {
     fn heap_bytes(&self) -> usize {
         let Compiled { source, outline, automaton, scratch } = &*self.0;
         let scratch = scratch.lock().unwrap_or_else(PoisonError::into_inner).memory_usage();
@@ -172,46 +174,6 @@ fn full_grown_scratch(automaton: &PikeVM) -> Result<Cache, RegexError> {
     Ok(scratch)
 }
 
-/// A glob that matches every tag that `hir` does: its literal text, with `*` for the rest.
-fn outline(hir: &Hir) -> String {
-    let mut parts = alloc::vec::Vec::new();
-    flatten(hir, &mut parts);
-    let is_start = |part: &&Hir| matches!(part.kind(), HirKind::Look(Look::Start));
-    let is_end = |part: &&Hir| matches!(part.kind(), HirKind::Look(Look::End));
-
-    let mut glob = String::new();
-    if !parts.first().is_some_and(is_start) {
-        glob.push('*');
-    }
-    for part in &parts {
-        match part.kind() {
-            HirKind::Look(_) | HirKind::Empty => {}
-            HirKind::Literal(literal) if let Ok(text) = str::from_utf8(&literal.0) => {
-                _ = write!(glob, "{}", Pattern::escape(text));
-            }
-            _ if glob.ends_with('*') => {}
-            _ => glob.push('*'),
-        }
-    }
-    if !parts.last().is_some_and(is_end) && !glob.ends_with('*') {
-        glob.push('*');
-    }
-    if glob.len() > Pattern::LEN_MAX {
-        let plain = glob.find(['*', '[']).unwrap_or(glob.len());
-        glob.truncate(glob.floor_char_boundary(plain.min(Pattern::LEN_MAX - 1)));
-        glob.push('*');
-    }
-    glob
-}
-
-fn flatten<'a>(hir: &'a Hir, parts: &mut alloc::vec::Vec<&'a Hir>) {
-    match hir.kind() {
-        HirKind::Concat(items) => items.iter().for_each(|item| flatten(item, parts)),
-        HirKind::Capture(group) => flatten(&group.sub, parts),
-        _ => parts.push(hir),
-    }
-}
-
 /// Why a [`Regex`] was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -220,7 +182,7 @@ pub enum RegexError {
     Lookaround,
     /// It has a backreference.
     Backreference,
-    /// It is longer than [`Pattern::LEN_MAX`], or its automaton needs more than 2 MiB.
+    /// It is longer than [`Pattern::LEN_MAX`](crate::Pattern::LEN_MAX), or its automaton needs more than 2 MiB.
     TooLarge,
     /// It is malformed.
     Syntax {
@@ -241,7 +203,7 @@ impl fmt::Display for RegexError {
             Self::TooLarge => write!(
                 f,
                 "the regex is too large (over {} bytes, or {} MiB compiled); shorten it, or repeat ASCII classes such as [a-z] in place of \\w",
-                Pattern::LEN_MAX,
+                PATTERN_LEN_MAX,
                 AUTOMATON_BYTES_MAX >> 20
             ),
             Self::Syntax { problem, offset } => write!(f, "bad regex at byte {offset}: {problem}"),
@@ -250,22 +212,3 @@ impl fmt::Display for RegexError {
 }
 
 impl core::error::Error for RegexError {}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_outline_keeps_every_required_literal() {
-        for (source, outline) in [
-            (r"salt/job/\d+/ret/(web-1)$", "salt/job/*/ret/web-1"),
-            (r"a\*b", "a[*]b*"),
-            (r"^a.", "a*"),
-            (r"a|b", "*"),
-            (r"(?i)abc", "*"),
-            (r"(?m)a$", "a*"),
-        ] {
-            assert_eq!(Regex::new(source).unwrap().outline(), outline, "{source}");
-        }
-    }
-}

@@ -5,7 +5,7 @@
 #[cfg(feature = "alloc")]
 use alloc::{string::String, vec::Vec};
 
-use super::Pattern;
+use super::one::Pattern;
 
 /// One pattern: a [`Pattern`], a `Regex`, or a string, which is an exact tag.
 pub trait AsPattern: sealed::One {}
@@ -18,7 +18,7 @@ pub trait Patterns: sealed::Many {}
 impl<T: sealed::Many + ?Sized> Patterns for T {}
 
 pub(crate) mod sealed {
-    use super::Pattern;
+    use crate::pattern::one::Pattern;
 
     pub trait One {
         fn pattern(&self) -> Pattern<'_>;
@@ -44,7 +44,7 @@ macro_rules! one {
         impl Many for $type {
             #[inline]
             fn patterns(&self) -> impl Iterator<Item = Pattern<'_>> {
-                core::iter::once(self.pattern())
+                core::iter::once(self).map(One::pattern)
             }
         }
     };
@@ -55,7 +55,7 @@ one!(str, |tag| Pattern::exact(tag));
 #[cfg(feature = "alloc")]
 one!(String, |tag| Pattern::exact(tag));
 #[cfg(feature = "regex")]
-one!(super::Regex, |regex| Pattern::regex(regex));
+one!(super::regex::Regex, |regex| Pattern::regex(regex));
 
 impl<T: One + ?Sized> One for &T {
     fn pattern(&self) -> Pattern<'_> {

@@ -1,15 +1,18 @@
 //! Checks every link, count and free list of a router. It may run between any two calls.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::vec::Vec;
 
-use super::listener::{Role, State};
-use super::{Router, SubscriptionKey};
+use super::key::SubscriptionKey;
+use super::records::account::Account;
+use super::records::listener::{Role, State};
+use super::records::pressure::Line;
+use super::state::Router;
+use crate::arena::{Id, MaybeId, Serial, Storage, list};
 use crate::index::Owner;
-use crate::slots::{Id, Link, Serial};
-use crate::storage::Storage;
-use crate::store::Grip;
-use crate::{Instant, Tagged, list};
+use crate::store::Room;
+use crate::types::sizes::Count;
+use crate::types::{Instant, Tagged};
 
 #[track_caller]
 fn assert_same(
@@ -36,7 +39,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         );
         self.audit_scopes(&listeners);
         self.audit_interests(&listeners);
-        self.audit_holding(&listeners);
+        self.audit_lines(&listeners);
+        self.audit_byte_quotas(&listeners);
 
         let is_armed = |&id: &Id| {
             self.listeners[id].state == State::OPEN && self.wheel.deadline(id) != Instant::NEVER
@@ -51,14 +55,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         for &id in &listeners {
             match self.listeners[id].role {
                 Role::Timer => counts.1 += 1,
-                Role::Publisher { .. } => counts.0 += 1,
+                Role::Ticket { .. } => counts.0 += 1,
+                Role::Reservation { slot, .. } => {
+                    counts.0 += 1;
+                    waited.push(slot);
+                }
                 Role::Wait { event, .. } => {
                     assert_eq!(event.is_some(), self.listeners[id].state == State::SERVED);
                     counts.0 += 1;
                     waited.extend(event.get());
                 }
                 Role::Subscription { queue, .. } => {
-                    assert_eq!(self.queues.backlogs[queue].listener, id);
+                    assert_eq!(self.queues.backlogs[queue].owner(), id);
                     queues.push(queue);
                 }
             }
@@ -82,19 +90,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     fn audit_scopes(&mut self, listeners: &BTreeSet<Id>) {
-        let (scopes, closing) = (self.scopes.audit(), self.closing.audit(self.scopes.all_mut()));
-        let (mut reached, mut owned) = (closing.clone(), Vec::new());
+        let scopes = self.scopes.audit();
+        let closing = list::audit(self.closing, |id| self.scopes[id].closing);
+        assert!(closing.iter().all(|id| scopes.contains(id)), "a freed scope is listed as closed");
+        let (mut reached, mut owned) = (Vec::new(), Vec::new());
         for &id in &scopes {
             let scope = &self.scopes[id];
             assert_eq!(scope.is_closed, closing.contains(&id));
             assert!(scope.parent.get().is_none_or(|parent| scopes.contains(&parent)), "an orphan");
             let children = list::audit(scope.children, |child| self.scopes[child].siblings);
-            assert!(children.iter().all(|&child| self.scopes[child].parent == id.link()));
-            reached.extend(
-                children
-                    .into_iter()
-                    .chain((!scope.parent.is_some() && !scope.is_closed).then_some(id)),
-            );
+            assert!(children.iter().all(|&child| self.scopes[child].parent == id.some()));
+            reached.extend(children.into_iter().chain((!scope.parent.is_some()).then_some(id)));
 
             let own = list::audit(scope.listeners, |listener| self.listeners[listener].in_scope);
             assert!(own.iter().all(|&listener| self.listeners[listener].scope == id));
@@ -108,62 +114,103 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     fn audit_interests(&mut self, listeners: &BTreeSet<Id>) {
-        let (mut patterns, mut listening, mut tests) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut patterns, mut listening, mut filters) = (Vec::new(), Vec::new(), Vec::new());
         for &id in listeners {
             let interest = self.listeners[id].role.interest();
-            tests.extend(interest.filter.get());
+            filters.extend(interest.filter.get());
             for pattern in self.patterns_of(interest) {
                 let Owner { listener, queue } = self.index.entries[pattern].owner;
                 let own_queue = match self.listeners[id].role {
-                    Role::Subscription { queue, .. } => queue.link(),
-                    _ => Link::NONE,
+                    Role::Subscription { queue, .. } => queue.some(),
+                    _ => MaybeId::NONE,
                 };
                 assert_eq!((listener, queue), (id, own_queue), "a pattern's owner");
-                tests.extend(self.index.entries[pattern].test.get());
+                filters.extend(self.index.entries[pattern].regex.get());
                 patterns.push(pattern);
                 listening.extend((self.listeners[id].state == State::OPEN).then_some(pattern));
             }
         }
         let (stored, filed) = self.index.audit();
+        let unanchored =
+            stored.iter().filter(|&&id| self.index.entries[id].is_unanchored()).count();
+        assert_eq!(unanchored, self.meters.unanchored.used as usize, "unanchored patterns");
         assert_same(stored, patterns, "stored patterns");
         assert_same(filed, listening, "filed patterns");
-        assert_same(self.tests.audit(), tests, "filters");
+        assert_same(self.filters.audit(), filters, "filters");
     }
 
-    fn audit_holding(&self, listeners: &BTreeSet<Id>) {
-        let line = |head: Link| {
-            list::audit(head, |id| match self.listeners[id].role {
-                Role::Publisher { links, .. } => links,
-                _ => panic!("a listener is among the held publishers"),
-            })
+    fn audit_lines(&self, listeners: &BTreeSet<Id>) {
+        if !S::PARTS.pressure {
+            return;
+        }
+        let members = |line: Line| {
+            let is_next = |&id: &Id| id.some() != line.first;
+            let next = |&id: &Id| Some(self.ticket(id).next).filter(is_next);
+            let members = Vec::from_iter(core::iter::successors(line.first.get(), next));
+            assert!(
+                members.iter().all(|&id| self.ticket(self.ticket(id).next).prev == id),
+                "a ring"
+            );
+            members
         };
-        let (mut full, mut parked, mut lined_up) = (Vec::new(), Vec::new(), line(self.admitted));
-        let mut protected = 0;
+        let mut lined_up =
+            [self.pressure.store_line, self.pressure.dismissed].map(members).concat();
+        let (mut holding, mut asleep, mut protected) = (Vec::new(), Vec::new(), 0);
         for &id in listeners.iter().filter(|&&id| self.listeners[id].state == State::OPEN) {
             match self.listeners[id].role {
-                Role::Publisher { .. } => parked.push(id),
+                Role::Ticket { .. } => asleep.push(id),
                 Role::Subscription { queue, .. } => {
-                    let backlog = &self.queues.backlogs[queue];
-                    if backlog.is_protected() {
-                        protected += 1;
-                    } else {
-                        let is_full = backlog.grip() == Grip::Pinned && backlog.is_full();
-                        assert_eq!(backlog.is_holding, is_full);
-                    }
-                    full.extend(backlog.is_holding.then_some(queue));
-                    let waiting = line(backlog.publishers.newest);
-                    assert_eq!(waiting.last().copied(), backlog.publishers.oldest.get());
-                    lined_up.extend(waiting);
+                    let (backlog, gate) =
+                        (&self.queues.backlogs[queue], &self.pressure.gates[queue]);
+                    let promised =
+                        listeners.iter().filter(|&&it| self.promise_to(it) == queue.some());
+                    assert_eq!(promised.count(), gate.promised.events, "promised places");
+                    assert!(
+                        backlog.len as usize + gate.promised.events <= backlog.len_max as usize
+                    );
+                    let is_contested = self.is_full(queue, Room::NONE) || gate.line.first.is_some();
+                    let is_listed =
+                        self.pressure.listed(self.pressure.contested).any(|it| it == queue);
+                    assert_eq!(
+                        is_listed,
+                        backlog.holds_publishers() && is_contested,
+                        "a gate's list"
+                    );
+                    holding.extend(backlog.holds_publishers().then_some(queue));
+                    lined_up.extend(members(gate.line));
+                    protected += Count::from(backlog.is_protected());
                 }
-                Role::Wait { .. } | Role::Timer => {}
+                _ => {}
             }
         }
-        assert_same(
-            list::audit(self.full_holders, |queue| self.queues.backlogs[queue].holding),
-            full,
-            "full holders",
-        );
+        assert_same(self.pressure.holding_queues(), holding, "holding queues");
         assert_eq!(protected, self.queues.protected, "protected queues");
-        assert_same(lined_up, parked, "held publishers");
+        assert_eq!(lined_up.len(), self.pressure.waiting as usize, "waiting senders");
+        assert!(asleep.iter().all(|id| lined_up.contains(id)), "a sender sleeps in no line");
+    }
+
+    fn audit_byte_quotas(&mut self, listeners: &BTreeSet<Id>) {
+        let weight = |event: Id| self.store.events[event].refs.weight;
+        let mut charged = BTreeMap::<Id, usize>::new();
+        for &id in listeners {
+            let bytes = match self.listeners[id].role {
+                Role::Wait { event, .. } => event.get().map_or(0, weight),
+                Role::Reservation { slot, .. } => weight(slot),
+                Role::Subscription { queue, .. } => {
+                    let backlog = &self.queues.backlogs[queue];
+                    if backlog.holds_publishers() { backlog.bytes_max } else { backlog.bytes }
+                }
+                Role::Timer | Role::Ticket { .. } => 0,
+            };
+            let innermost = self.account_of(self.listeners[id].scope.some()).get();
+            core::iter::successors(innermost, |&id| self.accounts[id].outer.get())
+                .filter(|&id| self.accounts[id].caps_bytes())
+                .for_each(|account| *charged.entry(account).or_default() += bytes);
+        }
+        for id in self.accounts.audit() {
+            let Account { quota, event_bytes, .. } = self.accounts[id];
+            assert_eq!(event_bytes.used, charged.get(&id).copied().unwrap_or(0), "charged bytes");
+            assert!(event_bytes.used <= quota.event_bytes, "a quota is overdrawn");
+        }
     }
 }

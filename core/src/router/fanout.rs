@@ -1,98 +1,96 @@
 //! Fan-out: one cursor takes each accepted event, in order, to its listeners.
+//!
+//! It never waits for a reader. [`Router::hand_out`] serves the common case in a tight loop, and
+//! leaves all else to [`Router::offer`].
 
-use super::Router;
-use super::listener::{Role, State};
-use crate::budget::Budget;
+use super::deferred::Deferred;
+use super::records::cursor::Cursor;
+use super::records::listener::{Interest, Role, State};
+use super::state::Router;
+use crate::arena::{Budget, Id, MaybeId, Storage};
 use crate::index::Owner;
-use crate::slots::{Id, Link, Serial};
-use crate::storage::Storage;
-use crate::store::{Grip, Measure, Offer};
-use crate::{Deferred, Ended, Overflow, Tagged};
+use crate::store::{Offer, Retention};
+use crate::types::{Ended, Overflow, Tagged};
 
-/// What a listener needs that takes more of the router than the cursor's loop has borrowed.
-enum Detour {
-    /// A wait has been given the event, and is to end.
-    Served(Id, Role),
-    /// Its filter has failed.
-    Broken(Id, Ended),
-    /// A subscription's queue did not simply take the event.
-    Offered(Id, Id, Offer),
+/// What `hand_out` has stopped for, since it takes more of the router than the loop has borrowed.
+enum Next {
+    /// A wait is to be given the event.
+    Serve(Id, Interest),
+    /// A listener wants the event, but may not simply be able to take it.
+    Offer(Id),
+    /// A listener's filter has failed.
+    End(Id, Ended),
 }
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Goes on with `event` until it is finished, or the budget or the batch runs out.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(super) fn fan_out(&mut self, event: Id, deferred: &mut Deferred<E>, budget: &mut Budget) {
         self.index.start_probe();
         loop {
-            if self.offered_to.is_some() {
-                budget.spend(1);
-                self.offer_again(event, deferred);
+            let cost = if let Some(id) = self.cursor.offered_to.get() {
+                self.offer(event, id, deferred)
             } else if self.index.finish_probe() {
                 budget.spend(1);
                 return self.finish_fan_out(event, deferred);
             } else {
                 match self.hand_out(event, deferred, budget) {
-                    None => {}
-                    Some(Detour::Served(id, role)) => {
-                        budget.spend(self.end_open(id, role, State::SERVED))
-                    }
-                    Some(Detour::Broken(id, reason)) => {
-                        budget.spend(self.end_and_wake(id, State::ended(reason), deferred))
-                    }
-                    Some(Detour::Offered(id, queue, offer)) => {
-                        self.follow_up(event, id, queue, offer, deferred)
+                    None => 0,
+                    Some(Next::Serve(id, interest)) => self.serve(event, id, interest, deferred),
+                    Some(Next::Offer(id)) => self.offer(event, id, deferred),
+                    Some(Next::End(id, reason)) => {
+                        self.end_and_wake(id, State::ended(reason), deferred)
                     }
                 }
-            }
+            };
+            budget.spend(cost);
             if budget.is_spent() || !deferred.has_room() {
                 return;
             }
         }
     }
 
-    /// Gives `event` to one matching listener after another. Their patterns are filed, so they
-    /// are open.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    /// Queues `event` for one matching subscription after another.
+    #[inline]
     fn hand_out(
         &mut self,
         event: Id,
         deferred: &mut Deferred<E>,
         budget: &mut Budget,
-    ) -> Option<Detour> {
-        let (is_request, entries_max) =
-            (self.asker_of(event).is_some(), self.limits().queue_entries);
+    ) -> Option<Next> {
+        let (is_plain, entries_max) = (self.is_plain(event), self.limits().queue_entries);
         let (listeners, pinned) = (self.listeners.all_mut(), &mut self.store.pinned);
         let stored = &mut self.store.events[event];
-        let (value, spared) =
-            (stored.value.full(), if is_request { Link::NONE } else { stored.origin });
+        let value = stored.value.unwrap();
         let tag = value.tag().as_bytes();
         loop {
-            let (Owner { listener: id, queue }, test) = self.index.next_match(tag, budget)?;
+            let (Owner { listener: id, queue }, regex) = self.index.next_match(tag, budget)?;
             let listener = &mut listeners[id.index()];
             let interest = listener.role.interest();
-            // Another of a subscription's patterns may have matched before.
-            let last_offered = self.queues.backlogs.at_mut(queue).map(|it| &mut it.last_offered);
-            let is_due = listener.serial <= Serial(stored.serial)
-                && id.link() != spared
-                && last_offered.as_deref() != Some(&stored.sequence);
+            let backlog = self.queues.backlogs.at_mut(queue);
+            // It may have joined after the event, or matched it by another pattern already.
+            let is_due = listener.serial <= stored.serial
+                && backlog.as_ref().is_none_or(|it| it.last_offered != stored.sequence());
             let is_wanted = is_due
-                && match self.tests.pass([test, interest.filter], value, budget) {
+                && match self.filters.pass([regex, interest.filter], value, budget) {
                     Ok(passes) => passes,
-                    Err(reason) => return Some(Detour::Broken(id, reason)),
+                    Err(reason) => return Some(Next::End(id, reason)),
                 };
             if is_wanted {
-                stored.origin = spared;
-                let (Some(last_offered), Some(queue)) = (last_offered, queue.get()) else {
-                    stored.load.retain(Grip::Pinned, pinned);
-                    listener.role = Role::Wait { interest, event: event.link() };
-                    deferred.wake(listener.waker.take());
-                    return Some(Detour::Served(id, Role::Wait { interest, event: event.link() }));
+                let (Some(backlog), Some(queue)) = (backlog, queue.get()) else {
+                    return Some(if is_plain {
+                        Next::Serve(id, interest)
+                    } else {
+                        Next::Offer(id)
+                    });
                 };
-                *last_offered = stored.sequence;
-                match self.queues.offer(queue, (event, &mut stored.load), pinned, entries_max) {
+                backlog.last_offered = stored.sequence();
+                if !is_plain || backlog.is_watched {
+                    return Some(Next::Offer(id));
+                }
+                match self.queues.offer(queue, (event, &mut stored.refs), pinned, entries_max) {
                     Offer::Queued => deferred.wake(listener.waker.take()),
-                    offer => return Some(Detour::Offered(id, queue, offer)),
+                    Offer::Overflows | Offer::NoEntry => return Some(Next::Offer(id)),
                 }
             }
             if budget.is_spent() || !deferred.has_room() {
@@ -101,95 +99,133 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    /// Whether a slot holds an open listener that was there when the event was accepted.
-    fn was_listening(&self, id: Id, event: Id) -> bool {
-        let listener = &self.listeners[id];
-        listener.state == State::OPEN && listener.serial <= Serial(self.store.events[event].serial)
+    /// Whether every listener in the index is sure to be listening, and none is a special case.
+    /// Small storage has no use for the tight loop, and is spared its code.
+    #[inline]
+    fn is_plain(&self, event: Id) -> bool {
+        let Cursor { skipped, asker, .. } = self.cursor;
+        let is_special = skipped.is_some() | asker.is_some() | self.has_byte_quotas();
+        let may_have_ended =
+            self.closing.is_some() | (self.wheel.floor() <= self.store.events[event].at);
+        S::PARTS.hashing && !is_special & !may_have_ended
     }
 
+    /// Gives the event to a wait, which ends it. Returns the cost.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn serve(
+        &mut self,
+        event: Id,
+        id: Id,
+        interest: Interest,
+        deferred: &mut Deferred<E>,
+    ) -> usize {
+        self.store.events[event].refs.retain(Retention::Pinned, &mut self.store.pinned);
+        let (listener, role) =
+            (&mut self.listeners[id], Role::Wait { interest, event: event.some() });
+        listener.role = role;
+        deferred.wake(listener.waker.take());
+        self.end_open(id, role, State::SERVED)
+    }
+
+    /// Makes one move towards giving the event to a listener that wants it. If that move only made
+    /// some room, it leaves the listener under the cursor. Returns the cost.
     #[cfg_attr(feature = "alloc", inline(never))]
-    fn offer_again(&mut self, event: Id, deferred: &mut Deferred<E>) {
-        if let Some(id) = self.offered_to.take()
-            && let Role::Subscription { queue, .. } = self.listeners[id].role
-            && self.was_listening(id, event)
-        {
-            let (entries_max, store) = (self.limits().queue_entries, &mut self.store);
-            let offered = (event, &mut store.events[event].load);
-            let offer = self.queues.offer(queue, offered, &mut store.pinned, entries_max);
-            self.follow_up(event, id, queue, offer, deferred);
+    fn offer(&mut self, event: Id, id: Id, deferred: &mut Deferred<E>) -> usize {
+        self.cursor.offered_to = MaybeId::NONE;
+        if id.some() == self.cursor.skipped || !self.was_listening(id, event) {
+            return 1;
+        }
+        self.cursor.asker = MaybeId::NONE;
+        let weight = self.store.events[event].refs.weight;
+        let quota_left = self.bytes_left_for(id);
+        if weight > quota_left && self.closing.is_some() {
+            // Nobody is to lose an event to a quota that a teardown would free.
+            self.cursor.offered_to = id.some();
+            return self.clean_up(deferred);
+        }
+        match self.listeners[id].role {
+            Role::Subscription { queue, .. } => {
+                self.enqueue(event, id, queue, quota_left, deferred)
+            }
+            _ if weight > quota_left => {
+                self.end_and_wake(id, State::ended(Ended::Overflowed), deferred)
+            }
+            wait => {
+                self.charge_bytes(id, weight);
+                self.serve(event, id, wait.interest(), deferred)
+            }
         }
     }
 
-    /// An event that was not queued is counted as lost, or else offered again once a little
-    /// room has been made.
-    #[cfg_attr(feature = "alloc", inline(never))]
-    fn follow_up(
+    fn enqueue(
         &mut self,
         event: Id,
         id: Id,
         queue: Id,
-        offer: Offer,
+        quota_left: usize,
         deferred: &mut Deferred<E>,
-    ) {
-        match offer {
-            Offer::Queued => {}
-            Offer::Filled => self.set_holding(queue, true),
-            Offer::Overflows => return self.overflow(event, id, queue, deferred),
-            Offer::NoEntry => return self.free_an_entry(id, queue, deferred),
-        }
-        deferred.wake(self.listeners[id].waker.take());
-    }
-
-    fn overflow(&mut self, event: Id, id: Id, queue: Id, deferred: &mut Deferred<E>) {
-        let (backlog, weight) =
-            (&self.queues.backlogs[queue], self.store.events[event].load.weight);
-        if backlog.overflow != Overflow::DropOldest || weight > backlog.bytes_max {
-            return self.miss(id, queue, deferred);
-        }
-        self.queues.drop_oldest(queue, &mut self.store);
-        self.offered_to = id.link();
-    }
-
-    fn free_an_entry(&mut self, id: Id, queue: Id, deferred: &mut Deferred<E>) {
-        if self.queues.has_discarded() {
-            self.queues.free_one_discarded(&mut self.store);
-        } else if !self.shrink_largest_backlog(Measure::Events, deferred) {
-            // Holding queues have every entry. They stay within their reservations, so this is
-            // not one of them.
-            return self.miss(id, queue, deferred);
-        }
-        if self.listeners[id].state == State::OPEN {
-            self.offered_to = id.link();
+    ) -> usize {
+        let (entries_max, store) = (self.limits().queue_entries, &mut self.store);
+        let refs = &mut store.events[event].refs;
+        let weight = refs.weight;
+        let offer = if weight > quota_left {
+            Offer::Overflows
         } else {
-            self.queues.backlogs[queue].miss();
+            self.queues.offer(queue, (event, refs), &mut store.pinned, entries_max)
+        };
+        let backlog = &self.queues.backlogs[queue];
+        let would_fit = weight <= backlog.bytes_max.min(backlog.bytes.saturating_add(quota_left));
+        let has_made_room = match offer {
+            Offer::Queued => {
+                self.after_growing(queue, weight);
+                deferred.wake(self.listeners[id].waker.take());
+                return 1;
+            }
+            Offer::Overflows if backlog.overflow == Overflow::DropOldest && would_fit => {
+                self.shrink(queue, |queues, store| queues.drop_oldest(queue, store));
+                true
+            }
+            Offer::Overflows => false,
+            // It fails only if holding queues have every entry. They stay within their bounds, so
+            // this is not one of them.
+            Offer::NoEntry => self.free_an_entry(deferred),
+        };
+        if has_made_room && self.listeners[id].state == State::OPEN {
+            self.cursor.offered_to = id.some();
+            return 1;
         }
+        self.queues.backlogs[queue].miss();
+        self.after_loss(id, queue, deferred)
     }
 
-    fn miss(&mut self, id: Id, queue: Id, deferred: &mut Deferred<E>) {
-        let backlog = &mut self.queues.backlogs[queue];
-        backlog.miss();
-        if backlog.overflow == Overflow::Close {
-            self.end(id, State::ended(Ended::Overflowed));
+    /// Tells a subscription's reader of a gap at the end of its queue. Returns the cost.
+    pub(super) fn after_loss(&mut self, id: Id, queue: Id, deferred: &mut Deferred<E>) -> usize {
+        if self.queues.backlogs[queue].overflow == Overflow::Close {
+            return self.end_and_wake(id, State::ended(Ended::Overflowed), deferred);
         }
         deferred.wake(self.listeners[id].waker.take());
+        1
     }
 
-    /// The wait that is to end if nobody gets the event.
+    /// Whether a slot has a listener that was listening when the event was accepted, and still is.
+    fn was_listening(&self, id: Id, event: Id) -> bool {
+        let event = &self.store.events[event];
+        self.listeners[id].serial <= event.serial && self.is_listening_at(id, event.at)
+    }
+
     #[inline]
-    fn asker_of(&self, event: Id) -> Option<Id> {
-        self.store.events[event]
-            .origin
-            .get()
-            .filter(|&id| matches!(self.listeners[id].role, Role::Wait { .. }))
+    fn finish_fan_out(&mut self, event: Id, deferred: &mut Deferred<E>) {
+        if let Some(asker) = self.cursor.asker.get() {
+            self.end_unheard(asker, event, deferred);
+        }
+        self.cursor = Cursor::IDLE;
+        self.store.finish_current(event);
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn finish_fan_out(&mut self, event: Id, deferred: &mut Deferred<E>) {
-        if let Some(asker) = self.asker_of(event)
-            && self.was_listening(asker, event)
-        {
+    #[cold]
+    fn end_unheard(&mut self, asker: Id, event: Id, deferred: &mut Deferred<E>) {
+        if self.was_listening(asker, event) {
             self.end_and_wake(asker, State::ended(Ended::Unheard), deferred);
         }
-        self.store.finish_current(event);
     }
 }

@@ -2,31 +2,21 @@
 //!
 //! Patterns are filed while their listener is open, and stored until it is released.
 
-use super::Router;
-use super::claim::Claim;
-use crate::budget::Budget;
+use super::key::RawKey;
+use super::records::account::Demand;
+use super::records::listener::Interest;
+use super::state::Router;
+use crate::arena::{Budget, Id, MaybeId, Storage};
 use crate::index::{Owner, extra_chunks};
-use crate::slots::{Id, Link};
-use crate::storage::Storage;
-use crate::{Ended, Error, Filter, Pattern, Patterns, Quantity, Tagged};
+use crate::pattern::{Filter, Kind, Pattern, Patterns};
+use crate::types::{Ended, Error, Pool, Quantity, Tagged};
 
 /// A listener's patterns all go in one step, which this bounds.
 const PATTERNS_MAX: usize = 1024;
 
-#[derive(Clone, Copy)]
-pub(super) struct Interest {
-    /// The first of a chain, linked by `sibling`.
-    pub(super) patterns: Link,
-    pub(super) filter: Link,
-}
-
-impl Interest {
-    pub(super) const NONE: Self = Self { patterns: Link::NONE, filter: Link::NONE };
-}
-
-impl Claim {
+impl Demand {
     /// Adds what it takes to store `patterns`, beside `others` that the listener already has.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline(always)]
     pub(super) fn add_patterns<S: Storage>(
         &mut self,
         patterns: &impl Patterns,
@@ -53,11 +43,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         patterns: &impl Patterns,
         filter: Option<&Filter<E>>,
     ) -> Interest {
-        let mut first = Link::NONE;
+        let mut first = MaybeId::NONE;
         for pattern in patterns.patterns() {
             first = self.store_pattern(owner, pattern, first);
         }
-        Interest { patterns: first, filter: self.tests.add_filter(filter) }
+        Interest { patterns: first, filter: self.filters.add_filter(filter) }
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
@@ -65,14 +55,49 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         &mut self,
         owner: Owner,
         pattern: Pattern<'_>,
-        sibling: Link,
-    ) -> Link {
-        let test = self.tests.add_for(pattern);
-        self.index.insert(pattern, owner, sibling, test).link()
+        sibling: MaybeId,
+    ) -> MaybeId {
+        let regex = self.filters.add_for(pattern);
+        let has_same_regex = |stored| self.filters.is_for(stored, pattern);
+        let id = self.index.insert(pattern, owner, sibling, regex, has_same_regex);
+        // The demand has counted those with no anchor, but a crowd shows only in the filing.
+        if S::PARTS.hashing
+            && pattern.kind != Kind::Exact
+            && self.index.entries[id].is_unanchored()
+            && !pattern.is_unanchored()
+        {
+            self.meters.unanchored.used += 1;
+        }
+        id.some()
+    }
+
+    /// Fails if patterns that have just been stored have joined crowds, and there is no room for
+    /// that. The caller then takes them out again.
+    #[inline]
+    pub(super) fn check_crowding(&mut self) -> Result<(), Error> {
+        let meter = self.meters.unanchored;
+        if S::PARTS.hashing && meter.used > meter.peak {
+            if meter.used as usize > self.limits().unanchored_patterns {
+                return Err(self.busy_or(self.full(Pool::UnanchoredPatterns)));
+            }
+            self.meters.unanchored.peak = meter.used;
+        }
+        Ok(())
+    }
+
+    /// Releases a new listener again if its patterns fail [`Self::check_crowding`].
+    #[inline]
+    pub(super) fn keep_unless_crowding(&mut self, key: RawKey) -> Result<RawKey, Error> {
+        self.check_crowding().map(|()| key).inspect_err(|_| self.undo_join(key.id))
+    }
+
+    #[cold]
+    fn undo_join(&mut self, id: Id) {
+        self.release(id, self.listeners[id].role);
     }
 
     /// Returns the number of patterns.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(super) fn unfile_interest(&mut self, interest: Interest) -> usize {
         let (mut next, mut count) = (interest.patterns, 0);
         while let Some(id) = next.get() {
@@ -84,24 +109,32 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Frees an interest that has been unfiled. Returns what is to be refunded.
     #[cfg_attr(feature = "alloc", inline(always))]
-    pub(super) fn remove_interest(&mut self, interest: Interest) -> Claim {
-        let mut claim = Claim::default();
+    pub(super) fn remove_interest(&mut self, interest: Interest) -> Demand {
+        let mut demand = Demand::default();
         let mut next = interest.patterns;
         while let Some(id) = next.get() {
             let entry = &self.index.entries[id];
-            let (is_unanchored, test) = (entry.is_unanchored(), entry.test);
+            let (is_unanchored, regex) = (entry.is_unanchored(), entry.regex);
             next = entry.sibling;
-            claim.patterns += 1;
-            claim.chunks += self.index.remove(id);
-            claim.unanchored += usize::from(is_unanchored);
-            self.tests.release(test);
+            demand.patterns += 1;
+            demand.chunks += self.index.remove(id);
+            demand.unanchored += usize::from(S::PARTS.hashing && is_unanchored);
+            self.filters.release(regex);
         }
-        self.tests.release(interest.filter);
-        claim
+        self.filters.release(interest.filter);
+        demand
     }
 
     pub(super) fn patterns_of(&self, interest: Interest) -> impl Iterator<Item = Id> {
         core::iter::successors(interest.patterns.get(), |&id| self.index.entries[id].sibling.get())
+    }
+
+    /// Whether a listener may want an event with this tag. Its filter is not asked.
+    pub(super) fn may_want(&self, interest: Interest, tag: &str) -> bool {
+        self.patterns_of(interest).map(|id| &self.index.entries[id]).any(|entry| {
+            self.index.verify(entry, tag.as_bytes(), &mut Budget::new(0))
+                && self.filters.regex_matches(entry.regex, tag)
+        })
     }
 
     /// Tries an event against one listener, without the index. It runs over its budget
@@ -117,9 +150,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let entry = &self.index.entries[id];
             budget.spend(1);
             if self.index.verify(entry, tag, budget)
-                && self.tests.passes(entry.test, event, budget)?
+                && self.filters.passes(entry.regex, event, budget)?
             {
-                return self.tests.passes(interest.filter, event, budget);
+                return self.filters.passes(interest.filter, event, budget);
             }
         }
         Ok(false)

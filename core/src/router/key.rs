@@ -1,12 +1,12 @@
 //! Names for slots: an index, and the serial number of its occupant.
 //!
 //! Serials are never reused, so a key never comes back to life. A key from another router may
-//! happen to name something of its own kind here, but cannot cause a panic or break a link.
+//! happen to name something of its own kind here, but cannot cause a panic or break a list.
 
 use core::num::NonZeroU64;
 
-use crate::slots::Id;
-use crate::width::Count;
+use crate::arena::Id;
+use crate::types::sizes::Count;
 
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,13 +21,16 @@ pub enum KeyKind {
     Wait,
     Subscription,
     Timer,
-    Publisher,
+    Ticket,
+    Reservation,
 }
 
 pub(crate) mod sealed {
+    use crate::router::key::{KeyKind, RawKey};
+
     pub trait Sealed: Copy {
-        const KIND: super::KeyKind;
-        fn raw(self) -> super::RawKey;
+        const KIND: KeyKind;
+        fn raw(self) -> RawKey;
     }
 }
 
@@ -54,20 +57,24 @@ macro_rules! key {
 }
 
 key! {
-    /// Names a wait in a [`Router`](crate::Router).
+    /// Names a wait in a [`Router`](crate::raw::Router).
     pub WaitKey, Wait
 }
 key! {
-    /// Names a subscription in a [`Router`](crate::Router).
+    /// Names a subscription in a [`Router`](crate::raw::Router).
     pub SubscriptionKey, Subscription
 }
 key! {
-    /// Names a timer in a [`Router`](crate::Router).
+    /// Names a timer in a [`Router`](crate::raw::Router).
     pub TimerKey, Timer
 }
 key! {
-    /// Names a publisher that is waiting for a holding subscription.
-    pub(crate) PublisherKey, Publisher
+    /// Names a sender's place in a line.
+    pub(crate) TicketKey, Ticket
+}
+key! {
+    /// Names a reservation.
+    pub(crate) ReservationKey, Reservation
 }
 
 /// Names a scope, for as long as it is open. Older scopes sort first.

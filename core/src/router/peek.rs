@@ -1,9 +1,10 @@
 //! Looking at queued events, and taking only as many as the reader could use.
 
-use super::{Router, SubscriptionKey};
-use crate::storage::Storage;
+use super::key::SubscriptionKey;
+use super::state::Router;
+use crate::arena::Storage;
 use crate::store::Bookmark;
-use crate::{Delivery, Tagged};
+use crate::types::{Delivery, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Copies the queued events after `bookmark` while they fit `batch` and `weight_left`.
@@ -24,7 +25,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let id = self.queues.event_at(mark);
             let stored = &self.store.events[id];
             _ = batch.push(stored.deliver(id, stored.value().clone(), self.epoch));
-            *weight_left = weight_left.saturating_sub(stored.load.weight);
+            *weight_left = weight_left.saturating_sub(stored.refs.weight);
             (*bookmark, next) = (next, self.queues.following(mark));
         }
     }
@@ -37,10 +38,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return 0;
         };
         let now = count.min(self.limits().step_budget);
-        self.queues.consume(queue, now, &mut self.store);
-        if S::PARTS.holding {
-            self.ease_holding(queue);
-        }
+        self.shrink(queue, |queues, store| queues.consume(queue, now, store));
         count - now
     }
 }

@@ -1,22 +1,11 @@
 //! Admission: an event gets its sequence number and joins the queue, or is refused whole.
 
-use super::listener::State;
-use super::{Router, WaitKey};
-use crate::budget::Budget;
-use crate::slots::{Id, Link};
-use crate::storage::Storage;
-use crate::store::{Largest, Measure};
-use crate::{Deferred, Ended, Error, Overflow, Pool, Position, Quantity, Refused, Tagged};
-
-/// A listener of the publisher's own, which the event treats differently.
-#[derive(Clone, Copy)]
-pub(crate) enum Origin {
-    /// It ends with [`Ended::Unheard`] if nobody gets the event.
-    Request(WaitKey),
-    /// It does not get the event, which came from where it leads.
-    #[cfg(feature = "link")]
-    Link(super::SubscriptionKey),
-}
+use super::deferred::Deferred;
+use super::key::WaitKey;
+use super::state::Router;
+use crate::arena::{Id, MaybeId, Storage};
+use crate::store::{Retained, Room};
+use crate::types::{Error, Position, Quantity, Refused, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Accepts an event. Later steps deliver it to those who are listening now.
@@ -34,48 +23,58 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         deferred: &mut Deferred<E>,
     ) -> Result<Position, Refused<E>> {
         let mut event = Some(event);
-        self.publish_lent(&mut event, None, deferred)
-            .map_err(|error| Refused::from_lent(error, event))
+        self.publish_lent(&mut event, deferred).map_err(|error| Refused::from_lent(error, event))
     }
 
-    /// Takes the event only if it is accepted.
+    /// Takes the event only if it is accepted, so that a refused one is not dropped under a lock.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn publish_lent(
         &mut self,
         lent: &mut Option<E>,
-        origin: Option<Origin>,
         deferred: &mut Deferred<E>,
     ) -> Result<Position, Error> {
-        let origin = match origin {
-            Some(Origin::Request(key)) => self.find(key),
-            #[cfg(feature = "link")]
-            Some(Origin::Link(key)) => self.find(key),
-            None => None,
-        };
-        let origin = origin.map_or(Link::NONE, Id::link);
-        let weight = lent.as_ref().map(|event| self.admit(event, origin, deferred)).transpose()?;
+        let weight = lent.as_ref().map(|event| self.admit(event, deferred)).transpose()?;
         if let Some((event, weight)) = lent.take().zip(weight) {
-            let id = self.store.accept(event, weight, self.now, self.serial, origin);
-            if S::PARTS.history && self.limits().history_events > 0 {
-                self.history.record(&mut self.store, id, self.storage.limits());
-            }
+            self.accept(event, weight);
         }
         Ok(self.position())
     }
 
+    /// Publishes a request, for which `asker` is waiting.
+    pub(crate) fn publish_request(
+        &mut self,
+        lent: &mut Option<E>,
+        asker: WaitKey,
+        deferred: &mut Deferred<E>,
+    ) -> Result<Position, Error> {
+        // The cursor knows only its current event, so this one has to be that.
+        self.check_delivered()?;
+        let position = self.publish_lent(lent, deferred)?;
+        self.cursor.asker = self.find(asker).map_or(MaybeId::NONE, Id::some);
+        Ok(position)
+    }
+
     #[inline]
     pub(crate) fn needs_exact_stamps(&self) -> bool {
-        self.queues.timed > 0
+        self.queues.timestamped > 0
     }
 
     /// Makes sure that `event` can be accepted next. Returns its weight.
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn admit(
-        &mut self,
-        event: &E,
-        origin: Link,
-        deferred: &mut Deferred<E>,
-    ) -> Result<usize, Error> {
+    #[inline]
+    fn admit(&mut self, event: &E, deferred: &mut Deferred<E>) -> Result<usize, Error> {
+        let weight = self.check_event(event)?;
+        let room = Room::for_event(weight);
+        if self.has_back_pressure() {
+            self.admit_at_once(event, room, deferred)?;
+        } else if self.store.shortage(room, self.limits()).is_some() {
+            self.make_room(room, deferred)?;
+        }
+        Ok(weight)
+    }
+
+    /// The checks that waiting cannot help with. Returns the event's weight.
+    #[inline]
+    pub(super) fn check_event(&self, event: &E) -> Result<usize, Error> {
         self.check_running()?;
         let weight = event.weight();
         Error::check_size(Quantity::TagLen, event.tag().len(), self.limits().tag_len.into())?;
@@ -83,69 +82,20 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if self.store.sequence == u64::MAX {
             return Err(Error::Exhausted);
         }
-        if S::PARTS.holding && self.meters.holding_entries.used > 0 {
-            self.check_not_held(event, origin, deferred)?;
-        }
-        if S::PARTS.holding && self.queues.protected > 0 {
-            self.keep_entries_free(deferred)?;
-        }
-        if self.store.shortage(weight, self.limits()).is_some() {
-            self.make_room(weight, deferred)?;
-        }
         Ok(weight)
     }
 
-    #[cfg_attr(feature = "alloc", inline(never))]
-    pub(super) fn make_room(
-        &mut self,
-        weight: usize,
-        deferred: &mut Deferred<E>,
-    ) -> Result<(), Error> {
-        // Nobody is to lose an event to memory that unfinished work would free.
-        if self.has_work() {
-            return Err(Error::Busy);
+    /// Stores an event that has been admitted.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn accept(&mut self, event: E, weight: usize) {
+        let id = self.store.accept(event, weight, self.now, self.serial);
+        if self.keeps_history() {
+            self.history.record(&mut self.store, Retained::Event(id), self.storage.limits());
         }
-        if let Some(pool) = self.store.lasting_shortage(weight, self.limits()) {
-            return Err(self.full(pool));
-        }
-        // Evicting one event takes up to four units, and this call should get that far.
-        let mut budget = Budget::new(self.limits().step_budget.max(4));
-        while let Some(pool) = self.store.shortage(weight, self.limits()) {
-            if budget.is_spent() || !deferred.has_room() {
-                return Err(Error::Busy);
-            }
-            budget.spend(1);
-            if self.has_chores() {
-                self.do_chore(deferred, &mut budget);
-            } else if !(S::PARTS.history
-                && self.history.evict(&mut self.store, self.storage.limits()))
-            {
-                let measure = if pool == Pool::Events { Measure::Events } else { Measure::Bytes };
-                if !self.shrink_unless_protected(measure, deferred)? {
-                    return Err(self.full(pool));
-                }
-            }
-        }
-        Ok(())
     }
 
-    /// Makes one move towards evicting an event. Returns false if no backlog has any to lose.
-    pub(super) fn shrink_largest_backlog(
-        &mut self,
-        measure: Measure,
-        deferred: &mut Deferred<E>,
-    ) -> bool {
-        match self.queues.seek_largest(measure) {
-            Largest::Nothing => return false,
-            Largest::Searching => {}
-            Largest::Found(queue) if self.queues.backlogs[queue].overflow == Overflow::Close => {
-                // Its reader must not see an event after a gap.
-                self.queues.discard(queue);
-                let id = self.queues.backlogs[queue].listener;
-                self.end_and_wake(id, State::ended(Ended::Overflowed), deferred);
-            }
-            Largest::Found(queue) => self.queues.drop_oldest(queue, &mut self.store),
-        }
-        true
+    #[inline]
+    pub(super) fn keeps_history(&self) -> bool {
+        S::PARTS.history && self.limits().history_events > 0
     }
 }

@@ -1,11 +1,39 @@
-//! The order of unfinished work, and the budget for doing it.
+//! Unfinished work: its order, the budget for it, and whose it is.
+//!
+//! *Chores* are small, and come first for everyone. The rest can be as large as the router: a
+//! teardown, a discarded backlog, a crowd of deadlines. A step for one caller's [`Goal`] leaves
+//! such work to whoever caused it, so the fan-out passes over listeners that it has yet to end.
 
-use super::Router;
-use super::listener::State;
-use crate::budget::Budget;
-use crate::slots::Id;
-use crate::storage::Storage;
-use crate::{Deferred, Ended, Error, Instant, Tagged};
+use super::deferred::Deferred;
+use super::key::ScopeId;
+use super::records::listener::State;
+use super::state::Router;
+use crate::arena::{Budget, Id, Storage};
+use crate::types::sizes::Count;
+use crate::types::{Ended, Error, Instant, Tagged};
+
+/// What a caller has to see done, beside the chores.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal {
+    pub(crate) aim: Aim,
+    /// Discarded entries up to this many are someone else's to free.
+    pub(crate) discarded: Count,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Aim {
+    Nothing,
+    /// The events up to this sequence number are delivered. Later ones have their own publishers.
+    Delivered(u64),
+    TornDown(ScopeId),
+    /// Whatever has made a call [`Error::Busy`] is done. Undelivered events are the usual cause.
+    Unblocked,
+    Everything,
+}
+
+impl Goal {
+    pub(crate) const EVERYTHING: Self = Self { aim: Aim::Everything, discarded: 0 };
+}
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Does a bounded amount of unfinished work. Returns whether there is more.
@@ -14,15 +42,25 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// full. Run `deferred` before the next step.
     #[inline]
     pub fn step(&mut self, deferred: &mut Deferred<E>) -> bool {
+        self.step_towards(Goal::EVERYTHING, deferred) && self.has_work()
+    }
+
+    /// Takes a step for `goal`. Any budget that is left goes to deadlines and events, so that
+    /// deadlines fire even while a hot publisher keeps the driver out. Returns false if it has
+    /// run out of things to do.
+    #[inline]
+    pub(crate) fn step_towards(&mut self, goal: Goal, deferred: &mut Deferred<E>) -> bool {
         let budget = &mut Budget::new(self.limits().step_budget);
         while !budget.is_spent() && deferred.has_room() {
             if self.has_chores() {
                 self.do_chore(deferred, budget);
-            } else if self.has_due_deadlines() {
+            } else if self.has_cleanup() && self.clean_up_for(goal, deferred, budget) {
+            } else if self.has_due_deadlines() && !self.puts_events_first(goal) {
                 self.expire(deferred, budget);
             } else if let Some(event) = self.store.current() {
                 self.fan_out(event, deferred, budget);
             } else if let Some(reason) = self.unswept() {
+                // Last, so that a shutdown ends nothing that an event or a deadline would have.
                 let id = Id(self.swept);
                 self.swept += 1;
                 budget.spend(self.end_and_wake(id, State::ended(reason), deferred));
@@ -30,7 +68,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 return false;
             }
         }
-        self.has_work()
+        true
+    }
+
+    #[inline]
+    fn puts_events_first(&self, goal: Goal) -> bool {
+        matches!(goal.aim, Aim::Delivered(_) | Aim::Unblocked) && self.store.current().is_some()
     }
 
     /// Whether [`step`](Self::step) has anything to do at the router's present time.
@@ -38,8 +81,26 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub fn has_work(&self) -> bool {
         self.store.current().is_some()
             || self.has_chores()
+            || self.has_cleanup()
             || self.has_due_deadlines()
             || self.unswept().is_some()
+    }
+
+    /// The goal of a call that is about to begin, which has caused nothing yet.
+    #[inline]
+    pub(crate) fn goal(&self) -> Goal {
+        Goal { aim: Aim::Nothing, discarded: self.queues.discarded_len }
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn has_reached(&self, goal: Goal) -> bool {
+        let is_aim_reached = match goal.aim {
+            Aim::Nothing | Aim::Unblocked => true,
+            Aim::Delivered(sequence) => self.has_delivered(sequence),
+            Aim::TornDown(scope) => self.awaiting_teardown(scope).is_none(),
+            Aim::Everything => !self.has_work(),
+        };
+        is_aim_reached && self.queues.discarded_len <= goal.discarded && !self.has_chores()
     }
 
     /// When time alone will next give the router work: at its earliest deadline or, if many
@@ -59,43 +120,82 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.wheel.floor()
     }
 
-    /// Whether all events up to this sequence number have reached their listeners.
+    /// Whether all events and gaps up to this sequence number have reached their listeners.
     #[inline]
     pub(crate) fn has_delivered(&self, sequence: u64) -> bool {
-        self.store.current_event().is_none_or(|event| event.sequence > sequence)
+        self.store.current_event().is_none_or(|event| event.sequence() > sequence)
+            && !self.spreading.is_under_way()
+    }
+
+    /// The sequence number before that of the oldest undelivered event.
+    pub(super) fn newest_before_fan_out(&self) -> u64 {
+        self.store.current_event().map_or(self.store.sequence, |event| event.sequence() - 1)
     }
 
     pub(super) fn check_delivered(&self) -> Result<(), Error> {
-        self.store.current().map_or(Ok(()), |_| Err(Error::Busy))
+        if self.has_delivered(u64::MAX) { Ok(()) } else { Err(Error::Busy) }
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
-    pub(crate) fn has_chores(&self) -> bool {
-        // Without branches: every call ends with this question.
-        self.store.has_dead()
-            | !self.closing.is_empty()
-            | self.queues.has_discarded()
-            | self.has_admitted()
-            | self.tests.has_released()
-            | self.must_trim_history()
+    #[inline]
+    pub(super) fn has_chores(&self) -> bool {
+        // With few branches: every call ends with this question.
+        self.store.has_dead() | self.spreading.is_under_way() | self.filters.has_released()
+            || self.must_trim_history()
+            || self.has_sender_to_wake()
     }
 
-    #[cfg_attr(feature = "alloc", inline(never))]
+    #[inline(never)]
     pub(super) fn do_chore(&mut self, deferred: &mut Deferred<E>, budget: &mut Budget) {
         budget.spend(1);
-        if self.store.has_dead() {
-            self.store.drop_one_dead(deferred);
-        } else if self.has_admitted() {
-            self.wake_one_publisher(deferred);
-        } else if self.tests.has_released() {
-            self.tests.drop_one(deferred);
-        } else if self.queues.has_discarded() {
-            self.queues.free_one_discarded(&mut self.store);
+        if let Some(event) = self.store.take_dead() {
+            deferred.drop_event(event);
+        } else if let Some(resume) = self.spreading.resume {
+            budget.spend(resume(self, deferred));
+        } else if self.filters.has_released() {
+            self.filters.drop_one(deferred);
         } else if self.must_trim_history() {
             self.history.evict(&mut self.store, self.storage.limits());
-        } else {
-            budget.spend(self.tear_down_one(deferred));
+        } else if S::PARTS.pressure {
+            self.wake_a_sender(deferred, budget);
         }
+    }
+
+    /// Whether there are discarded entries or closed scopes to free.
+    #[inline]
+    pub(super) fn has_cleanup(&self) -> bool {
+        (self.queues.discarded_len > 0) | self.closing.is_some()
+    }
+
+    /// Frees a little of what `has_cleanup` has found, whoever's it is. Returns the cost.
+    #[cfg_attr(not(feature = "alloc"), inline(always))]
+    pub(super) fn clean_up(&mut self, deferred: &mut Deferred<E>) -> usize {
+        match self.closing.get() {
+            Some(scope) if self.queues.discarded_len == 0 => self.tear_down_one(scope, deferred),
+            _ => {
+                self.queues.free_one_discarded(&mut self.store);
+                1
+            }
+        }
+    }
+
+    /// Frees a little of what is the goal's own. Returns false if there is none.
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn clean_up_for(
+        &mut self,
+        goal: Goal,
+        deferred: &mut Deferred<E>,
+        budget: &mut Budget,
+    ) -> bool {
+        budget.spend(match goal.aim {
+            _ if self.puts_events_first(goal) => return false,
+            _ if self.queues.discarded_len > goal.discarded => self.clean_up(deferred),
+            Aim::Unblocked | Aim::Everything => self.clean_up(deferred),
+            Aim::TornDown(scope) if let Some(scope) = self.awaiting_teardown(scope) => {
+                self.tear_down_one(scope, deferred)
+            }
+            _ => return false,
+        });
+        true
     }
 
     /// After a shutdown history goes too, or a payload in it that owns a handle would keep
@@ -109,7 +209,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Deadlines count as passed only up to the time of the oldest undelivered event.
     #[inline]
-    fn horizon(&self) -> Instant {
+    pub(super) fn horizon(&self) -> Instant {
         self.store.current_event().map_or(self.now, |event| event.at)
     }
 
@@ -125,9 +225,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         while deferred.has_room()
             && let Some(id) = self.wheel.next_due(horizon, budget)
         {
-            let (role, state) = (self.listeners[id].role, State::ended(self.timeout_reason(id)));
-            deferred.wake(self.listeners[id].waker.take());
-            budget.spend(self.end_open(id, role, state));
+            let state = State::ended(self.timeout_reason(id));
+            budget.spend(self.end_open_and_wake(id, state, deferred));
         }
     }
 
@@ -135,17 +234,5 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     fn unswept(&self) -> Option<Ended> {
         self.shutdown_reason().filter(|_| self.swept < self.wheel.slots.meter().peak)
-    }
-
-    /// Returns the cost.
-    pub(super) fn end_and_wake(
-        &mut self,
-        id: Id,
-        state: State,
-        deferred: &mut Deferred<E>,
-    ) -> usize {
-        let cost = self.end(id, state);
-        deferred.wake(self.listeners[id].waker.take());
-        cost
     }
 }

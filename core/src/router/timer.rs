@@ -2,11 +2,11 @@
 
 use core::task::Poll;
 
-use super::claim::Claim;
-use super::listener::State;
-use super::{Router, ScopeId, TimerKey};
-use crate::storage::Storage;
-use crate::{Ended, Error, Instant, Tagged};
+use super::key::{ScopeId, TimerKey};
+use super::records::account::Demand;
+use super::state::Router;
+use crate::arena::Storage;
+use crate::types::{Ended, Error, Instant, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Starts a timer.
@@ -15,8 +15,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// If there is no room, or the scope or the router has ended.
     #[inline]
     pub fn timer(&mut self, scope: ScopeId, deadline: Instant) -> Result<TimerKey, Error> {
-        let claim = Claim { timers: 1, ..Claim::default() };
-        self.join(scope, &claim, deadline).map(TimerKey)
+        let demand = Demand { timers: 1, ..Demand::default() };
+        self.join(scope, &demand, deadline).map(TimerKey)
     }
 
     /// Whether a timer has fired, or why it never will. It keeps its slot until cancelled.
@@ -37,9 +37,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let id = self.find(key).ok_or(Ended::Closed)?;
         let scope = self.listeners[id].scope;
         self.check_scope(ScopeId::new(scope, self.scopes[scope].serial.0))?;
-        self.end(id, State::SERVED);
-        self.listeners[id].state = State::OPEN;
-        self.arm(id, deadline);
+        self.reopen(id, deadline);
         Ok(())
     }
 }

@@ -1,13 +1,11 @@
-//! Who holds what: a gauge for each pool, and a walk over everything that is held.
+//! Who uses what: a gauge for each pool, and a walk over every scope and listener.
 
-use super::listener::{Listener, Role};
-use super::{Router, ScopeId};
-use crate::budget::Budget;
-use crate::slots::{Id, Meter, Serial};
-use crate::storage::Storage;
-use crate::width::CHUNK_LEN;
-use crate::width::Count;
-use crate::{Instant, Label, Pool, QueueStats, Tagged};
+use super::key::ScopeId;
+use super::records::listener::{Listener, Role};
+use super::state::Router;
+use crate::arena::{Budget, Id, Meter, Serial, Storage};
+use crate::types::sizes::{CHUNK_LEN, Count};
+use crate::types::{Instant, Label, Pool, QueueStats, Quota, Tagged};
 
 /// How much of a [`Pool`] is in use. It will gain no field, since devices send it as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,14 +37,14 @@ pub struct Occupant {
     pub pattern_bytes: usize,
 }
 
-/// What a [`Occupant`] is.
+/// What an [`Occupant`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum OccupantKind {
     /// An open scope.
     Scope,
-    /// A wait whose outcome has not been taken, or a held publisher.
+    /// A wait whose outcome has not been taken, a sender that waits for room, or a reservation.
     #[non_exhaustive]
     Wait {
         /// When it began.
@@ -82,13 +80,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// is filled at random, so without this a server seems to grow until each page has been hit.
     #[cfg(feature = "alloc")]
     pub fn prefault(&mut self) {
-        for table in [self.index.buckets.as_mut(), self.index.crowds.as_mut()] {
-            table.iter_mut().for_each(|count| *count = core::hint::black_box(*count));
-        }
+        self.index.prefault();
     }
 
     /// The use of one pool.
-    #[inline(always)]
+    #[inline]
     pub fn gauge(&self, pool: Pool) -> Gauge {
         let scaled = |meter: Meter, unit: usize| Meter {
             used: meter.used as usize * unit,
@@ -105,7 +101,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             Pool::Quotas => slots(self.accounts.meter()),
             Pool::UnanchoredPatterns => slots(self.meters.unanchored),
             Pool::HoldingPatterns => slots(self.meters.holding_patterns),
-            Pool::Filters => slots(self.tests.slots.meter()),
+            Pool::Filters => slots(self.filters.slots.meter()),
             Pool::Events => slots(self.store.events.meter()),
             Pool::EventBytes => self.store.bytes,
             Pool::QueueEntries => slots(self.queues.entries.meter()),
@@ -115,6 +111,27 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         };
         let capacity = self.limits().capacity(pool);
         Gauge { used, peak, capacity }
+    }
+
+    /// The use of one pool under a scope's own quota, if that caps it.
+    pub(crate) fn quota_gauge(&self, scope: ScopeId, pool: Pool) -> Option<Gauge> {
+        let id = self.find_scope(scope)?;
+        let account = self.account_of(id.some());
+        let is_own = account != self.account_of(self.scopes[id].parent);
+        let account = self.accounts.at(account).filter(|_| is_own)?;
+        if pool == Pool::EventBytes {
+            let Meter { used, peak } = account.event_bytes;
+            return account.caps_bytes().then_some(Gauge {
+                used,
+                peak,
+                capacity: account.quota.event_bytes,
+            });
+        }
+        let index = Quota::POOLS.iter().position(|&capped| capped == pool)?;
+        let (Meter { used, peak }, cap) = (account.slots[index], account.quota.slots[index]);
+        let [used, peak, capacity] =
+            [used, peak, cap].map(|slots| (slots as usize).saturating_mul(pool.slot_size()));
+        (cap != Count::MAX).then_some(Gauge { used, peak, capacity })
     }
 
     /// Finds the next scope or listener, within one step's budget.
@@ -168,11 +185,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let mut occupant = self.scope_occupant(listener.scope)?;
         let wait = |event: Option<Id>| OccupantKind::Wait {
             since: listener.since,
-            event_bytes: event.map(|event| self.store.events[event].load.weight),
+            event_bytes: event.map(|event| self.store.events[event].refs.weight),
         };
         occupant.kind = match listener.role {
             Role::Timer => OccupantKind::Timer,
-            Role::Publisher { .. } => wait(None),
+            Role::Ticket { .. } => wait(None),
+            Role::Reservation { slot, .. } => wait(Some(slot)),
             Role::Wait { event, .. } => wait(event.get()),
             Role::Subscription { queue, .. } => OccupantKind::Subscription(self.stats_of(queue)),
         };

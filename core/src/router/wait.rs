@@ -2,21 +2,22 @@
 
 use core::task::Poll;
 
-use super::claim::Claim;
-use super::listener::{Listener, Role};
-use super::{Router, ScopeId, WaitKey};
+use super::key::{ScopeId, WaitKey};
+use super::records::account::Demand;
+use super::records::listener::{Listener, Role};
+use super::state::Router;
+use crate::arena::{MaybeId, Storage};
 use crate::index::Owner;
-use crate::slots::Link;
-use crate::storage::Storage;
-use crate::store::Grip;
-use crate::{Delivery, Ended, Error, Filter, Instant, Patterns, Tagged};
+use crate::pattern::{Filter, Patterns};
+use crate::store::Retention;
+use crate::types::{Delivery, Ended, Error, Instant, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Waits for the next event that matches one of `patterns` and passes `filter`.
     ///
     /// # Errors
     /// If there is no room, a pattern is too long, or the scope or the router has ended.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub fn wait(
         &mut self,
         scope: ScopeId,
@@ -24,18 +25,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         filter: Option<&Filter<E>>,
         deadline: Instant,
     ) -> Result<WaitKey, Error> {
-        let mut claim = Claim { waits: 1, filters: filter.is_some().into(), ..Claim::default() };
-        claim.add_patterns::<S>(&patterns, 0)?;
-        let key = self.join(scope, &claim, deadline)?;
+        let mut demand = Demand { waits: 1, filters: filter.is_some().into(), ..Demand::default() };
+        demand.add_patterns::<S>(&patterns, 0)?;
+        let key = self.join(scope, &demand, deadline)?;
         self.listeners[key.id].role = Role::Wait {
             interest: self.add_interest(
-                Owner { listener: key.id, queue: Link::NONE },
+                Owner { listener: key.id, queue: MaybeId::NONE },
                 &patterns,
                 filter,
             ),
-            event: Link::NONE,
+            event: MaybeId::NONE,
         };
-        Ok(WaitKey(key))
+        self.keep_unless_crowding(key).map(WaitKey)
     }
 
     /// Takes a wait's outcome, if it has one, and frees the wait.
@@ -49,12 +50,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return Poll::Ready(Err(Ended::Closed));
         };
         let outcome = match (state.reason(), event.get()) {
-            (_, Some(event)) => Ok(self.store.take(event, Grip::Pinned, self.epoch)),
+            (_, Some(event)) => {
+                let weight = self.store.events[event].refs.weight;
+                let delivery = self.store.take(event, Retention::Pinned, self.epoch);
+                self.refund_bytes(id, weight);
+                Ok(delivery)
+            }
             (Some(reason), _) => Err(reason),
             _ => return Poll::Pending,
         };
         // The step that ended it took its waker.
-        self.release(id, Role::Wait { interest, event: Link::NONE });
+        self.release(id, Role::Wait { interest, event: MaybeId::NONE });
         Poll::Ready(outcome)
     }
 }

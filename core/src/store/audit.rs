@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::vec::Vec;
 
-use super::{Grip, History, Queues, Store};
-use crate::Limits;
-use crate::slots::Id;
-use crate::storage::Storage;
+use super::events::{Retention, Store};
+use super::history::{History, Retained};
+use super::queues::Queues;
+use crate::arena::{Id, Storage};
+use crate::types::Limits;
 
 impl<E: Clone, S: Storage> Store<E, S> {
-    /// `waited` has the events that waits hold.
+    /// `waited` has the events that waits and reservations have pinned.
     pub(crate) fn audit(
         &mut self,
         queues: &mut Queues<S>,
@@ -18,25 +19,26 @@ impl<E: Clone, S: Storage> Store<E, S> {
         waited: Vec<Id>,
     ) {
         let pending = self.pending.audit(self.events.all_mut());
-        let retained: Vec<_> = (0..).map_while(|age| history.get(age, limits)).collect();
-        for newest_first in [&retained, &pending.iter().rev().copied().collect()] {
-            assert!(
-                (0..)
-                    .zip(newest_first)
-                    .all(|(age, &id)| self.events[id].sequence == self.sequence - age)
-            );
+        let mut retained = Vec::new();
+        for (age, item) in (0..).map_while(|age| Some((age, history.get(age, limits)?))) {
+            if let Retained::Event(id) = item {
+                assert_eq!(self.events[id].sequence(), self.sequence - age, "history's order");
+                retained.push(id);
+            }
         }
+        let is_in_order = |(age, &id)| self.events[id].sequence() == self.sequence - age;
+        assert!((0..).zip(pending.iter().rev()).all(is_in_order), "the order of fan-out");
         assert_eq!(
-            retained.iter().map(|&id| self.events[id].load.weight).sum::<usize>(),
+            retained.iter().map(|&id| self.events[id].refs.weight).sum::<usize>(),
             history.bytes.used
         );
 
         let mut references = queues.audit(self);
-        references.extend(pending.into_iter().chain(retained).map(|id| (id, Grip::Loose)));
-        references.extend(waited.into_iter().map(|id| (id, Grip::Pinned)));
+        references.extend(pending.into_iter().chain(retained).map(|id| (id, Retention::Evictable)));
+        references.extend(waited.into_iter().map(|id| (id, Retention::Pinned)));
         let mut counts = BTreeMap::new();
-        for (id, grip) in references {
-            counts.entry(id).or_insert([0; 2])[grip as usize] += 1;
+        for (id, retention) in references {
+            counts.entry(id).or_insert([0; 2])[retention as usize] += 1;
         }
         for id in core::iter::successors(self.dead.get(), |&id| self.events[id].next.get()) {
             assert!(counts.insert(id, [0; 2]).is_none(), "a dead event is referred to");
@@ -47,15 +49,62 @@ impl<E: Clone, S: Storage> Store<E, S> {
         for (id, count) in counts {
             let event = &self.events[id];
             assert!(
-                event.value.get().is_some() == (event.sequence > 0)
-                    && [event.load.references - event.load.pins, event.load.pins] == count,
+                event.value.get().is_some() == (event.sequence() > 0)
+                    && [event.refs.references - event.refs.pins, event.refs.pins] == count,
                 "an event's counts"
             );
-            bytes += event.load.weight;
-            if event.load.pins > 0 {
-                pinned = (pinned.0 + 1, pinned.1 + event.load.weight);
+            bytes += event.refs.weight;
+            if event.refs.pins > 0 {
+                pinned = (pinned.0 + 1, pinned.1 + event.refs.weight);
             }
         }
         assert_eq!((bytes, pinned), (self.bytes.used, (self.pinned.events, self.pinned.bytes)));
+    }
+}
+
+impl<S: Storage> Queues<S> {
+    /// The references that the entries have, once each queue is found to add up.
+    fn audit<E>(&mut self, store: &Store<E, S>) -> Vec<(Id, Retention)> {
+        let mut linked = Vec::new();
+        for id in self.backlogs.audit() {
+            let backlog = &self.backlogs[id];
+            let entries = backlog.entries.audit(self.entries.all_mut());
+            let bytes = entries
+                .iter()
+                .map(|&entry| store.events[self.entries[entry].event].refs.weight)
+                .sum();
+            assert_eq!(
+                (entries.len(), bytes),
+                (backlog.len as usize, backlog.bytes),
+                "a backlog's size"
+            );
+            assert!(
+                entries
+                    .iter()
+                    .map(|&entry| self.entries[entry].ordinal())
+                    .is_sorted_by(|a, b| a < b)
+            );
+            assert!(backlog.len <= backlog.len_max && backlog.accounted <= backlog.matched);
+            linked.extend(entries.into_iter().map(|entry| (entry, backlog.retention())));
+        }
+        let queued = linked.len();
+        for retention in [Retention::Evictable, Retention::Pinned] {
+            linked.extend(
+                self.discarded[retention as usize]
+                    .audit(self.entries.all_mut())
+                    .into_iter()
+                    .map(|entry| (entry, retention)),
+            );
+        }
+        assert_eq!(linked.len() - queued, self.discarded_len as usize, "discarded entries");
+        linked.sort_by_key(|&(entry, _)| entry);
+        assert!(
+            self.entries.audit().iter().eq(linked.iter().map(|(entry, _)| entry)),
+            "leaked or shared entries"
+        );
+        linked
+            .into_iter()
+            .map(|(entry, retention)| (self.entries[entry].event, retention))
+            .collect()
     }
 }

@@ -1,16 +1,27 @@
 //! The newest events, retained for subscribers that start from an earlier position.
 //!
-//! History has no holes: it is always the last so many events. A sequence number therefore
+//! History has no holes: it is always the last so many events and published gaps. A sequence number therefore
 //! gives a place in the ring by subtraction.
 
-use super::{Grip, Store};
-use crate::Limits;
-use crate::slots::{Id, Meter};
-use crate::storage::{Arena, Storage};
-use crate::width::Count;
+use super::events::{Retention, Store};
+use super::missed::Missed;
+use crate::arena::{Arena, Blank, Id, Meter, Storage};
+use crate::types::Limits;
+use crate::types::sizes::Count;
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Retained {
+    Event(Id) = 0,
+    Gap(Missed),
+}
+
+impl Blank for Retained {
+    const BLANK: Self = Self::Event(Id::BLANK);
+}
 
 pub(crate) struct History<S: Storage> {
-    pub(crate) ring: S::History<Id>,
+    pub(crate) ring: S::History<Retained>,
     oldest: Count,
     pub(crate) events: Meter,
     pub(crate) bytes: Meter<usize>,
@@ -20,9 +31,14 @@ impl<S: Storage> History<S> {
     pub(crate) const EMPTY: Self =
         Self { ring: Arena::EMPTY, oldest: 0, events: Meter::ZERO, bytes: Meter::NO_BYTES };
 
-    /// Retains the event that was just accepted, in a ring that is not of length zero. That may
+    /// Retains what was just accepted, in a ring that is not of length zero. That may
     /// leave history over its byte budget, to be trimmed by later steps.
-    pub(crate) fn record<E: Clone>(&mut self, store: &mut Store<E, S>, id: Id, limits: &Limits) {
+    pub(crate) fn record<E: Clone>(
+        &mut self,
+        store: &mut Store<E, S>,
+        item: Retained,
+        limits: &Limits,
+    ) {
         if self.events.used as usize == limits.history_events {
             self.evict(store, limits);
         }
@@ -30,10 +46,12 @@ impl<S: Storage> History<S> {
         if place >= self.ring.as_ref().len() {
             self.ring.touch(place + 1);
         }
-        self.ring.as_mut()[place] = id;
-        store.events[id].load.retain(Grip::Loose, &mut store.pinned);
+        self.ring.as_mut()[place] = item;
         self.events.used += 1;
-        self.bytes.used += store.events[id].load.weight;
+        if let Retained::Event(id) = item {
+            store.events[id].refs.retain(Retention::Evictable, &mut store.pinned);
+            self.bytes.used += store.events[id].refs.weight;
+        }
         self.note_peak(limits);
     }
 
@@ -42,17 +60,18 @@ impl<S: Storage> History<S> {
         if self.is_empty() {
             return false;
         }
-        let id = self.ring.as_ref()[self.oldest as usize];
+        if let Retained::Event(id) = self.ring.as_ref()[self.oldest as usize] {
+            self.bytes.used -= store.events[id].refs.weight;
+            store.release(id, Retention::Evictable);
+        }
         self.oldest = self.place(1, limits) as Count;
         self.events.used -= 1;
-        self.bytes.used -= store.events[id].load.weight;
-        store.release(id, Grip::Loose);
         self.note_peak(limits);
         true
     }
 
-    /// The event `age` places before the newest one.
-    pub(crate) fn get(&self, age: u64, limits: &Limits) -> Option<Id> {
+    /// What is `age` places before the newest one.
+    pub(crate) fn get(&self, age: u64, limits: &Limits) -> Option<Retained> {
         let offset = u64::from(self.events.used).checked_sub(age)?.checked_sub(1)?;
         Some(self.ring.as_ref()[self.place(offset as usize, limits)])
     }

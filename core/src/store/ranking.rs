@@ -8,14 +8,24 @@
 
 use core::cmp::Reverse;
 
-use crate::slots::Id;
-use crate::storage::{Arena, Blank};
-use crate::width::Count;
+use crate::arena::{Arena, Blank, Id};
+use crate::types::Pool;
+use crate::types::sizes::Count;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Measure {
     Events,
     Bytes,
+}
+
+impl Measure {
+    pub(crate) const ALL: [Self; 2] = [Self::Events, Self::Bytes];
+}
+
+impl From<Pool> for Measure {
+    fn from(pool: Pool) -> Self {
+        if pool == Pool::EventBytes { Self::Bytes } else { Self::Events }
+    }
 }
 
 /// Row `n` describes both queue `n` and place `n` of the heaps.

@@ -1,0 +1,149 @@
+//! From limits to the length of each arena.
+
+use super::storage::Parts;
+use crate::types::sizes::SLOTS_MAX;
+use crate::types::{Limits, LimitsError, Pool};
+
+// Up to these sizes, a search is about as quick as a lookup, and far smaller.
+const SEARCHED_DEADLINES_MAX: usize = 32;
+const SEARCHED_PATTERNS_MAX: usize = 32;
+const SEARCHED_BACKLOGS_MAX: usize = 8;
+
+/// The length of each arena.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct ArenaLengths {
+    pub scopes: usize,
+    pub listeners: usize,
+    pub subscriptions: usize,
+    pub patterns: usize,
+    pub chunks: usize,
+    pub filters: usize,
+    pub events: usize,
+    pub entries: usize,
+    pub history: usize,
+    pub quotas: usize,
+    pub buckets: usize,
+    pub ranks: usize,
+    pub wheels: usize,
+    pub pattern_notes: usize,
+    pub gates: usize,
+}
+
+impl ArenaLengths {
+    pub(crate) const fn of(limits: &Limits) -> Result<Self, LimitsError> {
+        let lengths = Self {
+            scopes: limits.scopes,
+            listeners: (limits.waits)
+                .saturating_add(limits.subscriptions)
+                .saturating_add(limits.timers),
+            subscriptions: limits.subscriptions,
+            patterns: limits.patterns,
+            chunks: limits.chunks,
+            filters: limits.filters,
+            events: limits.events,
+            entries: limits.queue_entries,
+            history: limits.history_events,
+            quotas: limits.capacity(Pool::Quotas),
+            // Half empty, so that few probes meet a pattern that they do not want.
+            buckets: limits.patterns.saturating_mul(2),
+            ranks: limits.subscriptions,
+            wheels: 1,
+            pattern_notes: limits.patterns,
+            gates: limits.subscriptions,
+        };
+        let checks = [
+            (lengths.scopes, Pool::Scopes),
+            (lengths.subscriptions, Pool::Subscriptions),
+            (limits.timers, Pool::Timers),
+            (lengths.listeners, Pool::Waits),
+            (lengths.patterns, Pool::Patterns),
+            (lengths.chunks, Pool::PatternBytes),
+            (lengths.filters, Pool::Filters),
+            (lengths.events, Pool::Events),
+            (lengths.entries, Pool::QueueEntries),
+            (lengths.history, Pool::HistoryEvents),
+        ];
+        let mut index = 0;
+        while index < checks.len() {
+            let (len, pool) = checks[index];
+            if len > SLOTS_MAX {
+                return Err(LimitsError::TooLarge { pool });
+            }
+            index += 1;
+        }
+        Ok(lengths)
+    }
+
+    pub const fn parts(&self) -> Parts {
+        Parts {
+            quotas: self.quotas > 0,
+            filters: self.filters > 0,
+            pressure: self.gates > 0,
+            history: self.history > 0,
+            hashing: self.buckets > 0,
+            ranking: self.ranks > 0,
+        }
+    }
+
+    /// # Panics
+    /// If a pool is too large, which in a constant fails the build.
+    pub const fn inline(limits: &Limits) -> Self {
+        match Self::of(limits) {
+            Ok(lengths) => Self {
+                buckets: if lengths.patterns > SEARCHED_PATTERNS_MAX { lengths.buckets } else { 0 },
+                ranks: if lengths.ranks > SEARCHED_BACKLOGS_MAX { lengths.ranks } else { 0 },
+                wheels: (lengths.listeners > SEARCHED_DEADLINES_MAX) as usize,
+                pattern_notes: if lengths.patterns > SEARCHED_PATTERNS_MAX {
+                    lengths.patterns
+                } else {
+                    0
+                },
+                gates: if limits.holding_patterns > 0 { lengths.gates } else { 0 },
+                ..lengths
+            },
+            Err(_) => panic!("a pool is too large: without `alloc`, the most is 65,534 slots"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_storage_is_searched_and_larger_storage_is_indexed() {
+        let structures = |limits| {
+            let lengths = ArenaLengths::inline(&limits);
+            let parts = lengths.parts();
+            assert_eq!((parts.hashing, parts.ranking), (lengths.buckets > 0, lengths.ranks > 0));
+            [parts.hashing, parts.ranking, lengths.wheels > 0]
+        };
+        let largest_searched = Limits::SMALL.patterns(32).subscriptions(8).waits(20).timers(4);
+        assert_eq!(structures(largest_searched), [false; 3]);
+        assert_eq!(structures(largest_searched.patterns(33)), [true, false, false]);
+        assert_eq!(structures(largest_searched.subscriptions(9).waits(19)), [false, true, false]);
+        assert_eq!(structures(largest_searched.timers(5)), [false, false, true]);
+    }
+
+    #[test]
+    fn a_part_is_there_only_if_it_has_room() {
+        let parts = |limits| {
+            let parts = ArenaLengths::inline(&limits).parts();
+            [parts.quotas, parts.filters, parts.pressure, parts.history]
+        };
+        assert_eq!(parts(Limits::SMALL), [false; 4]);
+        let with_all = Limits::SMALL.quotas(1).filters(1).holding_patterns(1).history_events(1);
+        assert_eq!(parts(with_all), [true; 4]);
+    }
+
+    #[test]
+    fn the_largest_pool_is_accepted() {
+        assert!(
+            crate::types::sizes::Count::try_from(SLOTS_MAX + 1).is_ok(),
+            "a `MaybeId` is an index + 1"
+        );
+        assert!(ArenaLengths::of(&Limits::SMALL.events(SLOTS_MAX)).is_ok());
+        assert!(ArenaLengths::of(&Limits::SMALL.events(SLOTS_MAX + 1)).is_err());
+    }
+}

@@ -1,0 +1,49 @@
+//! The ways in which a pattern's text is compared with a tag.
+
+use super::glob;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    Exact = 0,
+    Prefix,
+    Suffix,
+    Contains,
+    Glob,
+}
+
+impl Kind {
+    #[inline]
+    pub(crate) fn matches(
+        self,
+        text: &[u8],
+        tag: &[u8],
+        search: impl FnOnce(&[u8], &[u8]) -> bool,
+    ) -> bool {
+        let part = match self {
+            Self::Exact => Some(tag),
+            Self::Prefix => tag.get(..text.len()),
+            Self::Suffix => tag.get(tag.len().wrapping_sub(text.len())..),
+            Self::Contains | Self::Glob => return search(text, tag),
+        };
+        part == Some(text)
+    }
+
+    /// For the two kinds whose text may be anywhere in the tag.
+    #[inline]
+    pub(crate) fn search(self, text: &[u8], tag: &[u8]) -> bool {
+        if self == Self::Glob { glob::matches(text, tag) } else { contains(tag, text) }
+    }
+}
+
+/// Whether `needle`, which is not empty, occurs anywhere.
+fn contains(haystack: &[u8], needle: &[u8]) -> bool {
+    let mut rest = haystack;
+    while let [first, after @ ..] = rest {
+        if Some(first) == needle.first() && rest.starts_with(needle) {
+            return true;
+        }
+        rest = after;
+    }
+    false
+}

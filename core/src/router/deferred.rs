@@ -1,0 +1,103 @@
+//! User code that a step has set aside, to run once the lock is released.
+
+use core::fmt;
+use core::mem::ManuallyDrop;
+use core::task::Waker;
+
+use heapless::Vec;
+
+use super::reentry::descend;
+use super::unwind::catch_panic;
+use crate::pattern::Predicate;
+use crate::types::sizes::BATCH_LEN;
+
+/// The wakers to wake, and the events and filters to drop, after a step.
+///
+/// Any of these may call the bus, so none may run under its lock. The batch is small and
+/// fixed: a step stops early when it fills. Call [`run`](Self::run) after each step.
+pub struct Deferred<E> {
+    /// Emptied by `run`, so that dropping the batch is one comparison.
+    items: ManuallyDrop<Vec<Item<E>, BATCH_LEN, u8>>,
+}
+
+enum Item<E> {
+    Waker(Waker),
+    Event(E),
+    #[expect(dead_code, reason = "it is only here to be dropped")]
+    Filter(Predicate<E>),
+}
+
+impl<E> Deferred<E> {
+    /// An empty batch.
+    #[inline]
+    pub const fn new() -> Self {
+        Self { items: ManuallyDrop::new(Vec::new()) }
+    }
+
+    /// Wakes and drops everything in the batch. With `std`, a panic in one item is contained.
+    #[inline]
+    pub fn run(&mut self) {
+        if !self.items.is_empty() {
+            self.run_each();
+        }
+    }
+
+    #[inline(never)]
+    fn run_each(&mut self) {
+        descend(|| {
+            while let Some(item) = self.items.pop() {
+                catch_panic(|| match item {
+                    Item::Waker(waker) => waker.wake(),
+                    item => drop(item),
+                });
+            }
+        });
+    }
+
+    /// Whether one more item fits. No unit of work adds more than that.
+    #[inline]
+    pub(crate) fn has_room(&self) -> bool {
+        !self.items.is_full()
+    }
+
+    #[inline]
+    pub(crate) fn wake(&mut self, waker: Option<Waker>) {
+        if let Some(waker) = waker {
+            self.push(Item::Waker(waker));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn drop_event(&mut self, event: E) {
+        self.push(Item::Event(event));
+    }
+
+    pub(crate) fn drop_filter(&mut self, filter: Predicate<E>) {
+        self.push(Item::Filter(filter));
+    }
+
+    #[inline]
+    fn push(&mut self, item: Item<E>) {
+        assert!(self.items.push(item).is_ok(), "room is checked before each unit of work");
+    }
+}
+
+impl<E> Default for Deferred<E> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<E> Drop for Deferred<E> {
+    /// Runs what is left, so that no wake-up is lost.
+    #[inline]
+    fn drop(&mut self) {
+        self.run();
+    }
+}
+
+impl<E> fmt::Debug for Deferred<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deferred").field("len", &self.items.len()).finish_non_exhaustive()
+    }
+}

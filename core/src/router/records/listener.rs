@@ -1,0 +1,141 @@
+//! A listener: a wait, a subscription, a timer, a sender's ticket or a reservation.
+
+use core::task::Waker;
+
+use crate::arena::{Blank, Id, MaybeId, Neighbours, Serial};
+use crate::router::key::KeyKind;
+use crate::types::{Ended, Instant};
+
+/// On a host it fills one cache line. Its deadline is in the wheel, armed while it is open.
+#[cfg_attr(all(feature = "alloc", target_pointer_width = "64"), repr(align(64)))]
+pub(crate) struct Listener {
+    pub(crate) serial: Serial,
+    pub(crate) since: Instant,
+    pub(crate) waker: Option<Waker>,
+    pub(crate) in_scope: Neighbours,
+    pub(crate) scope: Id,
+    pub(crate) role: Role,
+    pub(crate) state: State,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Role {
+    Timer = 0,
+    /// A sender's place in the line for `queue`, or for the store. The sender sleeps while this
+    /// is open, and keeps its place while it is awake.
+    Ticket {
+        precedence: Precedence,
+        prev: Id,
+        next: Id,
+        queue: MaybeId,
+    },
+    /// It pins `slot` in the store, and may have been promised a place in a holding queue.
+    Reservation {
+        slot: Id,
+        promised_by: MaybeId,
+    },
+    Wait {
+        interest: Interest,
+        event: MaybeId,
+    },
+    Subscription {
+        interest: Interest,
+        queue: Id,
+    },
+}
+
+/// What a listener wants: its patterns in the index, and its filter.
+#[derive(Clone, Copy)]
+pub(crate) struct Interest {
+    /// The first of a chain, linked by `sibling`.
+    pub(crate) patterns: MaybeId,
+    pub(crate) filter: MaybeId,
+}
+
+impl Interest {
+    pub(crate) const NONE: Self = Self { patterns: MaybeId::NONE, filter: MaybeId::NONE };
+}
+
+/// Senders that have room in the store go first, since those behind may be waiting for that room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Precedence {
+    HasAllItNeeds,
+    HasSome,
+    HasNone,
+}
+
+/// Open, served or ended. It takes one byte, where [`Ended`] takes a word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct State(u8);
+
+impl State {
+    const REASONS: [Ended; 8] = [
+        Ended::TimedOut,
+        Ended::ScopeTimedOut,
+        Ended::Closed,
+        Ended::Shutdown,
+        Ended::DriverGone,
+        Ended::Overflowed,
+        Ended::FilterPanicked,
+        Ended::Unheard,
+    ];
+    pub(crate) const OPEN: Self = Self(u8::MAX);
+    /// It has what it was waiting for.
+    pub(crate) const SERVED: Self = Self(u8::MAX - 1);
+
+    /// The reason's place in [`Self::REASONS`].
+    #[inline]
+    pub(crate) const fn ended(reason: Ended) -> Self {
+        Self(match reason {
+            Ended::TimedOut => 0,
+            Ended::ScopeTimedOut => 1,
+            Ended::Closed => 2,
+            Ended::Shutdown => 3,
+            Ended::DriverGone => 4,
+            Ended::Overflowed => 5,
+            Ended::FilterPanicked => 6,
+            Ended::Unheard => 7,
+        })
+    }
+
+    /// Why it has ended, unless it is open or has been served.
+    #[inline]
+    pub(crate) fn reason(self) -> Option<Ended> {
+        Self::REASONS.get(usize::from(self.0)).copied()
+    }
+}
+
+impl Role {
+    #[inline]
+    pub(crate) fn kind(&self) -> KeyKind {
+        match self {
+            Self::Timer => KeyKind::Timer,
+            Self::Ticket { .. } => KeyKind::Ticket,
+            Self::Reservation { .. } => KeyKind::Reservation,
+            Self::Wait { .. } => KeyKind::Wait,
+            Self::Subscription { .. } => KeyKind::Subscription,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn interest(&self) -> Interest {
+        match self {
+            Self::Wait { interest, .. } | Self::Subscription { interest, .. } => *interest,
+            Self::Timer | Self::Ticket { .. } | Self::Reservation { .. } => Interest::NONE,
+        }
+    }
+}
+
+impl Blank for Listener {
+    const BLANK: Self = Self {
+        serial: Serial::VACANT,
+        since: Instant::ZERO,
+        waker: None,
+        in_scope: Neighbours::NONE,
+        scope: Id::BLANK,
+        role: Role::Timer,
+        // Any state but `OPEN` will do, and this one is zero.
+        state: State::ended(Ended::TimedOut),
+    };
+}

@@ -1,0 +1,83 @@
+//! Reading history, for a subscription that starts before its first queued event.
+
+use super::records::listener::State;
+use super::state::Router;
+use crate::arena::{Budget, Id, Storage};
+use crate::store::{Replay, Retained};
+use crate::types::{Delivery, Ended, Gap, Tagged};
+
+/// What [`Router::recv`] finds. Treat a case that you do not know as [`Received::Busy`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Received<E> {
+    /// The next event.
+    Event(Delivery<E>),
+    /// Events are missing at this point. The subscription goes on.
+    Gap(Gap),
+    /// Nothing yet.
+    Empty,
+    /// It is still looking through history. Step the router and ask again.
+    Busy,
+    /// Everything has been read, and no more will come.
+    Ended(Ended),
+}
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Reads on in history. `None` means that it has all been read.
+    #[cfg_attr(feature = "alloc", cold)]
+    pub(super) fn replay(&mut self, id: Id, queue: Id) -> Option<Received<E>> {
+        if self.must_trim_history() {
+            self.history.evict(&mut self.store, self.storage.limits());
+            return Some(Received::Busy);
+        }
+        let retained = if S::PARTS.history { self.history.events.used } else { 0 };
+        let evicted = self.store.sequence - u64::from(retained);
+        let backlog = &mut self.queues.backlogs[queue];
+        let Replay { after, through } = backlog.replay;
+        if backlog.restarted || after < evicted {
+            let gap = if backlog.restarted { Gap::Restarted } else { Gap::Evicted };
+            (backlog.replay.after, backlog.restarted) = (evicted.min(through), false);
+            return Some(Received::Gap(gap));
+        }
+
+        if !S::PARTS.history {
+            return None;
+        }
+        let interest = self.listeners[id].role.interest();
+        let mut budget = Budget::new(self.limits().step_budget);
+        for before in after..through {
+            if budget.is_spent() {
+                return Some(Received::Busy);
+            }
+            budget.spend(1);
+            let event = match self.history.get(self.store.sequence - before - 1, self.limits())? {
+                Retained::Event(event) => event,
+                Retained::Gap(missed) => {
+                    self.queues.backlogs[queue].replay.after = before + 1;
+                    return Some(Received::Gap(missed.into()));
+                }
+            };
+            let stored = &self.store.events[event];
+            let found = match self.wants(interest, stored.value(), &mut budget) {
+                Ok(is_wanted) => {
+                    is_wanted.then(|| stored.deliver(event, stored.value().clone(), self.epoch))
+                }
+                Err(reason) => return Some(self.abandon_replay(id, queue, reason)),
+            };
+            self.queues.backlogs[queue].replay.after = before + 1;
+            if let Some(delivery) = found {
+                return Some(Received::Event(delivery));
+            }
+        }
+        None
+    }
+
+    /// Ends a subscription in the middle of history. What it has queued would follow a hole.
+    fn abandon_replay(&mut self, id: Id, queue: Id, reason: Ended) -> Received<E> {
+        self.end(id, State::ended(reason));
+        self.shrink(queue, |queues, _| queues.discard(queue));
+        let backlog = &mut self.queues.backlogs[queue];
+        backlog.replay.after = backlog.replay.through;
+        Received::Busy
+    }
+}

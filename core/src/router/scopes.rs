@@ -1,0 +1,161 @@
+//! Scopes: the tree of owners, and its teardown.
+//!
+//! Closing marks a scope and lists it. From then on, it and everything under it count as
+//! gone, while later steps release them from the leaves up.
+
+use super::deferred::Deferred;
+use super::key::ScopeId;
+use super::records::account::Demand;
+use super::records::scope::ScopeSlot;
+use super::state::Router;
+use crate::arena::{Blank, Id, MaybeId, Serial, Storage, ZeroOption, list};
+use crate::types::{Ended, Error, Instant, Label, Quantity, Quota, Tagged};
+
+/// Bounds every walk towards the root.
+const DEPTH_MAX: usize = 32;
+
+fn one_scope() -> Demand {
+    Demand { scopes: 1, ..Demand::default() }
+}
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Opens a scope, inside `parent` if there is one. Scopes nest 32 deep.
+    ///
+    /// # Errors
+    /// If there is no room, or the parent or the router has ended.
+    pub fn open_scope(
+        &mut self,
+        parent: Option<ScopeId>,
+        label: Label,
+        quota: Quota,
+        mut deadline: Instant,
+    ) -> Result<ScopeId, Error> {
+        self.check_running()?;
+        let (mut parent_id, mut depth) = (MaybeId::NONE, 1);
+        if let Some(parent) = parent {
+            let parent = self.check_scope(parent)?;
+            parent_id = parent.some();
+            depth += self.scopes[parent].depth;
+            deadline = deadline.min(self.scopes[parent].deadline);
+        }
+        Error::check_size(Quantity::ScopeDepth, depth.into(), DEPTH_MAX)?;
+        let has_quota = quota != Quota::UNLIMITED;
+        self.check_demand(parent_id, &Demand { quotas: has_quota.into(), ..one_scope() })?;
+        let serial = self.next_serial()?.get();
+
+        self.charge(parent_id, &one_scope());
+        let mut account = self.account_of(parent_id);
+        if S::PARTS.quotas && has_quota {
+            account = self.open_account(quota, account);
+        }
+        let id = self.scopes.insert(ScopeSlot {
+            serial: Serial(serial),
+            deadline,
+            label: ZeroOption::Some(label),
+            parent: parent_id,
+            account,
+            depth,
+            ..ScopeSlot::BLANK
+        });
+        if let Some(parent) = parent_id.get() {
+            let mut children = self.scopes[parent].children;
+            list::push(&mut children, self.scopes.all_mut(), id, |scope| &mut scope.siblings);
+            self.scopes[parent].children = children;
+        }
+        Ok(ScopeId::new(id, serial))
+    }
+
+    /// Closes a scope and those inside it. Returns whether it was open.
+    ///
+    /// All their keys are stale at once, and outcomes and events that were not taken are
+    /// dropped. Later steps wake their tasks and reclaim the memory.
+    pub fn close_scope(&mut self, scope: ScopeId) -> bool {
+        let Some(id) = self.find_scope(scope) else {
+            return false;
+        };
+        self.scopes[id].is_closed = true;
+        list::push(&mut self.closing, self.scopes.all_mut(), id, |scope| &mut scope.closing);
+        true
+    }
+
+    /// Why `scope` would refuse new work, if it would.
+    pub fn scope_ended(&self, scope: ScopeId) -> Option<Ended> {
+        self.check_scope(scope).err()
+    }
+
+    #[inline]
+    pub(super) fn check_scope(&self, scope: ScopeId) -> Result<Id, Ended> {
+        if let Some(reason) = self.shutdown_reason() {
+            return Err(reason);
+        }
+        let id = self.find_scope(scope).ok_or(Ended::Closed)?;
+        if self.scopes[id].deadline <= self.now {
+            return Err(Ended::ScopeTimedOut);
+        }
+        Ok(id)
+    }
+
+    #[inline]
+    pub(super) fn find_scope(&self, scope: ScopeId) -> Option<Id> {
+        let id = scope.id();
+        let is_current = scope.serial != 0 && self.scopes.get(id)?.serial == Serial(scope.serial);
+        (is_current && !self.is_closing(id)).then_some(id)
+    }
+
+    /// Whether a scope, or one around it, is closed and awaits teardown.
+    #[inline]
+    pub(super) fn is_closing(&self, id: Id) -> bool {
+        self.closing.is_some() && self.is_within_closed(id)
+    }
+
+    #[cfg_attr(feature = "alloc", cold)]
+    fn is_within_closed(&self, id: Id) -> bool {
+        core::iter::successors(self.scopes.get(id), |scope| self.scopes.at(scope.parent))
+            .any(|scope| scope.is_closed)
+    }
+
+    /// The slot of a scope that has been closed, until its teardown is finished.
+    #[inline]
+    pub(super) fn awaiting_teardown(&self, scope: ScopeId) -> Option<Id> {
+        let slot = self.scopes.get(scope.id())?;
+        (slot.serial == Serial(scope.serial) && slot.is_closed).then_some(scope.id())
+    }
+
+    /// Releases one listener, or one empty scope, from a closed scope. Returns the cost.
+    pub(super) fn tear_down_one(&mut self, mut id: Id, deferred: &mut Deferred<E>) -> usize {
+        let mut cost = 1;
+        // From the leaves up, so that each scope's parent and account outlive it.
+        while let Some(child) = self.scopes[id].children.get() {
+            (id, cost) = (child, cost + 1);
+        }
+        match self.scopes[id].listeners.get() {
+            Some(listener) => {
+                let (waker, releasing) = self.release(listener, self.listeners[listener].role);
+                deferred.wake(waker);
+                cost += releasing;
+            }
+            None => self.free_scope(id),
+        }
+        cost
+    }
+
+    fn free_scope(&mut self, id: Id) {
+        let ScopeSlot { parent, is_closed, .. } = self.scopes[id];
+        if is_closed {
+            list::unlink(&mut self.closing, self.scopes.all_mut(), id, |scope| &mut scope.closing);
+        }
+        if let Some(parent) = parent.get() {
+            let mut children = self.scopes[parent].children;
+            list::unlink(&mut children, self.scopes.all_mut(), id, |scope| &mut scope.siblings);
+            self.scopes[parent].children = children;
+        }
+        self.refund(parent, &one_scope());
+        let account = self.account_of(id.some());
+        if let Some(own) = account.get().filter(|_| account != self.account_of(parent)) {
+            self.close_account(own);
+        }
+        self.scopes[id].serial = Serial::VACANT;
+        self.scopes[id].label = ZeroOption::None;
+        self.scopes.remove(id);
+    }
+}

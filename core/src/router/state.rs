@@ -1,0 +1,263 @@
+//! The router's fields, its clock, and its counters.
+
+use core::fmt;
+use core::num::NonZeroU64;
+
+use super::filters::Filters;
+use super::records::account::{Account, Meters};
+use super::records::cursor::{Cursor, Spreading};
+use super::records::listener::Listener;
+use super::records::pressure::Pressure;
+use super::records::scope::ScopeSlot;
+use crate::arena::{InlineStorage, MaybeId, SideTable, Slots, Storage, ZeroOption};
+use crate::index::Index;
+use crate::store::{History, Queues, Store};
+use crate::types::sizes::Count;
+use crate::types::{Ended, Error, Instant, Limits, Position, Tagged};
+use crate::wheel::{Buckets, Timing, Wheel};
+
+/// The router itself, for programs that bring their own loop. Most want a [`Bus`](crate::Bus).
+///
+/// Feed it the time with [`advance`](Self::advance), and call [`step`](Self::step) while it
+/// [`has_work`](Self::has_work). Nothing is released by being dropped here: a key is only a
+/// name, and its slot is in use until it is taken, cancelled, or its scope is closed.
+///
+/// ```
+/// use core::task::Poll;
+/// use tagbus_core::raw::{Deferred, Router};
+/// use tagbus_core::{Instant, Quota, inline_storage};
+///
+/// inline_storage!(struct Pools {});
+/// let mut router = Router::<&str, Pools>::new();
+/// let mut deferred = Deferred::new();
+///
+/// let scope = router.open_scope(None, "main".into(), Quota::UNLIMITED, Instant::NEVER)?;
+/// let wait = router.wait(scope, "door/open", None, Instant::from_ticks(100))?;
+/// router.publish("door/open", &mut deferred)?;
+/// while router.step(&mut deferred) {
+///     deferred.run();
+/// }
+/// assert!(matches!(router.take(wait), Poll::Ready(Ok(door)) if door.event == "door/open"));
+/// # Ok::<(), tagbus_core::Error>(())
+/// ```
+pub struct Router<E, S: Storage> {
+    pub(super) now: Instant,
+    pub(super) epoch: u64,
+    /// The last serial number given to a scope or listener. At a billion a second, the
+    /// numbers last 584 years; after that they are refused, and never wrap.
+    pub(super) serial: u64,
+    stopped: ZeroOption<Ended>,
+    /// How many listener slots the shutdown has visited.
+    pub(super) swept: Count,
+    /// The list of closed scopes that still own something.
+    pub(super) closing: MaybeId,
+    pub(super) cursor: Cursor,
+    pub(super) spreading: Spreading<Self, E>,
+    pub(super) meters: Meters,
+    pub(super) scopes: Slots<S::Scopes<ScopeSlot>>,
+    pub(super) accounts: Slots<S::Quotas<Account>>,
+    /// Their ids come from the wheel.
+    pub(super) listeners: SideTable<S::Listeners<Listener>>,
+    pub(super) index: Index<S>,
+    pub(super) filters: Filters<E, S>,
+    pub(super) store: Store<E, S>,
+    pub(super) queues: Queues<S>,
+    pub(super) history: History<S>,
+    pub(super) pressure: Pressure<S>,
+    pub(super) wheel: Wheel<S::Listeners<Timing>, S::Wheel<Buckets>>,
+    pub(super) storage: S,
+}
+
+impl<E: Tagged, S: InlineStorage> Router<E, S> {
+    /// An empty router in inline storage. It is all zeroes, so a `static` one lands in `.bss`.
+    pub const fn new() -> Self {
+        Self::empty(S::VALUE)
+    }
+}
+
+impl<E: Tagged, S: InlineStorage> Default for Router<E, S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<E: Tagged> Router<E, crate::arena::Heap> {
+    /// An empty router on the heap. It never allocates again.
+    ///
+    /// # Errors
+    /// If a pool is too large to index or to reserve.
+    pub fn with_limits(limits: Limits) -> Result<Self, crate::types::LimitsError> {
+        use crate::arena::{ArenaLengths, Heap, reserve};
+        use crate::types::Pool;
+
+        let lengths = ArenaLengths::of(&limits)?;
+        let mut router = Self::empty(Heap(limits));
+        reserve(&mut router.scopes.arena, lengths.scopes, Pool::Scopes)?;
+        reserve(&mut router.accounts.arena, lengths.quotas, Pool::Quotas)?;
+        reserve(&mut router.listeners.arena, lengths.listeners, Pool::Waits)?;
+        reserve(&mut router.wheel.slots.arena, lengths.listeners, Pool::Waits)?;
+        reserve(&mut router.filters.slots.arena, lengths.filters, Pool::Filters)?;
+        reserve(&mut router.store.events.arena, lengths.events, Pool::Events)?;
+        reserve(&mut router.queues.backlogs.arena, lengths.subscriptions, Pool::Subscriptions)?;
+        reserve(&mut router.queues.ranking.rows, lengths.ranks, Pool::Subscriptions)?;
+        reserve(&mut router.queues.entries.arena, lengths.entries, Pool::QueueEntries)?;
+        reserve(&mut router.history.ring, lengths.history, Pool::HistoryEvents)?;
+        reserve(&mut router.pressure.gates.arena, lengths.gates, Pool::Subscriptions)?;
+        router.index.reserve(&lengths)?;
+        Ok(router)
+    }
+}
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    const fn empty(storage: S) -> Self {
+        Self {
+            now: Instant::ZERO,
+            epoch: 0,
+            serial: 0,
+            stopped: ZeroOption::None,
+            swept: 0,
+            closing: MaybeId::NONE,
+            cursor: Cursor::IDLE,
+            spreading: Spreading::IDLE,
+            meters: Meters::ZERO,
+            scopes: Slots::EMPTY,
+            accounts: Slots::EMPTY,
+            listeners: SideTable::EMPTY,
+            index: Index::EMPTY,
+            filters: Filters::EMPTY,
+            store: Store::EMPTY,
+            queues: Queues::EMPTY,
+            history: History::EMPTY,
+            pressure: Pressure::EMPTY,
+            wheel: Wheel::EMPTY,
+            storage,
+        }
+    }
+
+    /// Sets the epoch of [`Position`]s and the key of the tag hash, both zero at first.
+    ///
+    /// Give it two unrelated random numbers: the epoch is public, and the key is what keeps
+    /// outsiders from choosing tags that collide. Returns false, and changes nothing, once
+    /// there has been a pattern or an event.
+    pub fn seed(&mut self, epoch: u64, hash_key: u64) -> bool {
+        let is_fresh = self.index.entries.meter().peak == 0 && self.store.sequence == 0;
+        if is_fresh {
+            (self.epoch, self.index.seed) = (epoch, hash_key);
+        }
+        is_fresh
+    }
+
+    /// Tells the router the time. A time before the last one is ignored, and so is any
+    /// after a shutdown, which ends whatever had not timed out by then.
+    #[cfg_attr(feature = "alloc", inline)]
+    #[cfg_attr(not(feature = "alloc"), inline(never))]
+    pub fn advance(&mut self, now: Instant) {
+        const LAST: Instant = Instant::from_ticks(Instant::NEVER.ticks() - 1);
+        if self.shutdown_reason().is_none() {
+            self.now = now.min(LAST).max(self.now);
+        }
+    }
+
+    /// The latest time that the router has been told.
+    pub fn now(&self) -> Instant {
+        self.now
+    }
+
+    /// The position of the newest event. Its sequence number is 0 before the first.
+    #[inline]
+    pub fn position(&self) -> Position {
+        Position { epoch: self.epoch, sequence: self.store.sequence }
+    }
+
+    /// The limits that it was built with.
+    #[inline]
+    pub fn limits(&self) -> &Limits {
+        self.storage.limits()
+    }
+
+    /// Refuses all further work, and has later steps end every listener with `reason`.
+    ///
+    /// Events that were accepted are delivered first and stay readable. History is dropped.
+    /// Only the first call counts.
+    pub fn shutdown(&mut self, reason: Ended) {
+        self.stopped = ZeroOption::Some(self.shutdown_reason().unwrap_or(reason));
+    }
+
+    /// Why the router was shut down, if it was.
+    #[inline(always)]
+    pub fn shutdown_reason(&self) -> Option<Ended> {
+        self.stopped.get().copied()
+    }
+
+    #[inline]
+    pub(super) fn check_running(&self) -> Result<(), Error> {
+        self.shutdown_reason().map_or(Ok(()), |reason| Err(reason.into()))
+    }
+
+    #[inline]
+    pub(crate) fn next_serial(&mut self) -> Result<NonZeroU64, Error> {
+        let serial = NonZeroU64::new(self.serial.wrapping_add(1)).ok_or(Error::Exhausted)?;
+        self.serial = serial.get();
+        Ok(serial)
+    }
+}
+
+impl<E, S: Storage> fmt::Debug for Router<E, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Router")
+            .field("now", &self.now)
+            .field("scopes", &self.scopes.len())
+            .field("listeners", &self.wheel.slots.len())
+            .field("events", &self.store.events.len())
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::router::deferred::Deferred;
+    use crate::types::Quota;
+
+    crate::inline_storage!(
+        struct One {
+            waits: 1,
+        }
+    );
+
+    #[test]
+    fn an_old_key_stays_stale_when_the_serials_run_out() {
+        let mut router = Router::<&str, One>::new();
+        let scope = router.open_scope(None, "s".into(), Quota::UNLIMITED, Instant::NEVER).unwrap();
+        let old = router.wait(scope, "x", None, Instant::NEVER).unwrap();
+        assert!(router.cancel(old).is_ok());
+
+        router.serial = u64::MAX - 3;
+        for _ in 0..3 {
+            let new = router.wait(scope, "x", None, Instant::NEVER).unwrap();
+            assert!(router.cancel(old).is_err());
+            assert!(router.cancel(new).is_ok());
+        }
+        assert_eq!(router.wait(scope, "x", None, Instant::NEVER), Err(Error::Exhausted));
+        assert!(router.cancel(old).is_err());
+    }
+
+    #[test]
+    fn an_event_counts_as_delivered_while_only_later_ones_are_on_their_way() {
+        let mut router = Router::<&str, One>::new();
+        let deferred = &mut Deferred::new();
+        router.store.sequence = 1;
+        assert!(["x", "y"].into_iter().all(|tag| router.publish(tag, deferred).is_ok()));
+        assert_eq!([1, 2, 3].map(|sequence| router.has_delivered(sequence)), [true, false, false]);
+    }
+
+    #[test]
+    fn sequence_numbers_are_refused_rather_than_reused() {
+        let mut router = Router::<&str, One>::new();
+        let deferred = &mut Deferred::new();
+        router.store.sequence = u64::MAX - 1;
+        assert_eq!(router.publish("x", deferred).unwrap().sequence, u64::MAX);
+        assert_eq!(router.publish("x", deferred).unwrap_err().error, Error::Exhausted);
+    }
+}
