@@ -1,125 +1,89 @@
 //! Waiting for room in the store.
 //!
-//! The bus decides who loses events and who holds writers back. This adds a single line for those
-//! who wait, so that small events cannot starve a large one, and the last resort when the store is
-//! full of what the bus may not evict.
+//! The bus decides who loses events, who holds writers back and which writer goes next. This times
+//! the waiting, and is the last resort when stalled readers keep what the bus may not evict.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use tagbus_salt::Event;
 use tagbus_service::lock;
-use tagbus_tokio::{Error, Pool, Refused};
+use tokio::task::coop::unconstrained;
+use tokio::time::timeout;
 
 use crate::hub::Hub;
-use crate::{Reservation, Scope};
 
-/// How often the store is tried while it is full of events that live readers are still writing.
-const RETRY: Duration = Duration::from_millis(5);
-
-/// How often a held writer looks for room that others than its holder have left.
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
-
-/// Less holding than this in a second is only the time that the line itself takes.
+/// Writers that are held for less than this are not worth a reader's connection.
 const PRESSURE_MIN: Duration = Duration::from_millis(100);
 
+/// How long writers have been held back.
 #[derive(Default)]
-pub(crate) struct Admission {
-    line: tokio::sync::Mutex<()>,
-    in_line: AtomicUsize,
-    /// How long there has been a line in all, and since when there is one now.
-    clock: Mutex<(Duration, Option<Instant>)>,
+pub(crate) struct HoldClock(Mutex<Holding>);
+
+#[derive(Default)]
+struct Holding {
+    writers: usize,
+    /// Before the present stretch, and when that began.
+    before: Duration,
+    since: Option<Instant>,
 }
 
-impl Admission {
-    /// How long writers have been held back since the start.
-    pub(crate) fn held(&self) -> Duration {
-        let (before, since) = *lock(&self.clock);
+/// Keeps the clock running.
+struct HeldWriter<'a>(&'a HoldClock);
+
+impl HoldClock {
+    pub(crate) fn total(&self) -> Duration {
+        let Holding { before, since, .. } = *lock(&self.0);
         before + since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
-    async fn wait_in_line(&self) -> impl Sized {
-        if self.in_line.fetch_add(1, Relaxed) == 0 {
-            lock(&self.clock).1 = Some(Instant::now());
-        }
-        let place = Place(self);
-        (self.line.lock().await, place)
+    fn start(&self) -> HeldWriter<'_> {
+        let mut holding = lock(&self.0);
+        holding.writers += 1;
+        holding.since.get_or_insert_with(Instant::now);
+        HeldWriter(self)
     }
 }
 
-struct Place<'a>(&'a Admission);
-
-impl Drop for Place<'_> {
+impl Drop for HeldWriter<'_> {
     fn drop(&mut self) {
-        if self.0.in_line.fetch_sub(1, Relaxed) == 1 {
-            let held = self.0.held();
-            *lock(&self.0.clock) = (held, None);
+        let mut holding = lock(&self.0.0);
+        holding.writers -= 1;
+        if holding.writers == 0
+            && let Some(since) = holding.since.take()
+        {
+            holding.before += since.elapsed();
         }
     }
 }
 
 impl Hub {
-    pub(crate) async fn admit(
-        &self,
-        scope: &Scope,
-        mut event: Event,
-        mut room: Vec<Reservation>,
-    ) -> Result<(), Error> {
-        if self.admission.in_line.load(Relaxed) == 0 {
-            room.clear();
-            match self.bus.publish(event) {
-                Ok(_) => return Ok(()),
-                Err(refused) => event = refused.event,
-            }
-        }
-        let _turn = self.admission.wait_in_line().await;
-        drop(room);
-        while let Err(Refused { error, event: back }) = keep_trying(scope.send(event)).await {
-            self.relieve(error).await?;
-            event = back;
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn reserve(&self, scope: &Scope, bytes: usize) -> Result<Reservation, Error> {
-        let _turn = self.admission.wait_in_line().await;
-        loop {
-            match keep_trying(scope.reserve(bytes)).await {
-                Err(error) => self.relieve(error).await?,
-                reserved => return reserved,
-            }
-        }
-    }
-
-    /// Called each second. Stalled readers can leave the live ones so little room that those hold
-    /// writers back, though the store is never full of what cannot be evicted.
-    pub(crate) fn review_stalled(&self, held_before: &mut Duration) {
-        let held = self.admission.held();
-        if held.saturating_sub(std::mem::replace(held_before, held)) > PRESSURE_MIN {
-            while self.clients.evict_stalled(Pool::EventBytes, self.shares.stalled) {}
-        }
-    }
-
-    /// Hands the error back unless trying again can help.
-    async fn relieve(&self, error: Error) -> Result<(), Error> {
-        let Error::Full { pool: pool @ (Pool::Events | Pool::EventBytes), .. } = error else {
-            return Err(error);
-        };
-        match self.clients.evict_stalled(pool, self.shares.stalled) {
-            true => tokio::task::yield_now().await,
-            false => tokio::time::sleep(RETRY).await,
-        }
-        Ok(())
-    }
-}
-
-async fn keep_trying<T>(held: impl Future<Output = T>) -> T {
-    let mut held = pin!(held);
-    loop {
-        if let Ok(outcome) = tokio::time::timeout(LOOK_AGAIN, &mut held).await {
+    /// Awaits a call that may have to wait for room.
+    pub(crate) async fn admit<T>(&self, call: impl Future<Output = T>) -> T {
+        // The end of a task's turn is not to be taken for a lack of room.
+        let mut call = pin!(unconstrained(call));
+        if let Poll::Ready(outcome) = poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
             return outcome;
         }
+        let _held = self.held.start();
+        if let Ok(outcome) = timeout(PRESSURE_MIN, &mut call).await {
+            return outcome;
+        }
+        self.evict_stalled();
+        call.await
+    }
+
+    /// Called each second, for readers that have stalled since, and for many short holds.
+    pub(crate) fn review_stalled(&self, held_before: &mut Duration) {
+        let held = self.held.total();
+        if held.saturating_sub(std::mem::replace(held_before, held)) > PRESSURE_MIN {
+            self.evict_stalled();
+        }
+    }
+
+    fn evict_stalled(&self) {
+        while self.clients.evict_stalled(&self.shares) {}
     }
 }

@@ -19,7 +19,7 @@ const READ_LEN_MAX: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shares {
-    events: usize,
+    pub(crate) events: usize,
     entries: usize,
     store: usize,
     /// The one buffer that all writers are read into.
@@ -43,12 +43,13 @@ impl Shares {
     }
 
     pub(crate) fn limits(&self, config: &Config) -> Limits {
-        // The last two are the reactor and the bridge to NATS.
-        let owners = config.max_clients + jobs::open_max(config) + config.links.len() + 2;
+        // The last three are the reactor, the bridge to NATS and the unfinished frames.
+        let owners = config.max_clients + jobs::open_max(config) + config.links.len() + 3;
         let history = config.history_bytes();
         Limits::default()
             .filters(FILTERS_SPARE + owners)
             .scopes(owners)
+            .quotas(1)
             .subscriptions(owners + config.links.len())
             // Each reservation takes an event's slot too, unless it shares a reader's event.
             .waits(owners + self.events)

@@ -7,12 +7,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tagbus_service::lock;
-use tagbus_tokio::{Error, Pool, ScopeId};
+use tagbus_tokio::{Error, ScopeId};
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
 use tracing::debug;
 
 use crate::Scope;
+use crate::budget::Shares;
 use crate::config::Policy;
 use crate::hub::Hub;
 
@@ -114,16 +115,17 @@ impl Clients {
         lock(&self.0).clone()
     }
 
-    /// Closes a stalled reader that is in the middle of an event, if they are why `pool` is
-    /// full: together they keep more than `allowance`. Returns whether it did.
-    pub(crate) fn evict_stalled(&self, pool: Pool, allowance: usize) -> bool {
+    /// Closes a stalled reader that is in the middle of an event, if such readers together keep
+    /// more than their share. Returns whether it did.
+    pub(crate) fn evict_stalled(&self, shares: &Shares) -> bool {
         let clients = lock(&self.0);
         let stalled = clients.values().filter_map(|client| {
             let Status { standing, stuck_in, .. } = *client.status();
             Some((client, stuck_in.filter(|_| standing != Standing::Live)?))
         });
         let events: HashMap<_, _> = stalled.clone().map(|(_, event)| event).collect();
-        let is_to_blame = pool == Pool::Events || events.values().sum::<usize>() > allowance;
+        let is_to_blame =
+            events.len() > shares.events / 2 || events.values().sum::<usize>() > shares.stalled;
         // The largest event, and of those the oldest.
         let worst = stalled.max_by_key(|&(_, (sequence, weight))| (weight, !sequence));
         worst.filter(|_| is_to_blame).is_some_and(|(client, _)| {

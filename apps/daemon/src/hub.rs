@@ -8,7 +8,7 @@ use tagbus_tokio::{Error, Filter, Tagged};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::admission::Admission;
+use crate::admission::HoldClock;
 use crate::budget::Shares;
 use crate::clients::Clients;
 use crate::config::Policies;
@@ -18,7 +18,7 @@ use crate::heap::Heap;
 use crate::jobs::Jobs;
 use crate::stats::Counters;
 use crate::writer::{Intake, Room};
-use crate::{Bus, Config, Reservation, Scope};
+use crate::{Bus, Config, Scope};
 
 /// A heavier event of the daemon's own takes room as a frame does.
 const LIGHT_WEIGHT_MAX: usize = 16 << 10;
@@ -30,7 +30,7 @@ pub(crate) struct Hub {
     pub(crate) reactor: Reactor,
     pub(crate) endpoints: Endpoints,
     pub(crate) shares: Shares,
-    pub(crate) admission: Admission,
+    pub(crate) held: HoldClock,
     pub(crate) intake: Intake,
     pub(crate) heap: Heap,
     pub(crate) clients: Clients,
@@ -49,13 +49,13 @@ pub(crate) struct Hub {
 impl Hub {
     pub(crate) fn start(endpoints: Endpoints, config: &Config) -> Result<Arc<Self>, crate::Error> {
         let shares = Shares::of(config);
+        let bus = Bus::try_new(shares.limits(config))?;
         let way_back = Arc::new(OnceLock::new());
         let hub = Arc::new(Self {
             reactor: Reactor::new(&config.reactor, outlet(way_back.clone()))?,
             policies: Mutex::new(Policies::of(config)),
-            bus: Bus::try_new(shares.limits(config))?,
-            admission: Admission::default(),
-            intake: Intake::new(&shares),
+            held: HoldClock::default(),
+            intake: Intake::new(&bus, &shares).expect("a new bus has room for a scope"),
             heap: Heap::new(config.budget),
             clients: Clients::default(),
             counters: Counters::new(),
@@ -67,6 +67,7 @@ impl Hub {
             inbound: TaskTracker::new(),
             outbound: TaskTracker::new(),
             config: config.clone().without_rules(),
+            bus,
             endpoints,
             shares,
         });
@@ -80,7 +81,7 @@ impl Hub {
         self: &Arc<Self>,
         scope: &Scope,
         event: Event,
-        room: Vec<Reservation>,
+        room: Room,
     ) -> Result<(), Error> {
         let for_rules = self.reactor.is_listening().then(|| event.clone());
         self.publish_to_readers(scope, event, room).await?;
@@ -96,23 +97,27 @@ impl Hub {
         scope: &Scope,
         event: Event,
     ) -> Result<(), String> {
-        let mut room = self.room_for(scope, &event).await?;
-        let reservations = std::mem::take(&mut room.reservations);
-        self.publish(scope, event, reservations).await.map_err(|error| error.to_string())
+        let room = self.room_for(scope, &event).await?;
+        self.publish(scope, event, room).await.map_err(|error| error.to_string())
     }
 
     async fn publish_to_readers(
         self: &Arc<Self>,
         scope: &Scope,
         event: Event,
-        room: Vec<Reservation>,
+        room: Room,
     ) -> Result<(), Error> {
         self.counters.note_event(&event);
         // A job is ended by the site that has announced it.
         if self.config.job_done && event.payload().site().is_none() {
             self.follow_job(&event);
         }
-        self.admit(scope, event, room).await
+        // The rest of `room` is its turn, which ends only once the event is in the store.
+        let sending = match room.reservation {
+            Some(reservation) => reservation.send(event),
+            None => scope.send(event),
+        };
+        self.admit(sending.deadline(None)).await.map(drop).map_err(|refused| refused.error)
     }
 
     /// An event that the daemon has made may be large, so it is held to the limits of a frame.
@@ -135,8 +140,7 @@ fn outlet(hub: Arc<OnceLock<Weak<Hub>>>) -> Outlet {
         Box::pin(async move {
             let (hub, _turn) = (hub.ok_or("the daemon has stopped")?, turn.lock().await);
             let scope = hub.bus.scope("reactor").map_err(|error| error.to_string())?;
-            let mut room = hub.room_for(&scope, &event).await?;
-            let room = std::mem::take(&mut room.reservations);
+            let room = hub.room_for(&scope, &event).await?;
             hub.publish_to_readers(&scope, event, room).await.map_err(|error| error.to_string())
         })
     }))

@@ -163,7 +163,7 @@ impl Hub {
             bad_frames: counters.bad_frames.load(Relaxed),
             lost_events: counters.lost.load(Relaxed) + lost,
             turned_away: counters.turned_away.load(Relaxed),
-            held_s: self.admission.held().as_secs_f64(),
+            held_s: self.held.total().as_secs_f64(),
             readers: count(Role::Reader),
             writers: count(Role::Writer),
             clients: shown,

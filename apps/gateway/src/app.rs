@@ -12,16 +12,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::auth::{self, Attempts, SESSIONS_MAX, Sessions};
-use crate::buffers::Allowance;
-use crate::buffers::Room;
+use crate::buffers::Buffers;
 use crate::refusal::Refusal;
 use crate::status::{Counters, MasterHealth};
 use crate::streams::LargeEvents;
 use crate::upstream::{self, Upstream};
-use crate::{Bus, Config, Error};
-
-/// For the bodies of requests whose credentials are in the body, and so not yet known.
-const STRANGERS_BYTES: usize = 32 << 20;
+use crate::{Bus, Config, Error, Reservation};
 
 /// About what an idle connection takes.
 const CONNECTION_BYTES: usize = 16 << 10;
@@ -35,12 +31,10 @@ pub(crate) struct Shared {
     pub(crate) master: Master,
     pub(crate) has_master: bool,
     pub(crate) upstream: Upstream,
-    pub(crate) outbox: Outbox<Room>,
+    pub(crate) outbox: Outbox<Reservation>,
     pub(crate) sessions: Sessions,
     pub(crate) attempts: Attempts,
-    pub(crate) connections: Allowance,
-    pub(crate) buffers: Allowance,
-    pub(crate) strangers_buffers: Allowance,
+    pub(crate) buffers: Buffers,
     pub(crate) large_events: LargeEvents,
     /// Apart, so that a flood of bad passwords or tokens cannot hold up jobs.
     pub(crate) job_lanes: Lanes,
@@ -62,9 +56,7 @@ impl App {
             outbox: Outbox::start(master.clone()),
             sessions: Sessions::new(&bus, &config)?,
             attempts: Attempts::new(config.max_login_failures),
-            connections: Allowance::new(config.max_connections),
-            buffers: Allowance::new(config.buffers),
-            strangers_buffers: Allowance::new(STRANGERS_BYTES),
+            buffers: Buffers::new(&config)?,
             large_events: LargeEvents::default(),
             job_lanes: Lanes(Semaphore::new(64)),
             password_lanes: Lanes(Semaphore::new(4)),
@@ -93,8 +85,8 @@ impl App {
     /// Roughly, the memory that clients are making it use.
     pub(crate) fn load_bytes(&self) -> usize {
         self.bus.gauge(Pool::EventBytes).used
-            + self.buffers.gauge().used
-            + self.connections.gauge().used * CONNECTION_BYTES
+            + self.buffers.byte_gauge().used
+            + self.buffers.connection_gauge().used * CONNECTION_BYTES
     }
 }
 

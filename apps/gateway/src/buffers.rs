@@ -1,90 +1,65 @@
-//! Fixed allowances for what the bus does not hold: connections, bodies and replies.
+//! The budgets for what is not an event: connections, bodies and replies.
+//!
+//! Each is a scope with a quota. They are on a bus of their own, so that no backlog takes their room.
 
-use std::sync::{Arc, Mutex};
+use bytes::Bytes;
+use tagbus_tokio::{Error, Gauge, Limits, Pool, Quota};
 
-use tagbus_service::lock;
-use tagbus_service::units::show_size;
-use tagbus_tokio::Gauge;
+use crate::{Bus, Config, Reservation, Scope};
 
-use crate::refusal::Refusal;
+/// For the bodies of requests whose credentials are in the body, and so not yet known.
+const STRANGERS_BYTES: usize = 32 << 20;
 
-#[derive(Clone)]
-pub(crate) struct Allowance(Arc<Mutex<Gauge>>);
+/// Connections past the limit that are being told so. Further ones are closed at once.
+const TURNING_AWAY_MAX: usize = 128;
 
-/// A part of an allowance, which dropping gives back.
-pub(crate) struct Room {
-    allowance: Allowance,
-    amount: usize,
+/// A connection has its place, a body and the pieces of a reply. Few have them all at once.
+const RESERVATIONS_PER_CONNECTION: usize = 8;
+const RESERVATIONS_SPARE: usize = 4096;
+
+pub(crate) struct Buffers {
+    pub(crate) shared: Scope,
+    pub(crate) strangers: Scope,
+    /// In these two, each connection has a reservation of no bytes.
+    pub(crate) connections: Scope,
+    pub(crate) turning_away: Scope,
 }
 
 /// Bytes that count until the socket has taken the last of them.
-pub(crate) struct Buffer {
+struct Buffer {
     bytes: Vec<u8>,
-    _room: Room,
+    _room: Reservation,
 }
 
-impl Allowance {
-    pub(crate) fn new(capacity: usize) -> Self {
-        Self(Arc::new(Mutex::new(Gauge { capacity, ..Gauge::default() })))
+impl Buffers {
+    pub(crate) fn new(config: &Config) -> Result<Self, crate::Error> {
+        let slots = RESERVATIONS_PER_CONNECTION * config.max_connections + RESERVATIONS_SPARE;
+        let bus = Bus::try_new(Limits::SMALL.waits(slots).events(slots).patterns(0).quotas(4))?;
+        let budget = |label, quota| bus.scope_with(label, quota, None);
+        Ok(Self {
+            shared: budget("buffers", Quota::UNLIMITED.event_bytes(config.buffers))?,
+            strangers: budget("strangers", Quota::UNLIMITED.event_bytes(STRANGERS_BYTES))?,
+            connections: budget("connections", Quota::UNLIMITED.waits(config.max_connections))?,
+            turning_away: budget("turning away", Quota::UNLIMITED.waits(TURNING_AWAY_MAX))?,
+        })
     }
 
-    pub(crate) fn gauge(&self) -> Gauge {
-        *lock(&self.0)
+    pub(crate) fn byte_gauge(&self) -> Gauge {
+        self.shared.gauge(Pool::EventBytes).unwrap_or_default()
     }
 
-    pub(crate) fn empty(&self) -> Room {
-        Room { allowance: self.clone(), amount: 0 }
+    pub(crate) fn connection_gauge(&self) -> Gauge {
+        self.connections.gauge(Pool::Waits).unwrap_or_default()
     }
 
-    pub(crate) fn take(&self, amount: usize) -> Result<Room, Full> {
-        let mut room = self.empty();
-        room.grow(amount).map(|()| room)
-    }
-
-    pub(crate) fn hold(&self, mut bytes: Vec<u8>) -> Result<Buffer, Full> {
+    pub(crate) fn count(&self, mut bytes: Vec<u8>) -> Result<Bytes, Error> {
         bytes.shrink_to_fit();
-        Ok(Buffer { _room: self.take(bytes.len())?, bytes })
-    }
-}
-
-impl Room {
-    pub(crate) fn grow_to(&mut self, amount: usize) -> Result<(), Full> {
-        self.grow(amount.saturating_sub(self.amount))
-    }
-
-    pub(crate) fn grow(&mut self, amount: usize) -> Result<(), Full> {
-        let mut gauge = lock(&self.allowance.0);
-        if amount > gauge.capacity - gauge.used {
-            return Err(Full { capacity: gauge.capacity });
-        }
-        gauge.used += amount;
-        gauge.peak = gauge.peak.max(gauge.used);
-        self.amount += amount;
-        Ok(())
-    }
-}
-
-impl Drop for Room {
-    fn drop(&mut self) {
-        lock(&self.allowance.0).used -= self.amount;
+        Ok(Bytes::from_owner(Buffer { _room: self.shared.try_reserve(bytes.len())?, bytes }))
     }
 }
 
 impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
-    }
-}
-
-pub(crate) struct Full {
-    pub(crate) capacity: usize,
-}
-
-impl From<Full> for Refusal {
-    fn from(Full { capacity }: Full) -> Self {
-        Self::unavailable(format!(
-            "the {} for bodies and replies is used up; try later, stream a job's returns, or raise `buffers`",
-            show_size(capacity as u64)
-        ))
     }
 }

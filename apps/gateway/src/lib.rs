@@ -38,6 +38,7 @@ pub use self::config::{Config, InDaemon, listen_address};
 type Bus = tagbus_tokio::Bus<tagbus_salt::Event>;
 type Scope = tagbus_tokio::Scope<tagbus_salt::Event>;
 type Subscription = tagbus_tokio::Subscription<tagbus_salt::Event>;
+type Reservation = tagbus_tokio::Reservation<tagbus_salt::Event>;
 type Host = tagbus_tokio::Tokio<tagbus_salt::Event>;
 type Delivery = tagbus_tokio::Delivery<tagbus_salt::Event>;
 type Reply = tagbus_tokio::Reply<tagbus_salt::Event>;

@@ -36,6 +36,13 @@ impl Refusal {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
     }
 
+    pub(crate) fn out_of_buffers(capacity: usize) -> Self {
+        Self::unavailable(format!(
+            "the {} for bodies and replies is used up; try later, stream a job's returns, or raise `buffers`",
+            tagbus_service::units::show_size(capacity as u64)
+        ))
+    }
+
     pub(crate) fn unavailable(reason: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, reason).retry_after(1)
     }
@@ -90,6 +97,9 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         match error {
             Error::Ended(reason) => reason.into(),
+            Error::OverQuota { pool: tagbus_tokio::Pool::EventBytes, quota } => {
+                Self::out_of_buffers(quota)
+            }
             Error::OverQuota { pool, quota } => {
                 let what =
                     if pool.name() == "scopes" { "open waits and streams" } else { pool.name() };

@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
+use tagbus_salt::Event;
 use tagbus_salt::client::{Feed, Master, Notice, Start};
 use tagbus_salt::internal::{JobTag, without_credentials};
-use tagbus_salt::{Data, Event};
 use tagbus_service::lock;
 use tagbus_service::sample::Sampler;
-use tagbus_tokio::{Gap, Pool, Position, Tagged};
+use tagbus_tokio::{Gap, Position};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tracing::{info, warn};
@@ -17,18 +17,11 @@ use crate::app::App;
 use crate::refusal::Refusal;
 use crate::{Bus, Scope};
 
-/// An event with this tag stands where the feed has missed some. No frame can carry the tag, so
-/// no event can be taken for one.
-pub(crate) const GAP_TAG: &str = "\n\ngap";
-
 /// For a daemon that was started at the same moment.
 const START_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The daemon sends its history at once, so after this pause there is no more.
 const HISTORY_PAUSE: Duration = Duration::from_millis(250);
-
-/// After so much weight, the streams get a turn.
-const TURN_WEIGHT: usize = 256 << 10;
 
 pub(crate) struct Upstream {
     state: Mutex<State>,
@@ -91,7 +84,7 @@ impl Upstream {
 pub(crate) async fn feed(app: App, scope: Scope) {
     let feeding = async {
         let feed = attach(&app).await;
-        Feeder { app: &app, scope: &scope, feed, owed_gap: None, turn: (0, 0) }.run().await
+        Feeder { app: &app, scope: &scope, feed }.run().await
     };
     app.stopping.run_until_cancelled(feeding).await;
 }
@@ -111,10 +104,6 @@ struct Feeder<'a> {
     app: &'a App,
     scope: &'a Scope,
     feed: Feed,
-    /// A gap that the store had no room to mark.
-    owed_gap: Option<Gap>,
-    /// The events and the weight that this turn may yet publish.
-    turn: (usize, usize),
 }
 
 impl Feeder<'_> {
@@ -159,8 +148,8 @@ impl Feeder<'_> {
                 warn!("{notice}");
                 lock(state).bad_frames += u64::from(matches!(notice, Notice::BadFrame(_)));
                 match notice {
-                    Notice::Gap(gap) => self.mark(gap).await,
-                    _ if notice.is_loss() => self.mark(Gap::Lost(1)).await,
+                    Notice::Gap(Gap::Restarted) => self.mark(Gap::Restarted),
+                    _ if notice.is_loss() => self.mark(Gap::Uncounted),
                     _ => {}
                 }
             }
@@ -176,40 +165,19 @@ impl Feeder<'_> {
             }
             None => event,
         };
-        self.pace(event.weight()).await;
-        if let Some(gap) = self.owed_gap {
-            self.mark(gap).await;
-        }
         if let Err(refused) = self.scope.send(event).await {
             warn!("passed over an event: {}", refused.error);
-            self.mark(Gap::Lost(1)).await;
+            self.mark(Gap::Uncounted);
         }
     }
 
-    async fn mark(&mut self, gap: Gap) {
+    /// No gap is counted, since it is not known how many of the events a client would have wanted.
+    fn mark(&self, gap: Gap) {
         {
             let mut state = lock(&self.app.upstream.state);
             (state.gaps, state.last_gap) = (state.gaps + 1, self.app.bus.position().sequence + 1);
         }
-        let is_restart = Data::from_serde(&(gap == Gap::Restarted));
-        self.owed_gap =
-            self.scope.send(Event::new(GAP_TAG, is_restart)).await.is_err().then_some(gap);
+        // It fails only once the bus has shut down.
+        _ = self.app.bus.publish_gap(gap);
     }
-
-    /// Lets the streams write before a burst can fill their queues.
-    async fn pace(&mut self, weight: usize) {
-        if self.turn.0 == 0 || self.turn.1 == 0 {
-            tokio::task::yield_now().await;
-            let gauge = |pool| self.app.bus.gauge(pool);
-            let entries = gauge(Pool::QueueEntries).capacity / 4;
-            let events = (entries / gauge(Pool::Subscriptions).used.max(1)).clamp(1, 128);
-            self.turn = (events, TURN_WEIGHT.min(self.app.config.budget / 16));
-        }
-        self.turn = (self.turn.0 - 1, self.turn.1.saturating_sub(weight));
-    }
-}
-
-/// Whether `event` marks a gap, and if so whether the bus has restarted there.
-pub(crate) fn marked_restart(event: &Event) -> Option<bool> {
-    (event.tag() == GAP_TAG).then(|| event.payload().value().ok()?.as_bool())?
 }

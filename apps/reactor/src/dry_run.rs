@@ -15,12 +15,12 @@ use serde::Serialize;
 use tagbus_core::{Instant, LimitsError};
 use tagbus_salt::{Data, Event};
 use tagbus_service::lock;
-use tagbus_std::simulated::{Bus, Simulated};
+use tagbus_std::simulated::Simulated;
 
 use crate::action::{Deed, Job};
 use crate::chain::Chain;
 use crate::config::{Rule, Rules};
-use crate::engine::{self, Engine, Outcome, Run, World};
+use crate::engine::{Engine, Outcome, Run, World};
 use crate::stats::RuleStats;
 use crate::storm::StormWatch;
 use crate::trigger::{self, LOOP_TAG, Trigger};
@@ -69,12 +69,10 @@ impl DryRun {
     /// # Errors
     /// If there is no memory for its bus.
     pub fn new(rules: &Rules<'_>, start: SystemTime) -> Result<Self, LimitsError> {
-        let bus = Bus::try_new(engine::limits(rules.options))?;
         let engine = Engine::new(
             Pretence { wall: Mutex::new((start, Duration::ZERO)), steps: Mutex::default() },
-            bus,
             rules.options,
-        );
+        )?;
         let (tasks, mut watch) = (engine.load(rules).into_iter().collect(), StormWatch::default());
         watch.load(rules.limits, rules.options);
         Ok(Self { engine, watch, tasks, is_woken: Flag(true.into()).into() })
@@ -90,7 +88,9 @@ impl DryRun {
         show: &mut impl FnMut(Step) -> Result<(), E>,
     ) -> Result<(), E> {
         if self.watch.admit(&event, &"", || self.engine.now()) {
-            self.engine.offer(event, None);
+            let (engine, trigger) = (self.engine.clone(), Trigger::new(event, None));
+            self.tasks.push(Box::pin(async move { engine.offer(trigger).await }));
+            self.is_woken.wake_by_ref();
         } else {
             note(&self.engine, None, Some(event.tag()), "limit", Data::empty());
         }
@@ -208,7 +208,7 @@ impl World for Pretence {
         engine: &Engine<Self>,
         event: Event,
         chain: Option<Chain>,
-    ) -> Result<(), String> {
+    ) -> Result<Option<Trigger>, String> {
         let data = event.payload().value().map_err(|error| error.to_string())?;
         let text = |key| data.get(key).and_then(|it| it.as_str());
         match text("outcome").filter(|_| trigger::is_report(event.tag())) {
@@ -219,8 +219,7 @@ impl World for Pretence {
             }
             None => {}
         }
-        engine.offer(event, chain);
-        Ok(())
+        Ok(Some(Trigger::new(event, chain)))
     }
 
     async fn run_job(_: &Engine<Self>, _: &Run<'_, Self>, _: Job) -> Outcome {

@@ -11,14 +11,14 @@ use tagbus_salt::Event;
 use tagbus_salt::client::Master;
 use tagbus_salt::internal::{JobTag, Origin, Outbox};
 use tagbus_service::lock;
-use tagbus_tokio::{Bus, StartError, Tokio};
+use tagbus_tokio::{StartError, Tokio};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::action::Job;
 use crate::chain::{Chain, Travels};
 use crate::config::{Options, Rule, Rules};
-use crate::engine::{self, Engine, Outcome, Run, World};
+use crate::engine::{Engine, Outcome, Run, World};
 use crate::stats::Stats;
 use crate::storm::StormWatch;
 use crate::trigger::Trigger;
@@ -76,7 +76,7 @@ impl Reactor {
             pools: Pools::default(),
             gaps: 0.into(),
         };
-        let engine = Engine::new(live, Bus::try_new(engine::limits(options))?, options);
+        let engine = Engine::new(live, options)?;
         Ok(Self {
             engine,
             watch: Mutex::default(),
@@ -131,8 +131,7 @@ impl Reactor {
         {
             self.engine.remember_job(jid, &brought);
         }
-        self.engine.offer(event, chain);
-        self.engine.pace().await;
+        self.engine.offer(Trigger::new(event, chain)).await;
     }
 
     /// Says that events may be missing, so that no job in flight calls a minion silent.
@@ -230,7 +229,7 @@ impl World for Live {
         engine: &Engine<Self>,
         event: Event,
         chain: Option<Chain>,
-    ) -> Result<(), String> {
+    ) -> Result<Option<Trigger>, String> {
         match &engine.world.outlet {
             Outlet::Local(publish) => {
                 let event = match engine.travels.get().zip(chain.as_ref()) {
@@ -240,18 +239,20 @@ impl World for Live {
                     }
                     None => event,
                 };
-                publish(event.clone()).await.map(|()| engine.offer(event, chain))
+                publish(event.clone()).await.map(|()| Some(Trigger::new(event, chain)))
             }
             Outlet::Attached(outbox) => {
                 if let Some(chain) = chain.filter(|_| engine.is_listening()) {
                     engine.world.expect_echo(&event, chain);
                 }
-                outbox.fire(vec![event.clone()], ()).await.map_err(|error| match &*error {
-                    tagbus_salt::client::Error::Connect { problem, .. } => {
-                        engine.world.take_echo(&event);
-                        format!("the master's bus cannot be reached: {problem}")
+                outbox.fire(vec![event.clone()], ()).await.map(|()| None).map_err(|error| {
+                    match &*error {
+                        tagbus_salt::client::Error::Connect { problem, .. } => {
+                            engine.world.take_echo(&event);
+                            format!("the master's bus cannot be reached: {problem}")
+                        }
+                        error => error.to_string(),
                     }
-                    error => error.to_string(),
                 })
             }
         }

@@ -13,7 +13,7 @@ use crate::chain::Chain;
 use crate::excerpt;
 
 /// What a trigger takes beyond its event: itself, its chain, and a place in a queue.
-const OVERHEAD: usize = 512;
+pub(crate) const OVERHEAD: usize = 512;
 
 pub(crate) const LOOP_TAG: &str = "tagbus/loop";
 pub(crate) const STORM_TAG: &str = "tagbus/storm";

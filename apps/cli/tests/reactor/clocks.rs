@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::rig::{Daemon, until};
-use crate::{MIB, pool, rule, used};
+use crate::{MIB, pool, rule};
 
 /// The worker finds out for itself whether two runs of a schedule overlap.
 #[test]
@@ -36,7 +36,7 @@ fn a_hundred_thousand_runs_of_ten_schedules_take_no_memory_and_never_overlap() {
     assert!(resident[19] < resident[1] + MIB / 2, "{resident:?}");
     println!("resident: {resident:?}, totals: {}", stats["totals"]);
     daemon.reload("");
-    daemon.reactor_when(|it| used(it).as_object().unwrap().values().all(|used| used == 0));
+    daemon.reactor_when(crate::has_nothing_left);
 }
 
 #[test]

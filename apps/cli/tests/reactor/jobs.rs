@@ -45,7 +45,7 @@ fn a_job_is_filled_in_and_its_outcome_says_who_returned() {
     assert_eq!(master.last_load()["tgt"], "db-1");
     assert_eq!(outcome("all", "")["outcome"], "done");
     daemon.reactor_when(|it| {
-        it["pools"]["scopes"]["used"] == 2 && it["pools"]["held_bytes"]["used"] == 0
+        it["pools"]["scopes"]["used"] == 3 && it["pools"]["held_bytes"]["used"] == 0
     });
 }
 

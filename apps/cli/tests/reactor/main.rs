@@ -35,6 +35,11 @@ fn rule<'a>(stats: &'a Value, name: &str) -> &'a Value {
     stats["rules"].as_array().unwrap().iter().find(|rule| rule["name"] == name).unwrap()
 }
 
+/// One scope is the reactor's own.
+fn has_nothing_left(stats: &Value) -> bool {
+    used(stats).as_object().unwrap().iter().all(|(pool, used)| *used == u64::from(pool == "scopes"))
+}
+
 fn used(stats: &Value) -> Value {
     let pools = stats["pools"].as_object().unwrap().iter();
     pools.map(|(name, gauge)| (name.clone(), json!(gauge["used"]))).collect()

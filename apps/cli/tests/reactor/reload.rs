@@ -118,7 +118,7 @@ fn a_removed_rule_says_what_it_has_given_up() {
             ("tagbus/reaction/ask/dropped".into(), Some(2))
         ]
     );
-    daemon.reactor_when(|it| used(it).as_object().unwrap().values().all(|used| used == 0));
+    daemon.reactor_when(crate::has_nothing_left);
 }
 
 #[test]

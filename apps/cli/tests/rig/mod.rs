@@ -192,12 +192,12 @@ impl Daemon {
         stats
     }
 
-    /// Waits until it holds nothing but history, and the scope of the client that asks.
+    /// Waits until it holds nothing but history, the scope for frames, and that of the client that asks.
     pub fn await_idle(&self) {
         self.stats_when(|stats| {
             let used = |pool: &str| stats["pools"][pool]["used"].as_u64().unwrap();
             ["waits", "subscriptions", "patterns", "queue_entries"].map(used) == [0; 4]
-                && (used("scopes"), used("event_bytes")) == (1, used("history_bytes"))
+                && (used("scopes"), used("event_bytes")) == (2, used("history_bytes"))
         });
     }
 }

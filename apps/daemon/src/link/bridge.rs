@@ -13,6 +13,7 @@ use tracing::warn;
 
 use super::translate::{self, Outcome};
 use crate::hub::Hub;
+use crate::writer::Room;
 use crate::{LinkConfig, Scope, Subscription};
 
 /// Jobs that await their returns. Past this many, the oldest is forgotten.
@@ -77,7 +78,7 @@ impl Bridge {
             match handled {
                 Ok(None) => {}
                 Ok(Some(event)) if !self.hub.reactor.admit(&event, &self.link.id) => {}
-                Ok(Some(event)) => _ = self.hub.publish(&self.scope, event, Vec::new()).await,
+                Ok(Some(event)) => _ = self.hub.publish(&self.scope, event, Room::default()).await,
                 Err(RecvError::Gap(gap)) => {
                     warn!(id = self.link.id, "on the way to an edge minion, {gap}")
                 }

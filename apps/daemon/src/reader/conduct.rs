@@ -26,7 +26,7 @@ impl Conduct {
         Self {
             last_progress: Instant::now(),
             unread: None,
-            held_before: connection.hub.admission.held(),
+            held_before: connection.hub.held.total(),
             lost_before,
             is_named: false,
             standing: Standing::Live,
@@ -46,7 +46,7 @@ impl Conduct {
         }
         let standing = if self.last_progress.elapsed() >= policy.silence {
             Standing::Silent
-        } else if hub.admission.held().saturating_sub(self.held_before) >= policy.hold
+        } else if hub.held.total().saturating_sub(self.held_before) >= policy.hold
             || hub.hurrying.is_cancelled()
         {
             Standing::TooSlow

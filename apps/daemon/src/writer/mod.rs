@@ -91,7 +91,7 @@ impl Writer {
         loop {
             // One that has the turn is in the others' way, and any other only crowds them.
             let (quiet, patience) = (since.map(|since| since.elapsed()), policy.hold.max(silence));
-            let is_stalled = match self.room.time_in_turn(&hub.admission) {
+            let is_stalled = match self.room.time_in_turn(&hub.held) {
                 Some(time) => quiet >= Some(silence) || time >= patience,
                 None => quiet >= Some(patience),
             };
@@ -193,8 +193,7 @@ impl Writer {
                     continue;
                 }
             };
-            // Its share of the intake is given back only once the event is in the store.
-            let mut room = take(&mut self.room);
+            let room = take(&mut self.room);
             if room.bytes > 0 {
                 *buffer = BytesMut::from(&buffer[..]);
             }
@@ -208,7 +207,7 @@ impl Writer {
                 self.receipt.refuse("it is past a [[limit]] in the daemon's config");
                 continue;
             }
-            match hub.publish(scope, event, take(&mut room.reservations)).await {
+            match hub.publish(scope, event, room).await {
                 Ok(()) => self.receipt.accepted += 1,
                 Err(error) => self.refuse(error),
             }

@@ -5,16 +5,12 @@ use std::sync::Arc;
 use tagbus_salt::Event;
 use tagbus_tokio::{Filter, Pattern};
 
-use crate::upstream::GAP_TAG;
-
 #[derive(Clone)]
 pub(crate) struct Grant {
     pub(crate) read: Globs,
     pub(crate) publish: Globs,
-    /// Passes what it may read, and the marks of gaps.
-    pub(crate) for_streams: Filter<Event>,
-    /// Passes only what it may read.
-    pub(crate) for_waits: Filter<Event>,
+    /// Passes what it may read.
+    pub(crate) filter: Filter<Event>,
 }
 
 #[derive(Clone)]
@@ -23,16 +19,9 @@ pub(crate) struct Globs(pub(crate) Arc<[String]>);
 impl Grant {
     pub(super) fn new(read: &[String], publish: &[String]) -> Self {
         let read = Globs(read.into());
-        let filter = |passes_gaps: bool| {
-            let (read, reads_all) = (read.clone(), read.cover(""));
-            Filter::new(move |event: &Event| match event.tag() {
-                GAP_TAG => passes_gaps,
-                tag => reads_all || read.allow(tag),
-            })
-        };
+        let (globs, reads_all) = (read.clone(), read.cover(""));
         Self {
-            for_streams: filter(true),
-            for_waits: filter(false),
+            filter: Filter::new(move |event: &Event| reads_all || globs.allow(event.tag())),
             read,
             publish: Globs(publish.into()),
         }

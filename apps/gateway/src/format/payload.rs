@@ -10,8 +10,8 @@ use tagbus_service::units::show_size;
 
 use super::Query;
 use crate::app::App;
-use crate::buffers::{Allowance, Room};
 use crate::refusal::Refusal;
+use crate::{Reservation, Scope};
 
 /// These two take many times their length to parse.
 const YAML_LEN_MAX: usize = 1 << 20;
@@ -26,13 +26,13 @@ pub(crate) const SMALL_BODY_LEN: usize = 16 << 10;
 /// A body that has been checked. An empty one is an empty map.
 pub(crate) struct Payload {
     data: Data,
-    room: Room,
+    room: Reservation,
 }
 
 impl Payload {
     pub(crate) async fn read(app: &App, headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
         let limit = (app.config.body_len_max(), "send less, or raise max_body");
-        Self::read_within(app, &app.buffers, headers, body, limit).await
+        Self::read_within(app, &app.buffers.shared, headers, body, limit).await
     }
 
     /// For a request that has shown no token.
@@ -46,7 +46,7 @@ impl Payload {
             len_max.min(app.config.body_len_max()),
             "log in first, and send the token as a header",
         );
-        let read = Self::read_within(app, &app.strangers_buffers, headers, body, limit).await;
+        let read = Self::read_within(app, &app.buffers.strangers, headers, body, limit).await;
         read.map_err(|refusal| match refusal.status {
             StatusCode::SERVICE_UNAVAILABLE => {
                 Refusal::unavailable(format!("too many large requests have no token; {}", limit.1))
@@ -57,7 +57,7 @@ impl Payload {
 
     async fn read_within(
         app: &App,
-        allowance: &Allowance,
+        budget: &Scope,
         headers: &HeaderMap,
         body: Body,
         (len_max, remedy): (usize, &str),
@@ -65,15 +65,16 @@ impl Payload {
         if body.size_hint().lower() > len_max as u64 {
             return Err(too_large("the body", len_max, remedy));
         }
+        let room_for = |len: usize| COPIES * len.saturating_sub(SMALL_BODY_LEN);
         let (mut pieces, mut bytes, mut room) =
-            (body.into_data_stream(), Vec::new(), allowance.empty());
+            (body.into_data_stream(), Vec::new(), budget.try_reserve(0)?);
         let reading = async {
             while let Some(piece) = pieces.next().await {
                 let piece = piece.map_err(|_| Refusal::bad("the body broke off"))?;
                 if bytes.len() + piece.len() > len_max {
                     return Err(too_large("the body", len_max, remedy));
                 }
-                room.grow_to(COPIES * (bytes.len() + piece.len()).saturating_sub(SMALL_BODY_LEN))?;
+                room.try_grow(room_for(bytes.len() + piece.len()) - room_for(bytes.len()))?;
                 bytes.extend_from_slice(&piece);
             }
             Ok(())
@@ -86,7 +87,7 @@ impl Payload {
         let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let data = parse(kind.unwrap_or_default(), &bytes)?;
         // YAML's aliases can make it longer.
-        room.grow_to(COPIES * data.as_msgpack().len().saturating_sub(SMALL_BODY_LEN))?;
+        room.try_grow(room_for(data.as_msgpack().len()).saturating_sub(room_for(bytes.len())))?;
         Ok(Self { data, room })
     }
 
@@ -95,7 +96,7 @@ impl Payload {
     }
 
     /// For what has been made from it to go on counting.
-    pub(crate) fn into_room(self) -> Room {
+    pub(crate) fn into_room(self) -> Reservation {
         self.room
     }
 

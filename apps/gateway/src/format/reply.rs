@@ -4,13 +4,11 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use serde::Serialize;
 use tagbus_salt::internal::yaml;
 use tagbus_tokio::Gauge;
 
 use crate::app::App;
-use crate::buffers::Full;
 use crate::refusal::Refusal;
 
 pub(crate) const LINES: &str = "application/x-ndjson";
@@ -41,14 +39,17 @@ impl Format {
                 ("application/json", line)
             }
             Self::Yaml => {
-                let Gauge { used, capacity, .. } = app.buffers.gauge();
+                let Gauge { used, capacity, .. } = app.buffers.byte_gauge();
                 let text = yaml::to_string(value, UNCOUNTED_LEN_MAX.max(capacity - used));
-                ("application/x-yaml", text.ok_or(Full { capacity })?.into_bytes())
+                (
+                    "application/x-yaml",
+                    text.ok_or_else(|| Refusal::out_of_buffers(capacity))?.into_bytes(),
+                )
             }
         };
         let body = match bytes.len() {
             ..=UNCOUNTED_LEN_MAX => bytes.into(),
-            _ => Bytes::from_owner(app.buffers.hold(bytes)?),
+            _ => app.buffers.count(bytes)?,
         };
         Ok(([(header::CONTENT_TYPE, HeaderValue::from_static(kind))], body).into_response())
     }

@@ -65,9 +65,9 @@ pub(super) async fn gather(
 impl Gathering {
     async fn whole(mut self, format: Format) -> Result<Response, Refusal> {
         let (app, mut replies) = (self.app.clone(), Vec::new());
-        let mut room = app.buffers.empty();
+        let mut room = app.buffers.shared.try_reserve(0)?;
         while let Some(reply) = self.next().await? {
-            room.grow(reply.weight())?;
+            room.try_grow(reply.weight())?;
             replies.push(reply);
         }
         drop(room);

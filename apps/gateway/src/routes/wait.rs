@@ -25,7 +25,7 @@ pub(super) async fn wait(
     caller.check_reader(query.patterns()?)?;
     app.upstream.check()?;
     let (scope, start) = (caller.open("GET /wait")?, app.bus.position());
-    let wait = scope.wait_where(patterns, &caller.grant.for_waits, timeout)?;
+    let wait = scope.wait_where(patterns, &caller.grant.filter, timeout)?;
     drop(query);
     match wait.await {
         Ok(event) => format.reply(&app, &Shown(&event)),

@@ -40,7 +40,8 @@ enum Answer {
 
 pub(super) async fn whole(mut dispatch: Dispatch, format: Format) -> Result<Response, Refusal> {
     let app = dispatch.app.clone();
-    let (mut answers, mut replies, mut room) = (Vec::new(), Vec::new(), app.buffers.empty());
+    let (mut answers, mut replies, mut room) =
+        (Vec::new(), Vec::new(), app.buffers.shared.try_reserve(0)?);
     while let Some(step) = dispatch.next().await {
         let (weight, answer) = match step? {
             Step::Started => continue,
@@ -56,7 +57,7 @@ pub(super) async fn whole(mut dispatch: Dispatch, format: Format) -> Result<Resp
             Step::Value(value) => (value.as_msgpack().len(), Some(Answer::Value(value))),
         };
         answers.extend(answer);
-        room.grow(weight).map_err(|full| has_run(full.into(), replies.last()))?;
+        room.try_grow(weight).map_err(|full| has_run(full.into(), replies.last()))?;
     }
     let nobody = Names::default();
     let jobs = || answers.iter().map(Answer::job);

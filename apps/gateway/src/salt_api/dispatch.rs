@@ -9,9 +9,9 @@ use tagbus_tokio::{Position, Standing};
 
 use super::command::{Command, Senders, Work};
 use super::runner::Runner;
+use crate::Reservation;
 use crate::app::App;
 use crate::auth::Caller;
-use crate::buffers::Room;
 use crate::refusal::Refusal;
 use crate::{Delivery, Host, Reply, Scope};
 
@@ -29,7 +29,7 @@ pub(super) struct Dispatch {
     has_begun: bool,
     pub(super) scope: Scope,
     senders: Senders,
-    _held: (Caller, Room),
+    _held: (Caller, Reservation),
 }
 
 enum Running {
@@ -59,7 +59,7 @@ impl Dispatch {
         senders: Senders,
         what: &str,
         commands: Vec<Command>,
-        room: Room,
+        room: Reservation,
     ) -> Result<Self, Refusal> {
         let (scope, commands, _held) = (owner.open(what)?, commands.into(), (owner, room));
         Ok(Self {

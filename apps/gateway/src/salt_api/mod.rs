@@ -14,9 +14,9 @@ use tagbus_salt::Data;
 
 use self::command::{Client, Command, Senders};
 use self::dispatch::{Dispatch, UNAUTHENTICATED};
+use crate::Reservation;
 use crate::app::App;
 use crate::auth::{Caller, presented};
-use crate::buffers::Room;
 use crate::format::{Format, Payload, Wanted, path_after};
 use crate::refusal::Refusal;
 use crate::server::Peer;
@@ -129,7 +129,7 @@ impl Asked {
     ) -> Result<Response, Refusal> {
         let low = Data::from_serde(&low);
         let commands = vec![Command::check(low.value().expect("it is ours"), None, &self.app)?];
-        let room = self.app.buffers.empty();
+        let room = self.app.buffers.shared.try_reserve(0)?;
         self.dispatch(Some(caller), what, commands, room).await
     }
 
@@ -138,7 +138,7 @@ impl Asked {
         caller: Option<Caller>,
         what: &str,
         commands: Vec<Command>,
-        room: Room,
+        room: Reservation,
     ) -> Result<Response, Refusal> {
         let (app, mut senders) = (self.app, Senders::new(caller, self.peer));
         let owner = match (senders.caller.clone(), commands.first()) {

@@ -8,7 +8,6 @@ use tagbus_tokio::{Ended, Pattern, Queue, RecvError};
 use super::dispatch::Failure;
 use crate::app::App;
 use crate::refusal::Refusal;
-use crate::upstream::GAP_TAG;
 use crate::{Delivery, Scope, Subscription};
 
 /// The most keywords that are dropped from one call.
@@ -27,7 +26,7 @@ impl Runner {
     /// Its tag is known only from the master's reply, which its return may outrun.
     pub(super) async fn start(app: &App, scope: &Scope, call: Call) -> Result<Self, Failure> {
         let any = Pattern::glob(Call::RETURNS);
-        let returns = scope.subscribe([any, Pattern::exact(GAP_TAG)], Queue::SHARED)?;
+        let returns = scope.subscribe(any, Queue::SHARED)?;
         let started = app.master.call(&call).await?;
         // They fail only if the scope has ended, which the next read finds.
         if returns.add_pattern(started.return_tag().as_str()).is_ok() {
@@ -58,8 +57,8 @@ impl Runner {
             };
             match next {
                 Ok(event) if event.tag() == tag => return Ok(event),
-                Ok(event) if event.tag() != GAP_TAG => {}
-                Ok(_) | Err(RecvError::Gap(_)) => {
+                Ok(_) => {}
+                Err(RecvError::Gap(_)) => {
                     is_in_doubt = is_in_doubt || self.returns.set_deadline(DOUBT_TIME);
                 }
                 Err(RecvError::Ended(Ended::TimedOut)) => {

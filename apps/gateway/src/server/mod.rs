@@ -24,15 +24,11 @@ use tracing::{debug, warn};
 
 use self::socket::{Departure, Socket};
 use crate::app::App;
-use crate::buffers::Allowance;
 use crate::refusal::Refusal;
 use crate::routes;
 
 /// The longest head of a request, and the most that waits to be written beyond one piece.
 const BUFFER_LEN_MAX: usize = 64 << 10;
-
-/// Connections past the limit that are being told so. Further ones are closed at once.
-const TURNING_AWAY_MAX: usize = 128;
 
 /// How long what a client still sends is read, so that closing does not reset away its answer.
 const LINGER: Duration = Duration::from_secs(2);
@@ -52,7 +48,6 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
 
 pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>) {
     let (open, full) = (routes::router(app), turning_away(app));
-    let turning_away = Allowance::new(TURNING_AWAY_MAX);
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
@@ -63,12 +58,12 @@ pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAccep
                 continue;
             }
         };
-        let (place, router) = match app.connections.take(1) {
+        let (place, router) = match app.buffers.connections.try_reserve(0) {
             Ok(place) => (place, open.clone()),
             Err(_) => {
                 warn!(%peer, "turned a client away; raise max_connections");
                 app.counters.turned_away.inc();
-                let Ok(place) = turning_away.take(1) else { continue };
+                let Ok(place) = app.buffers.turning_away.try_reserve(0) else { continue };
                 (place, full.clone())
             }
         };

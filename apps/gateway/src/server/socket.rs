@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 use tracing::warn;
 
-use crate::buffers::Room;
+use crate::Reservation;
 
 /// How long what a client sent before it left may still take to be read.
 const LAST_READ_TIME: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ pub(super) struct Socket {
     send_timeout: Duration,
     /// It runs while the socket takes nothing.
     stall: Option<Pin<Box<Sleep>>>,
-    _place: Room,
+    _place: Reservation,
 }
 
 /// Notices that a client has left even when nothing reads its socket, as hyper does not while it
@@ -30,7 +30,11 @@ pub(super) struct Socket {
 pub(super) struct Departure(Arc<TcpStream>);
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, place: Room, send_timeout: Duration) -> (Self, Departure) {
+    pub(super) fn new(
+        stream: TcpStream,
+        place: Reservation,
+        send_timeout: Duration,
+    ) -> (Self, Departure) {
         _ = stream.set_nodelay(true);
         // The kernel would otherwise keep megabytes for a stalled client, and hide slow progress.
         #[cfg(target_os = "linux")]

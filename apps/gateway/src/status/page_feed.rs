@@ -11,14 +11,13 @@ use bytes::Bytes;
 use futures_util::stream;
 use serde::Serialize;
 use tagbus_salt::internal::{JobData, JobTag, Plain};
-use tagbus_tokio::{Pattern, Queue, RecvError};
+use tagbus_tokio::{Gap, Pattern, Queue, RecvError};
 
 use crate::app::App;
 use crate::auth::Caller;
 use crate::format::{Query, write_ascii_json};
 use crate::refusal::Refusal;
 use crate::streams::{Heartbeat, patterns_or_all, resume_position, sse};
-use crate::upstream::GAP_TAG;
 use crate::{Delivery, Scope, Subscription};
 
 const PERIOD: Duration = Duration::from_millis(250);
@@ -71,7 +70,7 @@ pub(super) async fn feed(
     query: Query,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let (patterns, filter) = (patterns_or_all(&query, &caller)?, &caller.grant.for_streams);
+    let (patterns, filter) = (patterns_or_all(&query, &caller)?, &caller.grant.filter);
     app.upstream.check()?;
     let scope = caller.open("status page")?;
     let events = scope.subscribe_where(patterns, filter, Queue::new(EVENTS_MAX).with_history())?;
@@ -79,11 +78,7 @@ pub(super) async fn feed(
         Some(position) => app.client_queue().after(position),
         None => app.client_queue().with_history(),
     };
-    let jobs = scope.subscribe_where(
-        [Pattern::prefix("salt/job/"), Pattern::exact(GAP_TAG)],
-        filter,
-        queue,
-    )?;
+    let jobs = scope.subscribe_where(Pattern::prefix("salt/job/"), filter, queue)?;
     let heartbeat = Heartbeat::start(&app, &scope)?;
     let feed = Feed { app, events, jobs, is_first: true, scope, _caller: caller.clone() };
     let pieces = stream::unfold(feed, async |mut feed| Some(([feed.next().await?], feed)));
@@ -102,7 +97,7 @@ impl Feed {
                 let mut out = b"data: ".to_vec();
                 write_ascii_json(&update, &mut out);
                 out.extend_from_slice(b"\n\n");
-                return self.app.buffers.hold(out).ok().map(Bytes::from_owner);
+                return self.app.buffers.count(out).ok();
             }
         }
     }
@@ -111,7 +106,8 @@ impl Feed {
         let mut newest = VecDeque::new();
         loop {
             match self.events.try_recv() {
-                Ok(Some(event)) => newest.push_back(event),
+                Ok(Some(event)) => newest.push_back(Some(event)),
+                Err(RecvError::Gap(Gap::Uncounted | Gap::Restarted)) => newest.push_back(None),
                 Err(RecvError::Gap(gap)) => update.skipped += gap.count().unwrap_or(0),
                 Ok(None) | Err(RecvError::Ended(_)) => break,
             }
@@ -120,7 +116,8 @@ impl Feed {
                 update.skipped += 1;
             }
         }
-        update.events = newest.iter().map(Row::of).collect();
+        update.events =
+            newest.iter().map(|it| it.as_ref().map_or(Row::Gap { gap: true }, Row::of)).collect();
     }
 
     fn add_jobs(&mut self, update: &mut Update) {
@@ -131,7 +128,11 @@ impl Feed {
                     update.after = Some(event.position.to_string());
                     Fact::of(&event)
                 }
-                Err(RecvError::Gap(_)) => Some(Fact::Gap { gap: true }),
+                Err(RecvError::Gap(_)) => {
+                    update.after =
+                        self.jobs.position().map(|it| it.to_string()).or(update.after.take());
+                    Some(Fact::Gap { gap: true })
+                }
                 Ok(None) | Err(RecvError::Ended(_)) => break,
             };
             names +=
@@ -143,9 +144,6 @@ impl Feed {
 
 impl Row {
     fn of(event: &Delivery) -> Self {
-        if event.tag() == GAP_TAG {
-            return Self::Gap { gap: true };
-        }
         let mut buffer = [0; PREVIEW_LEN_MAX];
         let mut room = &mut buffer[..];
         let preview = match event.payload().value() {
@@ -167,9 +165,6 @@ impl Row {
 
 impl Fact {
     fn of(event: &Delivery) -> Option<Self> {
-        if event.tag() == GAP_TAG {
-            return Some(Self::Gap { gap: true });
-        }
         let (tag, data) = (JobTag::parse(event.tag())?, JobData::read(event.payload()));
         let failed = data.as_ref().is_err() || data.is_ok_and(|data| data.has_failed());
         let (data, name) = (data.unwrap_or_default(), |name| cut(name, NAME_LEN_MAX));

@@ -111,8 +111,8 @@ impl GatewayStats {
         let (master_up, upstream, counters) =
             (app.is_master_up().await, app.upstream.state(), &app.counters);
         let others = [
-            ("connections", app.connections.gauge()),
-            ("buffer_bytes", app.buffers.gauge()),
+            ("connections", app.buffers.connection_gauge()),
+            ("buffer_bytes", app.buffers.byte_gauge()),
             ("tokens", app.sessions.gauge()),
         ];
         Self {

@@ -10,7 +10,6 @@ use crate::app::App;
 use crate::auth::Caller;
 use crate::format::{Query, write_ascii_json};
 use crate::refusal::Refusal;
-use crate::upstream::{GAP_TAG, marked_restart};
 use crate::{Delivery, Scope, Subscription};
 
 pub(super) struct Events {
@@ -26,14 +25,7 @@ pub(super) struct Events {
 pub(super) enum Item {
     Event(Delivery),
     /// One that is in history has a position, so that a client is told of it only once.
-    Gap(Hole, Option<Position>),
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Hole {
-    Own(Gap),
-    /// The gateway itself has missed events, so it cannot tell how many would have matched.
-    Upstream,
+    Gap(Gap, Option<Position>),
 }
 
 impl Events {
@@ -49,13 +41,13 @@ impl Events {
         let (mut queue, mut first, now) = (app.client_queue(), None, app.bus.position());
         if let Some(after) = after {
             let is_foreign = after.epoch != now.epoch || after.sequence > now.sequence;
-            first = is_foreign.then_some(Item::Gap(Hole::Own(Gap::Restarted), None));
+            first = is_foreign.then_some(Item::Gap(Gap::Restarted, None));
             // It may have had what the daemon retained from before this gateway started.
             let start = app.upstream.state().history_end.unwrap_or(now);
             queue = queue.after(if is_foreign { start } else { after });
         }
         let scope = caller.open(what)?;
-        let subscription = scope.subscribe_where(patterns, &caller.grant.for_streams, queue)?;
+        let subscription = scope.subscribe_where(patterns, &caller.grant.filter, queue)?;
         let heartbeat = Some(Heartbeat::start(&app, &scope)?);
         Ok(Self { app, heartbeat, subscription, first, scope, _caller: caller })
     }
@@ -80,35 +72,29 @@ impl Events {
 
     fn item(&self, next: Result<Delivery, RecvError>) -> Option<Item> {
         Some(match next {
-            Ok(event) => match marked_restart(&event) {
-                None => Item::Event(event),
-                Some(true) => Item::Gap(Hole::Own(Gap::Restarted), Some(event.position)),
-                Some(false) => Item::Gap(Hole::Upstream, Some(event.position)),
-            },
-            Err(RecvError::Gap(gap)) => Item::Gap(Hole::Own(gap), None),
+            Ok(event) => Item::Event(event),
+            Err(RecvError::Gap(gap @ (Gap::Uncounted | Gap::Restarted))) => {
+                Item::Gap(gap, self.subscription.position())
+            }
+            Err(RecvError::Gap(gap)) => Item::Gap(gap, None),
             Err(RecvError::Ended(_)) => return None,
         })
     }
 }
 
-impl Hole {
-    /// An event that there is no room to write.
-    pub(super) const ONE: Self = Self::Own(Gap::Lost(1));
-
-    /// It looks like an event, but for `gap`, which no publisher can add.
-    pub(super) fn write_json(self, app: &App, out: &mut Vec<u8>) {
-        let (kind, count) = match self {
-            Self::Own(Gap::Lost(count)) => ("lost", Some(count)),
-            Self::Own(Gap::Restarted) => ("restarted", None),
-            Self::Own(_) => ("evicted", None),
-            Self::Upstream => ("upstream", None),
-        };
-        app.counters.lost_events.inc_by(count.unwrap_or(0));
-        write_ascii_json(&json!({"data": {"count": count}, "gap": kind, "tag": LOST_TAG}), out);
-    }
+/// It looks like an event, but for `gap`, which no publisher can add.
+pub(super) fn write_gap(gap: Gap, app: &App, out: &mut Vec<u8>) {
+    let kind = match gap {
+        Gap::Lost(_) => "lost",
+        Gap::Restarted => "restarted",
+        Gap::Evicted => "evicted",
+        _ => "upstream",
+    };
+    app.counters.lost_events.inc_by(gap.count().unwrap_or(0));
+    write_ascii_json(&json!({"data": {"count": gap.count()}, "gap": kind, "tag": LOST_TAG}), out);
 }
 
-/// The query's patterns, or else all that the caller may read. The marks of gaps match too.
+/// The query's patterns, or else all that the caller may read.
 pub(crate) fn patterns_or_all<'a>(
     query: &'a Query,
     caller: &'a Caller,
@@ -118,7 +104,7 @@ pub(crate) fn patterns_or_all<'a>(
         globs => globs,
     };
     caller.check_reader(globs)?;
-    Ok(globs.iter().map(|glob| Pattern::glob(glob)).chain([Pattern::exact(GAP_TAG)]).collect())
+    Ok(globs.iter().map(|glob| Pattern::glob(glob)).collect())
 }
 
 /// The header goes first, since a browser that reconnects sends it with the old query.

@@ -9,7 +9,7 @@ use tagbus_tokio::Tagged;
 
 use crate::Delivery;
 use crate::app::App;
-use crate::buffers::{Buffer, Full};
+
 use crate::format::{Shown, write_ascii_json};
 
 /// A lighter event is written for each client, and is part of what a connection may hold.
@@ -19,7 +19,7 @@ const SMALL_WEIGHT_MAX: usize = 8 << 10;
 pub(crate) struct LargeEvents(Arc<Mutex<HashMap<u64, Weak<Large>>>>);
 
 struct Large {
-    json: Buffer,
+    json: Bytes,
     sequence: u64,
     table: LargeEvents,
 }
@@ -32,7 +32,7 @@ impl App {
         &self,
         event: &Delivery,
         out: &mut Vec<u8>,
-    ) -> Result<Option<Bytes>, Full> {
+    ) -> Result<Option<Bytes>, tagbus_tokio::Error> {
         if event.weight() <= SMALL_WEIGHT_MAX {
             write_ascii_json(&Shown(event), out);
             return Ok(None);
@@ -45,7 +45,7 @@ impl App {
                 let mut json = Vec::with_capacity(event.weight());
                 write_ascii_json(&Shown(event), &mut json);
                 let large = Arc::new(Large {
-                    json: self.buffers.hold(json)?,
+                    json: self.buffers.count(json)?,
                     sequence,
                     table: table.clone(),
                 });

@@ -23,7 +23,7 @@ impl Line {
     pub(crate) fn of(app: &App, value: &impl Serialize) -> Result<Self, Refusal> {
         let mut json = Vec::new();
         write_ascii_json(value, &mut json);
-        Ok(Self(Bytes::from_owner(app.buffers.hold(json)?)))
+        Ok(Self(app.buffers.count(json)?))
     }
 }
 

@@ -8,9 +8,10 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tagbus_salt::internal::native::LOST_TAG;
+use tagbus_tokio::Gap;
 use tagbus_tokio::Position;
 
-use super::events::{Events, Hole, Item, resume_position};
+use super::events::{Events, Item, resume_position, write_gap};
 use crate::app::App;
 use crate::auth::CallerByQuery;
 use crate::format::Query;
@@ -52,9 +53,9 @@ fn piece(mut item: Item, events: &mut Events) -> [Bytes; 3] {
                 let written = app.write_event(event, &mut out);
                 written
                     .map(|large| (large, event.position))
-                    .map_err(|_| (Hole::ONE, Some(event.position)))
+                    .map_err(|_| (Gap::Lost(1), Some(event.position)))
             }
-            Item::Gap(hole, position) => Err((*hole, *position)),
+            Item::Gap(gap, position) => Err((*gap, *position)),
         };
         match written {
             Ok((None, position)) => write_tail(Some(position), &mut out),
@@ -63,10 +64,10 @@ fn piece(mut item: Item, events: &mut Events) -> [Bytes; 3] {
                 write_tail(Some(position), &mut tail);
                 return [out.into(), large, tail.into()];
             }
-            Err((hole, position)) => {
+            Err((gap, position)) => {
                 out.truncate(start);
                 write_head(LOST_TAG, &mut out);
-                hole.write_json(app, &mut out);
+                write_gap(gap, app, &mut out);
                 write_tail(position, &mut out);
             }
         }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use tagbus_tokio::Gap;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
@@ -17,7 +18,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use super::events::{Events, Hole, Item};
+use super::events::{Events, Item, write_gap};
 use crate::app::App;
 use crate::auth::Caller;
 use crate::format::{Query, path_after};
@@ -113,9 +114,9 @@ fn json_of(item: Item, app: &App) -> Bytes {
         Item::Event(event) => match app.write_event(&event, &mut out) {
             Ok(Some(large)) => return large,
             Ok(None) => {}
-            Err(_) => Hole::ONE.write_json(app, &mut out),
+            Err(_) => write_gap(Gap::Lost(1), app, &mut out),
         },
-        Item::Gap(hole, _) => hole.write_json(app, &mut out),
+        Item::Gap(gap, _) => write_gap(gap, app, &mut out),
     }
     out.into()
 }

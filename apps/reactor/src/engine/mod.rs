@@ -2,8 +2,8 @@
 //!
 //! It has no clock but its bus's and touches nothing outside, so a dry run is the same code.
 
+mod account;
 mod backlog;
-mod budget;
 mod outcome;
 mod perform;
 mod reaction;
@@ -17,20 +17,21 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
-use tagbus_core::{Bus, Error, Host, Instant, Limits, Pool, Scope, ScopeId, Tagged};
+use tagbus_core::adapter::Launch;
+use tagbus_core::{Bus, Error, Instant, Limits, Pool, Scope, ScopeId, Tagged};
 use tagbus_salt::Event;
 use tagbus_salt::internal::JobTag;
 use tagbus_service::lock;
 use tokio::sync::{Notify, watch};
 use tracing::{error, warn};
 
-use self::budget::{Account, Budget};
+use self::account::{Account, bytes_in};
 pub(crate) use self::outcome::{Ending, Outcome, within};
 use crate::action::{Deed, Job};
 use crate::chain::{Chain, Travels};
 use crate::config::{Kind, Options, PATTERNS_MAX, RULES_MAX, Rule, Rules};
 use crate::stats::{RuleStats, Stats};
-use crate::trigger::Trigger;
+use crate::trigger::{self, Trigger};
 
 /// In flight, over all rules. Each takes a pattern.
 const JOBS_MAX: usize = 15_000;
@@ -38,27 +39,25 @@ const JOBS_MAX: usize = 15_000;
 /// A return may come long after its run has ended, and is still part of its chain.
 const JOBS_REMEMBERED: usize = 10_000;
 
-const RULES_SHOWN: usize = 100;
+const WRITERS_MAX: usize = 1 << 16;
 
-/// With more than this unread on the bus, a publisher gives the rules a few turns first.
-const UNREAD_MAX: [(Pool, usize); 2] = [(Pool::Events, 64), (Pool::EventBytes, 256 << 10)];
-const TURNS_MAX: usize = 16;
+const RULES_SHOWN: usize = 100;
 
 /// What carries a rule's actions out.
 pub(crate) trait World: Sized + Send + Sync + 'static {
-    type Host: Host<Event = Trigger> + Send + Sync;
+    type Host: Launch<Event = Trigger> + Send + Sync;
 
     fn wall_time(engine: &Engine<Self>) -> SystemTime;
 
     /// Is told of each run as it begins.
     fn observe(_: &Engine<Self>, _: &Rule, _trigger: &str, _: &Deed) {}
 
-    /// Puts an event on the bus outside, and sees that it is [offered](Engine::offer) in turn.
+    /// Puts an event on the bus outside. Returns it, unless it will come back from there by itself.
     fn publish(
         engine: &Engine<Self>,
         event: Event,
         chain: Option<Chain>,
-    ) -> impl Future<Output = Result<(), String>> + Send;
+    ) -> impl Future<Output = Result<Option<Trigger>, String>> + Send;
 
     fn run_job(
         engine: &Engine<Self>,
@@ -90,11 +89,13 @@ pub(crate) struct Engine<W: World> {
     /// Once it is one of several sites.
     pub(crate) travels: OnceLock<Travels>,
     options: Mutex<Options>,
-    budget: Arc<Budget>,
+    /// Its quota covers the events that rules have queued or running.
+    budget: Scope<W::Host>,
+    offers: Scope<W::Host>,
     /// By jid, which is oldest first.
     jobs: Mutex<BTreeMap<String, Chain>>,
-    reactions: Table<crate::config::ReactionSpec>,
-    schedules: Table<crate::config::ScheduleSpec>,
+    reactions: Table<W, crate::config::ReactionSpec>,
+    schedules: Table<W, crate::config::ScheduleSpec>,
     /// The counts of the rules that have been removed.
     retired: Mutex<RuleStats>,
     is_listening: AtomicBool,
@@ -102,43 +103,51 @@ pub(crate) struct Engine<W: World> {
     loops: AtomicU64,
 }
 
-type Table<S> = Mutex<BTreeMap<Arc<str>, Entry<S>>>;
+type Table<W, S> = Mutex<BTreeMap<Arc<str>, Entry<W, S>>>;
 
 /// Dropping it ends the rule's task.
-struct Entry<S> {
+struct Entry<W: World, S> {
     spec: watch::Sender<Arc<S>>,
-    account: Arc<Account>,
+    account: Arc<Account<W::Host>>,
     scope: ScopeId,
 }
 
 type Task = BoxFuture<'static, ()>;
 
-pub(crate) fn limits(options: &Options) -> Limits {
+fn limits(options: &Options) -> Limits {
     let (owners, patterns) = (RULES_MAX + JOBS_MAX, PATTERNS_MAX + JOBS_MAX);
+    let events = options.budget / trigger::OVERHEAD;
     Limits::default()
-        .scopes(owners)
+        .scopes(owners + 1)
         .subscriptions(owners)
         .timers(3 * owners)
-        .waits(0)
+        // Each run may be waiting to offer an event, and so may each of the daemon's writers.
+        .waits(events + WRITERS_MAX)
         .patterns(patterns)
         .pattern_bytes(16 << 20)
         .unanchored_patterns(patterns)
-        .holding_patterns(JOBS_MAX)
+        .holding_patterns(patterns)
+        .queue_entries((1 << 20) + RULES_MAX * reaction::UNREAD_EVENTS_MAX)
         .filters(patterns)
-        .events(options.budget / 512)
+        .events(events)
         .event_bytes(options.budget)
         .tag_len(u16::MAX)
 }
 
 impl<W: World> Engine<W> {
-    pub(crate) fn new(world: W, bus: Bus<W::Host>, options: &Options) -> Arc<Self> {
-        Arc::new(Self {
+    pub(crate) fn new(
+        world: W,
+        options: &Options,
+    ) -> Result<Arc<Self>, <W::Host as Launch>::Error> {
+        let bus = Bus::try_new(limits(options))?;
+        Ok(Arc::new(Self {
+            budget: account::open_budget(options.budget)?,
+            offers: bus.scope("offers").expect("a new bus has room for it"),
             world,
             bus,
             clock_step: Notify::new(),
             travels: OnceLock::new(),
             options: Mutex::new(*options),
-            budget: Budget::new(options.budget),
             jobs: Mutex::default(),
             reactions: Table::default(),
             schedules: Table::default(),
@@ -146,7 +155,7 @@ impl<W: World> Engine<W> {
             is_listening: false.into(),
             is_stopping: false.into(),
             loops: 0.into(),
-        })
+        }))
     }
 
     /// Puts `rules` in place of those in force, and returns the tasks of the new ones. They are
@@ -167,7 +176,7 @@ impl<W: World> Engine<W> {
 
     fn reconcile<'a, S: PartialEq + 'a>(
         self: &Arc<Self>,
-        table: &Table<S>,
+        table: &Table<W, S>,
         specs: impl Iterator<Item = (&'a Rule, &'a Arc<S>)> + Clone,
         start: impl Fn(runs::Runs<W>, watch::Receiver<Arc<S>>) -> Result<Task, Error>,
     ) -> Vec<Task> {
@@ -177,6 +186,7 @@ impl<W: World> Engine<W> {
         // Now and not by their tasks, so that the new rules have their room.
         for (_, removed) in table.extract_if(.., |name, _| !names.contains(name)) {
             self.bus.close_scope(removed.scope);
+            removed.account.share.close();
         }
         for (rule, spec) in specs {
             if let Some(entry) = table.get(&rule.name) {
@@ -185,10 +195,12 @@ impl<W: World> Engine<W> {
                 }
                 continue;
             }
-            let ((spec, specs), account) = (watch::channel(spec.clone()), self.budget.account());
-            let runs = runs::Runs::new(self, rule, account.clone());
-            match runs.and_then(|runs| Ok((runs.scope.id(), start(runs, specs)?))) {
-                Ok((scope, task)) => {
+            let (spec, specs) = watch::channel(spec.clone());
+            let runs = runs::Runs::new(self, rule);
+            match runs
+                .and_then(|runs| Ok((runs.scope.id(), runs.account.clone(), start(runs, specs)?)))
+            {
+                Ok((scope, account, task)) => {
                     tasks.push(task);
                     table.insert(rule.name.clone(), Entry { spec, account, scope });
                 }
@@ -222,24 +234,14 @@ impl<W: World> Engine<W> {
 
     /// Whether no event is on its way to a rule, or in one's hands.
     pub(crate) fn is_idle(&self) -> bool {
-        self.budget.gauge().used == 0 && self.bus.gauge(Pool::Events).used == 0
+        bytes_in(&self.budget).used == 0 && self.bus.gauge(Pool::Events).used == 0
     }
 
-    pub(crate) fn offer(&self, event: Event, chain: Option<Chain>) {
-        if let Err(refused) = self.bus.publish(Trigger::new(event, chain)) {
+    /// The rules take what matches at once, so this waits only for the processor.
+    pub(crate) async fn offer(&self, trigger: Trigger) {
+        if let Err(refused) = self.offers.send(trigger).deadline(None).await {
             let tag = crate::excerpt(refused.event.tag());
             warn!(tag, "no rule can see an event: {}; raise the reactor's budget", refused.error);
-        }
-    }
-
-    /// Lets the rules catch up with a publisher that never has to wait. They take what matches at
-    /// once, so this waits only for the processor.
-    pub(crate) async fn pace(&self) {
-        for _ in 0..TURNS_MAX {
-            if UNREAD_MAX.iter().all(|&(pool, max)| self.bus.gauge(pool).used <= max) {
-                break;
-            }
-            tokio::task::yield_now().await;
         }
     }
 
@@ -290,8 +292,8 @@ impl<W: World> Engine<W> {
 
     /// Each rule, by kind and name.
     pub(crate) fn rule_stats(&self) -> Vec<RuleStats> {
-        fn of<S>(table: &Table<S>, kind: Kind) -> Vec<RuleStats> {
-            let describe = |(name, entry): (&Arc<str>, &Entry<S>)| RuleStats {
+        fn of<W: World, S>(table: &Table<W, S>, kind: Kind) -> Vec<RuleStats> {
+            let describe = |(name, entry): (&Arc<str>, &Entry<W, S>)| RuleStats {
                 kind: kind.word().into(),
                 name: name.to_string(),
                 ..entry.account.stats()
@@ -314,7 +316,7 @@ impl<W: World> Engine<W> {
             totals,
             rules,
             loops: self.loops.load(Relaxed),
-            pools: pools.chain([("held_bytes".into(), self.budget.gauge())]).collect(),
+            pools: pools.chain([("held_bytes".into(), bytes_in(&self.budget))]).collect(),
             ..Stats::default()
         }
     }

@@ -1,5 +1,9 @@
 //! Carries out what a run is to do, and publishes its outcome.
 
+use std::pin::pin;
+
+use futures_util::FutureExt;
+use futures_util::future::{Fuse, FusedFuture};
 use tagbus_salt::Event;
 use tracing::warn;
 
@@ -7,10 +11,6 @@ use super::{Engine, Outcome, Run, World, within};
 use crate::action::Deed;
 use crate::chain::Chain;
 use crate::config::Rule;
-use crate::trigger::Trigger;
-
-/// A run that fires more than this lets the other rules keep up.
-const UNPACED_WEIGHT_MAX: usize = 8 << 10;
 
 impl<W: World> Engine<W> {
     pub(super) async fn perform(&self, run: &Run<'_, W>, deed: Deed) -> Outcome {
@@ -43,19 +43,29 @@ impl<W: World> Engine<W> {
         run: &Run<'_, W>,
         events: impl Iterator<Item = (Event, Chain)>,
     ) -> Result<(), Outcome> {
+        let mut offering = pin!(Fuse::terminated());
         let firing = async {
-            let mut unpaced = 0;
             for (event, chain) in events {
-                if unpaced > UNPACED_WEIGHT_MAX {
-                    self.pace().await;
-                    unpaced = 0;
+                if let Some(trigger) = W::publish(self, event, Some(chain)).await? {
+                    offering.set(self.offer(trigger).fuse());
+                    offering.as_mut().await;
                 }
-                unpaced += Trigger::weight_of(&event);
-                W::publish(self, event, Some(chain)).await?;
             }
             Ok::<_, String>(())
         };
-        within(run.scope, Some(run.rule.timeout), firing).await?.map_err(Outcome::failed)
+        let fired = within(run.scope, Some(run.rule.timeout), firing).await;
+        // An event that is on the bus outside reaches the rules, even if the run has been cut short.
+        if !offering.is_terminated() {
+            offering.await;
+        }
+        fired?.map_err(Outcome::failed)
+    }
+
+    async fn publish(&self, event: Event, chain: Option<Chain>) -> Result<(), String> {
+        if let Some(trigger) = W::publish(self, event, chain).await? {
+            self.offer(trigger).await;
+        }
+        Ok(())
     }
 
     pub(super) async fn report(
@@ -70,7 +80,7 @@ impl<W: World> Engine<W> {
             warn!(outcome = outcome.ending.word(), count, trigger, reason, "{rule}");
         }
         if outcome.job.is_some() || outcome.answer.is_some() {
-            match W::publish(self, outcome.event(rule, trigger), chain.clone()).await {
+            match self.publish(outcome.event(rule, trigger), chain.clone()).await {
                 Ok(()) => return,
                 Err(problem) => {
                     (outcome.job, outcome.answer) = (None, None);
@@ -82,7 +92,7 @@ impl<W: World> Engine<W> {
     }
 
     pub(crate) async fn publish_report(&self, event: Event, chain: Option<Chain>) {
-        if let Err(problem) = W::publish(self, event.clone(), chain).await {
+        if let Err(problem) = self.publish(event.clone(), chain).await {
             warn!(tag = event.tag(), "cannot publish a report: {problem}");
         }
     }

@@ -6,9 +6,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tagbus_core::{Delivery, Error, Gap, Queue, RecvError, Subscription, Tagged};
+use tagbus_core::{Delivery, Error, Overflow, Queue, RecvError, Subscription, Tagged};
 use tagbus_salt::{Event, TagPattern};
 use tokio::sync::watch;
+use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::backlog::Backlog;
 use super::runs::{Held, Runs};
@@ -20,10 +21,14 @@ use crate::trigger::{self, Trigger};
 
 const KEY_LEN_MAX: usize = 4096;
 
+/// With this much that a rule has yet to look at, publishers wait for it.
+pub(super) const UNREAD_EVENTS_MAX: usize = 64;
+const UNREAD_BYTES_MAX: usize = 256 << 10;
+
 struct Reacting<W: World> {
     spec: Arc<ReactionSpec>,
     events: Subscription<W::Host>,
-    backlog: Backlog<Held>,
+    backlog: Backlog<Held<W::Host>>,
     runs: Runs<W>,
 }
 
@@ -40,8 +45,8 @@ fn subscribe<W: World>(
     runs: &Runs<W>,
     spec: &ReactionSpec,
 ) -> Result<Subscription<W::Host>, Error> {
-    runs.scope
-        .subscribe(Vec::from_iter(spec.patterns.iter().map(TagPattern::as_pattern)), Queue::SHARED)
+    let queue = Queue::new(UNREAD_EVENTS_MAX).bytes(UNREAD_BYTES_MAX).overflow(Overflow::Hold);
+    runs.scope.subscribe(Vec::from_iter(spec.patterns.iter().map(TagPattern::as_pattern)), queue)
 }
 
 impl<W: World> Reacting<W> {
@@ -49,10 +54,11 @@ impl<W: World> Reacting<W> {
         while let Ok(is_outdated) = specs.has_changed() {
             // Nothing begins under a rule that a reload has changed or removed.
             let wake_at = if is_outdated { None } else { self.start_what_is_due() };
-            // Runs come first, so that the queue grows only while they are really waiting.
+            // Runs come first, so that the queue grows only while they are really waiting. For the same
+            // reason this task's turn may end between runs, but not in the middle of a run.
             tokio::select! {
                 biased;
-                () = self.runs.progress(&self.spec.rule, wake_at) => {}
+                () = unconstrained(self.runs.progress(&self.spec.rule, wake_at)) => {}
                 changed = specs.changed() => match changed {
                     Ok(()) => self.change(specs.borrow_and_update().clone()),
                     Err(_) => break,
@@ -62,6 +68,7 @@ impl<W: World> Reacting<W> {
                     next => self.receive(next),
                 },
             }
+            consume_budget().await;
         }
         self.receive_all();
         for (held, _) in self.backlog.take_all() {
@@ -76,9 +83,6 @@ impl<W: World> Reacting<W> {
             Ok(trigger) => {
                 let engine = self.runs.engine.clone();
                 self.take(trigger.event.event(), false, || engine.chain_of(&trigger));
-            }
-            Err(RecvError::Gap(Gap::Lost(count))) => {
-                self.runs.lose(&self.spec.rule, count, "the reactor's budget is used up", None);
             }
             Err(_) => {}
         }
@@ -117,8 +121,7 @@ impl<W: World> Reacting<W> {
                 Some(&chain),
             );
         }
-        let Some(_claim) = self.runs.account.claim(Trigger::weight_of(event) + 2 * key.len())
-        else {
+        let Some(_room) = self.runs.reserve(Trigger::weight_of(event) + 2 * key.len()) else {
             return self.runs.lose(
                 &spec.rule,
                 1,
@@ -126,7 +129,7 @@ impl<W: World> Reacting<W> {
                 Some(&chain),
             );
         };
-        let held = Held { event: event.clone(), chain, problem, _claim };
+        let held = Held { event: event.clone(), chain, problem, _room };
         match debounce {
             Some(quiet) => {
                 let due = self.runs.engine.now().saturating_add(quiet);
@@ -194,8 +197,8 @@ impl<W: World> Reacting<W> {
             Err(error) => return tracing::error!("{} stays as it was: {error}", spec.rule),
         }
         for (held, is_ready) in self.backlog.take_all() {
-            let Held { event, chain, _claim, .. } = held;
-            drop(_claim);
+            let Held { event, chain, _room, .. } = held;
+            drop(_room);
             if self.wants(event.tag()) {
                 self.take(&event, is_ready, || chain);
             }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use tagbus_core::{Error, Host, Instant, Scope, Timer};
+use tagbus_core::{Error, Host, Instant, Reservation, Scope, Timer};
 use tagbus_salt::Event;
 use tagbus_service::lock;
 use tracing::warn;
 
-use super::budget::{Account, Claim};
+use super::account::Account;
 use super::{Ending, Engine, Outcome, Run, World};
 use crate::chain::{Chain, Stop};
 use crate::config::{Kind, Rule};
@@ -22,18 +22,18 @@ use crate::trigger::{self, LOOP_TAG};
 const REPORT_GAP: Duration = Duration::from_secs(1);
 
 /// An event that a rule has taken on.
-pub(super) struct Held {
+pub(super) struct Held<H: Host> {
     pub(super) event: Event,
     pub(super) chain: Chain,
     /// Why it cannot be acted on, if that is known already.
     pub(super) problem: Option<String>,
-    pub(super) _claim: Claim,
+    pub(super) _room: Reservation<H>,
 }
 
 pub(super) struct Runs<W: World> {
     pub(super) engine: Arc<Engine<W>>,
     pub(super) scope: Arc<Scope<W::Host>>,
-    pub(super) account: Arc<Account>,
+    pub(super) account: Arc<Account<W::Host>>,
     tasks: FuturesUnordered<BoxFuture<'static, Finished>>,
     running: usize,
     is_reporting_losses: bool,
@@ -56,17 +56,13 @@ struct Losses {
 }
 
 impl<W: World> Runs<W> {
-    pub(super) fn new(
-        engine: &Arc<Engine<W>>,
-        rule: &Rule,
-        account: Arc<Account>,
-    ) -> Result<Self, Error> {
+    pub(super) fn new(engine: &Arc<Engine<W>>, rule: &Rule) -> Result<Self, Error> {
         let scope = engine.bus.scope(rule.name.clone())?;
         Ok(Self {
             engine: engine.clone(),
             alarm: scope.timer(None)?,
             scope: scope.into(),
-            account,
+            account: Account::open(&engine.budget)?.into(),
             tasks: FuturesUnordered::new(),
             running: 0,
             is_reporting_losses: false,
@@ -76,11 +72,15 @@ impl<W: World> Runs<W> {
         })
     }
 
+    pub(super) fn reserve(&self, bytes: usize) -> Option<Reservation<W::Host>> {
+        self.account.reserve(bytes, &self.engine.budget)
+    }
+
     pub(super) fn has_room(&self, rule: &Rule) -> bool {
         self.running < rule.concurrency
     }
 
-    pub(super) fn start(&mut self, rule: &Arc<Rule>, held: Held) {
+    pub(super) fn start(&mut self, rule: &Arc<Rule>, held: Held<W::Host>) {
         self.set_running(self.running + 1);
         let (engine, scope, account, rule) =
             (self.engine.clone(), self.scope.clone(), self.account.clone(), rule.clone());
@@ -193,7 +193,7 @@ fn loss_of(rule: &Rule) -> Ending {
     if rule.kind == Kind::Schedule { Ending::Skipped } else { Ending::Dropped }
 }
 
-fn count(account: &Account, ending: Ending, times: u64) {
+fn count(account: &Account<impl Host>, ending: Ending, times: u64) {
     let mut counts = account.counts();
     *match ending {
         Ending::Done => &mut counts.done,

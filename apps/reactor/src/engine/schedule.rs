@@ -119,9 +119,9 @@ fn run_now<W: World>(runs: &mut Runs<W>, ScheduleSpec { rule, .. }: &ScheduleSpe
     }
     let data = Data::empty().stamped_at(W::wall_time(&runs.engine));
     let event = Event::new(format!("tagbus/schedule/{}", rule.name), data);
-    let Some(_claim) = runs.account.claim(Trigger::weight_of(&event)) else {
+    let Some(_room) = runs.reserve(Trigger::weight_of(&event)) else {
         return runs.lose(rule, 1, "it has its share of the reactor's budget", None);
     };
     let chain = runs.engine.begin_chain(event.tag());
-    runs.start(rule, Held { event, chain, problem: None, _claim });
+    runs.start(rule, Held { event, chain, problem: None, _room });
 }
