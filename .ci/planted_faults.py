@@ -26,7 +26,7 @@ FAULTS = [
     ),
     Fault(
         "a waker is kept although another task has polled since",
-        "core/src/router/listener.rs",
+        "core/src/router/lifecycle.rs",
         "is_some_and(|known| known.will_wake(waker))",
         "is_some()",
     ),
@@ -45,14 +45,26 @@ FAULTS = [
     Fault(
         "a publisher returns before its event is delivered",
         "core/src/bus/locking.rs",
-        "Goal::Delivered(after)",
-        "Goal::Delivered(before)",
+        "Aim::Delivered(after)",
+        "Aim::Delivered(before)",
     ),
     Fault(
         "a reader that makes room does not tell the held publisher",
-        "core/src/router/holding.rs",
-        "self.admit_next_publisher(queue);",
+        "core/src/router/pressure/gates.rs",
+        "self.pressure.has_eased |= has_line && !is_full;",
         "",
+    ),
+    Fault(
+        "room in the store does not wake the first sender",
+        "core/src/router/pressure/line.rs",
+        "&& self.obstacle(self.pressure.store_need()).is_none()",
+        "&& false",
+    ),
+    Fault(
+        "a thread that leaves the lock's queue does not wake the next",
+        "core/src/bus/lock/turnstile.rs",
+        "if is_waiting {",
+        "if is_waiting && false {",
     ),
     Fault(
         "the last handle leaves without waking the driver",

@@ -1,7 +1,7 @@
 //! Reads a script's bytes as the arguments of operations. Values come from small sets, so that
 //! they collide.
 
-use tagbus_core::{Instant, Overflow, Quota};
+use tagbus_core::{Instant, Overflow, Priority, Quota};
 
 use crate::naive::{Caps, Want};
 
@@ -82,6 +82,19 @@ impl<'a> Choices<'a> {
 
     pub fn tag(&mut self) -> &'static str {
         self.among(TAGS)
+    }
+
+    pub fn weight(&mut self) -> usize {
+        self.among(&[1, 1, 1, 0, 2, 5, 9, 30])
+    }
+
+    pub fn priority(&mut self) -> Priority {
+        self.among(&[
+            Priority::Protected,
+            Priority::Protected,
+            Priority::Expendable,
+            Priority::Normal,
+        ])
     }
 
     pub fn want(&mut self) -> Want {

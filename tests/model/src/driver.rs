@@ -26,13 +26,14 @@ enum Key {
     Wait(WaitKey),
     Subscription(SubscriptionKey),
     Timer(TimerKey),
+    Reservation(WaitKey),
 }
 
 /// Calls a method that takes any kind of key.
 macro_rules! with_key {
     ($key:expr, |$name:ident| $call:expr) => {
         match $key {
-            Key::Wait($name) => $call,
+            Key::Wait($name) | Key::Reservation($name) => $call,
             Key::Subscription($name) => $call,
             Key::Timer($name) => $call,
         }
@@ -40,7 +41,7 @@ macro_rules! with_key {
 }
 
 #[derive(Default)]
-struct Woken(AtomicBool);
+pub struct Woken(pub AtomicBool);
 
 impl Wake for Woken {
     fn wake(self: Arc<Self>) {
@@ -95,11 +96,13 @@ impl<S: Storage> Driver<S> {
 
     pub fn apply(&mut self, operation: Operation) {
         match operation {
-            Operation::OpenScope { parent, quota: (quota, caps), deadline } => {
+            Operation::OpenScope { parent, quota: (quota, caps), byte_cap, deadline } => {
+                let byte_cap = caps.and(byte_cap);
+                let quota = byte_cap.map_or(quota, |bytes| quota.event_bytes(bytes));
                 let outer = parent.map(|parent| self.scopes[parent]);
                 let real =
                     self.patiently(|real| real.open_scope(outer, "s".into(), quota, deadline));
-                let scope = Scope { parent, caps, deadline, is_open: true };
+                let scope = Scope { parent, caps, byte_cap, deadline, is_open: true };
                 assert_eq!(real.err(), self.naive.open_scope(scope).err());
                 self.scopes.extend(real);
             }
@@ -125,7 +128,10 @@ impl<S: Storage> Driver<S> {
                 );
             }
             Operation::Cancel(key) => {
-                let is_found = with_key!(self.keys[key], |key| self.real.cancel(key).is_ok());
+                let is_found = match self.keys[key] {
+                    Key::Reservation(key) => self.real.model_give_back(key),
+                    other => with_key!(other, |key| self.real.cancel(key).is_ok()),
+                };
                 assert_eq!(is_found, self.naive.listeners[key].take().is_some());
                 self.parked.remove(&key);
             }
@@ -148,7 +154,46 @@ impl<S: Storage> Driver<S> {
                 let real = self.patiently(|real| real.remove_pattern(reader, want.pattern));
                 assert_eq!(real, self.naive.change_pattern(key, want, false));
             }
-            Operation::AddPattern(..) | Operation::RemovePattern(..) => {}
+            Operation::SetPriority(key, priority)
+                if let (Key::Subscription(reader), true) =
+                    (self.keys[key], self.has_pressure()) =>
+            {
+                // It would apply to events that are on their way.
+                self.settle();
+                let real = self.real.model_set_priority(reader, priority);
+                assert_eq!(real, self.naive.set_priority(key, priority));
+            }
+            Operation::Peek(key, weight, meanwhile, count)
+                if let Key::Subscription(reader) = self.keys[key] =>
+            {
+                self.settle();
+                let peeked =
+                    Vec::from_iter(self.real.model_peek(reader, weight).into_iter().map(note_of));
+                assert_eq!(peeked, self.naive.peek(key, weight));
+                if let Some((tag, weight)) = meanwhile {
+                    self.apply(Operation::Publish { tag, weight });
+                    self.settle();
+                }
+                self.real.model_consume(reader, count.min(peeked.len()));
+                self.naive.consume(key, count.min(peeked.len()));
+            }
+            Operation::Reserve { scope, bytes } if self.has_pressure() => {
+                self.settle_if_it_matters(bytes);
+                let id = self.scopes[scope];
+                let real = self.patiently(|real| real.model_reserve(id, bytes));
+                assert_eq!(real.err(), self.naive.reserve(scope, bytes).err());
+                self.keys.extend(real.map(Key::Reservation));
+            }
+            Operation::AddPattern(..)
+            | Operation::RemovePattern(..)
+            | Operation::SetPriority(..)
+            | Operation::Peek(..)
+            | Operation::Reserve { .. } => {}
+            Operation::PublishGap(gap) => {
+                let real = self.patiently(|real| real.model_publish_gap(gap));
+                assert_eq!(real.map(|position| position.sequence), self.naive.publish_gap(gap));
+                self.losing.extend(0..self.keys.len());
+            }
             Operation::Read(key) => self.read(key),
             Operation::Publish { tag, weight } => {
                 self.publish(Note { tag, weight, number: self.naive.sequence.wrapping_add(1) });
@@ -180,6 +225,20 @@ impl<S: Storage> Driver<S> {
                     && self.is_refused_outright(&backlog, key.err())
                 {
                     return;
+                }
+                if bounds.overflow == Overflow::Hold
+                    && self.naive.scope_ended(listener.scope).is_none()
+                {
+                    if let (Some((left, _)), usize::MAX) =
+                        (self.naive.byte_quota(listener.scope), bounds.bytes)
+                    {
+                        backlog.bytes_max = left.max(1);
+                    }
+                    if let Err(error) =
+                        self.naive.check_byte_quota(listener.scope, backlog.bytes_max)
+                    {
+                        return assert_eq!(key.err(), Some(error));
+                    }
                 }
                 backlog.eviction_order =
                     key.ok().and_then(|key| self.real.eviction_order(key)).unwrap_or(0);
@@ -215,6 +274,16 @@ impl<S: Storage> Driver<S> {
         if self.naive.subscribers(&note).count() > 1 && self.may_run_out_of_entries(&note) {
             return;
         }
+        let metered =
+            self.naive.recipients(&note).filter_map(|(_, it)| self.naive.byte_quota(it.scope));
+        let metered = Vec::from_iter(metered);
+        if metered.len() > 1
+            && (metered.iter().any(|&(left, _)| left < metered.len() * note.weight)
+                || runs_out_of_entries)
+        {
+            return;
+        }
+        self.settle_if_it_matters(note.weight);
         let real = self.patiently(|real| {
             real.publish(note, &mut Deferred::new()).map_err(|refused| refused.error)
         });
@@ -227,7 +296,25 @@ impl<S: Storage> Driver<S> {
             (0..self.keys.len()).filter(|&key| lost(&after, key) != lost(&self.naive, key)),
         );
         self.naive = after;
-        if runs_out_of_entries {
+        // A quota is spent as the event is delivered.
+        if runs_out_of_entries || !metered.is_empty() {
+            self.settle();
+        }
+    }
+
+    fn has_pressure(&self) -> bool {
+        self.naive.limits.capacity(Pool::HoldingPatterns) > 0
+    }
+
+    /// Making room waits neither for a teardown before it evicts history, nor for the priorities
+    /// of subscriptions that have ended.
+    fn settle_if_it_matters(&mut self, weight: usize) {
+        let is_short =
+            [(Pool::Events, 1), (Pool::EventBytes, weight)].into_iter().any(|(pool, need)| {
+                let gauge = self.real.gauge(pool);
+                gauge.used + need > gauge.capacity
+            });
+        if is_short && !self.naive.history.is_empty() {
             self.settle();
         }
     }
@@ -244,6 +331,7 @@ impl<S: Storage> Driver<S> {
                 let real = self.eventually(key, |real| real.take(wait).map_ok(note_of));
                 assert_eq!(real, self.naive.take(key));
             }
+            Key::Reservation(_) => {}
             Key::Timer(timer) => {
                 assert_eq!(self.eventually(key, |real| real.fired(timer)), self.naive.fired(key));
             }

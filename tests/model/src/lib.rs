@@ -1,14 +1,17 @@
 //! A naive router, and a driver that holds the real one to it.
 //!
-//! [`check`] reads any bytes as a choice of limits and a script of operations.
+//! [`check`] reads any bytes as a choice of limits and a script of operations. The script may also
+//! be one for a bus, whose senders wait for room.
 
 mod choices;
+mod delivery;
 mod driver;
 mod naive;
 mod operation;
 #[cfg(test)]
 mod paused;
 mod pools;
+mod senders;
 
 use tagbus_core::inline_storage;
 use tagbus_core::raw::{InlineStorage, Router};
@@ -39,11 +42,12 @@ pub fn check(script: &[u8]) {
         Driver::new(Router::<_, S>::new(), is_indexed).run(choices);
     }
     let mut choices = Choices::new(script);
-    match choices.below(6) {
+    match choices.below(8) {
         0 => inline::<Searched>(false, choices),
         1 => inline::<SearchedWithAll>(false, choices),
+        2 | 3 => senders::check(choices),
         #[cfg(feature = "heap")]
-        3.. => Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices),
+        5.. => Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices),
         _ => inline::<Indexed>(true, choices),
     }
 }

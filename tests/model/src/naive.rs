@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use tagbus_core::{Ended, Error, Gap, Instant, Limits, Overflow, Pattern, Pool, Quantity, Tagged};
+use tagbus_core::{Ended, Error, Gap, Instant, Limits, Overflow, Pattern, Priority, Tagged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Note {
@@ -55,6 +55,7 @@ pub type Caps = [usize; 6];
 pub struct Scope {
     pub parent: Option<usize>,
     pub caps: Option<Caps>,
+    pub byte_cap: Option<usize>,
     pub deadline: Instant,
     pub is_open: bool,
 }
@@ -74,15 +75,17 @@ pub enum Kind {
     Timer,
     Wait(Option<Note>),
     Subscription(Backlog),
+    Reservation(usize),
 }
 
 #[derive(Clone, Default)]
 pub struct Backlog {
-    /// `None` is an event that was lost.
-    pub items: VecDeque<Option<Note>>,
+    /// Each loss and each published gap is an item of its own.
+    pub items: VecDeque<Result<Note, Gap>>,
     pub events_max: usize,
     pub bytes_max: usize,
     pub overflow: Overflow,
+    pub priority: Priority,
     pub eviction_order: usize,
     /// The unread part of history is `replay.0 + 1 ..= replay.1`.
     pub replay: (u64, u64),
@@ -100,15 +103,23 @@ impl Backlog {
         self.queued().map(|note| note.weight).sum()
     }
 
-    fn lose_oldest(&mut self) -> bool {
-        let has_lost = self.items.iter_mut().find_map(Option::take).is_some();
+    pub fn lose_oldest(&mut self) -> bool {
+        let oldest = self.items.iter_mut().find(|item| item.is_ok());
+        let has_lost = oldest.map(|item| *item = Err(Gap::Lost(1))).is_some();
         self.lost += u64::from(has_lost);
         has_lost
     }
 
-    fn miss(&mut self) {
-        self.items.push_back(None);
-        self.lost += 1;
+    /// Takes all that is missing before the next event, as one gap.
+    fn take_gap(&mut self) -> Option<Gap> {
+        let gaps = std::iter::from_fn(|| self.items.pop_front_if(|item| item.is_err())?.err());
+        gaps.reduce(|earlier, later| match (earlier, later) {
+            (Gap::Lost(earlier), Gap::Lost(later)) => Gap::Lost(earlier + later),
+            _ => [Gap::Restarted, Gap::Evicted]
+                .into_iter()
+                .find(|gap| [earlier, later].contains(gap))
+                .unwrap_or(Gap::Uncounted),
+        })
     }
 }
 
@@ -119,10 +130,18 @@ impl Listener {
     }
 
     pub fn is_listening(&self) -> bool {
-        self.ended.is_none() && !matches!(self.kind, Kind::Wait(Some(_)))
+        self.ended.is_none() && !matches!(self.kind, Kind::Wait(Some(_)) | Kind::Reservation(_))
     }
 
-    fn matches(&self, note: &Note) -> bool {
+    pub fn miss(&mut self, gap: Gap) {
+        self.backlog().items.push_back(Err(gap));
+        self.backlog().lost += gap.count().unwrap_or(0);
+        if self.backlog().overflow == Overflow::Close {
+            self.ended.get_or_insert(Ended::Overflowed);
+        }
+    }
+
+    pub fn matches(&self, note: &Note) -> bool {
         self.wants.iter().any(|want| want.pattern.matches(note.tag))
             && (!self.is_filtered || is_even(note))
     }
@@ -138,7 +157,7 @@ pub struct Naive {
     pub stopped: Option<Ended>,
     pub scopes: Vec<Scope>,
     pub listeners: Vec<Option<Listener>>,
-    pub history: VecDeque<Note>,
+    pub history: VecDeque<Result<Note, Gap>>,
     /// How often the queue entries have run out.
     pub entry_shortages: usize,
 }
@@ -253,131 +272,13 @@ impl Naive {
         Ok(changes)
     }
 
-    /// The subscriptions that would get `note`.
-    pub fn subscribers(&self, note: &Note) -> impl Iterator<Item = (usize, &Backlog)> {
-        self.listeners.iter().enumerate().filter_map(|(key, listener)| match listener {
-            Some(it @ Listener { kind: Kind::Subscription(backlog), .. })
-                if it.is_listening() && it.matches(note) =>
-            {
-                Some((key, backlog))
-            }
-            _ => None,
-        })
-    }
-
-    pub fn publish(&mut self, note: Note) -> Result<u64, Error> {
-        self.admit(&note)?;
-        self.sequence += 1;
-        for listener in
-            self.listeners.iter_mut().flatten().filter(|it| it.is_listening() && it.matches(&note))
-        {
-            if let Kind::Wait(event) = &mut listener.kind {
-                *event = Some(note);
-            }
+    pub fn set_priority(&mut self, key: usize, priority: Priority) -> Result<(), Error> {
+        let listener = self.listeners[key].as_mut().ok_or(Ended::Closed)?;
+        listener.ended.map_or(Ok(()), Err)?;
+        if listener.backlog().overflow != Overflow::Hold {
+            listener.backlog().priority = priority;
         }
-        for key in self.subscribers(&note).map(|(key, _)| key).collect::<Vec<_>>() {
-            self.offer(key, note);
-        }
-        self.history.push_back(note);
-        while [Pool::HistoryEvents, Pool::HistoryBytes]
-            .iter()
-            .any(|&pool| self.used(pool) > self.limits.capacity(pool))
-        {
-            self.history.pop_front();
-        }
-        Ok(self.sequence)
-    }
-
-    fn admit(&mut self, note: &Note) -> Result<(), Error> {
-        self.stopped.map_or(Ok(()), Err)?;
-        let limits = self.limits;
-        let sizes = [
-            (Quantity::TagLen, note.tag.len(), limits.tag_len_max()),
-            (Quantity::Weight, note.weight, limits.capacity(Pool::EventBytes)),
-        ];
-        if let Some(&(what, size, max)) = sizes.iter().find(|(_, size, max)| size > max) {
-            return Err(Error::TooLarge { what, size, max });
-        }
-        if self.sequence == u64::MAX {
-            return Err(Error::Exhausted);
-        }
-        let is_full =
-            |it: &Backlog| it.queued().count() >= it.events_max || it.bytes() >= it.bytes_max;
-        if self
-            .subscribers(note)
-            .any(|(_, backlog)| backlog.overflow == Overflow::Hold && is_full(backlog))
-        {
-            return Err(Error::Held);
-        }
-
-        let shortage = |naive: &Self| {
-            let needs = [(Pool::Events, 1), (Pool::EventBytes, note.weight)];
-            needs
-                .into_iter()
-                .find(|&(pool, need)| need > limits.capacity(pool) - naive.used(pool))
-                .map(|(pool, _)| pool)
-        };
-        let mut evicted = self.clone();
-        while let Some(pool) = shortage(&evicted) {
-            if evicted.history.pop_front().is_none()
-                && !evicted.evict(pool)
-                && !evicted.evict(Pool::Events)
-            {
-                return Err(Error::Full { pool, capacity: limits.capacity(pool) });
-            }
-        }
-        *self = evicted;
         Ok(())
-    }
-
-    /// Takes an event from the largest backlog, by bytes or by events.
-    fn evict(&mut self, pool: Pool) -> bool {
-        let size =
-            |it: &Backlog| if pool == Pool::EventBytes { it.bytes() } else { it.queued().count() };
-        let sizes = self.listeners.iter().enumerate().filter_map(|(key, listener)| match &listener
-            .as_ref()?
-            .kind
-        {
-            Kind::Subscription(it) if it.overflow != Overflow::Hold && size(it) > 0 => {
-                Some((size(it), usize::MAX - it.eviction_order, key))
-            }
-            _ => None,
-        });
-        let Some((.., key)) = sizes.max() else { return false };
-        let listener = self.listeners[key].as_mut().unwrap();
-        listener.backlog().lose_oldest();
-        if listener.backlog().overflow == Overflow::Close {
-            while listener.backlog().lose_oldest() {}
-            listener.ended.get_or_insert(Ended::Overflowed);
-        }
-        true
-    }
-
-    fn offer(&mut self, key: usize, note: Note) {
-        let backlog = self.listeners[key].as_mut().unwrap().backlog();
-        let fits = |it: &Backlog| {
-            it.overflow == Overflow::Hold
-                || (it.queued().count() < it.events_max && it.bytes() + note.weight <= it.bytes_max)
-        };
-        while !fits(backlog)
-            && backlog.overflow == Overflow::DropOldest
-            && note.weight <= backlog.bytes_max
-        {
-            backlog.lose_oldest();
-        }
-        let mut is_queued = fits(backlog);
-        if is_queued && self.used(Pool::QueueEntries) == self.limits.capacity(Pool::QueueEntries) {
-            self.entry_shortages += 1;
-            is_queued = self.evict(Pool::QueueEntries);
-        }
-        let listener = self.listeners[key].as_mut().unwrap();
-        if is_queued && listener.ended.is_none() {
-            return listener.backlog().items.push_back(Some(note));
-        }
-        listener.backlog().miss();
-        if listener.backlog().overflow == Overflow::Close {
-            listener.ended = Some(Ended::Overflowed);
-        }
     }
 
     /// `None` is a wait that is still pending.
@@ -403,7 +304,10 @@ impl Naive {
         let listener = self.listeners[key].as_mut().unwrap();
         listener.backlog().replay.0 += 1;
         let number = listener.backlog().replay.0;
-        assert!(!listener.matches(self.history.iter().find(|it| it.number == number).unwrap()));
+        assert!(
+            !listener
+                .matches(self.history.iter().flatten().find(|it| it.number == number).unwrap())
+        );
     }
 
     pub fn recv(&mut self, key: usize) -> Option<Next> {
@@ -415,25 +319,46 @@ impl Naive {
             listener.backlog().replay.0 = evicted.min(through);
             return Some(Ok(Err(if has_restarted { Gap::Restarted } else { Gap::Evicted })));
         }
-        let retained = self
-            .history
-            .iter()
-            .find(|it| after < it.number && it.number <= through && listener.matches(it));
-        listener.backlog().replay.0 = retained.map_or(through, |note| note.number);
-        if let Some(note) = retained {
-            return Some(Ok(Ok(*note)));
+        let numbered =
+            (1..=self.history.len() as u64).map(|place| evicted + place).zip(&self.history);
+        let retained = numbered
+            .filter(|&(number, _)| after < number && number <= through)
+            .find(|(_, item)| item.is_err() || item.is_ok_and(|note| listener.matches(&note)));
+        listener.backlog().replay.0 = retained.map_or(through, |(number, _)| number);
+        if let Some((_, item)) = retained {
+            return Some(Ok(*item));
         }
 
         let backlog = listener.backlog();
-        let lost = backlog.items.iter().take_while(|item| item.is_none()).count();
-        if lost > 0 {
-            backlog.items.drain(..lost);
-            return Some(Ok(Err(Gap::Lost(lost as u64))));
+        if let Some(gap) = backlog.take_gap() {
+            return Some(Ok(Err(gap)));
         }
-        let Some(note) = backlog.items.pop_front().flatten() else {
+        let Some(item) = backlog.items.pop_front() else {
             return listener.ended.map(Err);
         };
         backlog.received += 1;
-        Some(Ok(Ok(note)))
+        Some(Ok(item))
+    }
+
+    pub fn peek(&mut self, key: usize, mut weight: usize) -> Vec<Note> {
+        let Some(backlog) = self.listeners[key].as_mut().map(Listener::backlog) else {
+            return Vec::new();
+        };
+        if backlog.has_restarted || backlog.replay.0 < backlog.replay.1 {
+            return Vec::new();
+        }
+        let is_wanted = |note: &Note| {
+            let left = weight.saturating_sub(note.weight);
+            std::mem::replace(&mut weight, left) > 0
+        };
+        backlog.items.iter().map_while(|item| item.ok()).take_while(is_wanted).collect()
+    }
+
+    /// What was evicted since it was peeked at is not lost after all.
+    pub fn consume(&mut self, key: usize, count: usize) {
+        if let Some(backlog) = self.listeners[key].as_mut().map(Listener::backlog) {
+            backlog.lost -= backlog.items.drain(..count).filter(Result::is_err).count() as u64;
+            backlog.received += count as u64;
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What can be done to a router. Scopes and listeners go by the naive router's indices.
 
-use tagbus_core::{Ended, Instant, Overflow, Position, Queue, Quota};
+use tagbus_core::{Ended, Gap, Instant, Overflow, Position, Priority, Queue, Quota};
 
 use crate::choices::Choices;
 use crate::naive::{Backlog, Caps, Naive, Want};
@@ -11,6 +11,7 @@ pub enum Operation {
     OpenScope {
         parent: Option<usize>,
         quota: (Quota, Option<Caps>),
+        byte_cap: Option<usize>,
         deadline: Instant,
     },
     CloseScope(usize),
@@ -27,10 +28,18 @@ pub enum Operation {
     SetDeadline(usize, Instant),
     /// This moves the deadline of anything but a timer.
     Reset(usize, Instant),
-    /// These two do nothing to anything but a subscription.
+    /// These four do nothing to anything but a subscription.
     AddPattern(usize, Want),
     RemovePattern(usize, Want),
+    SetPriority(usize, Priority),
+    /// With the weight to peek at, an event to publish meanwhile, and how many to consume.
+    Peek(usize, usize, Option<(&'static str, usize)>, usize),
     Read(usize),
+    Reserve {
+        scope: usize,
+        bytes: usize,
+    },
+    PublishGap(Gap),
     Publish {
         tag: &'static str,
         weight: usize,
@@ -87,13 +96,14 @@ impl Choices<'_> {
     pub fn operation(&mut self, naive: &Naive) -> Operation {
         let key = self.recent(naive.listeners.len());
         let scope = self.recent(naive.scopes.len());
-        let kind = self.below(32);
+        let kind = self.below(37);
         let scope = scope.filter(|&scope| naive.scope_ended(scope).is_none() || self.one_in(8));
         match (kind, scope, key) {
             (0, parent, _) | (_, parent @ None, _) => Operation::OpenScope {
                 parent: parent
                     .or_else(|| self.recent(naive.scopes.len()).filter(|_| self.one_in(4))),
                 quota: self.quota(CHUNK_LEN),
+                byte_cap: self.among(&[None, None, Some(4), Some(12)]),
                 deadline: if self.one_in(3) { self.deadline(naive.now) } else { Instant::NEVER },
             },
             (1, Some(scope), _) => Operation::CloseScope(scope),
@@ -115,15 +125,26 @@ impl Choices<'_> {
             (11..=12, _, Some(key)) => Operation::Cancel(key),
             (13..=15, _, Some(key)) => self.change(key, naive),
             (16..=22, _, Some(key)) => Operation::Read(key),
-            _ => Operation::Publish {
-                tag: self.tag(),
-                weight: self.among(&[1, 1, 1, 0, 2, 5, 9, 30]),
-            },
+            (23..=24, _, Some(key)) => Operation::SetPriority(key, self.priority()),
+            (25, _, Some(key)) => {
+                let meanwhile = self.one_in(2).then(|| (self.tag(), self.weight()));
+                Operation::Peek(key, self.among(&[1, 3, 999]), meanwhile, self.below(4))
+            }
+            (26, Some(scope), _) => Operation::Reserve { scope, bytes: self.weight() },
+            (27, ..) => Operation::PublishGap(self.among(&[
+                Gap::Lost(0),
+                Gap::Lost(1),
+                Gap::Lost(7),
+                Gap::Uncounted,
+                Gap::Evicted,
+                Gap::Restarted,
+            ])),
+            _ => Operation::Publish { tag: self.tag(), weight: self.weight() },
         }
     }
 
     fn bounds(&mut self, newest: u64) -> Bounds {
-        let (events, bytes) = (self.among(&[1, 2, 3, 9]), self.among(&[999, 999, 3, 10]));
+        let (events, bytes) = (self.among(&[1, 2, 3, 9]), self.among(&[usize::MAX, 999, 3, 10]));
         let overflow = self.overflow();
         let sequence = newest.saturating_add(1).saturating_sub(self.below(8) as u64);
         let start = match self.below(8) {

@@ -46,7 +46,7 @@ fn queue(events: usize, overflow: Overflow, start: Start) -> Role {
 }
 
 fn open_scope(parent: Option<usize>) -> Operation {
-    OpenScope { parent, quota: (Quota::UNLIMITED, None), deadline: Instant::NEVER }
+    OpenScope { parent, quota: (Quota::UNLIMITED, None), byte_cap: None, deadline: Instant::NEVER }
 }
 
 /// Three nested scopes and one beside them. The listeners share chains of the index and one

@@ -54,6 +54,27 @@ impl Naive {
         Ok(())
     }
 
+    /// Of the quotas of bytes around a scope, the one with the least left: what is left, and its size.
+    pub fn byte_quota(&self, scope: usize) -> Option<(usize, usize)> {
+        let used = |outer| -> usize {
+            let inside =
+                self.listeners.iter().flatten().filter(|it| self.is_within(it.scope, outer));
+            inside.map(charge_of).sum()
+        };
+        std::iter::successors(Some(scope), |&scope| self.scopes[scope].parent)
+            .filter_map(|scope| self.scopes[scope].byte_cap.map(|cap| (cap - used(scope), cap)))
+            .min()
+    }
+
+    pub fn check_byte_quota(&self, scope: usize, bytes: usize) -> Result<(), Error> {
+        match self.byte_quota(scope) {
+            Some((left, quota)) if bytes > left => {
+                Err(Error::OverQuota { pool: Pool::EventBytes, quota })
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn used_within(&self, pool: Pool, outer: Option<usize>) -> usize {
         let is_inside = |scope| outer.is_none_or(|outer| self.is_within(scope, outer));
         let scopes = (0..self.scopes.len()).filter(|&scope| {
@@ -68,16 +89,20 @@ impl Naive {
             let waited = listeners.clone().filter_map(|it| {
                 if let Kind::Wait(note) = &it.kind { note.as_ref() } else { None }
             });
-            let notes =
-                backlogs.clone().flat_map(Backlog::queued).chain(waited).chain(&self.history);
+            let notes = backlogs
+                .clone()
+                .flat_map(Backlog::queued)
+                .chain(waited)
+                .chain(self.history.iter().flatten());
             notes.map(|note| (note.number, note.weight)).collect()
         };
+        let reserved = listeners.clone().filter(|it| matches!(it.kind, Kind::Reservation(_)));
         match pool {
             Pool::Scopes => scopes.count(),
             Pool::Quotas => scopes.filter(|&scope| self.scopes[scope].caps.is_some()).count(),
-            Pool::Waits => {
-                listeners.filter(|listener| matches!(listener.kind, Kind::Wait(_))).count()
-            }
+            Pool::Waits => listeners
+                .filter(|listener| matches!(listener.kind, Kind::Wait(_) | Kind::Reservation(_)))
+                .count(),
             Pool::Subscriptions => backlogs.count(),
             Pool::Timers => {
                 listeners.filter(|listener| matches!(listener.kind, Kind::Timer)).count()
@@ -96,10 +121,10 @@ impl Naive {
                 .sum(),
             Pool::HoldingEntries => backlogs.filter(holds).map(|backlog| backlog.events_max).sum(),
             Pool::QueueEntries => backlogs.flat_map(Backlog::queued).count(),
-            Pool::Events => stored().len(),
-            Pool::EventBytes => stored().values().sum(),
+            Pool::Events => stored().len() + reserved.count(),
+            Pool::EventBytes => stored().into_values().chain(reserved.map(charge_of)).sum(),
             Pool::HistoryEvents => self.history.len(),
-            Pool::HistoryBytes => self.history.iter().map(|note| note.weight).sum(),
+            Pool::HistoryBytes => self.history.iter().flatten().map(|note| note.weight).sum(),
             _ => panic!("the model does not know the {pool} pool"),
         }
     }
@@ -107,4 +132,15 @@ impl Naive {
 
 pub fn backlog_of(listener: &Listener) -> Option<&Backlog> {
     if let Kind::Subscription(backlog) = &listener.kind { Some(backlog) } else { None }
+}
+
+/// What a listener counts for in a quota of bytes.
+fn charge_of(listener: &Listener) -> usize {
+    match &listener.kind {
+        Kind::Timer | Kind::Wait(None) => 0,
+        Kind::Wait(Some(note)) => note.weight,
+        Kind::Reservation(bytes) => *bytes,
+        Kind::Subscription(it) if it.overflow == Overflow::Hold => it.bytes_max,
+        Kind::Subscription(it) => it.bytes(),
+    }
 }
