@@ -98,7 +98,7 @@ impl<H: Host> Scope<H> {
     }
 
     fn reservation(&self, key: ReservationKey) -> Reservation<H> {
-        Reservation { slot: Listening::new(&self.bus, Some(key)), scope: self.id }
+        Reservation(Reserved { slot: Listening::new(&self.bus, Some(key)), scope: self.id })
     }
 }
 
@@ -107,7 +107,9 @@ impl<H: Host> Scope<H> {
 ///
 /// It takes the slots of a wait and an event, and reports show it as a wait with an unread event.
 #[must_use = "dropping a reservation gives the room back"]
-pub struct Reservation<H: Host> {
+pub struct Reservation<H: Host>(Reserved<H>);
+
+struct Reserved<H: Host> {
     slot: Listening<H, ReservationKey>,
     scope: ScopeId,
 }
@@ -119,7 +121,7 @@ impl<H: Host> Reservation<H> {
     /// more weight, or a place in another holding subscription.
     pub fn send(mut self, event: H::Event) -> Sending<H> {
         let waiting = self.waiting();
-        self.slot.key = None;
+        self.0.slot.key = None;
         Sending::new(waiting, event)
     }
 
@@ -154,8 +156,8 @@ impl<H: Host> Reservation<H> {
     }
 
     fn waiting(&self) -> Waiting<H> {
-        let mut waiting = Waiting::new(&self.slot.bus, self.scope);
-        waiting.sender.reservation = self.slot.key;
+        let mut waiting = Waiting::new(&self.0.slot.bus, self.0.scope);
+        waiting.sender.reservation = self.0.slot.key;
         waiting
     }
 }
@@ -167,6 +169,6 @@ fn at_once<T>(attempt: Poll<Result<T, Error>>) -> Result<T, Error> {
 
 impl<H: Host> fmt::Debug for Reservation<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reservation").field(&self.slot).finish()
+        f.debug_tuple("Reservation").field(&self.0.slot).finish()
     }
 }

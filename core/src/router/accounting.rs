@@ -50,7 +50,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         while let Some(id) = next.get() {
             let account = &self.accounts[id];
             for (index, amount) in demand.under_quota().into_iter().enumerate() {
-                let (pool, cap) = (Quota::POOLS[index], account.quota.slots[index]);
+                let (pool, cap) = (Quota::POOLS[index], account.quota.0.slots[index]);
                 if cap != Count::MAX && amount > (cap - account.slots[index].used) as usize {
                     let quota = (cap as usize).saturating_mul(pool.slot_size());
                     return Err(Error::OverQuota { pool, quota });

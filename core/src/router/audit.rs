@@ -210,7 +210,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         for id in self.accounts.audit() {
             let Account { quota, event_bytes, .. } = self.accounts[id];
             assert_eq!(event_bytes.used, charged.get(&id).copied().unwrap_or(0), "charged bytes");
-            assert!(event_bytes.used <= quota.event_bytes, "a quota is overdrawn");
+            assert!(event_bytes.used <= quota.0.event_bytes, "a quota is overdrawn");
         }
     }
 }

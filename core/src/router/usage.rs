@@ -124,11 +124,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return account.caps_bytes().then_some(Gauge {
                 used,
                 peak,
-                capacity: account.quota.event_bytes,
+                capacity: account.quota.0.event_bytes,
             });
         }
         let index = Quota::POOLS.iter().position(|&capped| capped == pool)?;
-        let (Meter { used, peak }, cap) = (account.slots[index], account.quota.slots[index]);
+        let (Meter { used, peak }, cap) = (account.slots[index], account.quota.0.slots[index]);
         let [used, peak, capacity] =
             [used, peak, cap].map(|slots| (slots as usize).saturating_mul(pool.slot_size()));
         (cap != Count::MAX).then_some(Gauge { used, peak, capacity })

@@ -13,9 +13,12 @@ use super::sizes::{CHUNK_LEN, Count, saturate};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Quota {
-    /// For each of [`Self::POOLS`].
-    pub(crate) slots: [Count; Self::POOLS.len()],
+pub struct Quota(pub(crate) Caps);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Caps {
+    /// For each of [`Quota::POOLS`].
+    pub(crate) slots: [Count; Quota::POOLS.len()],
     pub(crate) event_bytes: usize,
 }
 
@@ -32,10 +35,13 @@ impl Quota {
 
     /// No caps but those of the pools.
     pub const UNLIMITED: Self =
-        Self { slots: [Count::MAX; Self::POOLS.len()], event_bytes: usize::MAX };
+        Self(Caps { slots: [Count::MAX; Self::POOLS.len()], event_bytes: usize::MAX });
+
+    /// All zeroes, for a slot that is not in use.
+    pub(crate) const ZERO: Self = Self(Caps { slots: [0; Self::POOLS.len()], event_bytes: 0 });
 
     const fn cap(mut self, pool: Pool, slots: usize) -> Self {
-        self.slots[pool as usize] = saturate(slots);
+        self.0.slots[pool as usize] = saturate(slots);
         self
     }
 
@@ -81,7 +87,7 @@ impl Quota {
     /// A subscription that [holds](crate::Overflow::Hold) publishers takes its bound in bytes from
     /// the quota when it starts. If it has no such bound, it takes all that is left.
     pub const fn event_bytes(self, event_bytes: usize) -> Self {
-        Self { event_bytes, ..self }
+        Self(Caps { event_bytes, ..self.0 })
     }
 }
 

@@ -25,7 +25,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let innermost = self.accounts.at(self.account_of(scope.some()));
         core::iter::successors(innermost, |account| self.accounts.at(account.outer))
             .filter(|account| account.caps_bytes())
-            .map(|it| (it.quota.event_bytes - it.event_bytes.used, it.quota.event_bytes))
+            .map(|it| (it.quota.0.event_bytes - it.event_bytes.used, it.quota.0.event_bytes))
             .min()
     }
 

@@ -84,9 +84,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return Err(Error::Busy);
         }
         let precedence = match sender.reservation {
-            Some(_) if need.room == Room::NONE => Precedence::HasAllItNeeds,
-            Some(_) => Precedence::HasSome,
-            None => Precedence::HasNone,
+            Some(_) if need.room == Room::NONE => Precedence::Provided,
+            Some(_) => Precedence::PartlyProvided,
+            None => Precedence::Unprovided,
         };
         let (turn, awaits) = match sender.ticket.and_then(|key| self.find(key)) {
             Some(id) => (self.turn_of(id), self.ticket(id).queue),

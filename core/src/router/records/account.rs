@@ -45,13 +45,13 @@ pub(crate) struct Account {
 
 impl Account {
     pub(crate) fn caps_bytes(&self) -> bool {
-        self.quota.event_bytes != usize::MAX
+        self.quota.0.event_bytes != usize::MAX
     }
 }
 
 impl Blank for Account {
     const BLANK: Self = Self {
-        quota: Quota { slots: [0; Quota::POOLS.len()], event_bytes: 0 },
+        quota: Quota::ZERO,
         slots: [Meter::ZERO; Quota::POOLS.len()],
         event_bytes: Meter::NO_BYTES,
         outer: MaybeId::NONE,

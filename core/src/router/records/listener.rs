@@ -60,9 +60,9 @@ impl Interest {
 /// Senders that have room in the store go first, since those behind may be waiting for that room.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Precedence {
-    HasAllItNeeds,
-    HasSome,
-    HasNone,
+    Provided,
+    PartlyProvided,
+    Unprovided,
 }
 
 /// Open, served or ended. It takes one byte, where [`Ended`] takes a word.
