@@ -61,11 +61,12 @@ fn lateness<F: Future<Output = ()> + Send + 'static>(
     tasks.into_iter().map(|task| runtime.block_on(task).unwrap()).collect()
 }
 
-/// While one thread closes a scope with a million waits, another's wait for the lock. It reads a
-/// gauge, since a call that changes the bus would help to finish the teardown.
-fn lock_during_teardown() -> Vec<Duration> {
-    let answers = returns(1_000_000);
-    let bus = Bus::<Answer>::new(Limits::default().waits(answers.len()));
+/// While one thread closes a scope with a million waits, the time that another takes to wait for
+/// an event of its own, publish it and take it.
+fn cycles_during_teardown() -> Vec<Duration> {
+    let (own, answers) = returns(1_000_001).split_first().unwrap();
+    let bus = Bus::<Answer>::new(Limits::default().waits(answers.len() + 1));
+    let bystander = bus.scope("bystander").unwrap();
     let (scope, is_closed) = (bus.scope("requests").unwrap(), AtomicBool::new(false));
     answers.iter().for_each(|answer| std::mem::forget(scope.wait(answer.tag, None).unwrap()));
     std::thread::scope(|threads| {
@@ -77,8 +78,10 @@ fn lock_during_teardown() -> Vec<Duration> {
         });
         let call = || {
             let start = Instant::now();
-            let is_halfway = (1..answers.len()).contains(&bus.gauge(Pool::Waits).used);
+            let mut wait = bystander.wait(own.tag, None).unwrap();
+            assert!(bus.publish(*own).is_ok() && wait.try_take().unwrap().is_some());
             let delay = start.elapsed();
+            let is_halfway = (1..answers.len()).contains(&bus.gauge(Pool::Waits).used);
             while start.elapsed() < delay + Duration::from_micros(5) {}
             is_halfway.then_some(delay)
         };
@@ -124,7 +127,7 @@ pub fn print() {
         }));
     }
 
-    let teardown = ("the lock, during a long teardown", lock_during_teardown());
+    let teardown = ("a cycle, during a long teardown", cycles_during_teardown());
     println!("{:40} {:>9} {:>9} {:>9} {:>9}", "microseconds", "median", "p99", "p99.9", "samples");
     for (name, mut delays) in rows.into_iter().chain([teardown]) {
         delays.sort();
