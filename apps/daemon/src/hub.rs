@@ -32,6 +32,8 @@ pub(crate) struct Hub {
     pub(crate) shares: Shares,
     pub(crate) held: HoldClock,
     pub(crate) intake: Intake,
+    /// An event that waits for the rules is in no budget, so only one large one does at a time.
+    large_offer: tokio::sync::Mutex<()>,
     pub(crate) heap: Heap,
     pub(crate) clients: Clients,
     pub(crate) counters: Counters,
@@ -56,6 +58,7 @@ impl Hub {
             policies: Mutex::new(Policies::of(config)),
             held: HoldClock::default(),
             intake: Intake::new(&bus, &shares).expect("a new bus has room for a scope"),
+            large_offer: tokio::sync::Mutex::default(),
             heap: Heap::new(config.budget),
             clients: Clients::default(),
             counters: Counters::new(),
@@ -84,6 +87,8 @@ impl Hub {
         room: Room,
     ) -> Result<(), Error> {
         let for_rules = self.reactor.is_listening().then(|| event.clone());
+        let is_large = for_rules.is_some() && room.reservation.is_some();
+        let _turn = if is_large { Some(self.large_offer.lock().await) } else { None };
         self.publish_to_readers(scope, event, room).await?;
         if let Some(event) = for_rules {
             self.reactor.offer(event).await;

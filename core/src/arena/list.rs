@@ -13,18 +13,18 @@ impl Neighbours {
     pub(crate) const NONE: Self = Self { prev: MaybeId::NONE, next: MaybeId::NONE };
 }
 
-/// Puts `id` first in the list that starts at `head`. `links` picks which of a slot's lists.
+/// Puts `id` first in the list that starts at `head`. `neighbours` picks which of a slot's lists.
 #[inline]
 pub(crate) fn push<T>(
     head: &mut MaybeId,
     slots: &mut [T],
     id: Id,
-    links: impl Fn(&mut T) -> &mut Neighbours,
+    neighbours: impl Fn(&mut T) -> &mut Neighbours,
 ) {
     let next = core::mem::replace(head, id.some());
-    *links(&mut slots[id.index()]) = Neighbours { prev: MaybeId::NONE, next };
+    *neighbours(&mut slots[id.index()]) = Neighbours { prev: MaybeId::NONE, next };
     if let Some(second) = slots.get_mut(next.index()) {
-        links(second).prev = id.some();
+        neighbours(second).prev = id.some();
     }
 }
 
@@ -34,26 +34,26 @@ pub(crate) fn unlink<T>(
     head: &mut MaybeId,
     slots: &mut [T],
     id: Id,
-    links: impl Fn(&mut T) -> &mut Neighbours,
+    neighbours: impl Fn(&mut T) -> &mut Neighbours,
 ) {
-    let place = *links(&mut slots[id.index()]);
-    bypass(head, slots, place, links);
+    let place = *neighbours(&mut slots[id.index()]);
+    bypass(head, slots, place, neighbours);
 }
 
-/// [`unlink`], for a caller that has read the slot's links.
+/// [`unlink`], for a caller that has read the slot's neighbours.
 #[inline]
 pub(crate) fn bypass<T>(
     head: &mut MaybeId,
     slots: &mut [T],
     Neighbours { prev, next }: Neighbours,
-    links: impl Fn(&mut T) -> &mut Neighbours,
+    neighbours: impl Fn(&mut T) -> &mut Neighbours,
 ) {
     match slots.get_mut(prev.index()) {
-        Some(before) => links(before).next = next,
+        Some(before) => neighbours(before).next = next,
         None => *head = next,
     }
     if let Some(after) = slots.get_mut(next.index()) {
-        links(after).prev = prev;
+        neighbours(after).prev = prev;
     }
 }
 
@@ -87,7 +87,7 @@ impl Fifo {
         !self.head.is_some()
     }
 
-    /// Adds a slot that links to nothing.
+    /// Adds a slot that has no next.
     #[inline]
     pub(crate) fn push_back(&mut self, slots: &mut [impl Chained], id: Id) {
         self.append(slots, Self { head: id.some(), tail: id.some() });
@@ -100,7 +100,7 @@ impl Fifo {
         Some(id)
     }
 
-    /// [`Self::pop_front`], for a caller that has read the front slot's link.
+    /// [`Self::pop_front`], for a caller that has read the front slot's `next`.
     #[inline]
     pub(crate) fn pass(&mut self, second: MaybeId) {
         self.head = second;
@@ -120,17 +120,17 @@ impl Fifo {
     }
 }
 
-/// The members of a doubly linked list, once its back links are found to be right.
+/// The members of a doubly linked list, once each `prev` is found to be right.
 #[cfg(feature = "_audit")]
 pub(crate) fn audit(
     mut next: MaybeId,
-    mut links: impl FnMut(Id) -> Neighbours,
+    mut neighbours: impl FnMut(Id) -> Neighbours,
 ) -> std::vec::Vec<Id> {
     let mut members = std::vec::Vec::<Id>::new();
     while let Some(id) = next.get() {
-        assert_eq!(links(id).prev.get().as_ref(), members.last(), "a back link");
+        assert_eq!(neighbours(id).prev.get().as_ref(), members.last(), "a prev");
         members.push(id);
-        next = links(id).next;
+        next = neighbours(id).next;
     }
     members
 }

@@ -149,13 +149,13 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     }
 
     #[inline]
-    pub(crate) fn at(&self, link: MaybeId) -> Option<&A::Item> {
-        self.arena.as_ref().get(link.index())
+    pub(crate) fn at(&self, id: MaybeId) -> Option<&A::Item> {
+        self.arena.as_ref().get(id.index())
     }
 
     #[inline]
-    pub(crate) fn at_mut(&mut self, link: MaybeId) -> Option<&mut A::Item> {
-        self.arena.as_mut().get_mut(link.index())
+    pub(crate) fn at_mut(&mut self, id: MaybeId) -> Option<&mut A::Item> {
+        self.arena.as_mut().get_mut(id.index())
     }
 
     /// For several accesses in a row, which then need not find the arena again.

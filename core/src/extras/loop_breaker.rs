@@ -11,7 +11,7 @@ type RootTag = heapless::String<47, u8>;
 ///
 /// One refusal stops the whole chain, its shallower branches too.
 ///
-/// Depth travels with the events, so it holds across breakers. Totals are counted here, for the
+/// Depth travels with the events, so it counts across breakers. Totals are counted here, for the
 /// `ROOTS` chains that reacted last; reactions to many separate events never add up.
 ///
 /// ```

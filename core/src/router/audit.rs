@@ -1,4 +1,4 @@
-//! Checks every link, count and free list of a router. It may run between any two calls.
+//! Checks every list, count and free list of a router. It may run between any two calls.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::vec::Vec;

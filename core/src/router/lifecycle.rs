@@ -1,6 +1,6 @@
 //! The life of a listener of any kind.
 //!
-//! [`Router::join`] links it into its scope and the wheel. [`Router::end`] is the only way to
+//! [`Router::join`] puts it into its scope and the wheel. [`Router::end`] is the only way to
 //! stop listening, and [`Router::release`], which ends it first, the only way to free its slot.
 
 use core::task::Waker;
@@ -103,7 +103,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.charge(scope.some(), demand);
         let owner = &mut self.scopes[scope];
         let deadline = deadline.min(owner.deadline);
-        // A vacant slot has no waker, and its links are set below.
+        // A vacant slot has no waker, and its neighbours are set below.
         let id = self.wheel.slots.occupy().0;
         let listener = self.listeners.occupy(id);
         (listener.serial, listener.since) = (Serial(serial.get()), self.now);

@@ -2,11 +2,11 @@
 //!
 //! A deadline is filed by the highest digit in which it differs from `elapsed`, and by that
 //! digit's value. Buckets are thereby numbered in order of time, and the first occupied one
-//! holds the earliest deadline. When time reaches a bucket, its list moves whole to `spill`,
+//! has the earliest deadline. When time reaches a bucket, its list moves whole to `spill`,
 //! from where each slot expires or is filed again, one per call.
 //!
 //! A bucket's bit is set exactly when its list is not empty, and an armed slot is on exactly
-//! one list. Both hold between calls, so a slot can be disarmed in the middle of a cascade.
+//! one list. Both are true between calls, so a slot can be disarmed in the middle of a cascade.
 
 mod buckets;
 
@@ -22,22 +22,22 @@ const PEEK_MAX: usize = 8;
 /// and the free list, which go from slot to slot in no order, run through little memory.
 pub(crate) struct Timing {
     deadline: Instant,
-    links: Neighbours,
+    neighbours: Neighbours,
 }
 
 impl Blank for Timing {
-    const BLANK: Self = Self { deadline: Instant::ZERO, links: Neighbours::NONE };
+    const BLANK: Self = Self { deadline: Instant::ZERO, neighbours: Neighbours::NONE };
 }
 
 impl Chained for Timing {
     #[inline]
     fn next_mut(&mut self) -> &mut MaybeId {
-        &mut self.links.next
+        &mut self.neighbours.next
     }
 }
 
-fn links(timing: &mut Timing) -> &mut Neighbours {
-    &mut timing.links
+fn neighbours(timing: &mut Timing) -> &mut Neighbours {
+    &mut timing.neighbours
 }
 
 pub(crate) struct Wheel<T, B> {
@@ -79,14 +79,14 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
             }
             _ => &mut self.spill,
         };
-        list::push(head, timings, id, links);
+        list::push(head, timings, id, neighbours);
     }
 
     /// Undoes [`Self::arm`].
     #[inline]
     pub(crate) fn disarm(&mut self, id: Id) {
         let timings = self.slots.all_mut();
-        let Timing { deadline, links: place } = timings[id.index()];
+        let Timing { deadline, neighbours: place } = timings[id.index()];
         if deadline == Instant::NEVER {
             return;
         }
@@ -101,7 +101,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
             }
             _ => &mut self.spill,
         };
-        list::bypass(head, timings, place, links);
+        list::bypass(head, timings, place, neighbours);
     }
 
     /// Finds a slot whose deadline is not after `now`, for the caller to disarm.
@@ -123,7 +123,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
                 if deadline <= now {
                     return Some(id);
                 }
-                list::unlink(&mut self.spill, self.slots.all_mut(), id, links);
+                list::unlink(&mut self.spill, self.slots.all_mut(), id, neighbours);
                 self.arm(id, deadline);
                 continue;
             }
@@ -168,7 +168,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
             if timing.deadline < earliest.1 {
                 earliest = (next, timing.deadline);
             }
-            next = timing.links.next;
+            next = timing.neighbours.next;
         }
         Some(earliest)
     }
@@ -178,7 +178,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
 impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     /// The armed slots, once each is found to be where its deadline belongs.
     pub(crate) fn audit(&self) -> std::vec::Vec<Id> {
-        let members = |head| list::audit(head, |id| self.slots[id].links);
+        let members = |head| list::audit(head, |id| self.slots[id].neighbours);
         let mut armed = members(self.spill);
         for buckets in self.buckets.as_ref() {
             for (bucket, &head) in buckets.heads.iter().enumerate() {

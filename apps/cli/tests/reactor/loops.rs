@@ -159,3 +159,14 @@ fn a_chain_that_only_fans_out_is_stopped_whole_even_after_a_worker() {
         assert!((999..=1000).contains(&runs) && report["cycle"] == false, "{runs}, {report}");
     }
 }
+
+#[test]
+fn a_run_that_fires_many_events_lets_a_reader_with_a_small_backlog_keep_up() {
+    let tags = Vec::from_iter((0..100).map(|n| format!("out/{n}")));
+    let rule = reaction("many", "in", &json!(tags).to_string());
+    let daemon = Daemon::start(&format!("{rule}[[client]]\ncommand = '*'\nbacklog = '8KiB'"));
+    let mut reader = daemon.reader();
+    daemon.writer().send("in", json!({}));
+    assert_eq!(reader.next().tag(), "in");
+    tags.iter().for_each(|tag| assert_eq!(reader.next().tag(), tag));
+}

@@ -12,6 +12,9 @@ use crate::action::Deed;
 use crate::chain::Chain;
 use crate::config::Rule;
 
+/// A run that fires more than this lets the daemon's readers write in between.
+const FIRED_IN_A_TURN: usize = 16;
+
 impl<W: World> Engine<W> {
     pub(super) async fn perform(&self, run: &Run<'_, W>, deed: Deed) -> Outcome {
         match deed {
@@ -45,7 +48,10 @@ impl<W: World> Engine<W> {
     ) -> Result<(), Outcome> {
         let mut offering = pin!(Fuse::terminated());
         let firing = async {
-            for (event, chain) in events {
+            for (fired, (event, chain)) in events.enumerate() {
+                if fired > 0 && fired % FIRED_IN_A_TURN == 0 {
+                    tokio::task::yield_now().await;
+                }
                 if let Some(trigger) = W::publish(self, event, Some(chain)).await? {
                     offering.set(self.offer(trigger).fuse());
                     offering.as_mut().await;
