@@ -34,9 +34,10 @@ impl<H: Host> Scope<H> {
     /// The future hands the event back if it is too large, there is no slot to wait in, or the
     /// scope or the bus has ended.
     ///
-    /// Unless [`deadline`](Sending::deadline) is called, it also fails with [`Error::Deadlock`] if
-    /// the subscription in its way goes unread for 30 seconds and is its own: this task was the
-    /// last to await it, or no task has and it is in this scope.
+    /// Unless [`deadline`](Sending::deadline) is called, it also fails with
+    /// [`Deadlock`](crate::Error::Deadlock) if the subscription in its way goes unread for 30
+    /// seconds and is its own: this task was the last to await it, or no task has and it is in
+    /// this scope.
     ///
     /// # Cancel safety
     /// If the future is dropped before it completes, the event has not been published.
