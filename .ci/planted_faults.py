@@ -22,7 +22,7 @@ FAULTS = [
         "an earlier deadline does not wake a driver that has an alarm",
         "core/src/bus/locking.rs",
         "|| self.router.deadline_floor() < self.alarm",
-        "|| (self.alarm == Instant::NEVER && self.router.deadline_floor() < self.alarm)",
+        "|| (self.alarm == crate::Instant::NEVER && self.router.deadline_floor() < self.alarm)",
     ),
     Fault(
         "a waker is kept although another task has polled since",
