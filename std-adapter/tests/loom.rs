@@ -295,13 +295,24 @@ fn two_reservations_against_one_quota() {
     });
 }
 
+/// Loom switches threads only at its own operations. With one of those inside the lock, others find
+/// the lock taken and have to queue.
 #[test]
 fn three_threads_against_the_lock() {
+    use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
     model(|| {
-        let lock = std::sync::Arc::new(tagbus_core::__private::Lock::new(loom::cell::Cell::new(0)));
-        let add = move || lock.with(|count| count.replace(count.get() + 1));
+        let lock = std::sync::Arc::new(tagbus_core::__private::Lock::new(AtomicUsize::new(0)));
+        let add = move || {
+            lock.with(|count| {
+                let before = count.load(Relaxed);
+                thread::yield_now();
+                count.store(before + 1, Relaxed);
+                before
+            })
+        };
         let others = [(); 2].map(|()| spawn(add.clone()));
         let own = add();
-        assert_eq!(own + others.map(|it| it.join().unwrap()).iter().sum::<i32>(), 3);
+        assert_eq!(own + others.map(|it| it.join().unwrap()).iter().sum::<usize>(), 3);
     });
 }
