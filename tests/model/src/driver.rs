@@ -306,8 +306,7 @@ impl<S: Storage> Driver<S> {
         self.naive.limits.capacity(Pool::HoldingPatterns) > 0
     }
 
-    /// Making room waits neither for a teardown before it evicts history, nor for the priorities
-    /// of subscriptions that have ended.
+    /// The real router does not wait for a teardown before it evicts history.
     fn settle_if_it_matters(&mut self, weight: usize) {
         let is_short =
             [(Pool::Events, 1), (Pool::EventBytes, weight)].into_iter().any(|(pool, need)| {
