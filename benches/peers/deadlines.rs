@@ -85,10 +85,16 @@ pub fn expire(size: usize) -> Contest {
         })
     });
 
-    let (runtime, mut queue) = (runtime(), DelayQueue::with_capacity(size));
+    let runtime = runtime();
     let peer: Side = Box::new(move |stopwatch| {
-        let (_inside, start) = (runtime.enter(), tokio::time::Instant::now());
+        // A queue's work depends on its age, which sets the level of its wheel that a deadline
+        // starts on. A new one does the least, and the same however busy the machine is.
+        let (_inside, mut queue) = (runtime.enter(), DelayQueue::with_capacity(size));
+        let start = tokio::time::Instant::now();
         let at = |time| start + Duration::from_millis(time);
+        // Its memory is warm, as the router's is.
+        let keys = Vec::from_iter((0..size).map(|_| queue.insert_at(0, at(SPAN))));
+        keys.iter().rev().for_each(|key| _ = queue.remove(key));
         stopwatch.time(size, || {
             (0..).zip(times).for_each(|(place, &time)| _ = queue.insert_at(place, at(time)));
             0
