@@ -88,7 +88,7 @@ pub fn expire(size: usize) -> Contest {
     let runtime = runtime();
     let peer: Side = Box::new(move |stopwatch| {
         // A queue's work depends on its age, which sets the level of its wheel that a deadline
-        // starts on. A new one does the least, and the same however busy the machine is.
+        // starts on. A new one does the same work however busy the machine has been.
         let (_inside, mut queue) = (runtime.enter(), DelayQueue::with_capacity(size));
         let start = tokio::time::Instant::now();
         let at = |time| start + Duration::from_millis(time);

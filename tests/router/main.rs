@@ -17,6 +17,7 @@ mod patterns;
 mod payloads;
 mod scopes;
 mod senders;
+mod shared_logs;
 mod state_machine;
 mod store;
 mod subscriptions;

@@ -29,6 +29,8 @@ impl Arenas for Heap {
     type Wheel<T: Blank> = [T; 1];
     type PatternNotes<T: Blank> = Vec<T>;
     type Gates<T: Blank> = Vec<T>;
+    type Sharing<T: Blank> = [T; 1];
+    type Logs<T: Blank> = Vec<T>;
 
     const PARTS: Parts = Parts {
         quotas: true,
@@ -65,4 +67,9 @@ pub(crate) fn reserve<T>(arena: &mut Vec<T>, len: usize, pool: Pool) -> Result<(
 /// A table of zeroes, which the system backs with memory only where it is written.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize, pool: Pool) -> Result<Vec<T>, LimitsError> {
     bytemuck::try_zeroed_vec(len).map_err(|()| LimitsError::OutOfMemory { pool })
+}
+
+/// Has the system back such a table now.
+pub(crate) fn prefault<T: Copy>(table: &mut [T]) {
+    table.iter_mut().for_each(|item| *item = core::hint::black_box(*item));
 }

@@ -28,6 +28,20 @@ pub(crate) fn push<T>(
     }
 }
 
+/// Puts `id` just after `before`, in whichever list that is.
+pub(crate) fn insert_after<T>(
+    slots: &mut [T],
+    before: Id,
+    id: Id,
+    neighbours: impl Fn(&mut T) -> &mut Neighbours,
+) {
+    let next = core::mem::replace(&mut neighbours(&mut slots[before.index()]).next, id.some());
+    *neighbours(&mut slots[id.index()]) = Neighbours { prev: before.some(), next };
+    if let Some(after) = slots.get_mut(next.index()) {
+        neighbours(after).prev = id.some();
+    }
+}
+
 /// Takes `id` out of the list that starts at `head`.
 #[inline]
 pub(crate) fn unlink<T>(

@@ -14,7 +14,7 @@ pub(crate) use self::budget::Budget;
 #[cfg(feature = "alloc")]
 pub use self::heap::Heap;
 #[cfg(feature = "alloc")]
-pub(crate) use self::heap::{reserve, zeroed};
+pub(crate) use self::heap::{prefault, reserve, zeroed};
 pub use self::lengths::ArenaLengths;
 pub(crate) use self::list::{Fifo, Neighbours};
 pub(crate) use self::slots::{Chained, Id, MaybeId, Meter, Serial, SideTable, Slots};

@@ -199,6 +199,11 @@ impl<A: Arena> SideTable<A> {
     }
 
     #[inline]
+    pub(crate) fn at(&self, id: MaybeId) -> Option<&A::Item> {
+        self.arena.as_ref().get(id.index())
+    }
+
+    #[inline]
     pub(crate) fn all_mut(&mut self) -> &mut [A::Item] {
         self.arena.as_mut()
     }

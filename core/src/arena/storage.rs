@@ -42,6 +42,8 @@ pub trait Arenas {
     type Wheel<T: Blank>: Arena<Item = T>;
     type PatternNotes<T: Blank>: Arena<Item = T>;
     type Gates<T: Blank>: Arena<Item = T>;
+    type Sharing<T: Blank>: Arena<Item = T>;
+    type Logs<T: Blank>: Arena<Item = T>;
 
     const PARTS: Parts;
 

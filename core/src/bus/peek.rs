@@ -4,6 +4,7 @@ use core::fmt;
 
 use super::host::Host;
 use super::subscription::{Staged, Subscription};
+use crate::store::Peek;
 use crate::types::Delivery;
 
 impl<H: Host> Subscription<H> {
@@ -19,10 +20,10 @@ impl<H: Host> Subscription<H> {
         mut weight: usize,
     ) -> Peeked<'_, H> {
         let mut staged = Staged::new(batch);
-        let (mut bookmark, mut len) = (None, 0);
+        let (mut peek, mut len) = (Peek::default(), 0);
         while let Some(key) = self.slot.key {
             let events = &mut staged.events;
-            self.slot.bus.run(|router| router.peek(key, &mut bookmark, &mut weight, events));
+            self.slot.bus.run(|router| router.peek(key, &mut peek, &mut weight, events));
             let may_have_more = staged.events.is_full();
             len += staged.events.len();
             staged.hand_over();

@@ -3,7 +3,7 @@
 use super::anchor::{Class, Site, anchors};
 use super::entry::{Entry, Flags, Owner};
 use super::table::Index;
-use crate::arena::{Id, MaybeId, Storage, list};
+use crate::arena::{Blank, Id, MaybeId, Storage, list};
 use crate::pattern::{Kind, Literal, Pattern};
 use crate::types::sizes::{AFFIX_LEN_MAX, Count, TextLen};
 
@@ -69,6 +69,43 @@ impl<S: Storage> Index<S> {
             list::push(head, entries, id, |entry| &mut entry.chain)
         });
         id
+    }
+
+    /// Stores a pattern that no probe is to find, since an equal one stands for it.
+    pub(crate) fn store_unfiled(
+        &mut self,
+        pattern: Pattern<'_>,
+        owner: Owner,
+        sibling: MaybeId,
+        regex: MaybeId,
+    ) -> Id {
+        let (kind, len) = (pattern.kind, pattern.text.len() as TextLen);
+        let id = self.entries.insert(Entry { owner, sibling, regex, kind, len, ..Entry::BLANK });
+        let entry = &mut self.entries[id];
+        entry.flags.set(Flags::UNANCHORED, pattern.is_unanchored());
+        self.chunks.store(&mut entry.text, pattern.text.as_bytes());
+        id
+    }
+
+    /// Files such a pattern just after the equal one, so that a probe that has yet to find the one
+    /// finds the other.
+    pub(crate) fn file_beside(&mut self, filed: Id, id: Id) {
+        let Entry { class, hash, ends, .. } = self.entries[filed];
+        let entry = &mut self.entries[id];
+        (entry.class, entry.hash, entry.ends) = (class, hash, ends);
+        if class.has_site() {
+            self.totals.as_mut()[0].add(class, 0);
+        }
+        if class.has_site() && class != Site::Whole.class() {
+            self.add_twin(filed, id);
+        } else {
+            list::insert_after(self.entries.all_mut(), filed, id, |entry| &mut entry.chain);
+        }
+    }
+
+    /// A hash that is the same for equal patterns.
+    pub(crate) fn fingerprint(&self, pattern: Pattern<'_>) -> Count {
+        self.hash(Site::Whole, pattern.text.as_bytes()) ^ pattern.kind as Count
     }
 
     /// Files a pattern beside an equal one, if its chain has one, and returns true. Otherwise it

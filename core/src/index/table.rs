@@ -66,9 +66,8 @@ impl<S: Storage> Index<S> {
     /// Writes to every page of the tables that are filled at random.
     #[cfg(feature = "alloc")]
     pub(crate) fn prefault(&mut self) {
-        for table in [self.buckets.as_mut(), self.crowds.as_mut()] {
-            table.iter_mut().for_each(|count| *count = core::hint::black_box(*count));
-        }
+        crate::arena::prefault(self.buckets.as_mut());
+        crate::arena::prefault(self.crowds.as_mut());
     }
 
     /// Whether the entry was made from a pattern of this kind and text.

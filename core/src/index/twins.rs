@@ -5,7 +5,7 @@
 
 use super::entry::{Entry, Flags};
 use super::table::Index;
-use crate::arena::{Id, MaybeId, Neighbours, Storage};
+use crate::arena::{Id, MaybeId, Storage, list};
 
 /// Bounds the search for a twin. A pattern that finds none in time starts a run of its own.
 const SEARCHED_MAX: usize = 1024;
@@ -22,18 +22,15 @@ impl<S: Storage> Index<S> {
         self.entries[if has_twins { self.far_end(first) } else { first }].chain.next
     }
 
-    /// Files `id` as the second of the run that `first` begins.
-    pub(super) fn add_twin(&mut self, first: Id, id: Id) {
-        let Entry { chain: Neighbours { next, .. }, flags, .. } = self.entries[first];
-        self.entries[id].chain = Neighbours { prev: first.some(), next };
+    /// Files `id` in the run of `twin`, just after it.
+    pub(super) fn add_twin(&mut self, twin: Id, id: Id) {
+        let flags = self.entries[twin].flags;
+        list::insert_after(self.entries.all_mut(), twin, id, |entry| &mut entry.chain);
         self.entries[id].flags.set(Flags::TWIN_BEFORE, true);
         self.entries[id].flags.set(Flags::TWIN_AFTER, flags.has(Flags::TWIN_AFTER));
-        self.entries[first].chain.next = id.some();
-        self.entries[first].flags.set(Flags::TWIN_AFTER, true);
-        if let Some(after) = self.entries.at_mut(next) {
-            after.chain.prev = id.some();
-        }
+        self.entries[twin].flags.set(Flags::TWIN_AFTER, true);
         if !flags.has(Flags::TWIN_AFTER) {
+            let first = if flags.has(Flags::TWIN_BEFORE) { self.far_end(twin) } else { twin };
             self.set_ends(first, id);
         }
     }

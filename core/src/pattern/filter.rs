@@ -50,3 +50,16 @@ pub(crate) enum Predicate<E> {
     #[cfg(feature = "regex")]
     Regex(super::regex::Regex),
 }
+
+impl<E> Predicate<E> {
+    /// An address that all clones of a filter have, and no filter that behaves otherwise.
+    pub(crate) fn identity(&self) -> usize {
+        match self {
+            Self::Function(test) => *test as usize,
+            #[cfg(feature = "alloc")]
+            Self::Closure(test) => Arc::as_ptr(test).addr(),
+            #[cfg(feature = "regex")]
+            Self::Regex(_) => 0,
+        }
+    }
+}

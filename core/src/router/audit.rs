@@ -127,7 +127,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 assert_eq!((listener, queue), (id, own_queue), "a pattern's owner");
                 filters.extend(self.index.entries[pattern].regex.get());
                 patterns.push(pattern);
-                listening.extend((self.listeners[id].state == State::OPEN).then_some(pattern));
+                let is_open = self.listeners[id].state == State::OPEN;
+                listening.extend((is_open && !self.is_follower(own_queue)).then_some(pattern));
             }
         }
         let (stored, filed) = self.index.audit();
@@ -137,6 +138,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         assert_same(stored, patterns, "stored patterns");
         assert_same(filed, listening, "filed patterns");
         assert_same(self.filters.audit(), filters, "filters");
+    }
+
+    fn is_follower(&self, queue: MaybeId) -> bool {
+        let log = self.queues.logs().and_then(|logs| logs.slots.at(logs.members.at(queue)?.log));
+        log.is_some_and(|log| log.leader.some() != queue)
     }
 
     fn audit_lines(&self, listeners: &BTreeSet<Id>) {

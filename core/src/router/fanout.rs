@@ -18,6 +18,8 @@ enum Next {
     Serve(Id, Interest),
     /// A listener wants the event, but may not simply be able to take it.
     Offer(Id),
+    /// The members of a log want the event, or else their filter has failed.
+    Share(Id, Option<Ended>),
     /// A listener's filter has failed.
     End(Id, Ended),
 }
@@ -30,6 +32,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         loop {
             let cost = if let Some(id) = self.cursor.offered_to.get() {
                 self.offer(event, id, deferred)
+            } else if let Some(log) = self.log_in_round() {
+                self.go_round(event, log, deferred, budget);
+                0
             } else if self.index.finish_probe() {
                 budget.spend(1);
                 return self.finish_fan_out(event, deferred);
@@ -38,12 +43,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                     None => 0,
                     Some(Next::Serve(id, interest)) => self.serve(event, id, interest, deferred),
                     Some(Next::Offer(id)) => self.offer(event, id, deferred),
+                    Some(Next::Share(log, failure)) => {
+                        self.start_round(event, log, failure);
+                        1
+                    }
                     Some(Next::End(id, reason)) => {
                         self.end_and_wake(id, State::ended(reason), deferred)
                     }
                 }
             };
-            budget.spend(cost);
+            budget.spend(cost + self.queues.take_cost());
             if budget.is_spent() || !deferred.has_room() {
                 return;
             }
@@ -67,6 +76,20 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let (Owner { listener: id, queue }, regex) = self.index.next_match(tag, budget)?;
             let listener = &mut listeners[id.index()];
             let interest = listener.role.interest();
+            if let Some(logs) = self.queues.logs()
+                && let Some(log) = logs.members.at(queue).and_then(|member| member.log.get())
+            {
+                if logs.slots[log].last_offered != stored.sequence() {
+                    let passes = self.filters.pass([regex, interest.filter], value, budget);
+                    if passes != Ok(false) {
+                        return Some(Next::Share(log, passes.err()));
+                    }
+                }
+                if budget.is_spent() {
+                    return None;
+                }
+                continue;
+            }
             let backlog = self.queues.backlogs.at_mut(queue);
             // It may have joined after the event, or matched it by another pattern already.
             let is_due = listener.serial <= stored.serial
@@ -130,7 +153,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Makes one move towards giving the event to a listener that wants it. If that move only made
     /// some room, it leaves the listener under the cursor. Returns the cost.
     #[cfg_attr(feature = "alloc", inline(never))]
-    fn offer(&mut self, event: Id, id: Id, deferred: &mut Deferred<E>) -> usize {
+    pub(super) fn offer(&mut self, event: Id, id: Id, deferred: &mut Deferred<E>) -> usize {
         self.cursor.offered_to = MaybeId::NONE;
         if id.some() == self.cursor.skipped || !self.was_listening(id, event) {
             return 1;
@@ -208,7 +231,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Whether a slot has a listener that was listening when the event was accepted, and still is.
-    fn was_listening(&self, id: Id, event: Id) -> bool {
+    pub(super) fn was_listening(&self, id: Id, event: Id) -> bool {
         let event = &self.store.events[event];
         self.listeners[id].serial <= event.serial && self.is_listening_at(id, event.at)
     }

@@ -37,6 +37,12 @@ impl<E: Tagged, S: Storage> Filters<E, S> {
             .map_or(MaybeId::NONE, |filter| self.add(filter.clone().0))
     }
 
+    /// Whether `stored` is this filter, or a clone of it.
+    pub(crate) fn is_filter(&self, stored: MaybeId, filter: Option<&Filter<E>>) -> bool {
+        let known = self.slots.at(stored).and_then(|slot| slot.predicate.get());
+        known.map(Predicate::identity) == filter.map(|filter| filter.0.identity())
+    }
+
     /// Adds what a pattern needs beyond the index's own check, if anything.
     #[inline]
     pub(crate) fn add_for(&mut self, pattern: Pattern<'_>) -> MaybeId {

@@ -50,6 +50,20 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Interest { patterns: first, filter: self.filters.add_filter(filter) }
     }
 
+    /// For a subscription that shares a log, whose leader's patterns stand for its own.
+    pub(super) fn add_unfiled_interest(
+        &mut self,
+        owner: Owner,
+        patterns: &impl Patterns,
+        filter: Option<&Filter<E>>,
+    ) -> Interest {
+        let first = patterns.patterns().fold(MaybeId::NONE, |sibling, pattern| {
+            let regex = self.filters.add_for(pattern);
+            self.index.store_unfiled(pattern, owner, sibling, regex).some()
+        });
+        Interest { patterns: first, filter: self.filters.add_filter(filter) }
+    }
+
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn store_pattern(
         &mut self,

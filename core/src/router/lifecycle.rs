@@ -52,6 +52,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if is_known || listener.state != State::OPEN {
             return None;
         }
+        if let (Some(queue), Some(logs)) = (listener.role.queue(), self.queues.logs_mut()) {
+            logs.start_visiting(queue);
+        }
         listener.waker.replace(waker.clone())
     }
 
@@ -83,6 +86,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     fn move_deadline(&mut self, key: impl Key, deadline: Instant) -> Option<Id> {
         let id = self.find(key).filter(|&id| self.check_listening(id).is_ok())?;
+        if let Some(queue) = self.listeners[id].role.queue() {
+            // Its log's credit has counted on the old deadline.
+            self.queues.set_apart(queue);
+        }
         self.wheel.disarm(id);
         self.arm(id, deadline);
         Some(id)
@@ -128,6 +135,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub(super) fn end_open(&mut self, id: Id, role: Role, state: State) -> usize {
         self.listeners[id].state = state;
         self.wheel.disarm(id);
+        if let Role::Subscription { queue, .. } = role {
+            self.stop_sharing(queue);
+        }
         if S::PARTS.pressure {
             match role {
                 Role::Subscription { queue, .. } => self.stop_holding_publishers(queue),

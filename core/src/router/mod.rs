@@ -27,6 +27,7 @@ mod records;
 mod reentry;
 mod replay;
 mod scopes;
+mod sharing;
 mod state;
 mod step;
 mod subscription;

@@ -7,6 +7,7 @@ use super::key::{ReservationKey, ScopeId, SubscriptionKey, WaitKey};
 use super::pressure::{Ask, Patience, Sender};
 use super::state::Router;
 use crate::arena::Storage;
+use crate::store::Peek;
 use crate::types::{Delivery, Error, Gap, Instant, Position, Priority, Tagged};
 
 #[doc(hidden)]
@@ -34,10 +35,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     pub fn model_peek(&self, key: SubscriptionKey, mut weight: usize) -> Vec<Delivery<E>> {
-        let (mut all, mut bookmark) = (Vec::new(), None);
+        let (mut all, mut peek) = (Vec::new(), Peek::default());
         loop {
             let mut batch = heapless::Vec::<_, 2>::new();
-            self.peek(key, &mut bookmark, &mut weight, &mut batch);
+            self.peek(key, &mut peek, &mut weight, &mut batch);
             if batch.is_empty() {
                 return all;
             }

@@ -42,6 +42,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let scope = self.listeners[id].scope.some();
         self.check_demand(scope, &demand)?;
 
+        self.leave_log_between_events(queue)?;
         self.charge(scope, &demand);
         interest.patterns = self.store_pattern(
             Owner { listener: id, queue: queue.some() },
@@ -77,6 +78,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (id, mut interest, queue) = self.find_subscription(key).ok_or(Ended::Closed)?;
         self.check_listening(id)?;
 
+        self.leave_log_between_events(queue)?;
         // A pattern may have been given twice at the start. Every copy goes.
         let (mut kept, mut removed) = (MaybeId::NONE, Interest::NONE);
         while let Some(entry) = interest.patterns.get() {
@@ -99,7 +101,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Ok(demand.patterns > 0)
     }
 
-    fn is_same_pattern(&self, entry: Id, pattern: Pattern<'_>) -> bool {
+    /// An event that is going round a log would miss a member that left it.
+    fn leave_log_between_events(&mut self, queue: Id) -> Result<(), Error> {
+        if self.queues.log_of(queue).is_some() {
+            self.check_delivered()?;
+            self.stop_sharing(queue);
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_same_pattern(&self, entry: Id, pattern: Pattern<'_>) -> bool {
         self.index.is_same(entry, pattern)
             && self.filters.is_for(self.index.entries[entry].regex, pattern)
     }

@@ -3,31 +3,32 @@
 use super::key::SubscriptionKey;
 use super::state::Router;
 use crate::arena::Storage;
-use crate::store::Bookmark;
+use crate::store::Peek;
 use crate::types::{Delivery, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
-    /// Copies the queued events after `bookmark` while they fit `batch` and `weight_left`.
+    /// Copies the queued events after `peek` while they fit `batch` and `weight_left`.
     /// It stops at a gap, and finds nothing while there is history to read.
     #[inline]
     pub(crate) fn peek<const N: usize>(
         &self,
         key: SubscriptionKey,
-        bookmark: &mut Option<Bookmark>,
+        peek: &mut Peek,
         weight_left: &mut usize,
         batch: &mut heapless::Vec<Delivery<E>, N>,
     ) {
         let Some((_, _, queue)) = self.find_subscription(key) else {
             return;
         };
-        let mut next = self.queues.after(queue, *bookmark);
-        while let (Some(mark), 1.., false) = (next, *weight_left, batch.is_full()) {
-            let id = self.queues.event_at(mark);
-            let stored = &self.store.events[id];
-            _ = batch.push(stored.deliver(id, stored.value().clone(), self.epoch));
-            *weight_left = weight_left.saturating_sub(stored.refs.weight);
-            (*bookmark, next) = (next, self.queues.following(mark));
-        }
+        self.queues.peek(queue, peek, |id| {
+            let has_room = *weight_left > 0 && !batch.is_full();
+            if has_room {
+                let stored = &self.store.events[id];
+                _ = batch.push(stored.deliver(id, stored.value().clone(), self.epoch));
+                *weight_left = weight_left.saturating_sub(stored.refs.weight);
+            }
+            has_room
+        });
     }
 
     /// Marks up to `count` peeked events as received, and returns how many are left for the

@@ -88,8 +88,9 @@ impl<E: Tagged> Router<E, crate::arena::Heap> {
     /// # Errors
     /// If a pool is too large to index or to reserve.
     pub fn with_limits(limits: Limits) -> Result<Self, crate::types::LimitsError> {
-        use crate::arena::{ArenaLengths, Heap, reserve};
+        use crate::arena::{ArenaLengths, Heap, reserve, zeroed};
         use crate::types::Pool;
+        use crate::types::sizes::LOGS_MAX;
 
         let lengths = ArenaLengths::of(&limits)?;
         let mut router = Self::empty(Heap(limits));
@@ -104,6 +105,10 @@ impl<E: Tagged> Router<E, crate::arena::Heap> {
         reserve(&mut router.queues.entries.arena, lengths.entries, Pool::QueueEntries)?;
         reserve(&mut router.history.ring, lengths.history, Pool::HistoryEvents)?;
         reserve(&mut router.pressure.gates.arena, lengths.gates, Pool::Subscriptions)?;
+        let [logs] = &mut router.queues.logs;
+        reserve(&mut logs.slots.arena, lengths.subscriptions.min(LOGS_MAX), Pool::Subscriptions)?;
+        reserve(&mut logs.members.arena, lengths.subscriptions, Pool::Subscriptions)?;
+        logs.directory = zeroed(lengths.subscriptions.saturating_mul(2), Pool::Subscriptions)?;
         router.index.reserve(&lengths)?;
         Ok(router)
     }

@@ -67,6 +67,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             } else {
                 return false;
             }
+            budget.spend(self.queues.take_cost());
         }
         true
     }
@@ -226,7 +227,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             && let Some(id) = self.wheel.next_due(horizon, budget)
         {
             let state = State::ended(self.timeout_reason(id));
-            budget.spend(self.end_open_and_wake(id, state, deferred));
+            budget.spend(self.end_open_and_wake(id, state, deferred) + self.queues.take_cost());
         }
     }
 

@@ -62,14 +62,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             self.open_gate(id);
         }
 
-        self.listeners[key.id].role = Role::Subscription {
-            interest: self.add_interest(
-                Owner { listener: key.id, queue: id.some() },
-                &patterns,
-                filter,
-            ),
-            queue: id,
+        let owner = Owner { listener: key.id, queue: id.some() };
+        let interest = match self.share_log(id, &patterns, filter) {
+            Some(()) => self.add_unfiled_interest(owner, &patterns, filter),
+            None => self.add_interest(owner, &patterns, filter),
         };
+        self.listeners[key.id].role = Role::Subscription { interest, queue: id };
         self.keep_unless_crowding(key).map(SubscriptionKey)
     }
 
@@ -106,6 +104,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return;
         };
         if !self.queues.backlogs[queue].is_in_history() {
+            let source = (&mut self.store, self.epoch);
+            self.queues.take_logged(queue, limit.min(N), source, |it| _ = batch.push(it));
             while batch.len() < limit.min(N)
                 && let Some(delivery) = self.take_queued(queue)
             {
@@ -147,13 +147,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     pub(super) fn stats_of(&self, queue: Id) -> QueueStats {
-        let backlog = &self.queues.backlogs[queue];
+        let (backlog, (read, unread)) = (&self.queues.backlogs[queue], self.queues.in_log(queue));
         QueueStats {
-            matched: backlog.matched,
-            received: backlog.matched - backlog.lost - u64::from(backlog.len),
+            matched: backlog.matched + read + unread.events as u64,
+            received: backlog.matched + read - backlog.lost - u64::from(backlog.len),
             lost: backlog.lost,
-            queued: backlog.len as usize,
-            queued_bytes: backlog.bytes,
+            queued: backlog.len as usize + unread.events,
+            queued_bytes: backlog.bytes + unread.bytes,
         }
     }
 

@@ -3,6 +3,8 @@
 use super::key::ScopeId;
 use super::records::listener::{Listener, Role};
 use super::state::Router;
+#[cfg(feature = "alloc")]
+use crate::arena::prefault;
 use crate::arena::{Budget, Id, Meter, Serial, Storage};
 use crate::types::sizes::{CHUNK_LEN, Count};
 use crate::types::{Instant, Label, Pool, QueueStats, Quota, Tagged};
@@ -81,6 +83,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg(feature = "alloc")]
     pub fn prefault(&mut self) {
         self.index.prefault();
+        self.queues.logs.as_mut().iter_mut().for_each(|logs| prefault(logs.directory.as_mut()));
     }
 
     /// The use of one pool.
@@ -104,7 +107,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             Pool::Filters => slots(self.filters.slots.meter()),
             Pool::Events => slots(self.store.events.meter()),
             Pool::EventBytes => self.store.bytes,
-            Pool::QueueEntries => slots(self.queues.entries.meter()),
+            Pool::QueueEntries => self.queues.entries_meter(),
             Pool::HoldingEntries => slots(self.meters.holding_entries),
             Pool::HistoryEvents => slots(self.history.events),
             Pool::HistoryBytes => self.history.bytes,

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::vec::Vec;
 
-use super::events::{Retention, Store};
+use super::events::{Retention, Room, Store};
 use super::history::{History, Retained};
+use super::logs::RING_LEN;
 use super::queues::Queues;
-use crate::arena::{Id, Storage};
+use crate::arena::{Id, Storage, list};
 use crate::types::Limits;
 
 impl<E: Clone, S: Storage> Store<E, S> {
@@ -102,9 +103,45 @@ impl<S: Storage> Queues<S> {
             self.entries.audit().iter().eq(linked.iter().map(|(entry, _)| entry)),
             "leaked or shared entries"
         );
-        linked
-            .into_iter()
-            .map(|(entry, retention)| (self.entries[entry].event, retention))
-            .collect()
+        let logged = self.audit_logs(store).into_iter().map(|event| (event, Retention::Evictable));
+        let own =
+            linked.into_iter().map(|(entry, retention)| (self.entries[entry].event, retention));
+        own.chain(logged).collect()
+    }
+
+    /// The events that the members in step have yet to read, once each log is found to add up.
+    fn audit_logs<E>(&mut self, store: &Store<E, S>) -> Vec<Id> {
+        let ids = self.logs_mut().map(|logs| logs.slots.audit()).unwrap_or_default();
+        let (Some(logs), mut unread) = (self.logs(), Vec::new()) else { return Vec::new() };
+        let mut shared = 0;
+        for id in ids {
+            let log = &logs.slots[id];
+            let members = list::audit(log.members, |queue| logs.members[queue].in_members);
+            let visited = list::audit(log.visited, |queue| logs.members[queue].in_visited);
+            assert!(members.contains(&log.leader) && visited.iter().all(|it| members.contains(it)));
+            let mut in_step = 0;
+            for &queue in &members {
+                let (member, backlog) = (&logs.members[queue], &self.backlogs[queue]);
+                assert_eq!((member.log, member.is_visited), (id.some(), visited.contains(&queue)));
+                assert!(member.is_in_step || member.is_visited, "a member would be passed over");
+                if member.is_in_step {
+                    let events = (member.next.events..).map_while(|offset| log.event_at(offset));
+                    let bytes = events.clone().map(|event| store.events[event].refs.weight).sum();
+                    let room = Room { events: events.clone().count(), bytes };
+                    assert!(backlog.has_nothing_to_read() && room == self.in_log(queue).1);
+                    assert!(room.events <= RING_LEN.min(backlog.len_max as usize));
+                    unread.extend(events);
+                    in_step += 1;
+                }
+            }
+            assert_eq!(in_step, log.in_step, "members in step");
+            shared += members.len();
+        }
+        assert_eq!(
+            shared,
+            logs.members.arena.as_ref().iter().filter(|it| it.log.is_some()).count()
+        );
+        assert_eq!(unread.len(), logs.entries, "entries in logs");
+        unread
     }
 }

@@ -142,6 +142,12 @@ impl Backlog {
         self.replay.after < self.replay.through || self.restarted
     }
 
+    /// Whether it has neither an event nor a gap.
+    #[inline]
+    pub(crate) fn has_nothing_to_read(&self) -> bool {
+        self.accounted == self.matched && self.gap_ahead == Uncounted::NONE
+    }
+
     /// How many matching events the reader has got past. It grows with every read.
     pub(crate) fn progress(&self) -> u64 {
         self.accounted

@@ -1,26 +1,50 @@
 //! Walking along a queue without taking from it, and taking afterwards.
 
-use super::events::Store;
+use super::events::{Retention, Store};
 use super::missed::Uncounted;
 use super::queues::Queues;
 use crate::arena::{Id, Storage};
 
-/// An entry that has been peeked at.
+/// How far a reader has peeked.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Peek {
+    /// The events that it has seen in its log.
+    logged: u64,
+    /// The last entry that it has seen in its own queue.
+    last: Option<Bookmark>,
+}
+
 #[derive(Clone, Copy)]
-pub(crate) struct Bookmark {
+struct Bookmark {
     entry: Id,
     ordinal: u64,
 }
 
 impl<S: Storage> Queues<S> {
+    /// Shows `look` the events after `peek`, up to a gap, for as long as it returns true.
+    #[inline]
+    pub(crate) fn peek(&self, id: Id, peek: &mut Peek, mut look: impl FnMut(Id) -> bool) {
+        if self.backlogs[id].is_in_history() {
+            return;
+        }
+        if let Some((member, log)) = self.logs().and_then(|logs| logs.in_step(id)) {
+            while log.event_at(member.next.events + peek.logged).is_some_and(&mut look) {
+                peek.logged += 1;
+            }
+        } else if peek.logged == 0 {
+            // A reader that has been set apart halfway stops there, and peeks again next time.
+            let mut next = self.after(id, peek.last);
+            while let Some(mark) = next.filter(|mark| look(self.entries[mark.entry].event)) {
+                (peek.last, next) = (next, self.following(mark));
+            }
+        }
+    }
+
     /// The entry that a reader meets after `last`, or first, unless there is a gap before it.
     #[inline]
-    pub(crate) fn after(&self, id: Id, last: Option<Bookmark>) -> Option<Bookmark> {
+    fn after(&self, id: Id, last: Option<Bookmark>) -> Option<Bookmark> {
         let backlog = &self.backlogs[id];
-        if backlog.is_in_history() || backlog.gap_ahead != Uncounted::NONE {
-            return None;
-        }
-        let first = backlog.entries.front()?;
+        let first = backlog.entries.front().filter(|_| backlog.gap_ahead == Uncounted::NONE)?;
         match last {
             None => self.bookmark(first, backlog.accounted),
             // Entries go from the front only, so the bookmark's is still there.
@@ -30,15 +54,10 @@ impl<S: Storage> Queues<S> {
     }
 
     #[inline]
-    pub(crate) fn following(&self, mark: Bookmark) -> Option<Bookmark> {
+    fn following(&self, mark: Bookmark) -> Option<Bookmark> {
         let entry = self.entries[mark.entry];
         let next = { entry.next }.get().filter(|_| entry.gap_after() == Uncounted::NONE)?;
         self.bookmark(next, mark.ordinal + 1)
-    }
-
-    #[inline]
-    pub(crate) fn event_at(&self, mark: Bookmark) -> Id {
-        self.entries[mark.entry].event
     }
 
     #[inline]
@@ -49,6 +68,10 @@ impl<S: Storage> Queues<S> {
     /// Counts the next ordinals as received. Each was in the queue when it was peeked at.
     #[inline]
     pub(crate) fn consume<E: Clone>(&mut self, id: Id, count: usize, store: &mut Store<E, S>) {
+        if self.oldest_logged(id).is_some() {
+            let release = |store: &mut Store<E, S>, it| store.release(it, Retention::Evictable);
+            return self.read_log(id, count, store, release);
+        }
         for _ in 0..count {
             let backlog = &mut self.backlogs[id];
             let ordinal = backlog.accounted;

@@ -2,9 +2,10 @@
 
 use super::backlog::{Backlog, QueueEntry};
 use super::events::{RefCounts, Retention, Room, Store};
+use super::logs::{Logs, Member};
 use super::missed::{Missed, Uncounted};
 use super::ranking::{Measure, Ranking, Row};
-use crate::arena::{Blank, Fifo, Id, Slots, Storage};
+use crate::arena::{Arena, Blank, Fifo, Id, Meter, Slots, Storage};
 use crate::types::sizes::{Count, saturate};
 use crate::types::{Delivery, Gap, Priority, Queue};
 
@@ -28,6 +29,8 @@ pub(crate) struct Queues<S: Storage> {
     pub(crate) backlogs: Slots<S::Subscriptions<Backlog>>,
     pub(crate) entries: Slots<S::Entries<QueueEntry>>,
     pub(crate) ranking: Ranking<S::Ranks<Row>>,
+    /// One, or none in inline storage.
+    pub(crate) logs: S::Sharing<Logs<S>>,
     /// How many of the backlogs are timestamped.
     pub(crate) timestamped: Count,
     /// How many of them are protected.
@@ -42,6 +45,7 @@ impl<S: Storage> Queues<S> {
         backlogs: Slots::EMPTY,
         entries: Slots::EMPTY,
         ranking: Ranking::EMPTY,
+        logs: Arena::EMPTY,
         timestamped: 0,
         protected: 0,
         discarded: [Fifo::EMPTY; 2],
@@ -61,7 +65,21 @@ impl<S: Storage> Queues<S> {
         if S::PARTS.ranking {
             self.ranking.enrol(id);
         }
+        if let Some(logs) = self.logs_mut() {
+            *logs.members.occupy(id) = Member::BLANK;
+        }
         id
+    }
+
+    /// An event in a log counts as an entry for each member that has yet to read it.
+    #[inline]
+    pub(crate) fn entries_used(&self) -> usize {
+        self.entries.len() + self.logs().map_or(0, |logs| logs.entries)
+    }
+
+    pub(crate) fn entries_meter(&self) -> Meter<usize> {
+        let peak = self.logs().map_or(self.entries.meter().peak as usize, |it| it.entries_peak);
+        Meter { used: self.entries_used(), peak }
     }
 
     pub(crate) fn close(&mut self, id: Id) {
@@ -71,6 +89,7 @@ impl<S: Storage> Queues<S> {
     }
 
     pub(crate) fn set_priority(&mut self, id: Id, priority: Priority) {
+        self.set_apart(id);
         let backlog = &mut self.backlogs[id];
         self.protected -= Count::from(backlog.is_protected());
         backlog.priority = priority;
@@ -90,14 +109,17 @@ impl<S: Storage> Queues<S> {
         pinned: &mut Room,
         entries_max: usize,
     ) -> Offer {
-        let backlog = &mut self.backlogs[id];
+        let (entries_used, backlog) = (self.entries_used(), &mut self.backlogs[id]);
         let holds_publishers = S::PARTS.pressure && backlog.holds_publishers();
         // Each stored event is in a queue at most once, so the store's own limit bounds the sum.
         let (len, bytes) = (backlog.len + 1, backlog.bytes + refs.weight);
         if (len > backlog.len_max || bytes > backlog.bytes_max) && !holds_publishers {
             return Offer::Overflows;
-        } else if self.entries.len() == entries_max {
+        } else if entries_used == entries_max {
             return Offer::NoEntry;
+        }
+        if let [logs] = self.logs.as_mut() {
+            logs.entries_peak = logs.entries_peak.max(entries_used + 1);
         }
         let ordinal = backlog.matched;
         (backlog.len, backlog.bytes, backlog.matched) = (len, bytes, ordinal + 1);
@@ -115,6 +137,7 @@ impl<S: Storage> Queues<S> {
     }
 
     pub(crate) fn add_gap(&mut self, id: Id, missed: Missed) {
+        self.set_apart(id);
         self.backlogs[id].add_gap(missed, self.entries.all_mut());
     }
 
@@ -127,7 +150,11 @@ impl<S: Storage> Queues<S> {
         epoch: u64,
     ) -> Option<Delivery<E>> {
         let backlog = &mut self.backlogs[id];
-        let first = backlog.entries.front()?;
+        let Some(first) = backlog.entries.front() else {
+            let mut delivery = None;
+            self.take_logged(id, 1, (store, epoch), |it| delivery = Some(it));
+            return delivery;
+        };
         let entry = self.entries[first];
         if !backlog.is_next(&entry) {
             return None;
@@ -163,7 +190,8 @@ impl<S: Storage> Queues<S> {
 
     /// The oldest event of a queue.
     pub(crate) fn oldest(&self, id: Id) -> Option<Id> {
-        self.entries.at(self.backlogs[id].entries.head()).map(|first| first.event)
+        let first = self.entries.at(self.backlogs[id].entries.head());
+        first.map(|first| first.event).or_else(|| self.oldest_logged(id))
     }
 
     /// Loses the oldest event of a queue.
@@ -231,6 +259,8 @@ impl<S: Storage> Queues<S> {
     /// Makes one move towards knowing the largest backlog.
     pub(crate) fn correct_ranking(&mut self, measure: Measure) {
         if let (true, Some((id, _))) = (S::PARTS.ranking, self.ranking.top(measure)) {
+            // In step, it could grow again without the ranking being told.
+            self.set_apart(id);
             self.ranking.lower_top(measure, self.backlogs[id].rank::<S>(measure));
         }
     }

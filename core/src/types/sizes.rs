@@ -34,6 +34,9 @@ mod chosen {
 
 pub(crate) use chosen::*;
 
+/// The most logs that subscriptions share. Past that, a new group of them has a queue each.
+pub(crate) const LOGS_MAX: usize = 1024;
+
 /// The most slots that one pool can have. One value of `Count` is spent on "no slot".
 pub(crate) const SLOTS_MAX: usize = Count::MAX as usize - 1;
 

@@ -59,6 +59,8 @@ impl<'a> Choices<'a> {
 
     #[cfg(feature = "heap")]
     pub fn limits(&mut self) -> tagbus_core::Limits {
+        // Only a large store leaves its logs room for anything but the lightest events.
+        let weight_scale = self.among(&[5, 5, 50]);
         let mut size = || self.among(&[0, 1, 2, 3, 5, 9, 20, 20, 40, 40]);
         (tagbus_core::Limits::SMALL)
             .scopes(size().max(1))
@@ -72,7 +74,7 @@ impl<'a> Choices<'a> {
             .holding_patterns(size())
             .filters(size())
             .events(size())
-            .event_bytes(size() * 5)
+            .event_bytes(size() * weight_scale)
             .queue_entries(size())
             .history_events(size())
             .history_bytes(size() * 3)

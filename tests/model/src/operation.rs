@@ -96,7 +96,7 @@ impl Choices<'_> {
     pub fn operation(&mut self, naive: &Naive) -> Operation {
         let key = self.recent(naive.listeners.len());
         let scope = self.recent(naive.scopes.len());
-        let kind = self.below(37);
+        let kind = self.below(42);
         let scope = scope.filter(|&scope| naive.scope_ended(scope).is_none() || self.one_in(8));
         match (kind, scope, key) {
             (0, parent, _) | (_, parent @ None, _) => Operation::OpenScope {
@@ -131,6 +131,16 @@ impl Choices<'_> {
                 Operation::Peek(key, self.among(&[1, 3, 999]), meanwhile, self.below(4))
             }
             (26, Some(scope), _) => Operation::Reserve { scope, bytes: self.weight() },
+            // Such subscriptions share a log.
+            (37..=39, Some(scope), Some(key)) if let Some(like) = &naive.listeners[key] => {
+                Operation::Listen {
+                    scope,
+                    deadline: self.deadline(naive.now),
+                    wants: like.wants.clone(),
+                    is_filtered: like.is_filtered,
+                    role: Role::Subscription(self.bounds(naive.sequence)),
+                }
+            }
             (27, ..) => Operation::PublishGap(self.among(&[
                 Gap::Lost(0),
                 Gap::Lost(1),

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use tagbus_core::raw::{InlineStorage, OccupantCursor, Router};
+use tagbus_core::raw::{InlineStorage, OccupantCursor, Router, Storage};
 use tagbus_core::{Ended, Instant, Occupant, OccupantKind, Overflow, Quota, inline_storage};
 
 use crate::driver::Driver;
@@ -98,13 +98,13 @@ fn interruptions() -> impl Iterator<Item = Operation> {
 }
 
 /// `start` begins the work, and `go_on` takes one step of it and says whether there is more.
-fn interrupt<S: InlineStorage, Work>(
-    is_indexed: bool,
+fn interrupt<S: Storage, Work>(
+    populated: impl Fn() -> Driver<S>,
     start: impl Fn(&mut Driver<S>) -> Work,
     go_on: impl Fn(&mut Driver<S>, &mut Work) -> bool,
     conclude: impl Fn(&mut Driver<S>, Work),
 ) {
-    let mut driver = populated(is_indexed);
+    let mut driver = populated();
     let mut work = start(&mut driver);
     let steps = (1..).find(|_| !go_on(&mut driver, &mut work)).unwrap();
     assert!(steps >= 6, "the work is too short to be paused: {steps} steps");
@@ -112,7 +112,7 @@ fn interrupt<S: InlineStorage, Work>(
     for pause in 0..=steps {
         for interruption in interruptions() {
             println!("after {pause} steps: {interruption:?}");
-            let mut driver = populated(is_indexed);
+            let mut driver = populated();
             let mut work = start(&mut driver);
             (0..pause).for_each(|_| _ = go_on(&mut driver, &mut work));
             driver.apply(interruption);
@@ -137,12 +137,40 @@ macro_rules! on_both {
 
 fn steps_after<S: InlineStorage>(is_indexed: bool, cause: Operation) {
     let start = |driver: &mut Driver<S>| driver.apply(cause.clone());
-    interrupt(is_indexed, start, |driver, ()| driver.step(), |_, ()| {});
+    interrupt(|| populated::<S>(is_indexed), start, |driver, ()| driver.step(), |_, ()| {});
 }
 
 #[test]
 fn a_fan_out() {
     on_both!(steps_after, publish(TAG));
+}
+
+/// Ten readers of one log: waiting or not, in step or apart, with room or without.
+#[cfg(feature = "heap")]
+fn sharing_a_log(unread: usize) -> Driver<tagbus_core::raw::Heap> {
+    let limits = tagbus_core::Limits::SMALL.scopes(5).subscriptions(12).queue_entries(64);
+    let mut driver = Driver::new(Router::with_limits(limits.step_budget(1)).unwrap(), true);
+    let policies = [Overflow::DropOldest, Overflow::DropNewest, Overflow::Close];
+    let readers = (0..LISTENERS).map(|key| {
+        let role = queue([9, 1, 2, 9][key % 4], policies[key % 3], Start::Now);
+        listen(key % 4, role, &["a*", "*/c"], 4100 + 20 * key as u64)
+    });
+    let operations = [None, Some(0), Some(1), None].map(open_scope).into_iter().chain(readers);
+    let reads = (0..LISTENERS / 2).flat_map(|key| vec![Read(key); unread + 1]);
+    for operation in operations.chain(vec![publish(TAG); unread]).chain(reads) {
+        driver.apply(operation);
+        driver.settle();
+    }
+    driver
+}
+
+#[test]
+#[cfg(feature = "heap")]
+fn a_round_of_a_log() {
+    for unread in 0..3 {
+        let start = |driver: &mut Driver<_>| driver.apply(publish(TAG));
+        interrupt(|| sharing_a_log(unread), start, |driver, ()| driver.step(), |_, ()| {});
+    }
 }
 
 #[test]
@@ -168,7 +196,12 @@ fn a_replay_and_its_switch_to_live_events() {
             driver.apply(publish(TAG));
             driver.settle();
         };
-        interrupt(is_indexed, start, |driver, ()| driver.replay_one(LATECOMER), |_, ()| {});
+        interrupt(
+            || populated::<S>(is_indexed),
+            start,
+            |driver, ()| driver.replay_one(LATECOMER),
+            |_, ()| {},
+        );
     }
     on_both!(check);
 }
@@ -196,7 +229,12 @@ fn a_report() {
     }
 
     fn check<S: InlineStorage>(is_indexed: bool) {
-        interrupt(is_indexed, |_: &mut Driver<S>| Walk::default(), go_on, conclude);
+        interrupt(
+            || populated::<S>(is_indexed),
+            |_: &mut Driver<S>| Walk::default(),
+            go_on,
+            conclude,
+        );
     }
     on_both!(check);
 }

@@ -140,7 +140,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if budget.is_spent() || !deferred.has_room() {
             return Err(Error::Busy);
         }
-        budget.spend(1);
+        budget.spend(1 + self.queues.take_cost());
         let has_chores = self.has_chores();
         if has_chores {
             self.do_chore(deferred, budget);
@@ -152,7 +152,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let undelivered = self.store.sequence - self.newest_before_fan_out();
         let wanted = (undelivered as usize + 1).saturating_mul(self.queues.backlogs.len());
         self.queues.protected > 0
-            && wanted > self.limits().queue_entries - self.queues.entries.len()
+            && wanted > self.limits().queue_entries - self.queues.entries_used()
     }
 
     fn evict_unless_protected(

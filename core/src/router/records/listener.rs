@@ -119,6 +119,14 @@ impl Role {
     }
 
     #[inline]
+    pub(crate) fn queue(&self) -> Option<Id> {
+        match self {
+            Self::Subscription { queue, .. } => Some(*queue),
+            _ => None,
+        }
+    }
+
+    #[inline]
     pub(crate) fn interest(&self) -> Interest {
         match self {
             Self::Wait { interest, .. } | Self::Subscription { interest, .. } => *interest,
