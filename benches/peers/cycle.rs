@@ -5,23 +5,21 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::thread;
 
 use hashbrown::HashMap;
 use tagbus_benches::{
-    Answer, IDIOM, Locked, Sharded, TIMEOUT, Table, answers, poll, ready, returns, router,
+    Answer, HISTORY, IDIOM, Locked, Sharded, TIMEOUT, Table, answers, poll, ready, returns, router,
     task_waker,
 };
 use tagbus_tokio::raw::Deferred;
-use tagbus_tokio::{Bus, Limits};
-use tokio::runtime::Handle;
+use tagbus_tokio::{Bus, Limits, Pattern};
 use tokio::time::timeout;
 
-use crate::race::{Contest, OPERATIONS_PER_ROUND, Side, digest, repeat};
+use crate::race::{Contest, Side, repeat, together};
 
 /// Asks for all of `answers` but one, and returns the operation to time. Each request has the
 /// place of its answer.
-fn cycle<T>(
+pub fn cycle<T>(
     answers: &'static [Answer],
     mut table: T,
     ask: impl Fn(&mut T, usize, &'static str),
@@ -120,6 +118,39 @@ pub fn tokio<T: Table>(size: usize) -> Contest {
     against_idiom::<T>(answers, repeat(on_bus(&bus, answers)))
 }
 
+/// The store keeps the newest answers, as the daemon's does.
+pub fn tokio_with_history(size: usize) -> Contest {
+    let limits = Limits::default().waits(size + 1).history_events(HISTORY);
+    let answers = returns(size + 1);
+    against_idiom::<Locked>(answers, repeat(on_bus(&Bus::new(limits), answers)))
+}
+
+/// As in a server: each request has a scope, and others follow some of the bus. The idiom has neither.
+pub fn scoped(size: usize) -> Contest {
+    const GLOBS: [&str; 5] =
+        ["salt/auth*", "salt/job/*/new", "salt/minion/*/start", "salt/beacon/*/load/*", "*/error"];
+    let answers = returns(size + 1);
+    let bus = Bus::new(Limits::default().waits(size + 1).scopes(size + 2));
+    let server = bus.scope("server").unwrap();
+    let others = GLOBS.map(|glob| server.subscribe(Pattern::glob(glob), 16).unwrap());
+    let ours = cycle(
+        answers,
+        (server, others, Vec::from_iter(answers.iter().map(|_| None)), task_waker()),
+        |(server, _, pending, waker), place, tag| {
+            let scope = server.scope("request").unwrap();
+            let (wait, _) = pending[place].insert((scope.wait(tag, TIMEOUT).unwrap(), scope));
+            assert!(poll(Pin::new(wait), waker).is_pending());
+        },
+        |(server, _, pending, waker), place, answer| {
+            server.bus().publish(answer).unwrap();
+            let answer = ready(poll(Pin::new(&mut pending[place].as_mut().unwrap().0), waker));
+            pending[place] = None;
+            answer.unwrap().value
+        },
+    );
+    against_idiom::<Locked>(answers, repeat(ours))
+}
+
 /// Tags of 64 bytes, which take a second chunk.
 pub fn tokio_long_tags(size: usize) -> Contest {
     let short = returns(size + 1);
@@ -136,25 +167,22 @@ pub fn threads_sharded(size: usize) -> Contest {
     on_two_threads::<Sharded>(size, "DashMap + oneshot + timeout")
 }
 
+/// Each thread has a bus to itself, and on the other side a table.
+pub fn threads_apart(size: usize) -> Contest {
+    let ours =
+        halves(size).map(|half| on_bus(&Bus::new(Limits::default().waits(half.len())), half));
+    let peer = halves(size).map(|half| idiom(Arc::new(<Locked as Table>::new(half.len())), half));
+    Contest::new(together(ours), IDIOM, together(peer))
+}
+
 fn on_two_threads<T: Table>(size: usize, name: &'static str) -> Contest {
-    fn together(mut operations: [impl FnMut() -> u64 + Send + 'static; 2]) -> Side {
-        let runtime = Handle::current();
-        Box::new(move |stopwatch| {
-            stopwatch.time(2 * OPERATIONS_PER_ROUND, || {
-                thread::scope(|threads| {
-                    let running = operations.each_mut().map(|operation| {
-                        threads.spawn(|| {
-                            let _inside = runtime.enter();
-                            digest((0..OPERATIONS_PER_ROUND).map(|_| operation()))
-                        })
-                    });
-                    digest(running.into_iter().map(|thread| thread.join().unwrap()))
-                })
-            })
-        })
-    }
-    let halves = <[_; 2]>::from(returns(size + 2).split_at(size / 2 + 1));
     let (bus, table) = (Bus::new(Limits::default().waits(size + 2)), Arc::new(T::new(size + 2)));
+    let halves = halves(size);
     let ours = together(halves.map(|half| on_bus(&bus, half)));
     Contest::new(ours, name, together(halves.map(|half| idiom(table.clone(), half))))
+}
+
+/// The answers of two threads, which have `size` requests pending between them.
+pub fn halves(size: usize) -> [&'static [Answer]; 2] {
+    returns(size + 2).split_at(size / 2 + 1).into()
 }

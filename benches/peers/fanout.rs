@@ -58,8 +58,8 @@ fn as_tasks<R: 'static>(
     )
 }
 
-fn subscriptions(size: usize) -> (impl Fn(Answer), Vec<Subscription<Answer>>) {
-    let scope = Bus::new(Limits::default()).scope("readers").unwrap();
+fn subscriptions(size: usize, history: usize) -> (impl Fn(Answer), Vec<Subscription<Answer>>) {
+    let scope = Bus::new(Limits::default().history_events(history)).scope("readers").unwrap();
     let subscribe = |_| scope.subscribe(Pattern::prefix("salt/job/"), BATCH).unwrap();
     let readers = (0..size).map(subscribe).collect();
     (move |answer| _ = scope.bus().publish(answer).unwrap(), readers)
@@ -71,14 +71,14 @@ fn receivers(size: usize) -> (impl Fn(Answer), Vec<Receiver<Answer>>) {
     (move |answer| _ = sender.send(answer).unwrap(), readers)
 }
 
-fn our_tasks(size: usize) -> Side {
-    as_tasks(subscriptions(size), async |it| it.recv().await.unwrap().value)
+fn our_tasks(size: usize, history: usize) -> Side {
+    as_tasks(subscriptions(size, history), async |it| it.recv().await.unwrap().value)
 }
 
 /// Each subscriber is waiting when the event comes.
-pub fn waiting(size: usize) -> Contest {
+pub fn waiting(size: usize, history: usize) -> Contest {
     let peer = as_tasks(receivers(size), async |it| it.recv().await.unwrap().value);
-    Contest::new(our_tasks(size), BROADCAST, peer)
+    Contest::new(our_tasks(size, history), BROADCAST, peer)
 }
 
 pub fn embassy(size: usize) -> Contest {
@@ -87,13 +87,13 @@ pub fn embassy(size: usize) -> Contest {
     let readers = (0..size).map(|_| channel.subscriber().unwrap()).collect();
     let publish = |answer| channel.immediate_publisher().try_publish(answer).unwrap();
     let peer = as_tasks((publish, readers), async |it| it.next_message_pure().await.value);
-    Contest::new(our_tasks(size), "embassy PubSubChannel", peer)
+    Contest::new(our_tasks(size, 0), "embassy PubSubChannel", peer)
 }
 
 /// Each subscriber finds the event when it next looks, so nobody is woken.
 pub fn busy(size: usize) -> Contest {
     let (our_waker, peer_waker) = (task_waker(), task_waker());
-    let ours = in_bursts(1, subscriptions(size), move |it| {
+    let ours = in_bursts(1, subscriptions(size, 0), move |it| {
         ready(poll(pin!(it.recv()), &our_waker)).unwrap().value
     });
     let peer = in_bursts(1, receivers(size), move |it| {
@@ -102,9 +102,9 @@ pub fn busy(size: usize) -> Contest {
     Contest::new(ours, BROADCAST, peer)
 }
 
-pub fn batched(size: usize) -> Contest {
+pub fn batched(size: usize, history: usize) -> Contest {
     let mut batch = Vec::with_capacity(BATCH);
-    let ours = in_bursts(BATCH, subscriptions(size), move |it| {
+    let ours = in_bursts(BATCH, subscriptions(size, history), move |it| {
         it.try_recv_many(&mut batch, BATCH).unwrap();
         batch.drain(..).map(|delivery| delivery.value).sum()
     });

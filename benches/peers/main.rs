@@ -4,15 +4,17 @@ mod cycle;
 mod deadlines;
 mod fanout;
 mod gather;
+mod keyed;
 mod matching;
 mod race;
+mod request;
 mod tasks;
 
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
 use serde::Serialize;
-use tagbus_benches::{Locked, TIMEOUT};
+use tagbus_benches::{HISTORY, Locked, TIMEOUT};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::sleep;
 
@@ -21,27 +23,48 @@ use crate::race::Contest;
 
 type Case = (&'static str, &'static [usize], fn(size: usize) -> Contest);
 
+const ALL_SIZES: &[usize] = &[100, 10_000, 1_000_000];
+/// Cases whose name ends with this run on such a runtime, as `#[tokio::main]` makes.
+const MULTI_THREAD: &str = "/multi-thread";
+
 const CASES: &[Case] = &[
-    ("cycle-core", &[100, 10_000, 1_000_000], cycle::core),
-    ("cycle-floor", &[100, 10_000, 1_000_000], cycle::floor),
-    ("cycle-tokio", &[100, 10_000, 1_000_000], cycle::tokio::<Locked>),
+    ("keyed", ALL_SIZES, keyed::cycle),
+    ("keyed/multi-thread", ALL_SIZES, keyed::cycle),
+    ("keyed-threads", &[10_000], keyed::threads),
+    ("keyed-threads/bus-each", &[10_000], keyed::threads_apart),
+    ("cycle-core", ALL_SIZES, cycle::core),
+    ("cycle-floor", ALL_SIZES, cycle::floor),
+    ("cycle-tokio", ALL_SIZES, cycle::tokio::<Locked>),
+    ("cycle-tokio/multi-thread", ALL_SIZES, cycle::tokio::<Locked>),
+    ("cycle-tokio/history", &[100, 10_000], cycle::tokio_with_history),
     ("cycle-tokio/static-keys", &[100, 10_000], cycle::tokio::<Locked<&str>>),
     ("cycle-tokio/long-tags", &[100, 10_000], cycle::tokio_long_tags),
+    ("cycle-scoped", ALL_SIZES, cycle::scoped),
+    ("cycle-scoped/multi-thread", &[100, 10_000], cycle::scoped),
     ("cycle-tasks", &[100, 10_000], tasks::cycle),
     ("cycle-threads", &[10_000], cycle::threads),
     ("cycle-threads/dashmap", &[10_000], cycle::threads_sharded),
-    ("match", &[100, 10_000, 100_000], |size| matching::lookup(PREFIX, size)),
-    ("match/glob", &[100, 10_000, 100_000], |size| matching::lookup(GLOB, size)),
-    ("match/suffix", &[100, 10_000, 100_000], |size| matching::lookup(SUFFIX, size)),
+    ("cycle-threads/bus-each", &[10_000], cycle::threads_apart),
+    ("request", &[1], request::by_tag),
+    ("request/keyed", &[1], request::by_key),
+    ("lookup", ALL_SIZES, matching::lookup),
+    ("match-delivered", ALL_SIZES, matching::delivered),
+    ("match-delivered/history", &[100], matching::delivered_with_history),
+    ("match-delivered/batch", &[100, 10_000], matching::delivered_in_batches),
+    ("match", &[100, 10_000, 100_000], |size| matching::queued(PREFIX, size)),
+    ("match/glob", &[100, 10_000, 100_000], |size| matching::queued(GLOB, size)),
+    ("match/suffix", &[100, 10_000, 100_000], |size| matching::queued(SUFFIX, size)),
     ("churn", &[10_000], |size| matching::churn(PREFIX, size)),
     ("churn/glob", &[10_000], |size| matching::churn(GLOB, size)),
     ("cancel", &[10_000, 1_000_000], deadlines::cancel),
     ("expire", &[10_000, 1_000_000], deadlines::expire),
-    ("fanout", &[1, 10, 100], fanout::waiting),
+    ("fanout", &[1, 10, 100, 10_000], |size| fanout::waiting(size, 0)),
+    ("fanout/history", &[100], |size| fanout::waiting(size, HISTORY)),
     ("fanout/busy", &[1, 10, 100], fanout::busy),
     ("fanout/embassy", &[1, 10, 100], fanout::embassy),
-    ("fanout-batched", &[1, 10, 100], fanout::batched),
-    ("gather", &[100, 10_000, 100_000], gather::job),
+    ("fanout-batched", &[1, 10, 100, 10_000], |size| fanout::batched(size, 0)),
+    ("fanout-batched/history", &[100], |size| fanout::batched(size, HISTORY)),
+    ("gather", ALL_SIZES, gather::job),
 ];
 
 #[derive(Parser)]
@@ -79,10 +102,14 @@ struct Row {
     peer_ns: f64,
 }
 
+fn runtime() -> Runtime {
+    parked(Builder::new_current_thread())
+}
+
 /// It has parked, and has an earlier timer than any request's. Otherwise each `timeout` would pay
 /// to unpark it, which it does not in a program.
-fn runtime() -> Runtime {
-    let runtime = Builder::new_current_thread().enable_time().build().unwrap();
+fn parked(mut builder: Builder) -> Runtime {
+    let runtime = builder.enable_time().build().unwrap();
     runtime.spawn(async { sleep(TIMEOUT / 2).await });
     runtime.block_on(async { sleep(Duration::from_millis(2)).await });
     runtime
@@ -112,12 +139,13 @@ fn main() {
 
     if !args.json {
         println!(
-            "{:24} {:>9} {:>10} {:>9} {:>8}  peer",
+            "{:26} {:>9} {:>10} {:>9} {:>8}  peer",
             "case", "size", "tagbus ns", "peer ns", "speed-up"
         );
     }
     for (case, size, set_up) in rows {
-        let runtime = runtime();
+        let is_multi_thread = case.ends_with(MULTI_THREAD);
+        let runtime = if is_multi_thread { parked(Builder::new_multi_thread()) } else { runtime() };
         let _inside = runtime.enter();
         let contest = set_up(size);
         // Lets a bus's driver go to sleep, as it would in a program.
@@ -130,7 +158,7 @@ fn main() {
             );
         } else {
             let ratio = peer_ns / ours_ns;
-            println!("{case:24} {size:>9} {ours_ns:>10.1} {peer_ns:>9.1} {ratio:>7.2}x  {peer}");
+            println!("{case:26} {size:>9} {ours_ns:>10.1} {peer_ns:>9.1} {ratio:>7.2}x  {peer}");
         }
     }
 }

@@ -1,16 +1,18 @@
 //! One tag against `size` patterns, of which one matches; and patterns that come and go.
 //!
-//! The peers only name the pattern. The router has no call for that, so it also stores the
-//! event and queues it for the pattern's subscription. Reading it from there is not timed.
+//! Tags come in an order that is too long for the processor to learn.
 
 use globset::{Candidate, Glob, GlobSet};
-use tagbus_benches::{Answer, answers, jid, minion, router};
+use tagbus_benches::{Answer, HISTORY, answers, jid, minion, router};
 use tagbus_tokio::raw::{Deferred, Heap, Received, Router, SubscriptionKey};
-use tagbus_tokio::{Instant, Limits, Pattern, Queue, ScopeId};
+use tagbus_tokio::{Bus, Instant, Limits, Pattern, Queue, Scope, ScopeId, Subscription};
+use tokio::sync::mpsc;
 
 use crate::race::{Contest, OPERATIONS_PER_ROUND, Side, digest, repeat};
 
 const BURST: usize = 100;
+/// The least number of tags before their order repeats.
+const ORDER_LEN_MIN: usize = 100_000;
 
 /// Pattern `n` in each spelling, if there is one.
 pub struct Shape {
@@ -46,7 +48,9 @@ fn subscribed(shape: &Shape, size: usize) -> (Router<Answer, Heap>, ScopeId, Vec
     let (mut router, scope) = router(Limits::default().subscriptions(size).patterns(size + 1));
     let subscribe = |n| {
         let glob = (shape.glob)(n);
-        router.subscribe(scope, Pattern::glob(&glob), None, Queue::new(16), Instant::NEVER).unwrap()
+        router
+            .subscribe(scope, Pattern::glob(&glob), None, Queue::new(BURST), Instant::NEVER)
+            .unwrap()
     };
     let keys = (0..size).map(subscribe).collect();
     (router, scope, keys)
@@ -58,13 +62,112 @@ fn routed(route: fn(usize) -> String, size: usize) -> matchit::Router<u64> {
     routes
 }
 
-pub fn lookup(shape: Shape, size: usize) -> Contest {
+/// A tag for each pattern, whose number is its value. Each comes equally often.
+fn scattered_tags(size: usize) -> &'static [Answer] {
     let mut order = Vec::from_iter(0..size);
-    fastrand::Rng::with_seed(1).shuffle(&mut order);
+    let mut rng = fastrand::Rng::with_seed(1);
+    rng.shuffle(&mut order);
     let tags = answers(size, |n| format!("salt/job/{}/ret/{}", jid(order[n]), minion(order[n])));
-    let tags = tags.iter().zip(order).map(|(it, n)| Answer { value: n as u64, ..*it });
-    let tags = &*Vec::from_iter(tags).leak();
+    let tags =
+        Vec::from_iter(tags.iter().zip(order).map(|(it, n)| Answer { value: n as u64, ..*it }));
+    let mut stream = tags.repeat(ORDER_LEN_MIN.div_ceil(size));
+    rng.shuffle(&mut stream[size..]);
+    // A tag that has just come off the wire is in the cache, so they lie in the order of their use.
+    answers(stream.len(), |n| stream[n].tag.into())
+        .iter()
+        .zip(&stream)
+        .map(|(copy, original)| Answer { tag: copy.tag, ..*original })
+        .collect::<Vec<_>>()
+        .leak()
+}
 
+fn on_bus(size: usize, limits: Limits) -> (Scope<Answer>, Vec<Subscription<Answer>>) {
+    let scope = Bus::new(limits.subscriptions(size)).scope("readers").unwrap();
+    let subscribe = |n| scope.subscribe(Pattern::glob(&(PREFIX.glob)(n)), BURST).unwrap();
+    let readers = (0..size).map(subscribe).collect();
+    (scope, readers)
+}
+
+/// Only whether anyone matches.
+pub fn lookup(size: usize) -> Contest {
+    let (tags, listening) = (scattered_tags(size), on_bus(size, Limits::default()));
+    let ours = for_each_tag(tags, move |it| {
+        let (scope, _readers) = &listening;
+        scope.bus().would_hear(it.tag).into()
+    });
+    let routes = routed(PREFIX.route.unwrap(), size);
+    Contest::new(ours, "matchit", for_each_tag(tags, move |it| routes.at(it.tag).is_ok().into()))
+}
+
+/// Has `send` deliver a burst, and then `read` take each event from the reader that should have it.
+fn in_bursts<T: 'static>(
+    tags: &'static [Answer],
+    burst: usize,
+    mut ends: T,
+    mut send: impl FnMut(&T, &[Answer]) + 'static,
+    read: impl Fn(&mut T, usize) -> u64 + 'static,
+) -> Side {
+    let mut bursts = tags.chunks(burst).cycle();
+    Box::new(move |stopwatch| {
+        stopwatch.time(OPERATIONS_PER_ROUND, || {
+            digest(bursts.by_ref().take(OPERATIONS_PER_ROUND / burst).map(|burst| {
+                send(&ends, burst);
+                digest(burst.iter().map(|answer| read(&mut ends, answer.value as usize)))
+            }))
+        })
+    })
+}
+
+/// The event reaches its reader, and is read. The peer has a channel for each route.
+fn deliver(size: usize, burst: usize, limits: Limits) -> Contest {
+    let (tags, mut batch) = (scattered_tags(size), Vec::with_capacity(burst));
+    let ours = in_bursts(
+        tags,
+        burst,
+        on_bus(size, limits),
+        move |(scope, _), answers| match answers {
+            &[answer] => _ = scope.bus().publish(answer).unwrap(),
+            _ => {
+                batch.extend_from_slice(answers);
+                scope.bus().publish_many(&mut batch).unwrap();
+            }
+        },
+        |(_, readers), n| readers[n].try_recv().unwrap().unwrap().value,
+    );
+    let (mut routes, mut receivers) = (matchit::Router::new(), Vec::new());
+    for n in 0..size {
+        let (sender, receiver) = mpsc::channel(BURST);
+        routes.insert(PREFIX.route.unwrap()(n), sender).unwrap();
+        receivers.push(receiver);
+    }
+    let peer = in_bursts(
+        tags,
+        burst,
+        (routes, receivers),
+        |(routes, _), answers| {
+            answers.iter().for_each(|it| routes.at(it.tag).unwrap().value.try_send(*it).unwrap());
+        },
+        |(_, receivers), n| receivers[n].try_recv().unwrap().value,
+    );
+    Contest::new(ours, "matchit + mpsc", peer)
+}
+
+pub fn delivered(size: usize) -> Contest {
+    deliver(size, 1, Limits::default())
+}
+
+pub fn delivered_with_history(size: usize) -> Contest {
+    deliver(size, 1, Limits::default().history_events(HISTORY))
+}
+
+pub fn delivered_in_batches(size: usize) -> Contest {
+    deliver(size, BURST, Limits::default())
+}
+
+/// The peers only name the pattern. The router also stores the event and queues it for the pattern's
+/// subscription. Reading it from there is not timed.
+pub fn queued(shape: Shape, size: usize) -> Contest {
+    let tags = scattered_tags(size);
     let ((mut router, _, keys), mut deferred) = (subscribed(&shape, size), Deferred::new());
     let mut bursts = tags.chunks(BURST).cycle();
     let ours: Side = Box::new(move |stopwatch| {

@@ -1,7 +1,10 @@
 //! Timing several ways of doing the same work, on a machine that may be noisy.
 
 use std::hint::black_box;
+use std::thread;
 use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
 
 pub const OPERATIONS_PER_ROUND: usize = 30_000;
 
@@ -53,6 +56,24 @@ pub fn repeat(mut operation: impl FnMut() -> u64 + 'static) -> Side {
     Box::new(move |stopwatch| {
         let results = || digest((0..OPERATIONS_PER_ROUND).map(|_| operation()));
         stopwatch.time(OPERATIONS_PER_ROUND, results)
+    })
+}
+
+/// The side that repeats each of two operations on a thread of its own.
+pub fn together(mut operations: [impl FnMut() -> u64 + Send + 'static; 2]) -> Side {
+    let runtime = Handle::current();
+    Box::new(move |stopwatch| {
+        stopwatch.time(2 * OPERATIONS_PER_ROUND, || {
+            thread::scope(|threads| {
+                let running = operations.each_mut().map(|operation| {
+                    threads.spawn(|| {
+                        let _inside = runtime.enter();
+                        digest((0..OPERATIONS_PER_ROUND).map(|_| operation()))
+                    })
+                });
+                digest(running.into_iter().map(|thread| thread.join().unwrap()))
+            })
+        })
     })
 }
 

@@ -15,6 +15,9 @@ use tokio::sync::oneshot;
 /// No request in a benchmark waits this long.
 pub const TIMEOUT: Duration = Duration::from_secs(600);
 
+/// The events that a bus keeps, in the cases with history.
+pub const HISTORY: usize = 1000;
+
 /// The name of the usual hand-written table of requests.
 pub const IDIOM: &str = "Mutex<HashMap> + oneshot + timeout";
 

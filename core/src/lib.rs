@@ -13,6 +13,7 @@
 //! | publish | [`Bus::publish`], [`Scope::send`] | a [`Position`] |
 //! | wait for room, or set some aside | [`Scope::permit`], [`Scope::reserve`] | a [`Reservation`] |
 //! | wait for one event | [`Scope::wait`], [`Scope::request`] | a [`Wait`] |
+//! | match replies to requests by id | [`Scope::inline_requests`], `Scope::requests` | [`Requests`] |
 //! | follow a stream | [`Scope::subscribe`] | a [`Subscription`] |
 //! | collect from many peers | [`Scope::gather`] | a [`Gather`] |
 //! | keep time | [`Scope::timer`], [`Scope::every`] | a [`Timer`], a [`Periodic`] |
@@ -62,7 +63,10 @@ mod pattern;
 
 mod types;
 
-pub use bus::{Bus, Host, Peeked, Reservation, Scope, Sending, Subscription, Timer, Wait, Within};
+pub use bus::{
+    Bus, Host, Peeked, Requests, Reservation, Response, Scope, Sending, Subscription, Timer,
+    Unexpected, Wait, Within,
+};
 #[cfg(feature = "critical-section")]
 pub use bus::{Clock, StaticBus};
 pub use extras::{

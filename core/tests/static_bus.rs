@@ -77,6 +77,7 @@ fn clock_1_a_clock_that_goes_back_makes_nothing_fire_early() {
     let second = Duration::from_secs(1);
     TICKS.set(3600 * 32_768);
     let scope = DEVICE.bus().scope("test").unwrap();
+    assert_eq!(DEVICE.bus().now(), Instant::from_ticks(3600 * 32_768));
     TICKS.set(0);
     let (mut job, mut periodic) =
         (scope.gather("ret/", ["a"], second).unwrap(), scope.every(second).unwrap());

@@ -19,6 +19,9 @@ const READY_STREAK_MAX: u32 = 128;
 /// Polls that are then turned away, so that a `select!` finds none of its branches ready.
 const YIELDS: u32 = 8;
 
+/// A millisecond, so that a busy bus wakes its timer thread no more often than that.
+const CLOCK_SLACK: u64 = 1_000_000;
+
 /// The [`Host`] behind this crate's [`Bus`](crate::Bus). A tick is a nanosecond.
 ///
 /// Its timer thread ends when the bus is shut down or dropped.
@@ -40,13 +43,18 @@ impl<E: Tagged> Host for Threaded<E> {
         Instant::from_elapsed(self.0.start.elapsed(), Self::TICKS_PER_SECOND)
     }
 
+    #[inline]
+    fn clock_slack(&self) -> u64 {
+        CLOCK_SLACK
+    }
+
     #[inline(always)]
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
         self.0.state.with(work)
     }
 
     /// Executors have no common way to say that a task's turn is over, so this counts.
-    #[inline]
+    #[inline(always)]
     fn cooperate<T>(
         cx: &mut Context<'_>,
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,

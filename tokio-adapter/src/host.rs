@@ -8,10 +8,13 @@ use tagbus_core::__private::Lock;
 use tagbus_core::adapter::{BusState, Launch};
 use tagbus_core::raw::Heap;
 use tagbus_core::{Host, Instant, Limits, LimitsError, Tagged};
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::coop;
 
 use crate::driver::Driver;
+
+/// The step of tokio's own timer, in nanoseconds.
+const TIMER_TICK: u64 = 1_000_000;
 
 /// The [`Host`] behind this crate's [`Bus`](crate::Bus). A tick is a nanosecond, though
 /// tokio's timer, and so any deadline, fires on whole milliseconds.
@@ -20,6 +23,7 @@ pub struct Tokio<E>(pub(crate) Arc<Shared<E>>);
 pub(crate) struct Shared<E> {
     state: Lock<BusState<E, Heap>>,
     pub(crate) start: tokio::time::Instant,
+    clock_slack: u64,
 }
 
 impl<E: Tagged> Host for Tokio<E> {
@@ -33,20 +37,32 @@ impl<E: Tagged> Host for Tokio<E> {
         Instant::from_elapsed(self.0.start.elapsed(), Self::TICKS_PER_SECOND)
     }
 
+    #[inline]
+    fn clock_slack(&self) -> u64 {
+        self.0.clock_slack
+    }
+
     #[inline(always)]
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<E, Heap>) -> R) -> R {
         self.0.state.with(work)
     }
 
-    #[inline]
+    #[inline(always)]
     fn cooperate<T>(
         cx: &mut Context<'_>,
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
-        let turn = ready!(coop::poll_proceed(cx));
-        let output = ready!(poll(cx));
-        turn.made_progress();
-        Poll::Ready(output)
+        // Asking costs less than taking a turn and giving it back, which a pending poll would do.
+        if !coop::has_budget_remaining() {
+            ready!(coop::poll_proceed(cx)).made_progress();
+        }
+        let output = poll(cx);
+        if output.is_ready()
+            && let Poll::Ready(turn) = coop::poll_proceed(cx)
+        {
+            turn.made_progress();
+        }
+        output
     }
 }
 
@@ -58,6 +74,11 @@ impl<E: Tagged + Send + 'static> Launch for Tokio<E> {
         let shared = Arc::new(Shared {
             state: Lock::new(BusState::with_limits(limits).map_err(StartError::Limits)?),
             start: tokio::time::Instant::now(),
+            clock_slack: match runtime.runtime_flavor() {
+                RuntimeFlavor::MultiThread => TIMER_TICK,
+                // Its clock can be paused and then advanced, and one task can keep the driver out.
+                _ => 0,
+            },
         });
         runtime.spawn(Driver::new(&shared).run());
         Ok(Self(shared))

@@ -10,6 +10,11 @@ impl Budget {
     }
 
     #[inline]
+    pub(crate) fn endless() -> Self {
+        Self(isize::MAX)
+    }
+
+    #[inline]
     pub(crate) fn spend(&mut self, units: usize) {
         self.0 = self.0.wrapping_sub_unsigned(units);
     }

@@ -29,7 +29,7 @@ impl Arenas for Heap {
     type Wheel<T: Blank> = [T; 1];
     type PatternNotes<T: Blank> = Vec<T>;
     type Gates<T: Blank> = Vec<T>;
-    type Sharing<T: Blank> = [T; 1];
+    type HeapOnly<T: Blank> = [T; 1];
     type Logs<T: Blank> = Vec<T>;
 
     const PARTS: Parts = Parts {

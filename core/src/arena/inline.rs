@@ -54,7 +54,7 @@ macro_rules! inline_storage {
             type Wheel<T: $crate::__private::Blank> = [T; $name::__LENGTHS.wheels];
             type PatternNotes<T: $crate::__private::Blank> = [T; $name::__LENGTHS.pattern_notes];
             type Gates<T: $crate::__private::Blank> = [T; $name::__LENGTHS.gates];
-            type Sharing<T: $crate::__private::Blank> = [T; 0];
+            type HeapOnly<T: $crate::__private::Blank> = [T; 0];
             type Logs<T: $crate::__private::Blank> = [T; 0];
 
             const PARTS: $crate::__private::Parts = $name::__LENGTHS.parts();

@@ -14,7 +14,7 @@ impl Neighbours {
 }
 
 /// Puts `id` first in the list that starts at `head`. `neighbours` picks which of a slot's lists.
-#[inline]
+#[cfg_attr(feature = "alloc", inline(always))]
 pub(crate) fn push<T>(
     head: &mut MaybeId,
     slots: &mut [T],
@@ -102,7 +102,7 @@ impl Fifo {
     }
 
     /// Adds a slot that has no next.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn push_back(&mut self, slots: &mut [impl Chained], id: Id) {
         self.append(slots, Self { head: id.some(), tail: id.some() });
     }
@@ -120,7 +120,7 @@ impl Fifo {
         self.head = second;
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn append(&mut self, slots: &mut [impl Chained], other: Self) {
         if other.is_empty() {
             return;

@@ -20,4 +20,4 @@ pub(crate) use self::list::{Fifo, Neighbours};
 pub(crate) use self::slots::{Chained, Id, MaybeId, Meter, Serial, SideTable, Slots};
 pub(crate) use self::storage::Arena;
 pub use self::storage::{Arenas, Blank, Constant, InlineStorage, Parts, Storage};
-pub(crate) use self::zero_option::ZeroOption;
+pub(crate) use self::zero_option::{ZeroOption, fill};

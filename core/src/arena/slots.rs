@@ -107,7 +107,7 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     pub(crate) const EMPTY: Self =
         Self { arena: A::EMPTY, free: MaybeId::NONE, meter: Meter::ZERO };
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn insert(&mut self, value: A::Item) -> Id {
         let (id, slot) = self.occupy();
         // A vacant slot owns nothing, so there is nothing to drop.
@@ -116,7 +116,7 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     }
 
     /// Takes a slot as its last occupant left it.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn occupy(&mut self) -> (Id, &mut A::Item) {
         let id = self.free.get().unwrap_or_else(|| self.touch_fresh());
         let slot = &mut self.arena.as_mut()[id.index()];
@@ -135,7 +135,7 @@ impl<A: Arena<Item: Chained>> Slots<A> {
     }
 
     /// Frees a slot. The caller has taken out whatever it owned.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn remove(&mut self, id: Id) {
         let slot = &mut self.arena.as_mut()[id.index()];
         *slot.next_mut() = core::mem::replace(&mut self.free, id.some());

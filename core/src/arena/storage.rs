@@ -42,7 +42,7 @@ pub trait Arenas {
     type Wheel<T: Blank>: Arena<Item = T>;
     type PatternNotes<T: Blank>: Arena<Item = T>;
     type Gates<T: Blank>: Arena<Item = T>;
-    type Sharing<T: Blank>: Arena<Item = T>;
+    type HeapOnly<T: Blank>: Arena<Item = T>;
     type Logs<T: Blank>: Arena<Item = T>;
 
     const PARTS: Parts;

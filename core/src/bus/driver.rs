@@ -40,6 +40,7 @@ impl<H: Host> Bus<H> {
         let mut deferred = Deferred::new();
         let (drive, _replaced) = self.host.lock(|state| {
             state.router.advance(now);
+            state.router.review_lazy_clock(self.host.clock_slack(), || self.host.now());
             if state.step(Goal::EVERYTHING, &mut deferred) && state.router.has_work() {
                 return (Drive::Again, None);
             }
@@ -47,7 +48,7 @@ impl<H: Host> Bus<H> {
                 return (Drive::Stop, None);
             }
             state.router.raise_deadline_floor();
-            state.alarm = state.router.deadline_floor();
+            state.alarm = state.router.deadline_floor().min(state.router.lazy_clock_alarm());
             (Drive::Sleep(state.alarm), state.driver.replace(waker.clone()))
         });
         deferred.run();

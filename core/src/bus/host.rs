@@ -29,6 +29,16 @@ pub trait Host: Clone {
     /// is ignored.
     fn now(&self) -> Instant;
 
+    /// The ticks for which a busy bus may put off reading the clock for a wait's deadline, so that
+    /// one reading serves many. The deadline is then that much late, or as late as the driver is.
+    ///
+    /// It applies only to durations of 100 times this or more, and to heap storage. It has to be 0
+    /// if the bus has no driver, or if the clock can jump.
+    #[inline]
+    fn clock_slack(&self) -> u64 {
+        0
+    }
+
     /// Runs `work` with the state locked. The lock need not be re-entrant, and must stay
     /// usable after `work` panics.
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<Self::Event, Self::Storage>) -> R) -> R;
@@ -122,6 +132,11 @@ macro_rules! __host_aliases {
         /// [`tagbus_core::Gather`] on this adapter.
         pub type Gather<E = $crate::Event, R = $crate::HashRoster<E>> = $crate::Gather<$host<E>, R>;
 
+        /// [`tagbus_core::Requests`] on this adapter, with replies of type `T`.
+        pub type Requests<T, E = $crate::Event, const N: usize = 0> = $crate::Requests<$host<E>, T, N>;
+        /// [`tagbus_core::Response`] on this adapter.
+        pub type Response<'a, T, E = $crate::Event, const N: usize = 0> =
+            $crate::Response<'a, $host<E>, T, N>;
         /// [`tagbus_core::Within`] on this adapter.
         pub type Within<F, E = $crate::Event> = $crate::Within<$host<E>, F>;
     };

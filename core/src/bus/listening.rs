@@ -45,35 +45,16 @@ impl<H: Host, K: Key> Listening<H, K> {
         Self { bus: bus.clone(), key }
     }
 
-    /// Looks at the listener. If there is nothing to see, it leaves `waker` before it releases the
-    /// lock, so that no news can come in between.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn poll<T: Finding>(
         &self,
         waker: Option<&Waker>,
         look: impl FnOnce(&mut RouterOf<H>, K) -> T,
     ) -> T {
-        let Some(key) = self.key else {
-            return T::NOTHING;
-        };
-        let (mut replaced, mut unfinished) = (None, None);
-        let found = self.bus.host.lock(
-            #[cfg_attr(feature = "alloc", inline(always))]
-            |state| {
-                let goal = state.router.goal();
-                let found = look(&mut state.router, key);
-                if found.is_nothing() {
-                    replaced = waker.and_then(|waker| state.router.set_waker(key, waker));
-                } else if !state.router.has_reached(goal) {
-                    unfinished = Some(goal.discarded);
-                }
-                found
-            },
-        );
-        if let Some(discarded) = unfinished {
-            self.bus.catch_up(Goal { aim: Aim::Nothing, discarded });
+        match self.key {
+            Some(key) => self.bus.poll(key, waker, look),
+            None => T::NOTHING,
         }
-        found
     }
 
     /// Gives the slot back, unless that has been done.
@@ -96,6 +77,35 @@ impl<H: Host, K: Key> Listening<H, K> {
 }
 
 impl<H: Host> Bus<H> {
+    /// Looks at a listener. If there is nothing to see, it leaves `waker` before it releases the
+    /// lock, so that no news can come in between.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn poll<K: Key, T: Finding>(
+        &self,
+        key: K,
+        waker: Option<&Waker>,
+        look: impl FnOnce(&mut RouterOf<H>, K) -> T,
+    ) -> T {
+        let (mut replaced, mut unfinished) = (None, None);
+        let found = self.host.lock(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |state| {
+                let goal = state.router.goal();
+                let found = look(&mut state.router, key);
+                if found.is_nothing() {
+                    replaced = waker.and_then(|waker| state.router.set_waker(key, waker));
+                } else if !state.router.has_reached(goal) {
+                    unfinished = Some(goal.discarded);
+                }
+                found
+            },
+        );
+        if let Some(discarded) = unfinished {
+            self.catch_up(Goal { aim: Aim::Nothing, discarded });
+        }
+        found
+    }
+
     /// Starts a listener, or arms one anew. If its deadline has passed, it has ended on return.
     #[inline]
     pub(super) fn register<K: Key>(
@@ -113,7 +123,7 @@ impl<H: Host> Bus<H> {
     }
 
     /// Tells the router the time, and returns the instant of a deadline that counts from then.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn start_clock(
         router: &mut RouterOf<H>,
         now: Instant,

@@ -3,6 +3,7 @@
 //! All of it is written once, over [`Host`]. Every call to the router goes through `locking`.
 
 mod driver;
+mod guarded;
 mod handle;
 mod host;
 mod listening;
@@ -12,9 +13,11 @@ mod locking;
 mod peek;
 mod publish;
 mod request;
+mod requests;
 mod reservation;
 mod scope;
 mod send;
+mod staged;
 #[cfg(feature = "critical-section")]
 mod static_bus;
 mod subscription;
@@ -28,6 +31,7 @@ pub use self::host::{BusState, Host, Launch};
 #[cfg(feature = "std")]
 pub use self::lock::Lock;
 pub use self::peek::Peeked;
+pub use self::requests::{Requests, Response, Unexpected};
 pub use self::reservation::Reservation;
 pub use self::scope::Scope;
 pub use self::send::Sending;

@@ -3,7 +3,8 @@
 use core::fmt;
 
 use super::host::Host;
-use super::subscription::{Staged, Subscription};
+use super::staged::{STAGED_MAX, Staged};
+use super::subscription::Subscription;
 use crate::store::Peek;
 use crate::types::Delivery;
 
@@ -22,11 +23,10 @@ impl<H: Host> Subscription<H> {
         let mut staged = Staged::new(batch);
         let (mut peek, mut len) = (Peek::default(), 0);
         while let Some(key) = self.slot.key {
-            let events = &mut staged.events;
-            self.slot.bus.run(|router| router.peek(key, &mut peek, &mut weight, events));
-            let may_have_more = staged.events.is_full();
-            len += staged.events.len();
-            staged.hand_over();
+            let places = (&mut staged.places[..], &mut staged.len);
+            self.slot.bus.host.lock(|it| it.router.peek(key, &mut peek, &mut weight, places));
+            let may_have_more = staged.len == STAGED_MAX;
+            len += staged.hand_over();
             if !may_have_more {
                 break;
             }

@@ -1,8 +1,13 @@
 //! Publishing that never waits.
 
+#[cfg(feature = "alloc")]
+use alloc::vec::Vec;
+
 use super::handle::Bus;
 use super::host::Host;
 use super::locking::RouterOf;
+#[cfg(feature = "alloc")]
+use crate::types::sizes::BATCH_LEN;
 use crate::types::{Error, Gap, Position, Refused};
 
 /// A publish reads the clock once in this many events.
@@ -20,11 +25,104 @@ impl<H: Host> Bus<H> {
     pub fn publish(&self, event: H::Event) -> Result<Position, Refused<H::Event>> {
         // It is only lent, so that neither a refusal nor a panic drops it under the lock.
         let mut event = Some(event);
+        let published = self.try_publishing(
+            #[inline(always)]
+            |router, deferred| {
+                self.stamp(router);
+                router.publish_directly(&mut event, deferred)
+            },
+        );
+        match published {
+            Some(position) => Ok(position),
+            None => self.publish_in_general(event),
+        }
+    }
+
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn publish_in_general(
+        &self,
+        mut event: Option<H::Event>,
+    ) -> Result<Position, Refused<H::Event>> {
         let result = self.retry(|router, deferred| {
             self.stamp(router);
             router.publish_lent(&mut event, deferred)
         });
         result.map_err(|error| Refused::from_lent(error, event))
+    }
+
+    /// Publishes the events of `batch` in order, and takes each out of it. This takes the lock less
+    /// often than [`publish`](Self::publish) would, and wakes a reader once for many events.
+    ///
+    /// Other threads' events may come in between.
+    ///
+    /// ```
+    /// use tagbus_std::{Bus, Limits, Pattern};
+    ///
+    /// let bus = Bus::new(Limits::default());
+    /// let scope = bus.scope("reader")?;
+    /// let mut doors = scope.subscribe(Pattern::prefix("door/"), 100)?;
+    ///
+    /// bus.publish_many(&mut vec!["door/open", "light/on", "door/shut"])?;
+    /// assert_eq!(doors.try_recv_many(&mut Vec::new(), 100), Ok(2));
+    /// # Ok::<(), tagbus_std::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`publish`](Self::publish). The event that was refused is then the first in `batch`,
+    /// and all those after it are still there.
+    #[cfg(feature = "alloc")]
+    pub fn publish_many(&self, batch: &mut Vec<H::Event>) -> Result<(), Error> {
+        batch.reverse();
+        let mut unsent = Unsent { next: batch.pop(), later: batch };
+        while unsent.next.is_some() {
+            let published = self.try_publishing(|router, deferred| {
+                let mut outcome = None;
+                for _ in 0..BATCH_LEN {
+                    self.stamp(router);
+                    let Some(has_left_work) = router.publish_directly(&mut unsent.next, deferred)
+                    else {
+                        break;
+                    };
+                    (outcome, unsent.next) = (Some(has_left_work), unsent.later.pop());
+                    if has_left_work || !deferred.has_room() {
+                        break;
+                    }
+                }
+                outcome
+            });
+            if published.is_none() {
+                self.retry(|router, deferred| router.publish_lent(&mut unsent.next, deferred))?;
+                unsent.next = unsent.later.pop();
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any wait or subscription has a pattern that matches `tag`, so that an event need not
+    /// be built for nobody. Filters are not asked, and history does not count.
+    ///
+    /// A listener may come or go just afterwards. To know whether a request has been heard, use
+    /// [`Scope::request_if_heard`](crate::Scope::request_if_heard).
+    ///
+    /// ```
+    /// use tagbus_std::{Bus, Limits, Pattern};
+    ///
+    /// let bus: Bus = Bus::new(Limits::default());
+    /// let scope = bus.scope("tracer")?;
+    /// let _traces = scope.subscribe(Pattern::prefix("trace/db/"), 100)?;
+    /// assert!(bus.would_hear("trace/db/query") && !bus.would_hear("trace/http/get"));
+    /// # Ok::<(), tagbus_std::Error>(())
+    /// ```
+    #[inline]
+    pub fn would_hear(&self, tag: &str) -> bool {
+        let answer = self.host.lock(|state| state.router.would_hear_at_a_glance(tag));
+        answer.unwrap_or_else(|| self.would_hear_after_steps(tag))
+    }
+
+    /// Too deep inside wakers to take a step, it errs on the side that loses no event.
+    #[cold]
+    fn would_hear_after_steps(&self, tag: &str) -> bool {
+        self.retry(|router, _| router.would_hear(tag)).unwrap_or(true)
     }
 
     /// Reports that events are missing at this point, as a bridge does when it has lost its source.
@@ -64,5 +162,20 @@ impl<H: Host> Bus<H> {
         if router.needs_exact_stamps() || is_turn {
             router.advance(self.host.now());
         }
+    }
+}
+
+/// What is left of a batch, last first, so that taking an event moves no other.
+#[cfg(feature = "alloc")]
+struct Unsent<'a, E> {
+    next: Option<E>,
+    later: &'a mut Vec<E>,
+}
+
+#[cfg(feature = "alloc")]
+impl<E> Drop for Unsent<'_, E> {
+    fn drop(&mut self) {
+        self.later.extend(self.next.take());
+        self.later.reverse();
     }
 }

@@ -4,16 +4,17 @@ use core::fmt;
 
 use super::handle::Bus;
 use super::host::Host;
-use crate::router::{Aim, Gauge, ScopeId};
-use crate::types::{Deadline, Ended, Error, Label, Pool, Quota};
+use crate::router::{Aim, Gauge, Goal, ScopeId};
+use crate::types::{Deadline, Ended, Error, Instant, Label, Pool, Quota};
 
 impl<H: Host> Bus<H> {
     /// Opens a scope with no quota and no deadline.
     ///
     /// # Errors
     /// If there is no room, or the bus has been shut down.
+    #[inline]
     pub fn scope(&self, label: impl Into<Label>) -> Result<Scope<H>, Error> {
-        self.scope_with(label, Quota::UNLIMITED, None)
+        Scope::open_plain(self, None, label.into())
     }
 
     /// Opens a scope with a quota and a deadline.
@@ -37,7 +38,18 @@ impl<H: Host> Bus<H> {
     ///
     /// The caller frees all that the scope owns, in steps. Other calls go on meanwhile.
     pub fn close_scope(&self, id: ScopeId) -> bool {
-        self.run_towards(Aim::TornDown(id), |router| router.close_scope(id))
+        if !cfg!(feature = "alloc") {
+            return self.run_towards(Aim::TornDown(id), |router| router.close_scope(id));
+        }
+        let (was_open, unreached) = self.host.lock(|state| {
+            let goal = Goal { aim: Aim::TornDown(id), ..state.router.goal() };
+            let was_open = state.router.close_scope(id);
+            (was_open, state.router.has_cleanup().then_some(goal))
+        });
+        if let Some(goal) = unreached {
+            self.catch_up(goal);
+        }
+        was_open
     }
 }
 
@@ -80,13 +92,32 @@ impl<H: Host> Scope<H> {
         Ok(Self { bus: bus.clone(), id })
     }
 
+    /// Opens a scope with no quota and no deadline of its own.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn open_plain(bus: &Bus<H>, parent: Option<ScopeId>, label: Label) -> Result<Self, Error> {
+        match cfg!(feature = "alloc").then(|| Self::open_at_once(bus, parent, &label)) {
+            Some(Some(id)) => Ok(Self { bus: bus.clone(), id }),
+            _ => Self::open(bus, parent, label, Quota::UNLIMITED, Deadline::Never),
+        }
+    }
+
+    /// For a scope that there is room for, and that needs no reading of the clock.
+    #[inline]
+    fn open_at_once(bus: &Bus<H>, parent: Option<ScopeId>, label: &Label) -> Option<ScopeId> {
+        bus.host.lock(|state| {
+            parent.is_none_or(|parent| state.router.is_timeless(parent)).then_some(())?;
+            state.router.open_scope(parent, label.clone(), Quota::UNLIMITED, Instant::NEVER).ok()
+        })
+    }
+
     /// Opens a scope inside this one. It is closed with this one, and shares its quota and
     /// deadline.
     ///
     /// # Errors
     /// If there is no room, scopes are 32 deep already, or this scope or the bus has ended.
+    #[inline]
     pub fn scope(&self, label: impl Into<Label>) -> Result<Self, Error> {
-        self.scope_with(label, Quota::UNLIMITED, None)
+        Self::open_plain(&self.bus, Some(self.id), label.into())
     }
 
     /// Opens a scope inside this one with a further quota and deadline, as in

@@ -125,6 +125,18 @@ impl<H: Host> Future for Sending<H> {
         };
         let mut share = 0;
         let sent = core::task::ready!(H::cooperate(cx, |cx| {
+            if except.is_none() && room.0.sender.is_new() {
+                let (bus, scope) = (&room.0.bus, room.0.sender.scope);
+                let published = bus.try_publishing(|router, deferred| {
+                    router.is_timeless(scope).then_some(())?;
+                    share = share_of_turn(router, weight);
+                    bus.stamp(router);
+                    router.publish_directly(event, deferred)
+                });
+                if let Some(position) = published {
+                    return Poll::Ready(Ok(position));
+                }
+            }
             room.0.attempt(|router, sender, deferred| {
                 share = share_of_turn(router, weight);
                 router.send(sender, event, *except, cx.waker(), deferred)

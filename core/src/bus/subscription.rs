@@ -2,6 +2,7 @@
 
 use core::fmt;
 use core::future::poll_fn;
+use core::mem::{forget, replace};
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
@@ -10,10 +11,10 @@ use futures_core::{FusedStream, Stream};
 use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::scope::Scope;
-use crate::arena::Arenas;
+use super::staged::{STAGED_MAX, Staged};
+use crate::arena::{Arenas, fill};
 use crate::pattern::{AsPattern, Filter, Patterns};
-use crate::router::{Received, SubscriptionKey};
-use crate::types::sizes::BATCH_LEN;
+use crate::router::{Read, Received, SubscriptionKey};
 use crate::types::{
     Deadline, Delivery, Ended, Error, Gap, Instant, Position, Priority, Queue, QueueStats,
     RecvError,
@@ -120,7 +121,17 @@ impl<H: Host> Subscription<H> {
     #[inline]
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Next<H>> {
         self.note_reader(cx.waker());
-        H::cooperate(cx, |cx| self.poll_one(Some(cx.waker())))
+        let mut next = Poll::Pending;
+        let put = |it| forget(replace(&mut next, Poll::Ready(Ok(it))));
+        let read = H::cooperate(
+            cx,
+            #[inline(always)]
+            |cx| self.poll_at_once(Some(cx.waker()), put),
+        );
+        if read == Poll::Ready(Read::Other) {
+            return self.poll_in_general(Some(cx.waker()));
+        }
+        next
     }
 
     /// The next event, or `None` if there is none yet.
@@ -129,7 +140,11 @@ impl<H: Host> Subscription<H> {
     /// As for [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Delivery<H::Event>>, RecvError> {
-        ready_now(self.poll_one(None))
+        let mut next = None;
+        if self.poll_at_once(None, |it| fill(&mut next, it)) == Poll::Ready(Read::Other) {
+            return ready_now(self.poll_in_general(None));
+        }
+        Ok(next)
     }
 
     /// Waits for an event, then adds to `batch` those that are queued, up to `limit`, and
@@ -239,24 +254,30 @@ impl<H: Host> Subscription<H> {
         }
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
-    fn poll_one(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
+    #[inline(always)]
+    fn poll_at_once(
+        &self,
+        waker: Option<&Waker>,
+        put: impl FnOnce(Delivery<H::Event>),
+    ) -> Poll<Read> {
+        let Some(key) = self.slot.key else { return Poll::Pending };
+        self.slot.bus.try_reading(
+            waker,
+            #[inline(always)]
+            |router, parking| router.recv_or_park(key, parking, put),
+        )
+    }
+
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn poll_in_general(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
         loop {
-            return Poll::Ready(
-                match self.slot.poll(
-                    waker,
-                    #[cfg_attr(feature = "alloc", inline(always))]
-                    |router, key| router.recv(key),
-                ) {
-                    Received::Event(delivery) => Ok(delivery),
-                    Received::Gap(gap) => Err(RecvError::Gap(gap)),
-                    Received::Ended(reason) => {
-                        Err(RecvError::Ended(*self.ended.get_or_insert(reason)))
-                    }
-                    Received::Empty => return Poll::Pending,
-                    Received::Busy => continue,
-                },
-            );
+            return Poll::Ready(match self.slot.poll(waker, |router, key| router.recv(key)) {
+                Received::Event(delivery) => Ok(delivery),
+                Received::Gap(gap) => Err(RecvError::Gap(gap)),
+                Received::Ended(reason) => Err(RecvError::Ended(*self.ended.get_or_insert(reason))),
+                Received::Empty => return Poll::Pending,
+                Received::Busy => continue,
+            });
         }
     }
 
@@ -272,43 +293,18 @@ impl<H: Host> Subscription<H> {
         let mut staged = Staged::new(batch);
         let mut count = 0;
         loop {
-            self.slot.bus.run(|router| router.recv_queued(key, &mut staged.events, limit - count));
-            let may_have_more = staged.events.is_full();
-            count += staged.events.len();
-            staged.hand_over();
+            let places = &mut staged.places[..(limit - count).min(STAGED_MAX)];
+            self.slot.bus.run(|router| router.recv_queued(key, places, &mut staged.len));
+            let may_have_more = staged.len == STAGED_MAX;
+            count += staged.hand_over();
             if count == 0 {
                 // A gap, the end, history, or nothing yet.
-                staged.batch.extend([ready!(self.poll_one(waker))?]);
+                staged.batch.extend([ready!(self.poll_in_general(waker))?]);
                 return Poll::Ready(Ok(1));
             } else if !may_have_more || count == limit {
                 return Poll::Ready(Ok(count));
             }
         }
-    }
-}
-
-/// Events on their way out of the lock, since the caller's `extend` may allocate.
-pub(super) struct Staged<'a, E, B: Extend<Delivery<E>>> {
-    pub(super) events: heapless::Vec<Delivery<E>, BATCH_LEN>,
-    batch: &'a mut B,
-}
-
-impl<'a, E, B: Extend<Delivery<E>>> Staged<'a, E, B> {
-    pub(super) fn new(batch: &'a mut B) -> Self {
-        Self { events: heapless::Vec::new(), batch }
-    }
-
-    pub(super) fn hand_over(&mut self) {
-        if !self.events.is_empty() {
-            self.batch.extend(self.events.drain(..));
-        }
-    }
-}
-
-impl<E, B: Extend<Delivery<E>>> Drop for Staged<'_, E, B> {
-    /// If an event's `clone` panics, those taken before it still reach the caller.
-    fn drop(&mut self) {
-        self.hand_over();
     }
 }
 

@@ -1,17 +1,23 @@
 //! The future of one event.
 
 use core::fmt;
+use core::mem::{forget, replace};
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
 use futures_core::FusedFuture;
 
+use super::handle::Bus;
 use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::scope::Scope;
+use crate::arena::fill;
 use crate::pattern::{Filter, Patterns};
-use crate::router::WaitKey;
-use crate::types::{Deadline, Delivery, Ended, Error};
+use crate::router::{Read, WaitKey};
+use crate::types::{Deadline, Delivery, Ended, Error, Instant};
+
+/// A shorter duration than this many times the clock's slack is counted exactly.
+const SLACKS_MIN: u64 = 100;
 
 impl<H: Host> Scope<H> {
     /// Waits for the next event that matches one of `patterns`, until `deadline`.
@@ -24,7 +30,7 @@ impl<H: Host> Scope<H> {
     ///
     /// # Cancel safety
     /// Dropping the [`Wait`] loses any event that it was given. In `select!`, pass `&mut wait`.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn wait(
         &self,
         patterns: impl Patterns,
@@ -46,17 +52,74 @@ impl<H: Host> Scope<H> {
         self.start_wait(patterns, Some(filter), deadline.into())
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn start_wait(
         &self,
         patterns: impl Patterns,
         filter: Option<&Filter<H::Event>>,
         deadline: Deadline,
     ) -> Result<Wait<H>, Error> {
-        let key = self.bus.register(deadline, |router, deadline| {
-            router.wait(self.id, &patterns, filter, deadline)
-        })?;
+        let key = self.register_wait(patterns, filter, deadline)?;
         Ok(Wait(Listening::new(&self.bus, Some(key))))
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn register_wait(
+        &self,
+        patterns: impl Patterns,
+        filter: Option<&Filter<H::Event>>,
+        deadline: Deadline,
+    ) -> Result<WaitKey, Error> {
+        let ticks = Bus::<H>::resolve(deadline, Instant::ZERO).ticks();
+        let is_duration = matches!(deadline, Deadline::After(_));
+        match cfg!(feature = "alloc")
+            .then(|| self.wait_at_once(&patterns, filter, ticks, is_duration))
+        {
+            Some(Some(key)) => Ok(key),
+            _ => self.wait_in_general(patterns, filter, deadline),
+        }
+    }
+
+    /// For a wait that there is room for, and whose deadline is still to come. On a busy bus, a long
+    /// duration may be counted from a later reading of the clock.
+    #[inline(never)]
+    fn wait_at_once(
+        &self,
+        patterns: &impl Patterns,
+        filter: Option<&Filter<H::Event>>,
+        ticks: u64,
+        is_duration: bool,
+    ) -> Option<WaitKey> {
+        let (host, slack) = (&self.bus.host, self.bus.host.clock_slack());
+        let may_defer = is_duration && slack > 0 && ticks / SLACKS_MIN >= slack;
+        let now = if may_defer { Instant::ZERO } else { host.now() };
+        self.bus.try_adding(
+            #[inline(always)]
+            |router| {
+                let is_deferred = may_defer && router.defer_reading(slack, || host.now());
+                router.advance(now);
+                let at = if is_duration { router.now() } else { Instant::ZERO }.plus(ticks);
+                if at <= router.now() {
+                    return None;
+                }
+                let at = if is_deferred { Instant::NEVER } else { at };
+                let key = router.wait(self.id, patterns, filter, at).ok()?;
+                if is_deferred {
+                    router.stamp_later(key, ticks);
+                }
+                Some(key)
+            },
+        )
+    }
+
+    #[cfg_attr(feature = "alloc", cold, inline(never))]
+    fn wait_in_general(
+        &self,
+        patterns: impl Patterns,
+        filter: Option<&Filter<H::Event>>,
+        deadline: Deadline,
+    ) -> Result<WaitKey, Error> {
+        self.bus.register(deadline, |router, at| router.wait(self.id, &patterns, filter, at))
     }
 }
 
@@ -93,7 +156,11 @@ impl<H: Host> Wait<H> {
     /// The reason that there will be no event.
     #[inline]
     pub fn try_take(&mut self) -> Result<Option<Delivery<H::Event>>, Ended> {
-        ready_now(self.poll_take(None))
+        let mut next = None;
+        if self.poll_at_once(None, |it| fill(&mut next, it)) == Poll::Ready(Read::Other) {
+            return ready_now(self.poll_in_general(None));
+        }
+        Ok(next)
     }
 
     /// Moves the deadline, though not past the scope's. Returns false if the wait has ended.
@@ -101,8 +168,29 @@ impl<H: Host> Wait<H> {
         self.0.set_deadline(deadline.into())
     }
 
-    #[inline]
-    fn poll_take(&mut self, waker: Option<&Waker>) -> Poll<Result<Delivery<H::Event>, Ended>> {
+    #[inline(always)]
+    fn poll_at_once(
+        &mut self,
+        waker: Option<&Waker>,
+        put: impl FnOnce(Delivery<H::Event>),
+    ) -> Poll<Read> {
+        let Some(key) = self.0.key else { return Poll::Pending };
+        let read = self.0.bus.try_reading(
+            waker,
+            #[inline(always)]
+            |router, parking| router.take_or_park(key, parking, put),
+        );
+        if read == Poll::Ready(Read::Taken) {
+            self.0.key = None;
+        }
+        read
+    }
+
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn poll_in_general(
+        &mut self,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<Delivery<H::Event>, Ended>> {
         let poll = self.0.poll(waker, |router, key| router.take(key));
         if poll.is_ready() {
             self.0.key = None;
@@ -116,7 +204,17 @@ impl<H: Host> Future for Wait<H> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        H::cooperate(cx, |cx| self.poll_take(Some(cx.waker())))
+        let mut next = Poll::Pending;
+        let put = |it| forget(replace(&mut next, Poll::Ready(Ok(it))));
+        let read = H::cooperate(
+            cx,
+            #[inline(always)]
+            |cx| self.poll_at_once(Some(cx.waker()), put),
+        );
+        if read == Poll::Ready(Read::Other) {
+            return self.poll_in_general(Some(cx.waker()));
+        }
+        next
     }
 }
 

@@ -66,9 +66,9 @@ impl Site {
     #[inline]
     pub(super) fn edge(self, anchor: &[u8]) -> usize {
         let byte = match self {
-            Self::Prefix(_) => anchor.last(),
+            Self::Whole | Self::Prefix(_) => anchor.last(),
             Self::Suffix(_) | Self::Run(_) => anchor.first(),
-            Self::Whole | Self::Segment => None,
+            Self::Segment => None,
         };
         1usize.rotate_left(byte.map_or(0, |&byte| byte.into()))
     }
@@ -128,6 +128,12 @@ impl Blank for Totals {
 }
 
 impl Totals {
+    /// Whether an anchor with this [edge](Site::edge) may have been filed under `class`.
+    #[inline]
+    pub(super) fn may_have(&self, class: Class, edge: usize) -> bool {
+        self.edges[usize::from(class.0)] & edge != 0
+    }
+
     #[inline]
     pub(super) fn add(&mut self, class: Class, edge: usize) {
         let class = usize::from(class.0);

@@ -82,6 +82,13 @@ impl Entry {
         extra_chunks(self.len.into())
     }
 
+    /// Whether it is a short glob that ends with plain text, and `tag` ends with another byte.
+    #[inline]
+    pub(super) fn ends_unlike(&self, tag: &[u8]) -> bool {
+        self.ends.1 > 0
+            && self.text.whole(self.len.into()).is_some_and(|it| it.last() != tag.last())
+    }
+
     #[inline]
     pub(crate) fn is_unanchored(&self) -> bool {
         self.flags.has(Flags::UNANCHORED)

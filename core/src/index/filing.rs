@@ -105,7 +105,7 @@ impl<S: Storage> Index<S> {
 
     /// A hash that is the same for equal patterns.
     pub(crate) fn fingerprint(&self, pattern: Pattern<'_>) -> Count {
-        self.hash(Site::Whole, pattern.text.as_bytes()) ^ pattern.kind as Count
+        self.hash(Site::Whole.class(), pattern.text.as_bytes()) ^ pattern.kind as Count
     }
 
     /// Files a pattern beside an equal one, if its chain has one, and returns true. Otherwise it
@@ -173,9 +173,9 @@ impl<S: Storage> Index<S> {
         chunks
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn anchor(&self, site: Site, bytes: &[u8]) -> Anchor {
-        Anchor { class: site.class(), hash: self.hash(site, bytes), edge: site.edge(bytes) }
+        Anchor { class: site.class(), hash: self.hash(site.class(), bytes), edge: site.edge(bytes) }
     }
 
     /// Also measures the plain `ends` of a glob.

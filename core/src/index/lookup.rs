@@ -2,6 +2,7 @@
 
 use super::anchor::{Class, Site};
 use super::entry::{Flags, Owner};
+use super::probe::Probe;
 use super::table::Index;
 use crate::arena::{Budget, Id, MaybeId, Storage};
 
@@ -18,6 +19,11 @@ impl<S: Storage> Index<S> {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_probing(&self) -> bool {
+        self.probe.has_started
+    }
+
     /// Ends the probe if it has nothing left to try. Returns whether it did.
     #[inline]
     pub(crate) fn finish_probe(&mut self) -> bool {
@@ -26,6 +32,11 @@ impl<S: Storage> Index<S> {
             self.probe.has_started = false;
         }
         is_over
+    }
+
+    #[inline]
+    pub(crate) fn abandon_probe(&mut self) {
+        self.probe = Probe::IDLE;
     }
 
     /// Probes on, until a pattern matches, the budget is spent or nothing is left to try.
@@ -75,10 +86,10 @@ impl<S: Storage> Index<S> {
         let Some(anchor) = self.probe.advance(site, tag).and_then(|place| tag.get(place)) else {
             return;
         };
-        if self.totals.as_ref()[0].edges[usize::from(site.class().0)] & site.edge(anchor) == 0 {
+        if !self.totals.as_ref()[0].may_have(site.class(), site.edge(anchor)) {
             return;
         }
-        self.probe.hash = self.hash(site, anchor);
+        self.probe.hash = self.hash(site.class(), anchor);
         self.probe.next = self.chain(self.probe.hash);
         // These anchors can recur, and a tag like `aaaa…` must not have one chain verified for each
         // byte. So the first visit tries the whole chain, and later ones pass it over.

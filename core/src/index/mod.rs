@@ -12,6 +12,7 @@ mod anchor;
 mod audit;
 mod entry;
 mod filing;
+mod glance;
 mod lookup;
 mod probe;
 mod table;

@@ -2,12 +2,12 @@
 
 use core::hash::Hasher;
 
-use super::anchor::{Site, Totals};
+use super::anchor::{Class, Totals};
 use super::entry::Entry;
 use super::probe::Probe;
 use super::text::Chunk;
 use crate::arena::{Arena, Budget, Id, MaybeId, Slots, Storage};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, Words};
 use crate::types::sizes::Count;
 
 /// The tables of plain integers come from the allocator as untouched zero pages. Where patterns
@@ -78,19 +78,23 @@ impl<S: Storage> Index<S> {
     }
 
     /// Whether `tag` matches. A search that takes more than a glance is paid for.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn verify(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
         let len = entry.len.into();
         // A device would sooner copy a few bytes than have the code twice.
         match entry.text.whole(len).filter(|_| cfg!(feature = "alloc")) {
             Some(text) => Self::matches(entry, text, tag, budget),
-            None => self
-                .chunks
-                .load(&entry.text, len, &mut |text| Self::matches(entry, text, tag, budget)),
+            None => self.verify_long(entry, tag, budget),
         }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn verify_long(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
+        let matches = &mut |text: &[u8]| Self::matches(entry, text, tag, budget);
+        self.chunks.load(&entry.text, entry.len.into(), matches)
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn matches(entry: &Entry, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
         entry.kind.matches(text, tag, |text, tag| Self::search(entry, text, tag, budget))
     }
@@ -110,8 +114,8 @@ impl<S: Storage> Index<S> {
         entry.kind.search(text, tag)
     }
 
-    #[inline]
-    pub(super) fn hash(&self, site: Site, bytes: &[u8]) -> Count {
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn hash(&self, class: Class, bytes: &[u8]) -> Count {
         #[cfg(feature = "alloc")]
         let mut hasher =
             foldhash::fast::FoldHasher::with_seed(self.seed, foldhash::SharedSeed::global_random());
@@ -120,9 +124,14 @@ impl<S: Storage> Index<S> {
         let mut hasher = hash32::Murmur3Hasher::default();
         #[cfg(not(feature = "alloc"))]
         hasher.write_u64(self.seed);
-        hasher.write(bytes);
+        match Words::of(bytes) {
+            Some(Words(words)) => {
+                words.iter().for_each(|it| hasher.write_u128(u128::from_ne_bytes(**it)))
+            }
+            None => hasher.write(bytes),
+        }
         // An integer goes through one more round of mixing, which similar tags need.
-        hasher.write_u8(site.class().0);
+        hasher.write_u32(u32::from(class.0) | (bytes.len() as u32) << 8);
         hasher.finish() as Count
     }
 

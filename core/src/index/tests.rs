@@ -64,7 +64,9 @@ fn a_crowd_sends_patterns_to_their_other_anchors() {
     let classes = |glob, count| {
         let mut index = Index::<Roomy>::EMPTY;
         // The hash has a random part, and these anchors must not share a bucket.
-        let bucket = |index: &Index<Roomy>, site, text| index.bucket_index(index.hash(site, text));
+        let bucket = |index: &Index<Roomy>, site, text| {
+            index.bucket_index(index.hash(Site::class(site), text))
+        };
         while [Site::Suffix(1), Site::Run(1)]
             .map(|site| bucket(&index, site, b"b"))
             .contains(&bucket(&index, Site::Prefix(3), b"job"))
@@ -85,7 +87,7 @@ fn a_crowd_sends_patterns_to_their_other_anchors() {
 #[test]
 fn a_short_chain_of_another_anchor_is_no_crowd_but_a_long_one_is() {
     let mut index = Index::EMPTY;
-    let hash = index.hash(Site::Prefix(4), b"job/");
+    let hash = index.hash(Site::Prefix(4).class(), b"job/");
     let mut neighbours = [hash.wrapping_add(1), hash.wrapping_sub(1)].into_iter();
     let other = neighbours.find(|&it| index.bucket_index(it) == index.bucket_index(hash)).unwrap();
     let crowds = Vec::from_iter(variants("job/*").take(8).map(|glob| {
@@ -99,7 +101,7 @@ fn a_short_chain_of_another_anchor_is_no_crowd_but_a_long_one_is() {
 fn equal_patterns_are_no_crowd_and_are_verified_once() {
     let mut index = Index::EMPTY;
     (0..500).for_each(|_| _ = file(&mut index, Pattern::glob("job/?")));
-    assert_eq!(index.crowd(index.hash(Site::Prefix(4), b"job/")), 1);
+    assert_eq!(index.crowd(index.hash(Site::Prefix(4).class(), b"job/")), 1);
     assert_eq!([probe(&mut index, "job/12"), probe(&mut index, "job/1")], [(0, 2), (500, 501)]);
 }
 

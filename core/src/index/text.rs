@@ -3,6 +3,7 @@
 //! Any free chunk serves any pattern, so the arena cannot fragment.
 
 use crate::arena::{Arena, Blank, Chained, MaybeId, Slots};
+use crate::pattern::Words;
 use crate::types::sizes::{CHUNK_LEN, PATTERN_LEN_MAX};
 
 /// The chunks that a text of `len` bytes takes beyond its first.
@@ -36,10 +37,10 @@ impl Chunk {
 }
 
 impl<A: Arena<Item = Chunk>> Slots<A> {
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn store(&mut self, first: &mut Chunk, text: &[u8]) {
         let (start, rest) = text.split_at(text.len().min(CHUNK_LEN));
-        first.bytes[..start.len()].copy_from_slice(start);
+        Words::copy(start, &mut first.bytes[..start.len()]);
         first.next = if rest.is_empty() { MaybeId::NONE } else { self.store_chain(rest) };
     }
 

@@ -1,6 +1,7 @@
 //! The ways in which a pattern's text is compared with a tag.
 
 use super::glob;
+use super::words::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -13,7 +14,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn matches(
         self,
         text: &[u8],
@@ -26,7 +27,7 @@ impl Kind {
             Self::Suffix => tag.get(tag.len().wrapping_sub(text.len())..),
             Self::Contains | Self::Glob => return search(text, tag),
         };
-        part == Some(text)
+        part.is_some_and(|part| Words::are_equal(text, part))
     }
 
     /// For the two kinds whose text may be anywhere in the tag.

@@ -15,6 +15,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// A refusal for lack of room is not final while a teardown may give back what is missing.
+    #[cfg_attr(feature = "alloc", cold)]
     pub(super) fn busy_or(&self, error: Error) -> Error {
         if self.closing.is_some() || self.filters.has_released() { Error::Busy } else { error }
     }

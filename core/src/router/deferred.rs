@@ -60,14 +60,14 @@ impl<E> Deferred<E> {
         !self.items.is_full()
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn wake(&mut self, waker: Option<Waker>) {
         if let Some(waker) = waker {
             self.push(Item::Waker(waker));
         }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn drop_event(&mut self, event: E) {
         self.push(Item::Event(event));
     }
@@ -76,9 +76,11 @@ impl<E> Deferred<E> {
         self.push(Item::Filter(filter));
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn push(&mut self, item: Item<E>) {
-        assert!(self.items.push(item).is_ok(), "room is checked before each unit of work");
+        if self.items.push(item).map_err(core::mem::forget).is_err() {
+            panic!("room is checked before each unit of work");
+        }
     }
 }
 

@@ -4,13 +4,14 @@
 //! leaves all else to [`Router::offer`].
 
 use super::deferred::Deferred;
+use super::direct::DIRECT_COST;
 use super::records::cursor::Cursor;
 use super::records::listener::{Interest, Role, State};
 use super::state::Router;
 use crate::arena::{Budget, Id, MaybeId, Storage};
 use crate::index::Owner;
 use crate::store::{Offer, Retention};
-use crate::types::{Ended, Overflow, Tagged};
+use crate::types::{Ended, Instant, Overflow, Tagged};
 
 /// What `hand_out` has stopped for, since it takes more of the router than the loop has borrowed.
 enum Next {
@@ -18,18 +19,26 @@ enum Next {
     Serve(Id, Interest),
     /// A listener wants the event, but may not simply be able to take it.
     Offer(Id),
-    /// The members of a log want the event, or else their filter has failed.
-    Share(Id, Option<Ended>),
+    /// A log's patterns match, with the regex and the filter that remain to be passed.
+    Share(Id, [MaybeId; 2]),
     /// A listener's filter has failed.
     End(Id, Ended),
 }
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Goes on with `event` until it is finished, or the budget or the batch runs out.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(never))]
     pub(super) fn fan_out(&mut self, event: Id, deferred: &mut Deferred<E>, budget: &mut Budget) {
+        if self.deliver_directly(event, deferred) {
+            return budget.spend(DIRECT_COST);
+        }
+        self.fan_out_in_steps(event, deferred, budget);
+    }
+
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn fan_out_in_steps(&mut self, event: Id, deferred: &mut Deferred<E>, budget: &mut Budget) {
         self.index.start_probe();
-        loop {
+        while deferred.has_room() {
             let cost = if let Some(id) = self.cursor.offered_to.get() {
                 self.offer(event, id, deferred)
             } else if let Some(log) = self.log_in_round() {
@@ -43,8 +52,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                     None => 0,
                     Some(Next::Serve(id, interest)) => self.serve(event, id, interest, deferred),
                     Some(Next::Offer(id)) => self.offer(event, id, deferred),
-                    Some(Next::Share(log, failure)) => {
-                        self.start_round(event, log, failure);
+                    Some(Next::Share(log, tests)) => {
+                        self.offer_to_log(event, log, tests, budget);
                         1
                     }
                     Some(Next::End(id, reason)) => {
@@ -53,7 +62,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 }
             };
             budget.spend(cost + self.queues.take_cost());
-            if budget.is_spent() || !deferred.has_room() {
+            if budget.is_spent() {
                 return;
             }
         }
@@ -76,19 +85,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             let (Owner { listener: id, queue }, regex) = self.index.next_match(tag, budget)?;
             let listener = &mut listeners[id.index()];
             let interest = listener.role.interest();
-            if let Some(logs) = self.queues.logs()
-                && let Some(log) = logs.members.at(queue).and_then(|member| member.log.get())
-            {
-                if logs.slots[log].last_offered != stored.sequence() {
-                    let passes = self.filters.pass([regex, interest.filter], value, budget);
-                    if passes != Ok(false) {
-                        return Some(Next::Share(log, passes.err()));
-                    }
-                }
-                if budget.is_spent() {
-                    return None;
-                }
-                continue;
+            if let Some(log) = queue.get().and_then(|queue| self.queues.log_of(queue)) {
+                return Some(Next::Share(log, [regex, interest.filter]));
             }
             let backlog = self.queues.backlogs.at_mut(queue);
             // It may have joined after the event, or matched it by another pattern already.
@@ -125,17 +123,22 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Whether every listener in the index is sure to be listening, and none is a special case.
     /// Small storage has no use for the tight loop, and is spared its code.
     #[inline]
-    fn is_plain(&self, event: Id) -> bool {
+    pub(super) fn is_plain(&self, event: Id) -> bool {
         let Cursor { skipped, asker, .. } = self.cursor;
         let is_special = skipped.is_some() | asker.is_some() | self.has_byte_quotas();
-        let may_have_ended =
-            self.closing.is_some() | (self.wheel.floor() <= self.store.events[event].at);
-        S::PARTS.hashing && !is_special & !may_have_ended
+        S::PARTS.hashing
+            && !is_special & !self.may_have_ended_listeners(self.store.events[event].at)
+    }
+
+    /// Whether the index may have listeners that later steps will find to have ended by `time`.
+    #[inline]
+    pub(super) fn may_have_ended_listeners(&self, time: Instant) -> bool {
+        self.closing.is_some() | (self.wheel.floor() <= time)
     }
 
     /// Gives the event to a wait, which ends it. Returns the cost.
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn serve(
+    pub(super) fn serve(
         &mut self,
         event: Id,
         id: Id,

@@ -30,11 +30,12 @@ pub(crate) struct Filters<E, S: Storage> {
 impl<E: Tagged, S: Storage> Filters<E, S> {
     pub(crate) const EMPTY: Self = Self { slots: Slots::EMPTY, released: MaybeId::NONE };
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn add_filter(&mut self, filter: Option<&Filter<E>>) -> MaybeId {
-        filter
-            .filter(|_| S::PARTS.filters)
-            .map_or(MaybeId::NONE, |filter| self.add(filter.clone().0))
+        match filter {
+            Some(filter) if S::PARTS.filters => self.add(filter.clone().0),
+            _ => MaybeId::NONE,
+        }
     }
 
     /// Whether `stored` is this filter, or a clone of it.
@@ -64,6 +65,7 @@ impl<E: Tagged, S: Storage> Filters<E, S> {
 
     /// Whether `tag` passes what [`Self::add_for`] has added.
     #[cfg_attr(not(feature = "regex"), expect(unused_variables))]
+    #[inline]
     pub(crate) fn regex_matches(&self, stored: MaybeId, tag: &str) -> bool {
         match stored.get().and_then(|id| self.slots[id].predicate.get()) {
             #[cfg(feature = "regex")]

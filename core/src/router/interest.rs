@@ -72,7 +72,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         sibling: MaybeId,
     ) -> MaybeId {
         let regex = self.filters.add_for(pattern);
-        let has_same_regex = |stored| self.filters.is_for(stored, pattern);
+        let filters = &self.filters;
+        let has_same_regex = move |stored| filters.is_for(stored, pattern);
         let id = self.index.insert(pattern, owner, sibling, regex, has_same_regex);
         // The demand has counted those with no anchor, but a crowd shows only in the filing.
         if S::PARTS.hashing

@@ -77,6 +77,14 @@ key! {
     pub(crate) ReservationKey, Reservation
 }
 
+impl WaitKey {
+    /// A number that no other scope or listener of its router has had.
+    #[inline]
+    pub(crate) fn serial(self) -> u64 {
+        self.0.serial.get()
+    }
+}
+
 /// Names a scope, for as long as it is open. Older scopes sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]

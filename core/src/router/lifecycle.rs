@@ -40,12 +40,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// Returns the waker that it replaces, to be dropped outside the lock. It does nothing for
     /// a listener that has ended, so look at the listener before the lock is released.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn set_waker(&mut self, key: impl Key, waker: &Waker) -> Option<Waker> {
         self.replace_waker(self.find(key)?, waker)
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn replace_waker(&mut self, id: Id, waker: &Waker) -> Option<Waker> {
         let listener = &mut self.listeners[id];
         let is_known = listener.waker.as_ref().is_some_and(|known| known.will_wake(waker));
@@ -90,9 +90,15 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             // Its log's credit has counted on the old deadline.
             self.queues.set_apart(queue);
         }
+        self.forget_unstamped(id);
+        self.rearm(id, deadline);
+        Some(id)
+    }
+
+    #[inline]
+    pub(super) fn rearm(&mut self, id: Id, deadline: Instant) {
         self.wheel.disarm(id);
         self.arm(id, deadline);
-        Some(id)
     }
 
     /// Takes a slot for a new listener, whose role the caller then fills in.
@@ -249,6 +255,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Fails for a listener that has ended, or that later steps are bound to end.
+    #[inline]
     pub(super) fn check_listening(&self, id: Id) -> Result<(), Ended> {
         let state = self.listeners[id].state;
         if state != State::OPEN {

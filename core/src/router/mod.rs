@@ -11,14 +11,18 @@ mod accounting;
 #[cfg(feature = "_audit")]
 mod audit;
 mod deferred;
+mod direct;
 mod fanout;
 mod filters;
 mod gap;
+mod hearing;
 mod interest;
 mod key;
+mod lazy_clock;
 mod lifecycle;
 #[cfg(feature = "_audit")]
 mod model_calls;
+mod parking;
 mod patterns;
 mod peek;
 mod pressure;
@@ -39,6 +43,7 @@ mod wait;
 pub use self::deferred::Deferred;
 pub use self::key::{Key, ScopeId, SubscriptionKey, TimerKey, WaitKey};
 pub(crate) use self::key::{KeyKind, RawKey, ReservationKey};
+pub(crate) use self::parking::{Parking, Read};
 pub(crate) use self::pressure::{Ask, Patience, Sender};
 pub(crate) use self::reentry::Reentry;
 pub use self::replay::Received;

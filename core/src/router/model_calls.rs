@@ -16,6 +16,21 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.publish_gap(gap)
     }
 
+    /// Returns whether it has published the event.
+    pub fn model_publish_directly(&mut self, event: E) -> bool {
+        let had_work = self.has_work();
+        let has_left_work = self.publish_directly(&mut Some(event), &mut Deferred::new());
+        assert!(
+            had_work || has_left_work != Some(false) || !self.has_work(),
+            "work is left untold"
+        );
+        has_left_work.is_some()
+    }
+
+    pub fn model_would_hear(&mut self, tag: &str) -> Result<bool, Error> {
+        self.would_hear_at_a_glance(tag).map_or_else(|| self.would_hear(tag), Ok)
+    }
+
     pub fn model_set_priority(&mut self, key: SubscriptionKey, to: Priority) -> Result<(), Error> {
         self.set_priority(key, to)
     }
@@ -37,12 +52,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub fn model_peek(&self, key: SubscriptionKey, mut weight: usize) -> Vec<Delivery<E>> {
         let (mut all, mut peek) = (Vec::new(), Peek::default());
         loop {
-            let mut batch = heapless::Vec::<_, 2>::new();
-            self.peek(key, &mut peek, &mut weight, &mut batch);
-            if batch.is_empty() {
+            let (mut places, mut len) = ([None, None], 0);
+            self.peek(key, &mut peek, &mut weight, (&mut places, &mut len));
+            if len == 0 {
                 return all;
             }
-            all.extend(batch);
+            all.extend(places.into_iter().flatten());
         }
     }
 

@@ -7,24 +7,25 @@ use crate::store::Peek;
 use crate::types::{Delivery, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
-    /// Copies the queued events after `peek` while they fit `batch` and `weight_left`.
+    /// Copies the queued events after `peek` while they fit `places` and `weight_left`.
     /// It stops at a gap, and finds nothing while there is history to read.
     #[inline]
-    pub(crate) fn peek<const N: usize>(
+    pub(crate) fn peek(
         &self,
         key: SubscriptionKey,
         peek: &mut Peek,
         weight_left: &mut usize,
-        batch: &mut heapless::Vec<Delivery<E>, N>,
+        (places, len): (&mut [Option<Delivery<E>>], &mut usize),
     ) {
         let Some((_, _, queue)) = self.find_subscription(key) else {
             return;
         };
         self.queues.peek(queue, peek, |id| {
-            let has_room = *weight_left > 0 && !batch.is_full();
+            let has_room = *weight_left > 0 && *len < places.len();
             if has_room {
                 let stored = &self.store.events[id];
-                _ = batch.push(stored.deliver(id, stored.value().clone(), self.epoch));
+                places[*len] = Some(stored.deliver(id, stored.value().clone(), self.epoch));
+                *len += 1;
                 *weight_left = weight_left.saturating_sub(stored.refs.weight);
             }
             has_room

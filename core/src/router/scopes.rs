@@ -8,7 +8,7 @@ use super::key::ScopeId;
 use super::records::account::Demand;
 use super::records::scope::ScopeSlot;
 use super::state::Router;
-use crate::arena::{Blank, Id, MaybeId, Serial, Storage, ZeroOption, list};
+use crate::arena::{Id, MaybeId, Serial, Storage, ZeroOption, list};
 use crate::types::{Ended, Error, Instant, Label, Quantity, Quota, Tagged};
 
 /// Bounds every walk towards the root.
@@ -23,6 +23,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// # Errors
     /// If there is no room, or the parent or the router has ended.
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn open_scope(
         &mut self,
         parent: Option<ScopeId>,
@@ -48,15 +49,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if S::PARTS.quotas && has_quota {
             account = self.open_account(quota, account);
         }
-        let id = self.scopes.insert(ScopeSlot {
-            serial: Serial(serial),
-            deadline,
-            label: ZeroOption::Some(label),
-            parent: parent_id,
-            account,
-            depth,
-            ..ScopeSlot::BLANK
-        });
+        // A vacant slot has no children and no listeners.
+        let (id, slot) = self.scopes.occupy();
+        (slot.serial, slot.deadline, slot.depth) = (Serial(serial), deadline, depth);
+        (slot.parent, slot.account, slot.is_closed) = (parent_id, account, false);
+        core::mem::forget(core::mem::replace(&mut slot.label, ZeroOption::Some(label)));
         if let Some(parent) = parent_id.get() {
             let mut children = self.scopes[parent].children;
             list::push(&mut children, self.scopes.all_mut(), id, |scope| &mut scope.siblings);
@@ -73,9 +70,21 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let Some(id) = self.find_scope(scope) else {
             return false;
         };
+        let ScopeSlot { children, listeners, .. } = self.scopes[id];
+        // A device is spared a second copy of this code.
+        if cfg!(feature = "alloc") && !children.is_some() && !listeners.is_some() {
+            self.free_scope(id);
+            return true;
+        }
         self.scopes[id].is_closed = true;
         list::push(&mut self.closing, self.scopes.all_mut(), id, |scope| &mut scope.closing);
         true
+    }
+
+    /// Whether a scope is open and has no deadline, so that no call on it needs the time.
+    #[inline]
+    pub(crate) fn is_timeless(&self, scope: ScopeId) -> bool {
+        self.find_scope(scope).is_some_and(|id| self.scopes[id].deadline == Instant::NEVER)
     }
 
     /// Why `scope` would refuse new work, if it would.
@@ -139,6 +148,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         cost
     }
 
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn free_scope(&mut self, id: Id) {
         let ScopeSlot { parent, is_closed, .. } = self.scopes[id];
         if is_closed {

@@ -9,8 +9,8 @@ use super::records::listener::{Interest, State};
 use super::state::Router;
 use crate::arena::{Budget, Id, MaybeId, Storage};
 use crate::pattern::{Filter, Pattern, Patterns};
+use crate::types::Tagged;
 use crate::types::sizes::{Count, LOGS_MAX};
-use crate::types::{Ended, Tagged};
 
 /// A subscription with more patterns than this does not share a log.
 const PATTERNS_MAX: usize = 32;
@@ -88,10 +88,24 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.listeners[self.queues.backlogs[queue].owner()].role.interest()
     }
 
-    /// Starts the round of an event that has matched a log's patterns, and has passed its filter
-    /// or made it fail.
-    #[inline]
-    pub(super) fn start_round(&mut self, event: Id, log: Id, failure: Option<Ended>) {
+    /// Starts the round of an event that has matched a log's patterns, unless it has had one or
+    /// does not pass `tests`, which are a regex and a filter.
+    #[inline(always)]
+    pub(super) fn offer_to_log(
+        &mut self,
+        event: Id,
+        log: Id,
+        tests: [MaybeId; 2],
+        budget: &mut Budget,
+    ) {
+        let stored = &self.store.events[event];
+        if self.queues.logs().is_none_or(|logs| logs.slots[log].last_offered == stored.sequence()) {
+            return;
+        }
+        let failure = match self.filters.pass(tests, stored.value(), budget) {
+            Ok(false) => return,
+            passes => passes.err(),
+        };
         if let Some(skipped) = self.listeners.at(self.cursor.skipped)
             && let Some(queue) = skipped.role.queue()
         {
@@ -202,7 +216,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return self.end_and_wake(id, State::ended(reason), deferred);
         }
         let credit = self.queues.credit_of(queue, self.wheel.deadline(id), self.limits());
-        let can_fall_in = self.queues.backlogs[queue].has_nothing_to_read()
+        let backlog = &self.queues.backlogs[queue];
+        let can_fall_in = backlog.has_nothing_to_read()
+            && !backlog.is_in_history()
             && credit.covers(stored.refs.weight, stored.at)
             && self.queues.entries_used() < self.limits().queue_entries;
         if !can_fall_in {

@@ -6,10 +6,11 @@ use core::num::NonZeroU64;
 use super::filters::Filters;
 use super::records::account::{Account, Meters};
 use super::records::cursor::{Cursor, Spreading};
+use super::records::lazy_clock::LazyClock;
 use super::records::listener::Listener;
 use super::records::pressure::Pressure;
 use super::records::scope::ScopeSlot;
-use crate::arena::{InlineStorage, MaybeId, SideTable, Slots, Storage, ZeroOption};
+use crate::arena::{Arena, InlineStorage, MaybeId, SideTable, Slots, Storage, ZeroOption};
 use crate::index::Index;
 use crate::store::{History, Queues, Store};
 use crate::types::sizes::Count;
@@ -65,6 +66,7 @@ pub struct Router<E, S: Storage> {
     pub(super) history: History<S>,
     pub(super) pressure: Pressure<S>,
     pub(super) wheel: Wheel<S::Listeners<Timing>, S::Wheel<Buckets>>,
+    pub(super) lazy_clock: S::HeapOnly<LazyClock>,
     pub(super) storage: S,
 }
 
@@ -136,6 +138,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             history: History::EMPTY,
             pressure: Pressure::EMPTY,
             wheel: Wheel::EMPTY,
+            lazy_clock: Arena::EMPTY,
             storage,
         }
     }

@@ -33,6 +33,7 @@ pub(crate) enum Aim {
 
 impl Goal {
     pub(crate) const EVERYTHING: Self = Self { aim: Aim::Everything, discarded: 0 };
+    pub(crate) const NOTHING: Self = Self { aim: Aim::Nothing, discarded: Count::MAX };
 }
 
 impl<E: Tagged, S: Storage> Router<E, S> {
@@ -133,6 +134,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.store.current_event().map_or(self.store.sequence, |event| event.sequence() - 1)
     }
 
+    #[inline]
     pub(super) fn check_delivered(&self) -> Result<(), Error> {
         if self.has_delivered(u64::MAX) { Ok(()) } else { Err(Error::Busy) }
     }
@@ -143,6 +145,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.store.has_dead() | self.spreading.is_under_way() | self.filters.has_released()
             || self.must_trim_history()
             || self.has_sender_to_wake()
+    }
+
+    /// The only chores that taking an event can make.
+    #[inline(always)]
+    pub(crate) fn has_chores_of_readers(&self) -> bool {
+        self.filters.has_released() || self.has_sender_to_wake()
     }
 
     #[inline(never)]
@@ -163,7 +171,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Whether there are discarded entries or closed scopes to free.
     #[inline]
-    pub(super) fn has_cleanup(&self) -> bool {
+    pub(crate) fn has_cleanup(&self) -> bool {
         (self.queues.discarded_len > 0) | self.closing.is_some()
     }
 
@@ -215,7 +223,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     #[inline]
-    fn has_due_deadlines(&self) -> bool {
+    pub(super) fn has_due_deadlines(&self) -> bool {
         self.deadline_floor() <= self.now && self.deadline_floor() <= self.horizon()
     }
 

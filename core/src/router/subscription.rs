@@ -1,11 +1,12 @@
 //! Subscriptions: listeners with a queue, which may start in history.
 
 use super::key::{ScopeId, SubscriptionKey};
+use super::parking::{Parking, Read};
 use super::records::account::Demand;
-use super::records::listener::{Interest, Role};
+use super::records::listener::{Interest, Role, State};
 use super::replay::Received;
 use super::state::Router;
-use crate::arena::{Id, Serial, Storage};
+use crate::arena::{Id, Serial, Storage, fill};
 use crate::index::Owner;
 use crate::pattern::{Filter, Patterns};
 use crate::store::Replay;
@@ -72,7 +73,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Takes what comes next in a subscription.
-    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn recv(&mut self, key: SubscriptionKey) -> Received<E> {
         let Some((id, _, queue)) = self.find_subscription(key) else {
             return Received::Ended(Ended::Closed);
@@ -82,8 +82,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         {
             return received;
         }
-        if let Some(delivery) = self.take_queued(queue) {
-            return Received::Event(delivery);
+        let mut received = Received::Empty;
+        if self.take_next(queue, |delivery| received = Received::Event(delivery)) {
+            return received;
         }
         match (self.queues.take_gap(queue), self.listeners[id].state.reason()) {
             (Some(gap), _) => Received::Gap(gap),
@@ -92,34 +93,74 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    /// Takes up to `limit` events that need no search and have no gap before them.
-    #[inline]
-    pub(crate) fn recv_queued<const N: usize>(
+    /// [`Self::recv`] for the two common cases: it `put`s a queued event, or an open subscription has
+    /// nothing and it leaves `waker`.
+    #[inline(always)]
+    pub(crate) fn recv_or_park(
         &mut self,
         key: SubscriptionKey,
-        batch: &mut heapless::Vec<Delivery<E>, N>,
-        limit: usize,
+        (waker, replaced): Parking<'_>,
+        put: impl FnOnce(Delivery<E>),
+    ) -> Read {
+        let Some((id, _, queue)) = self.find_subscription(key) else { return Read::Other };
+        if self.queues.is_in_step(queue) {
+            if self.queues.take_logged(queue, (&mut self.store, self.epoch), put) {
+                return Read::Taken;
+            }
+        } else {
+            let backlog = &self.queues.backlogs[queue];
+            if backlog.is_in_history() {
+                return Read::Other;
+            } else if !backlog.has_nothing_to_read() {
+                return if self.take_queued(queue, put) { Read::Taken } else { Read::Other };
+            } else if self.listeners[id].state != State::OPEN {
+                return Read::Other;
+            }
+        }
+        self.park(id, (waker, replaced))
+    }
+
+    /// Fills empty `places` with events that need no search and have no gap before them, as far as
+    /// there are any, and counts them in `len`.
+    #[inline]
+    pub(crate) fn recv_queued(
+        &mut self,
+        key: SubscriptionKey,
+        places: &mut [Option<Delivery<E>>],
+        len: &mut usize,
     ) {
         let Some((_, _, queue)) = self.find_subscription(key) else {
             return;
         };
-        if !self.queues.backlogs[queue].is_in_history() {
-            let source = (&mut self.store, self.epoch);
-            self.queues.take_logged(queue, limit.min(N), source, |it| _ = batch.push(it));
-            while batch.len() < limit.min(N)
-                && let Some(delivery) = self.take_queued(queue)
-            {
-                _ = batch.push(delivery);
+        if self.queues.is_in_step(queue) {
+            self.queues.take_many_logged(queue, (&mut self.store, self.epoch), places, len);
+        } else if !self.queues.backlogs[queue].is_in_history() {
+            for place in places {
+                if !self.take_queued(queue, |delivery| fill(place, delivery)) {
+                    return;
+                }
+                *len += 1;
             }
         }
     }
 
+    #[inline(always)]
+    fn take_next(&mut self, queue: Id, put: impl FnOnce(Delivery<E>)) -> bool {
+        if self.queues.is_in_step(queue) {
+            self.queues.take_logged(queue, (&mut self.store, self.epoch), put)
+        } else {
+            self.take_queued(queue, put)
+        }
+    }
+
     #[cfg_attr(feature = "alloc", inline(always))]
-    fn take_queued(&mut self, queue: Id) -> Option<Delivery<E>> {
+    fn take_queued(&mut self, queue: Id, put: impl FnOnce(Delivery<E>)) -> bool {
         let bytes_before = self.watched_bytes(queue);
-        let delivery = self.queues.take(queue, &mut self.store, self.epoch)?;
-        self.after_shrinking(queue, bytes_before);
-        Some(delivery)
+        let has_taken = self.queues.take(queue, (&mut self.store, self.epoch), put);
+        if has_taken && bytes_before.is_some() {
+            self.after_shrinking(queue, bytes_before);
+        }
+        has_taken
     }
 
     /// The position up to which the reader has had all events and gaps, unless a gap comes next.

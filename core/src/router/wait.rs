@@ -1,12 +1,13 @@
 //! Waits: listeners that end with their first event.
 
-use core::task::Poll;
+use core::task::{Poll, Waker};
 
 use super::key::{ScopeId, WaitKey};
+use super::parking::{Parking, Read};
 use super::records::account::Demand;
-use super::records::listener::{Listener, Role};
+use super::records::listener::{Listener, Role, State};
 use super::state::Router;
-use crate::arena::{MaybeId, Storage};
+use crate::arena::{Id, MaybeId, Storage};
 use crate::index::Owner;
 use crate::pattern::{Filter, Patterns};
 use crate::store::Retention;
@@ -17,7 +18,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// # Errors
     /// If there is no room, a pattern is too long, or the scope or the router has ended.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn wait(
         &mut self,
         scope: ScopeId,
@@ -39,6 +40,22 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.keep_unless_crowding(key).map(WaitKey)
     }
 
+    /// Frees a wait that has no patterns and is still listening, and returns its waker.
+    #[inline]
+    pub(crate) fn cancel_if_listening(&mut self, key: WaitKey) -> Option<Option<Waker>> {
+        let id = self.find(key).filter(|&id| self.check_listening(id).is_ok())?;
+        Some(self.release(id, Role::BARE_WAIT).0)
+    }
+
+    /// [`Self::take`] for a wait that has no patterns, and so can only end.
+    #[inline]
+    pub(crate) fn take_end(&mut self, key: WaitKey) -> Poll<Ended> {
+        let Some(id) = self.find(key) else { return Poll::Ready(Ended::Closed) };
+        let Some(reason) = self.listeners[id].state.reason() else { return Poll::Pending };
+        self.release(id, Role::BARE_WAIT);
+        Poll::Ready(reason)
+    }
+
     /// Takes a wait's outcome, if it has one, and frees the wait.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub fn take(&mut self, key: WaitKey) -> Poll<Result<Delivery<E>, Ended>> {
@@ -49,18 +66,44 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         else {
             return Poll::Ready(Err(Ended::Closed));
         };
-        let outcome = match (state.reason(), event.get()) {
-            (_, Some(event)) => {
-                let weight = self.store.events[event].refs.weight;
-                let delivery = self.store.take(event, Retention::Pinned, self.epoch);
-                self.refund_bytes(id, weight);
-                Ok(delivery)
-            }
-            (Some(reason), _) => Err(reason),
+        let mut outcome = Poll::Pending;
+        match (state.reason(), event.get()) {
+            (_, Some(event)) => self.take_event(id, event, |it| outcome = Poll::Ready(Ok(it))),
+            (Some(reason), _) => outcome = Poll::Ready(Err(reason)),
             _ => return Poll::Pending,
-        };
+        }
         // The step that ended it took its waker.
         self.release(id, Role::Wait { interest, event: MaybeId::NONE });
-        Poll::Ready(outcome)
+        outcome
+    }
+
+    /// [`Self::take`] for the two common cases: it `put`s the wait's event, or the wait is open and
+    /// it leaves a waker.
+    #[inline(always)]
+    pub(crate) fn take_or_park(
+        &mut self,
+        key: WaitKey,
+        parking: Parking<'_>,
+        put: impl FnOnce(Delivery<E>),
+    ) -> Read {
+        let Some(id) = self.find(key) else { return Read::Other };
+        match self.listeners[id] {
+            Listener { state: State::OPEN, .. } => self.park(id, parking),
+            Listener { role: Role::Wait { interest, event }, .. }
+                if let Some(event) = event.get() =>
+            {
+                self.take_event(id, event, put);
+                self.release(id, Role::Wait { interest, event: MaybeId::NONE });
+                Read::Taken
+            }
+            _ => Read::Other,
+        }
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    fn take_event(&mut self, id: Id, event: Id, put: impl FnOnce(Delivery<E>)) {
+        let weight = self.store.events[event].refs.weight;
+        self.store.take(event, Retention::Pinned, self.epoch, put);
+        self.refund_bytes(id, weight);
     }
 }

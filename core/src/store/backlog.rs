@@ -142,7 +142,7 @@ impl Backlog {
         self.replay.after < self.replay.through || self.restarted
     }
 
-    /// Whether it has neither an event nor a gap.
+    /// Whether it has neither an event nor a gap, unless history has some.
     #[inline]
     pub(crate) fn has_nothing_to_read(&self) -> bool {
         self.accounted == self.matched && self.gap_ahead == Uncounted::NONE

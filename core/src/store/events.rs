@@ -174,18 +174,29 @@ impl<E: Clone, S: Storage> Store<E, S> {
     /// Gives an event the next sequence number and queues it for fan-out. There is room.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn accept(&mut self, event: E, weight: usize, at: Instant, serial: u64) -> Id {
+        let id = self.insert(event, weight, at, serial);
+        self.enqueue(id);
+        id
+    }
+
+    /// The first half of [`Self::accept`]. The caller has the event's one reference.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn insert(&mut self, event: E, weight: usize, at: Instant, serial: u64) -> Id {
         self.sequence += 1;
         self.bytes.add(weight);
-        let id = self.events.insert(Stored {
+        self.events.insert(Stored {
             value: ZeroOption::Some(event),
             sequence: Serial(self.sequence),
             at,
             serial: Serial(serial),
             refs: RefCounts { weight, references: 1, pins: 0 },
             next: MaybeId::NONE,
-        });
+        })
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn enqueue(&mut self, id: Id) {
         self.pending.push_back(self.events.all_mut(), id);
-        id
     }
 
     /// Takes a slot that has a weight and no event, and is pinned once. There is room.
@@ -232,13 +243,13 @@ impl<E: Clone, S: Storage> Store<E, S> {
     }
 
     /// Moves the fan-out cursor past `id`.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn finish_current(&mut self, id: Id) {
         self.pending.pass(self.events[id].next);
         self.release(id, Retention::Evictable);
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn release(&mut self, id: Id, retention: Retention) {
         let event = &mut self.events[id];
         if event.refs.let_go(retention, &mut self.pinned) {
@@ -248,16 +259,29 @@ impl<E: Clone, S: Storage> Store<E, S> {
 
     /// Trades a reference for the value: a clone or, for the last reader, the value itself.
     /// If `Clone` panics, nothing has changed.
-    #[inline]
-    pub(crate) fn take(&mut self, id: Id, retention: Retention, epoch: u64) -> Delivery<E> {
+    ///
+    /// Here and above, a delivery is `put` where it is wanted. Returning it through each layer would
+    /// copy it as often.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(crate) fn take(
+        &mut self,
+        id: Id,
+        retention: Retention,
+        epoch: u64,
+        put: impl FnOnce(Delivery<E>),
+    ) {
         let event = &mut self.events[id];
-        let moved = if event.refs.references == 1 { event.value.take() } else { None };
-        let delivery = event.deliver(id, moved.unwrap_or_else(|| event.value().clone()), epoch);
-        if event.refs.let_go(retention, &mut self.pinned) {
-            self.bytes.used -= event.refs.weight;
-            self.events.remove(id);
+        if event.refs.references > 1 {
+            put(event.deliver(id, event.value().clone(), epoch));
+            event.refs.let_go(retention, &mut self.pinned);
+            return;
         }
-        delivery
+        if let Some(value) = event.value.take() {
+            put(event.deliver(id, value, epoch));
+        }
+        event.refs.let_go(retention, &mut self.pinned);
+        self.bytes.used -= event.refs.weight;
+        self.events.remove(id);
     }
 
     #[inline]
@@ -266,7 +290,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
     }
 
     /// Frees the slot of one dead event, and returns the value for the caller to drop.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn take_dead(&mut self) -> Option<E> {
         let id = self.dead.get()?;
         let event = &mut self.events[id];

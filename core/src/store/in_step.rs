@@ -3,9 +3,9 @@
 
 use super::backlog::QueueEntry;
 use super::events::{RefCounts, Retention, Room, Store};
-use super::logs::{Credit, Logs, RING_LEN, Round};
+use super::logs::{Credit, Log, Logs, Member, Offset, RING_LEN, Round};
 use super::queues::Queues;
-use crate::arena::{Id, MaybeId, Storage};
+use crate::arena::{Id, MaybeId, Storage, fill};
 use crate::types::sizes::Count;
 use crate::types::{Delivery, Instant, Limits};
 
@@ -30,6 +30,11 @@ impl<S: Storage> Queues<S> {
         self.logs()?.members[queue].log.get()
     }
 
+    #[inline(always)]
+    pub(crate) fn is_in_step(&self, queue: Id) -> bool {
+        self.logs().is_some_and(|logs| logs.members[queue].is_in_step)
+    }
+
     /// What a queue has read from its log since its counters were last right, and has yet to read.
     #[inline]
     pub(crate) fn in_log(&self, queue: Id) -> (u64, Room) {
@@ -52,7 +57,7 @@ impl<S: Storage> Queues<S> {
 
     /// Gives an event to the members in step, and turns the round to visiting. The log has the
     /// credit for it, and there are entries for all.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append(
         &mut self,
         id: Id,
@@ -94,7 +99,7 @@ impl<S: Storage> Queues<S> {
     /// Sees to it that a queue's own entries and counters are all that there is to it.
     #[inline]
     pub(crate) fn set_apart(&mut self, queue: Id) {
-        if self.logs().is_some_and(|logs| logs.members[queue].is_in_step) {
+        if self.is_in_step(queue) {
             self.fall_out(queue);
         }
     }
@@ -132,39 +137,87 @@ impl<S: Storage> Queues<S> {
         log.event_at(member.next.events)
     }
 
-    /// Has `take` deal with up to `limit` events of a member in step, and with the member's
-    /// reference to each. If it panics, the event that it was given is still unread.
+    /// A member in step, about to read.
     #[inline(always)]
-    pub(super) fn read_log<E: Clone>(
-        &mut self,
-        queue: Id,
-        limit: usize,
-        store: &mut Store<E, S>,
-        mut take: impl FnMut(&mut Store<E, S>, Id),
-    ) {
-        let [logs] = self.logs.as_mut() else { return };
-        let member = &mut logs.members[queue];
-        let (true, Some(log)) = (member.is_in_step, logs.slots.at(member.log)) else { return };
-        for _ in 0..limit {
-            let Some(event) = log.event_at(member.next.events) else { return };
-            let weight = store.events[event].refs.weight;
-            take(store, event);
-            member.next.pass(weight);
-            logs.entries -= 1;
-        }
+    fn reader(&mut self, queue: Id) -> Option<Reader<'_>> {
+        let Logs { slots, members, entries, .. } = self.logs_mut()?;
+        let member = &mut members[queue];
+        Some(Reader { log: slots.at(member.log)?, next: member.next, member, entries })
     }
 
-    /// Takes up to `limit` events of a member in step.
+    /// Takes the next event of a member in step. Returns whether there was one.
     #[inline(always)]
     pub(crate) fn take_logged<E: Clone>(
         &mut self,
         queue: Id,
-        limit: usize,
+        source: (&mut Store<E, S>, u64),
+        put: impl FnOnce(Delivery<E>),
+    ) -> bool {
+        let Some(mut reader) = self.reader(queue) else { return false };
+        reader.take(source, put)
+    }
+
+    /// Fills empty `places` with the next events of a member in step, and counts them in `len`.
+    #[inline(never)]
+    pub(crate) fn take_many_logged<E: Clone>(
+        &mut self,
+        queue: Id,
         (store, epoch): (&mut Store<E, S>, u64),
-        mut deliver: impl FnMut(Delivery<E>),
+        places: &mut [Option<Delivery<E>>],
+        len: &mut usize,
     ) {
-        self.read_log(queue, limit, store, |store, event| {
-            deliver(store.take(event, Retention::Evictable, epoch));
-        });
+        let Some(mut reader) = self.reader(queue) else { return };
+        for place in places {
+            if !reader.take((store, epoch), |it| fill(place, it)) {
+                return;
+            }
+            *len += 1;
+        }
+    }
+
+    /// Passes over the next events of a member in step.
+    pub(super) fn consume_logged<E: Clone>(
+        &mut self,
+        queue: Id,
+        count: usize,
+        store: &mut Store<E, S>,
+    ) {
+        let Some(mut reader) = self.reader(queue) else { return };
+        for _ in 0..count {
+            let Some(event) = reader.log.event_at(reader.next.events) else { return };
+            reader.next.pass(store.events[event].refs.weight);
+            store.release(event, Retention::Evictable);
+        }
+    }
+}
+
+/// Keeps a member's place in registers, and writes it back when dropped, even if a `clone` panics.
+struct Reader<'a> {
+    log: &'a Log,
+    next: Offset,
+    member: &'a mut Member,
+    entries: &'a mut usize,
+}
+
+impl Reader<'_> {
+    #[inline(always)]
+    fn take<E: Clone, S: Storage>(
+        &mut self,
+        (store, epoch): (&mut Store<E, S>, u64),
+        put: impl FnOnce(Delivery<E>),
+    ) -> bool {
+        let Some(event) = self.log.event_at(self.next.events) else { return false };
+        let weight = store.events[event].refs.weight;
+        store.take(event, Retention::Evictable, epoch, put);
+        self.next.pass(weight);
+        true
+    }
+}
+
+impl Drop for Reader<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        *self.entries -= (self.next.events - self.member.next.events) as usize;
+        self.member.next = self.next;
     }
 }

@@ -222,14 +222,21 @@ impl<S: Storage> Logs<S> {
     }
 
     /// Has later events visit a queue, if it is a member.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start_visiting(&mut self, queue: Id) {
-        let member = &mut self.members[queue];
-        if let (false, Some(log)) = (member.is_visited, member.log.get()) {
-            member.is_visited = true;
-            let head = &mut self.slots[log].visited;
-            list::push(head, self.members.all_mut(), queue, |member| &mut member.in_visited);
+        let member = &self.members[queue];
+        if !member.is_visited
+            && let Some(log) = member.log.get()
+        {
+            self.list_as_visited(log, queue);
         }
+    }
+
+    #[inline(never)]
+    fn list_as_visited(&mut self, log: Id, queue: Id) {
+        self.members[queue].is_visited = true;
+        let head = &mut self.slots[log].visited;
+        list::push(head, self.members.all_mut(), queue, |member| &mut member.in_visited);
     }
 
     /// The round must not be about to come to it.

@@ -1,6 +1,6 @@
 //! Walking along a queue without taking from it, and taking afterwards.
 
-use super::events::{Retention, Store};
+use super::events::Store;
 use super::missed::Uncounted;
 use super::queues::Queues;
 use crate::arena::{Id, Storage};
@@ -68,9 +68,8 @@ impl<S: Storage> Queues<S> {
     /// Counts the next ordinals as received. Each was in the queue when it was peeked at.
     #[inline]
     pub(crate) fn consume<E: Clone>(&mut self, id: Id, count: usize, store: &mut Store<E, S>) {
-        if self.oldest_logged(id).is_some() {
-            let release = |store: &mut Store<E, S>, it| store.release(it, Retention::Evictable);
-            return self.read_log(id, count, store, release);
+        if self.is_in_step(id) {
+            return self.consume_logged(id, count, store);
         }
         for _ in 0..count {
             let backlog = &mut self.backlogs[id];

@@ -30,7 +30,7 @@ pub(crate) struct Queues<S: Storage> {
     pub(crate) entries: Slots<S::Entries<QueueEntry>>,
     pub(crate) ranking: Ranking<S::Ranks<Row>>,
     /// One, or none in inline storage.
-    pub(crate) logs: S::Sharing<Logs<S>>,
+    pub(crate) logs: S::HeapOnly<Logs<S>>,
     /// How many of the backlogs are timestamped.
     pub(crate) timestamped: Count,
     /// How many of them are protected.
@@ -141,31 +141,27 @@ impl<S: Storage> Queues<S> {
         self.backlogs[id].add_gap(missed, self.entries.all_mut());
     }
 
-    /// Takes the event that the reader meets next, unless there is a gap before it.
+    /// Takes the event that the reader meets next, unless there is a gap before it. Returns whether
+    /// it has.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn take<E: Clone>(
         &mut self,
         id: Id,
-        store: &mut Store<E, S>,
-        epoch: u64,
-    ) -> Option<Delivery<E>> {
+        (store, epoch): (&mut Store<E, S>, u64),
+        put: impl FnOnce(Delivery<E>),
+    ) -> bool {
         let backlog = &mut self.backlogs[id];
-        let Some(first) = backlog.entries.front() else {
-            let mut delivery = None;
-            self.take_logged(id, 1, (store, epoch), |it| delivery = Some(it));
-            return delivery;
+        let first = backlog.entries.head();
+        let Some(&entry) = self.entries.at(first).filter(|entry| backlog.is_next(entry)) else {
+            return false;
         };
-        let entry = self.entries[first];
-        if !backlog.is_next(&entry) {
-            return None;
-        }
         let weight = store.events[entry.event].refs.weight;
         // First, since it may run a `clone` that panics.
-        let delivery = store.take(entry.event, backlog.retention(), epoch);
+        store.take(entry.event, backlog.retention(), epoch, put);
         backlog.accounted += 1;
         backlog.pass(&entry, weight);
-        self.entries.remove(first);
-        Some(delivery)
+        self.entries.remove(Id(first.index() as Count));
+        true
     }
 
     /// The gap that the reader meets next, if any, and the ordinal at which it ends.

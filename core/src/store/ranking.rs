@@ -59,7 +59,7 @@ impl<A: Arena<Item = Row>> Ranking<A> {
     }
 
     /// Notes that a queue has grown to these sizes.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn grew(&mut self, queue: Id, sizes: [usize; 2]) {
         let ceiling = self.rows.as_ref()[queue.index()].ceiling;
         for heap in 0..2 {

@@ -55,6 +55,14 @@ pub enum Error {
     /// A sender has waited for 30 seconds, and the subscription that is in its way is one that
     /// the sender itself should be reading. [`Scope::send`](crate::Scope::send) has the rule.
     Deadlock,
+    /// A table of [`Requests`](crate::Requests) has no room. A retry can work once one of its
+    /// responses has been taken or dropped.
+    RequestsFull {
+        /// Its capacity.
+        capacity: usize,
+    },
+    /// The allocator refused the memory for a table of [`Requests`](crate::Requests).
+    OutOfMemory,
 }
 
 impl Error {
@@ -101,6 +109,11 @@ impl fmt::Display for Error {
             Self::Exhausted => {
                 f.write_str("the router has run out of serial numbers; build a new one")
             }
+            Self::RequestsFull { capacity } => write!(
+                f,
+                "the table has {capacity} requests, which is its capacity; await some, or open it larger"
+            ),
+            Self::OutOfMemory => f.write_str("cannot reserve memory for the table; open it smaller"),
             Self::Deadlock => f.write_str(
                 "the sender is waiting for a full subscription that no other task reads; read it in another task, or give the send a deadline",
             ),
@@ -141,6 +154,8 @@ pub enum Quantity {
     Runs,
     /// The size of the roster.
     Roster,
+    /// The capacity for requests.
+    Requests,
 }
 
 impl fmt::Display for Quantity {
@@ -159,6 +174,7 @@ impl fmt::Display for Quantity {
             Self::Period => "period in ticks",
             Self::Runs => "cap on runs",
             Self::Roster => "size of the roster",
+            Self::Requests => "capacity for requests",
         })
     }
 }

@@ -28,6 +28,12 @@ impl Instant {
     /// that is too many ticks.
     #[inline]
     pub fn from_elapsed(elapsed: Duration, ticks_per_second: u32) -> Self {
+        // Both adapters' rate, within the 136 years in which no product can overflow.
+        if let (NANOS_PER_SECOND, Ok(seconds)) =
+            (ticks_per_second.into(), u32::try_from(elapsed.as_secs()))
+        {
+            return Self(u64::from(seconds) * NANOS_PER_SECOND + u64::from(elapsed.subsec_nanos()));
+        }
         Self(Ticks::of(elapsed, ticks_per_second).whole)
     }
 

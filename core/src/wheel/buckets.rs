@@ -25,7 +25,7 @@ impl Blank for Buckets {
 }
 
 impl Buckets {
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn bucket_of(&self, deadline: Instant) -> usize {
         let deadline = deadline.ticks();
         let level = (deadline ^ self.elapsed).ilog2() / BITS;

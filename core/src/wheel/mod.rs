@@ -65,7 +65,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     }
 
     /// Files a slot that is not armed under `deadline`, unless that is [`Instant::NEVER`].
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn arm(&mut self, id: Id, deadline: Instant) {
         let timings = self.slots.all_mut();
         timings[id.index()].deadline = deadline;
@@ -83,7 +83,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     }
 
     /// Undoes [`Self::arm`].
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn disarm(&mut self, id: Id) {
         let timings = self.slots.all_mut();
         let Timing { deadline, neighbours: place } = timings[id.index()];
@@ -154,6 +154,10 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
             }),
             _ => exact(self.spill, usize::MAX).unwrap_or(Instant::NEVER),
         }
+    }
+
+    pub(crate) fn lower_floor(&mut self, floor: Instant) {
+        self.floor = self.floor.min(floor);
     }
 
     pub(crate) fn raise_floor(&mut self) {

@@ -5,7 +5,8 @@ use tagbus_core::{Instant, Overflow, Priority, Quota};
 
 use crate::naive::{Caps, Want};
 
-const TAGS: &[&str] = &["a", "b", "a/b", "a/b/c", "c/b/a", "", "é/b/é", LONG];
+const TAGS: &[&str] = &["a", "b", "a/b", "a/b/c", "c/b/a", "", "é/b/é", USUAL, LONG];
+const USUAL: &str = "a/0123456789/0123456789/0123456789/c";
 const LONG: &str = "a/0123456789/0123456789/0123456789/0123456789/0123456789/0123456789/b/c";
 
 /// Each has whether it has no literal text to be looked up by.
@@ -23,6 +24,8 @@ const GLOBS: &[(&str, bool)] = &[
     ("[ab]", true),
     ("?*", true),
     ("", false),
+    (USUAL, false),
+    ("a/0123456789/012345*", false),
     (LONG, false),
     ("a/0123456789/0123456789/0123456789/0123456789/0123456789/0123456789/*", false),
     ("*9/0123456789/b*", false),
@@ -61,6 +64,8 @@ impl<'a> Choices<'a> {
     pub fn limits(&mut self) -> tagbus_core::Limits {
         // Only a large store leaves its logs room for anything but the lightest events.
         let weight_scale = self.among(&[5, 5, 50]);
+        // Only a large budget allows direct delivery.
+        let budget_scale = self.among(&[1, 64]);
         let mut size = || self.among(&[0, 1, 2, 3, 5, 9, 20, 20, 40, 40]);
         (tagbus_core::Limits::SMALL)
             .scopes(size().max(1))
@@ -78,7 +83,7 @@ impl<'a> Choices<'a> {
             .queue_entries(size())
             .history_events(size())
             .history_bytes(size() * 3)
-            .step_budget(size() / 5)
+            .step_budget(size() / 5 * budget_scale)
             .tag_len(60 + size() as u16)
     }
 

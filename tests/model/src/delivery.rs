@@ -18,6 +18,12 @@ impl Naive {
         self.recipients(note).filter_map(|(_, listener)| backlog_of(listener))
     }
 
+    pub fn would_hear(&self, tag: &str) -> bool {
+        let listening = self.listeners.iter().flatten().filter(|it| it.is_listening());
+        tag.len() <= self.limits.tag_len_max()
+            && listening.flat_map(|it| &it.wants).any(|want| want.pattern.matches(tag))
+    }
+
     pub fn publish(&mut self, note: Note) -> Result<u64, Error> {
         self.admit(&note)?;
         for key in self.recipients(&note).map(|(key, _)| key).collect::<Vec<_>>() {

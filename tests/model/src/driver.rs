@@ -194,6 +194,10 @@ impl<S: Storage> Driver<S> {
                 assert_eq!(real.map(|position| position.sequence), self.naive.publish_gap(gap));
                 self.losing.extend(0..self.keys.len());
             }
+            Operation::WouldHear(tag) => {
+                let real = self.patiently(|real| real.model_would_hear(tag));
+                assert_eq!(real, Ok(self.naive.would_hear(tag)));
+            }
             Operation::Read(key) => self.read(key),
             Operation::Publish { tag, weight } => {
                 self.publish(Note { tag, weight, number: self.naive.sequence.wrapping_add(1) });
@@ -284,9 +288,12 @@ impl<S: Storage> Driver<S> {
             return;
         }
         self.settle_if_it_matters(note.weight);
-        let real = self.patiently(|real| {
-            real.publish(note, &mut Deferred::new()).map_err(|refused| refused.error)
-        });
+        // A bus tries that first, and a loop that drives the router itself never does.
+        let real = if !note.number.is_multiple_of(3) && self.real.model_publish_directly(note) {
+            Ok(self.real.position())
+        } else {
+            self.patiently(|real| real.publish(note, &mut Deferred::new()).map_err(|it| it.error))
+        };
         assert_eq!(real.map(|position| position.sequence), expected);
 
         let lost = |naive: &Naive, key: usize| {

@@ -40,6 +40,7 @@ pub enum Operation {
         bytes: usize,
     },
     PublishGap(Gap),
+    WouldHear(&'static str),
     Publish {
         tag: &'static str,
         weight: usize,
@@ -96,7 +97,7 @@ impl Choices<'_> {
     pub fn operation(&mut self, naive: &Naive) -> Operation {
         let key = self.recent(naive.listeners.len());
         let scope = self.recent(naive.scopes.len());
-        let kind = self.below(42);
+        let kind = self.below(44);
         let scope = scope.filter(|&scope| naive.scope_ended(scope).is_none() || self.one_in(8));
         match (kind, scope, key) {
             (0, parent, _) | (_, parent @ None, _) => Operation::OpenScope {
@@ -141,6 +142,7 @@ impl Choices<'_> {
                     role: Role::Subscription(self.bounds(naive.sequence)),
                 }
             }
+            (43, ..) => Operation::WouldHear(self.tag()),
             (27, ..) => Operation::PublishGap(self.among(&[
                 Gap::Lost(0),
                 Gap::Lost(1),

@@ -12,6 +12,7 @@ use hashbrown::HashTable;
 
 use super::roster::sealed::{Seat, Table};
 use super::roster::{Enroll, IntoRoster};
+use crate::pattern::Words;
 use crate::types::{Delivery, Error};
 
 /// A roster of any size, which keeps its members in the order that they came.
@@ -20,11 +21,26 @@ use crate::types::{Delivery, Error};
 pub struct HashRoster<E> {
     /// All names end to end, which spares an allocation for each.
     names: String,
-    seats: Vec<(Range<usize>, Seat)>,
+    seats: Vec<(Span, Seat)>,
     /// By seat, as far as any has had one.
     early: Vec<Option<Delivery<E>>>,
-    by_name: HashTable<u32>,
+    /// Each seat's number with its name again, so that comparing names need not wait for the seat.
+    by_name: HashTable<(u32, Span)>,
     hasher: RandomState,
+}
+
+/// Where a name is. It is narrow so that more of a large roster stays in the cache.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
 }
 
 impl<E> HashRoster<E> {
@@ -33,22 +49,23 @@ impl<E> HashRoster<E> {
         Self::from_iter::<[&str; 0]>([])
     }
 
-    #[inline]
+    #[inline(always)]
     fn seat_of(&mut self, name: &str) -> usize {
         let Self { names, seats, by_name, hasher, .. } = self;
-        let name_at = |&index: &u32| &names.as_bytes()[seats[index as usize].0.clone()];
+        let name_of = |(_, span): &(u32, Span)| &names.as_bytes()[span.range()];
         let entry = by_name.entry(
             hash(hasher, name.as_bytes()),
-            |index| name_at(index) == name.as_bytes(),
-            |index| hash(hasher, name_at(index)),
+            |known| Words::are_equal(name.as_bytes(), name_of(known)),
+            |known| hash(hasher, name_of(known)),
         );
-        let next = u32::try_from(seats.len()).expect("a roster has fewer than 2^32 names");
-        let index = *entry.or_insert(next).get();
-        if index == next {
-            seats.push((names.len()..names.len() + name.len(), Seat::new(false)));
+        let entry = entry.or_insert_with(|| {
+            let narrow = |len| u32::try_from(len).expect("a roster takes less than 4 GiB");
+            let span = Span { start: narrow(names.len()), end: narrow(names.len() + name.len()) };
             names.push_str(name);
-        }
-        index as usize
+            seats.push((span, Seat::new(false)));
+            (narrow(seats.len() - 1), span)
+        });
+        entry.get().0 as usize
     }
 }
 
@@ -111,16 +128,16 @@ impl<E> Table<E> for HashRoster<E> {
     }
 
     fn name(&self, index: usize) -> &str {
-        &self.names[self.seats[index].0.clone()]
+        &self.names[self.seats[index].0.range()]
     }
 
     #[inline]
     fn find(&self, name: &str, _prefix_len: usize) -> Option<usize> {
-        let name_at = |index: u32| &self.names.as_bytes()[self.seats[index as usize].0.clone()];
-        let found = self
-            .by_name
-            .find(hash(&self.hasher, name.as_bytes()), |&index| name_at(index) == name.as_bytes());
-        found.map(|&index| index as usize)
+        let is_named = |(_, span): &(u32, Span)| {
+            Words::are_equal(name.as_bytes(), &self.names.as_bytes()[span.range()])
+        };
+        let found = self.by_name.find(hash(&self.hasher, name.as_bytes()), is_named);
+        found.map(|&(index, _)| index as usize)
     }
 
     fn spare_seat(&mut self, name: &str) -> Option<usize> {

@@ -44,8 +44,8 @@ pub(super) mod sealed {
         pub(crate) has_answered: bool,
         /// It has a reply that came before it was a member.
         pub(crate) has_early: bool,
-        /// The next seat whose early reply is ready to be yielded.
-        pub(crate) next_ready: Option<u32>,
+        /// The next seat whose early reply is ready to be yielded, counted from 1.
+        pub(crate) next_ready: Option<core::num::NonZeroU32>,
     }
 
     impl Seat {

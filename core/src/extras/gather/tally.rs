@@ -1,6 +1,7 @@
 //! Sorts a gather's replies against its roster. It knows nothing of time or of the bus.
 
 use core::marker::PhantomData;
+use core::num::NonZeroU32;
 
 use super::options::{Reply, Standing};
 use super::roster::{Enroll, Roster};
@@ -66,7 +67,7 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
         if seat.has_early {
             let (first, last) = self.ready.unwrap_or((index, index));
             if last != index {
-                self.roster.seat_mut(last).next_ready = Some(index as u32);
+                self.roster.seat_mut(last).next_ready = NonZeroU32::new(index as u32 + 1);
             }
             self.ready = Some((first, index));
         }
@@ -118,7 +119,7 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
             Some((first, last)) => {
                 let seat = self.roster.seat_mut(first);
                 seat.has_answered = true;
-                self.ready = seat.next_ready.take().map(|next| (next as usize, last));
+                self.ready = seat.next_ready.take().map(|next| (next.get() as usize - 1, last));
                 (first, Standing::Counted)
             }
             None if self.is_sealed => {

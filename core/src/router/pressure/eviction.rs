@@ -76,7 +76,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             if self.do_chores_first(deferred, &mut budget)? {
                 continue;
             }
-            if self.has_cleanup() {
+            // A deadline may end the last protected subscription.
+            if self.has_cleanup() || self.has_due_deadlines() {
                 return Err(Error::Busy);
             }
             if !self.evict_unless_protected(Measure::Events, deferred)? {
@@ -148,7 +149,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Ok(has_chores)
     }
 
-    fn lacks_entries(&self) -> bool {
+    pub(crate) fn lacks_entries(&self) -> bool {
         let undelivered = self.store.sequence - self.newest_before_fan_out();
         let wanted = (undelivered as usize + 1).saturating_mul(self.queues.backlogs.len());
         self.queues.protected > 0

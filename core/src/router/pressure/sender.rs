@@ -29,6 +29,11 @@ impl Sender {
     pub(crate) fn new(scope: ScopeId, patience: Patience) -> Self {
         Self { scope, ticket: None, reservation: None, patience, replaced: None }
     }
+
+    /// Whether it has neither a place in a line nor any room.
+    pub(crate) fn is_new(&self) -> bool {
+        self.ticket.is_none() && self.reservation.is_none()
+    }
 }
 
 impl<E: Tagged, S: Storage> Router<E, S> {

@@ -107,6 +107,9 @@ impl State {
 }
 
 impl Role {
+    pub(crate) const BARE_WAIT: Self =
+        Self::Wait { interest: Interest::NONE, event: MaybeId::NONE };
+
     #[inline]
     pub(crate) fn kind(&self) -> KeyKind {
         match self {

@@ -2,6 +2,7 @@
 
 pub(super) mod account;
 pub(super) mod cursor;
+pub(super) mod lazy_clock;
 pub(super) mod listener;
 pub(super) mod pressure;
 pub(super) mod scope;
