@@ -2,7 +2,9 @@
 
 /// An `Option` whose empty case is known to be zero. That of a real `Option` may be any bits.
 #[derive(Clone, Copy)]
-#[repr(u8)]
+// With padding after the tag, a host would copy the value in unaligned pieces.
+#[cfg_attr(feature = "alloc", repr(usize))]
+#[cfg_attr(not(feature = "alloc"), repr(u8))]
 pub(crate) enum ZeroOption<T> {
     None = 0,
     Some(T),

@@ -147,7 +147,7 @@ impl<H: Host> Bus<H> {
                 Some((state.router.position(), has_left_work.then_some(discarded)))
             },
         );
-        deferred.run();
+        deferred.run_inline();
         let (position, unfinished) = outcome?;
         if let Some(discarded) = unfinished {
             self.catch_up(Goal { aim: Aim::Delivered(position.sequence), discarded });

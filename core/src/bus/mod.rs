@@ -17,7 +17,6 @@ mod requests;
 mod reservation;
 mod scope;
 mod send;
-mod staged;
 #[cfg(feature = "critical-section")]
 mod static_bus;
 mod subscription;

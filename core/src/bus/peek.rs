@@ -3,9 +3,8 @@
 use core::fmt;
 
 use super::host::Host;
-use super::staged::{STAGED_MAX, Staged};
 use super::subscription::Subscription;
-use crate::store::Peek;
+use crate::store::{Peek, Staged};
 use crate::types::Delivery;
 
 impl<H: Host> Subscription<H> {
@@ -20,13 +19,12 @@ impl<H: Host> Subscription<H> {
         batch: &mut impl Extend<Delivery<H::Event>>,
         mut weight: usize,
     ) -> Peeked<'_, H> {
-        let mut staged = Staged::new(batch);
+        let mut staged = Staged::new();
         let (mut peek, mut len) = (Peek::default(), 0);
         while let Some(key) = self.slot.key {
-            let places = (&mut staged.places[..], &mut staged.len);
-            self.slot.bus.host.lock(|it| it.router.peek(key, &mut peek, &mut weight, places));
-            let may_have_more = staged.len == STAGED_MAX;
-            len += staged.hand_over();
+            self.slot.bus.host.lock(|it| it.router.peek(key, &mut peek, &mut weight, &mut staged));
+            let may_have_more = staged.room() == 0;
+            len += staged.hand_over(batch);
             if !may_have_more {
                 break;
             }

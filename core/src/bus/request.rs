@@ -11,7 +11,9 @@ use crate::types::{Deadline, Refused};
 const PREFIX: &str = "_reply";
 
 /// The prefix, and two numbers of up to 16 hex digits after slashes.
-type ReplyTag = heapless::String<{ PREFIX.len() + 2 * 17 }>;
+const REPLY_TAG_LEN: usize = PREFIX.len() + 2 * 17;
+
+type ReplyTag = heapless::String<REPLY_TAG_LEN>;
 
 impl<H: Host> Bus<H> {
     /// What the reply tag of every request on this bus starts with. A link wants it as a
@@ -61,9 +63,9 @@ impl<H: Host> Scope<H> {
         must_be_heard: bool,
     ) -> Result<Wait<H>, Refused<H::Event>> {
         // Once the serials are used up, the wait below is refused for the same reason.
-        let numbers = self
-            .bus
-            .run(|router| [router.position().epoch, router.next_serial().map_or(0, u64::from)]);
+        let numbers = self.bus.host.lock(|state| {
+            [state.router.position().epoch, state.router.next_serial().map_or(0, u64::from)]
+        });
         let tag = reply_tag(numbers);
         let event = ask(&tag);
         let wait = match self.wait(tag.as_str(), deadline) {
@@ -84,16 +86,24 @@ impl<H: Host> Scope<H> {
 
 /// Written out by hand, so that firmware does not link `core::fmt` for it.
 fn reply_tag(numbers: [u64; 2]) -> ReplyTag {
-    let mut tag = ReplyTag::new();
-    // The capacity is that of the longest tag, so no push fails.
-    _ = tag.push_str(PREFIX);
-    for number in numbers {
-        _ = tag.push('/');
-        for place in (0..=number.checked_ilog2().unwrap_or(0) / 4).rev() {
-            _ = tag.push(b"0123456789abcdef"[(number >> (4 * place)) as usize & 15].into());
+    let (mut bytes, mut start) = ([0; REPLY_TAG_LEN], REPLY_TAG_LEN);
+    let mut prepend = |byte| {
+        start -= 1;
+        bytes[start] = byte;
+    };
+    for mut number in numbers.into_iter().rev() {
+        loop {
+            prepend(b"0123456789abcdef"[number as usize & 15]);
+            number >>= 4;
+            if number == 0 {
+                break;
+            }
         }
+        prepend(b'/');
     }
-    tag
+    PREFIX.bytes().rev().for_each(prepend);
+    // It is ASCII, and no longer than the capacity.
+    str::from_utf8(&bytes[start..]).ok().and_then(|tag| tag.try_into().ok()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -102,12 +102,18 @@ impl<H: Host> Scope<H> {
     }
 
     /// For a scope that there is room for, and that needs no reading of the clock.
-    #[inline]
+    #[inline(always)]
     fn open_at_once(bus: &Bus<H>, parent: Option<ScopeId>, label: &Label) -> Option<ScopeId> {
-        bus.host.lock(|state| {
-            parent.is_none_or(|parent| state.router.is_timeless(parent)).then_some(())?;
-            state.router.open_scope(parent, label.clone(), Quota::UNLIMITED, Instant::NEVER).ok()
-        })
+        bus.host.lock(
+            #[inline(always)]
+            |state| {
+                parent.is_none_or(|parent| state.router.is_timeless(parent)).then_some(())?;
+                state
+                    .router
+                    .open_scope(parent, label.clone(), Quota::UNLIMITED, Instant::NEVER)
+                    .ok()
+            },
+        )
     }
 
     /// Opens a scope inside this one. It is closed with this one, and shares its quota and

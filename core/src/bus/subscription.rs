@@ -11,10 +11,10 @@ use futures_core::{FusedStream, Stream};
 use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::scope::Scope;
-use super::staged::{STAGED_MAX, Staged};
 use crate::arena::{Arenas, fill};
 use crate::pattern::{AsPattern, Filter, Patterns};
 use crate::router::{Read, Received, SubscriptionKey};
+use crate::store::Staged;
 use crate::types::{
     Deadline, Delivery, Ended, Error, Gap, Instant, Position, Priority, Queue, QueueStats,
     RecvError,
@@ -114,11 +114,14 @@ impl<H: Host> Subscription<H> {
     /// An event leaves the queue only in the poll that returns it.
     #[inline]
     pub fn recv(&mut self) -> impl Future<Output = Next<H>> + Unpin {
-        poll_fn(|cx| self.poll_recv(cx))
+        poll_fn(
+            #[cfg_attr(feature = "alloc", inline(always))]
+            |cx| self.poll_recv(cx),
+        )
     }
 
     /// [`recv`](Self::recv), for those who write their own futures.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Next<H>> {
         self.note_reader(cx.waker());
         let mut next = Poll::Pending;
@@ -138,7 +141,7 @@ impl<H: Host> Subscription<H> {
     ///
     /// # Errors
     /// As for [`recv`](Self::recv).
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub fn try_recv(&mut self) -> Result<Option<Delivery<H::Event>>, RecvError> {
         let mut next = None;
         if self.poll_at_once(None, |it| fill(&mut next, it)) == Poll::Ready(Read::Other) {
@@ -290,20 +293,34 @@ impl<H: Host> Subscription<H> {
         let (Some(key), 1..) = (self.slot.key, limit) else {
             return Poll::Ready(Ok(0));
         };
-        let mut staged = Staged::new(batch);
+        let mut taken = Taken { staged: Staged::new(), batch };
         let mut count = 0;
         loop {
-            let places = &mut staged.places[..(limit - count).min(STAGED_MAX)];
-            self.slot.bus.run(|router| router.recv_queued(key, places, &mut staged.len));
-            let may_have_more = staged.len == STAGED_MAX;
-            count += staged.hand_over();
+            self.slot.bus.run(|router| router.recv_queued(key, limit - count, &mut taken.staged));
+            let may_have_more = taken.staged.room() == 0;
+            count += taken.staged.hand_over(taken.batch);
             if count == 0 {
                 // A gap, the end, history, or nothing yet.
-                staged.batch.extend([ready!(self.poll_in_general(waker))?]);
+                taken.batch.extend([ready!(self.poll_in_general(waker))?]);
                 return Poll::Ready(Ok(1));
             } else if !may_have_more || count == limit {
                 return Poll::Ready(Ok(count));
             }
+        }
+    }
+}
+
+/// If an event's `clone` panics, those taken before it still reach the caller.
+struct Taken<'a, E, B: Extend<Delivery<E>>> {
+    staged: Staged<E>,
+    batch: &'a mut B,
+}
+
+impl<E, B: Extend<Delivery<E>>> Drop for Taken<'_, E, B> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.staged.is_empty() {
+            self.staged.hand_over(self.batch);
         }
     }
 }

@@ -202,7 +202,7 @@ impl<H: Host> Wait<H> {
 impl<H: Host> Future for Wait<H> {
     type Output = Result<Delivery<H::Event>, Ended>;
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut next = Poll::Pending;
         let put = |it| forget(replace(&mut next, Poll::Ready(Ok(it))));

@@ -22,26 +22,35 @@ impl<S: Storage> Index<S> {
         if totals.in_use >> Site::Segment.class().0 != 0 {
             return false;
         }
-        let mut try_anchor = |site: Site, anchor| {
-            !totals.may_have(site.class(), site.edge(anchor))
-                || self.try_chain(site.class(), anchor, tag, &mut go_on)
-        };
-        if totals.in_use & 1 != 0 && !try_anchor(Site::Whole, tag) {
+        let go_on = &mut go_on;
+        if totals.in_use & 1 != 0 && !self.try_site(Site::Whole, tag, tag, go_on) {
             return false;
         }
         // Bit `n` is for the affixes of `n + 1` bytes.
         let lengths = (1 << tag.len().min(AFFIX_LEN_MAX)) - 1;
         for len in Lengths((totals.in_use as u64 >> 1) & lengths) {
-            if !try_anchor(Site::Prefix(len), &tag[..len]) {
+            if !self.try_site(Site::Prefix(len), &tag[..len], tag, go_on) {
                 return false;
             }
         }
         for len in Lengths((totals.in_use >> (AFFIX_LEN_MAX + 1)) as u64 & lengths) {
-            if !try_anchor(Site::Suffix(len), &tag[tag.len() - len..]) {
+            if !self.try_site(Site::Suffix(len), &tag[tag.len() - len..], tag, go_on) {
                 return false;
             }
         }
-        !self.everywhere.is_some() || self.walk(self.everywhere, 0, tag, &mut go_on)
+        !self.everywhere.is_some() || self.walk(self.everywhere, 0, tag, go_on)
+    }
+
+    #[inline(always)]
+    fn try_site(
+        &self,
+        site: Site,
+        anchor: &[u8],
+        tag: &[u8],
+        go_on: &mut impl FnMut(&Entry) -> bool,
+    ) -> bool {
+        !self.totals.as_ref()[0].may_have(site.class(), site.edge(anchor))
+            || self.try_chain(site.class(), anchor, tag, go_on)
     }
 
     /// Most chains are one pattern, whose text is its anchor.

@@ -21,7 +21,7 @@ pub struct Deferred<E> {
 }
 
 enum Item<E> {
-    Waker(Waker),
+    Waker(Option<Waker>),
     Event(E),
     #[expect(dead_code, reason = "it is only here to be dropped")]
     Filter(Predicate<E>),
@@ -42,12 +42,26 @@ impl<E> Deferred<E> {
         }
     }
 
+    /// [`Self::run`], for a caller whose batch is most often one waker.
+    #[inline(always)]
+    pub(crate) fn run_inline(&mut self) {
+        // Taken in place, since a whole item is slow to read so soon after it was written in parts.
+        if let [Item::Waker(waker)] = &mut self.items[..]
+            && let Some(waker) = waker.take()
+        {
+            core::mem::forget(self.items.pop());
+            descend(|| _ = catch_panic(|| waker.wake()));
+        } else {
+            self.run();
+        }
+    }
+
     #[inline(never)]
     fn run_each(&mut self) {
         descend(|| {
             while let Some(item) = self.items.pop() {
                 catch_panic(|| match item {
-                    Item::Waker(waker) => waker.wake(),
+                    Item::Waker(Some(waker)) => waker.wake(),
                     item => drop(item),
                 });
             }
@@ -62,7 +76,7 @@ impl<E> Deferred<E> {
 
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn wake(&mut self, waker: Option<Waker>) {
-        if let Some(waker) = waker {
+        if waker.is_some() {
             self.push(Item::Waker(waker));
         }
     }

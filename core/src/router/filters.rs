@@ -93,7 +93,7 @@ impl<E: Tagged, S: Storage> Filters<E, S> {
     }
 
     /// Whether an event passes a pattern's regex, and then a listener's filter.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn pass(
         &self,
         [regex, filter]: [MaybeId; 2],

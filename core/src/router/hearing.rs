@@ -9,7 +9,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline(always)]
     pub(crate) fn would_hear_at_a_glance(&self, tag: &str) -> Option<bool> {
         let is_unsure = self.may_have_ended_listeners(self.now)
-            | self.store.current().is_some()
+            | !self.has_delivered(u64::MAX)
             | self.shutdown_reason().is_some()
             | (tag.len() > self.limits().tag_len_max());
         if is_unsure {

@@ -4,10 +4,11 @@
 //! under the lock. That reading is later than the call, so the deadline is never early. The driver
 //! comes back within the slack for as long as the clock is lazy, and stamps the last batch.
 
-use super::key::WaitKey;
+use super::key::{RawKey, WaitKey};
 use super::records::lazy_clock::{LazyClock, UNSTAMPED_MAX};
+use super::records::listener::State;
 use super::state::Router;
-use crate::arena::{Id, Storage};
+use crate::arena::{Id, Serial, Storage};
 use crate::types::{Instant, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
@@ -64,13 +65,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline(never)]
     fn stamp_waits(&mut self, now: Instant) {
         self.advance(now);
-        while let [clock] = self.lazy_clock.as_mut()
-            && let Some((key, ticks)) = clock.unstamped.pop()
-        {
-            if let Some(id) = self.find(key).filter(|&id| self.check_listening(id).is_ok()) {
-                self.rearm(id, self.now.plus(ticks));
+        let [clock] = self.lazy_clock.as_mut() else { return };
+        for &(WaitKey(RawKey { id, serial }), ticks) in &clock.unstamped {
+            let (listener, deadline) = (&self.listeners[id], self.now.plus(ticks));
+            let is_open = listener.serial == Serial(serial.get()) && listener.state == State::OPEN;
+            // The deadline that it has so far is its scope's.
+            if is_open && deadline < self.wheel.deadline(id) {
+                self.wheel.disarm(id);
+                self.wheel.arm(id, deadline);
             }
         }
+        clock.unstamped.clear();
     }
 
     /// Turns the clock lazy once it has been read for a whole batch of waits within one period.

@@ -91,14 +91,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             self.queues.set_apart(queue);
         }
         self.forget_unstamped(id);
-        self.rearm(id, deadline);
-        Some(id)
-    }
-
-    #[inline]
-    pub(super) fn rearm(&mut self, id: Id, deadline: Instant) {
         self.wheel.disarm(id);
         self.arm(id, deadline);
+        Some(id)
     }
 
     /// Takes a slot for a new listener, whose role the caller then fills in.

@@ -1,14 +1,17 @@
 //! The calls that only a bus makes, opened to the model.
 
+use core::task::Poll;
 use std::vec::Vec;
 
 use super::deferred::Deferred;
 use super::key::{ReservationKey, ScopeId, SubscriptionKey, WaitKey};
+use super::parking::Read;
 use super::pressure::{Ask, Patience, Sender};
+use super::replay::Received;
 use super::state::Router;
 use crate::arena::Storage;
-use crate::store::Peek;
-use crate::types::{Delivery, Error, Gap, Instant, Position, Priority, Tagged};
+use crate::store::{Peek, Staged};
+use crate::types::{Delivery, Ended, Error, Gap, Instant, Position, Priority, Tagged};
 
 #[doc(hidden)]
 impl<E: Tagged, S: Storage> Router<E, S> {
@@ -40,8 +43,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let mut sender = Sender::new(scope, Patience::Until(Instant::NEVER));
         let ask = Ask { tag: None, bytes, needs_evictable_room: true };
         match self.reserve(&mut sender, ask, None, &mut Deferred::new())? {
-            core::task::Poll::Ready(key) => Ok(WaitKey(key.0)),
-            core::task::Poll::Pending => panic!("it waits with no waker"),
+            Poll::Ready(key) => Ok(WaitKey(key.0)),
+            Poll::Pending => panic!("it waits with no waker"),
         }
     }
 
@@ -50,14 +53,41 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     pub fn model_peek(&self, key: SubscriptionKey, mut weight: usize) -> Vec<Delivery<E>> {
-        let (mut all, mut peek) = (Vec::new(), Peek::default());
-        loop {
-            let (mut places, mut len) = ([None, None], 0);
-            self.peek(key, &mut peek, &mut weight, (&mut places, &mut len));
-            if len == 0 {
-                return all;
+        let (mut all, mut peek, mut staged) = (Vec::new(), Peek::default(), Staged::new());
+        // A little at a time, so that it has to find its place again.
+        while weight > 0 {
+            let (mut part, before) = (1, all.len());
+            self.peek(key, &mut peek, &mut part, &mut staged);
+            if staged.hand_over(&mut all) == 0 {
+                break;
             }
-            all.extend(places.into_iter().flatten());
+            weight = weight.saturating_sub(all[before..].iter().map(|it| it.weight()).sum());
+        }
+        all
+    }
+
+    pub fn model_recv_queued(&mut self, key: SubscriptionKey, limit: usize) -> Vec<Delivery<E>> {
+        let (mut all, mut staged) = (Vec::new(), Staged::new());
+        self.recv_queued(key, limit, &mut staged);
+        staged.hand_over(&mut all);
+        all
+    }
+
+    /// As a bus reads.
+    pub fn model_recv(&mut self, key: SubscriptionKey) -> Received<E> {
+        let mut received = Received::Empty;
+        match self.recv_or_park(key, (None, &mut None), |it| received = Received::Event(it)) {
+            Read::Other => self.recv(key),
+            Read::Taken | Read::Parked => received,
+        }
+    }
+
+    /// As a bus takes.
+    pub fn model_take(&mut self, key: WaitKey) -> Poll<Result<Delivery<E>, Ended>> {
+        let mut outcome = Poll::Pending;
+        match self.take_or_park(key, (None, &mut None), |it| outcome = Poll::Ready(Ok(it))) {
+            Read::Other => self.take(key),
+            Read::Taken | Read::Parked => outcome,
         }
     }
 

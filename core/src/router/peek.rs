@@ -3,11 +3,11 @@
 use super::key::SubscriptionKey;
 use super::state::Router;
 use crate::arena::Storage;
-use crate::store::Peek;
-use crate::types::{Delivery, Tagged};
+use crate::store::{Peek, Staged};
+use crate::types::Tagged;
 
 impl<E: Tagged, S: Storage> Router<E, S> {
-    /// Copies the queued events after `peek` while they fit `places` and `weight_left`.
+    /// Copies the queued events after `peek` while they fit `staged` and `weight_left`.
     /// It stops at a gap, and finds nothing while there is history to read.
     #[inline]
     pub(crate) fn peek(
@@ -15,17 +15,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         key: SubscriptionKey,
         peek: &mut Peek,
         weight_left: &mut usize,
-        (places, len): (&mut [Option<Delivery<E>>], &mut usize),
+        staged: &mut Staged<E>,
     ) {
         let Some((_, _, queue)) = self.find_subscription(key) else {
             return;
         };
         self.queues.peek(queue, peek, |id| {
-            let has_room = *weight_left > 0 && *len < places.len();
+            let has_room = *weight_left > 0 && staged.room() > 0;
             if has_room {
                 let stored = &self.store.events[id];
-                places[*len] = Some(stored.deliver(id, stored.value().clone(), self.epoch));
-                *len += 1;
+                staged.push(stored.deliver(id, stored.value().clone(), self.epoch));
                 *weight_left = weight_left.saturating_sub(stored.refs.weight);
             }
             has_room

@@ -9,6 +9,7 @@ use super::records::listener::{Interest, State};
 use super::state::Router;
 use crate::arena::{Budget, Id, MaybeId, Storage};
 use crate::pattern::{Filter, Pattern, Patterns};
+use crate::store::Member;
 use crate::types::Tagged;
 use crate::types::sizes::{Count, LOGS_MAX};
 
@@ -146,8 +147,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return self.review(event, log, budget);
         }
         while let Some(queue) = logs.advance_round() {
-            let id = self.queues.backlogs[queue].owner();
-            if !logs.members[queue].is_in_step {
+            let Member { listener: id, is_in_step, .. } = logs.members[queue];
+            if !is_in_step {
                 return budget.spend(self.visit_apart(event, id, queue, deferred));
             }
             match self.listeners[id].waker.take() {

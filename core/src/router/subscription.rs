@@ -6,10 +6,10 @@ use super::records::account::Demand;
 use super::records::listener::{Interest, Role, State};
 use super::replay::Received;
 use super::state::Router;
-use crate::arena::{Id, Serial, Storage, fill};
+use crate::arena::{Id, Serial, Storage};
 use crate::index::Owner;
 use crate::pattern::{Filter, Patterns};
-use crate::store::Replay;
+use crate::store::{Replay, Staged};
 use crate::types::{
     Delivery, Ended, Error, Instant, Overflow, Pool, Position, Quantity, Queue, QueueStats, Start,
     Tagged,
@@ -120,26 +120,24 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.park(id, (waker, replaced))
     }
 
-    /// Fills empty `places` with events that need no search and have no gap before them, as far as
-    /// there are any, and counts them in `len`.
+    /// Takes up to `limit` events that need no search and have no gap before them.
     #[inline]
     pub(crate) fn recv_queued(
         &mut self,
         key: SubscriptionKey,
-        places: &mut [Option<Delivery<E>>],
-        len: &mut usize,
+        limit: usize,
+        staged: &mut Staged<E>,
     ) {
         let Some((_, _, queue)) = self.find_subscription(key) else {
             return;
         };
         if self.queues.is_in_step(queue) {
-            self.queues.take_many_logged(queue, (&mut self.store, self.epoch), places, len);
+            self.queues.take_many_logged(queue, (&mut self.store, self.epoch), limit, staged);
         } else if !self.queues.backlogs[queue].is_in_history() {
-            for place in places {
-                if !self.take_queued(queue, |delivery| fill(place, delivery)) {
+            for _ in 0..limit.min(staged.room()) {
+                if !self.take_queued(queue, |delivery| staged.push(delivery)) {
                     return;
                 }
-                *len += 1;
             }
         }
     }

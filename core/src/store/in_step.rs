@@ -5,7 +5,8 @@ use super::backlog::QueueEntry;
 use super::events::{RefCounts, Retention, Room, Store};
 use super::logs::{Credit, Log, Logs, Member, Offset, RING_LEN, Round};
 use super::queues::Queues;
-use crate::arena::{Id, MaybeId, Storage, fill};
+use super::staged::Staged;
+use crate::arena::{Id, MaybeId, Storage};
 use crate::types::sizes::Count;
 use crate::types::{Delivery, Instant, Limits};
 
@@ -154,24 +155,26 @@ impl<S: Storage> Queues<S> {
         put: impl FnOnce(Delivery<E>),
     ) -> bool {
         let Some(mut reader) = self.reader(queue) else { return false };
-        reader.take(source, put)
+        let has_any = reader.next.events < reader.log.end.events;
+        if has_any {
+            reader.take(source, put);
+        }
+        has_any
     }
 
-    /// Fills empty `places` with the next events of a member in step, and counts them in `len`.
+    /// Takes up to `limit` events of a member in step.
     #[inline(never)]
     pub(crate) fn take_many_logged<E: Clone>(
         &mut self,
         queue: Id,
         (store, epoch): (&mut Store<E, S>, u64),
-        places: &mut [Option<Delivery<E>>],
-        len: &mut usize,
+        limit: usize,
+        staged: &mut Staged<E>,
     ) {
         let Some(mut reader) = self.reader(queue) else { return };
-        for place in places {
-            if !reader.take((store, epoch), |it| fill(place, it)) {
-                return;
-            }
-            *len += 1;
+        let unread = (reader.log.end.events - reader.next.events) as usize;
+        for _ in 0..unread.min(limit).min(staged.room()) {
+            reader.take((store, epoch), |delivery| staged.push(delivery));
         }
     }
 
@@ -200,17 +203,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// There is an event to take.
     #[inline(always)]
     fn take<E: Clone, S: Storage>(
         &mut self,
         (store, epoch): (&mut Store<E, S>, u64),
         put: impl FnOnce(Delivery<E>),
-    ) -> bool {
-        let Some(event) = self.log.event_at(self.next.events) else { return false };
+    ) {
+        let event = self.log.ring[self.next.events as usize % RING_LEN];
         let weight = store.events[event].refs.weight;
         store.take(event, Retention::Evictable, epoch, put);
         self.next.pass(weight);
-        true
     }
 }
 

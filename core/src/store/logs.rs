@@ -113,6 +113,8 @@ impl Chained for Log {
 /// A subscription's part in a log.
 pub(crate) struct Member {
     pub(crate) log: MaybeId,
+    /// The same as its backlog's, which a round then need not touch.
+    pub(crate) listener: Id,
     pub(crate) is_in_step: bool,
     pub(super) is_visited: bool,
     /// While it is in step: what it reads next, and where its backlog's counters stand.
@@ -122,9 +124,16 @@ pub(crate) struct Member {
     pub(super) in_visited: Neighbours,
 }
 
+impl Member {
+    pub(super) fn new(listener: Id) -> Self {
+        Self { listener, ..Self::BLANK }
+    }
+}
+
 impl Blank for Member {
     const BLANK: Self = Self {
         log: MaybeId::NONE,
+        listener: Id::BLANK,
         is_in_step: false,
         is_visited: false,
         next: Offset::ZERO,

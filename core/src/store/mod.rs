@@ -15,11 +15,14 @@ mod missed;
 mod peek;
 mod queues;
 mod ranking;
+mod staged;
 
 pub(crate) use self::backlog::{Backlog, Replay};
 pub(crate) use self::events::{Retention, Room, Store};
 pub(crate) use self::history::{History, Retained};
+pub(crate) use self::logs::Member;
 pub(crate) use self::missed::Missed;
 pub(crate) use self::peek::Peek;
 pub(crate) use self::queues::{Largest, Offer, Queues};
 pub(crate) use self::ranking::Measure;
+pub(crate) use self::staged::Staged;

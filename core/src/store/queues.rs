@@ -66,7 +66,7 @@ impl<S: Storage> Queues<S> {
             self.ranking.enrol(id);
         }
         if let Some(logs) = self.logs_mut() {
-            *logs.members.occupy(id) = Member::BLANK;
+            *logs.members.occupy(id) = Member::new(listener);
         }
         id
     }

@@ -15,6 +15,7 @@ mod chosen {
     pub(crate) const RUN_LEN_MAX: usize = 8;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 6;
     pub(crate) const BATCH_LEN: usize = 32;
+    pub(crate) const STAGED_MAX: usize = 64;
     pub(crate) const REENTRY_MAX: u8 = 32;
 }
 
@@ -29,6 +30,7 @@ mod chosen {
     pub(crate) const RUN_LEN_MAX: usize = 4;
     pub(crate) const WHEEL_LEVEL_BITS: u32 = 1;
     pub(crate) const BATCH_LEN: usize = 2;
+    pub(crate) const STAGED_MAX: usize = 2;
     pub(crate) const REENTRY_MAX: u8 = 3;
 }
 

@@ -332,9 +332,12 @@ impl<S: Storage> Driver<S> {
 
     fn read(&mut self, key: usize) {
         self.parked.remove(&key);
+        // A bus has shorter ways to read than a loop that drives the router itself.
+        let is_raw = self.naive.sequence.is_multiple_of(3);
         match self.keys[key] {
             Key::Wait(wait) => {
-                let real = self.eventually(key, |real| real.take(wait).map_ok(note_of));
+                let take = if is_raw { Router::take } else { Router::model_take };
+                let real = self.eventually(key, |real| take(real, wait).map_ok(note_of));
                 assert_eq!(real, self.naive.take(key));
             }
             Key::Reservation(_) => {}
@@ -345,8 +348,14 @@ impl<S: Storage> Driver<S> {
                 if self.losing.contains(&key) {
                     self.settle();
                 }
+                if self.naive.sequence % 3 == 1 {
+                    for delivery in self.real.model_recv_queued(reader, 2) {
+                        assert_eq!(Some(Ok(Ok(note_of(delivery)))), self.naive.recv(key));
+                    }
+                }
+                let recv = if is_raw { Router::recv } else { Router::model_recv };
                 let real = self.eventually(key, |real| {
-                    std::iter::repeat_with(|| real.recv(reader)).find_map(next_of).unwrap()
+                    std::iter::repeat_with(|| recv(real, reader)).find_map(next_of).unwrap()
                 });
                 assert_eq!(real, self.naive.recv(key));
             }

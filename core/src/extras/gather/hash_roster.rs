@@ -9,6 +9,7 @@ use core::ops::Range;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 use super::roster::sealed::{Seat, Table};
 use super::roster::{Enroll, IntoRoster};
@@ -24,8 +25,7 @@ pub struct HashRoster<E> {
     seats: Vec<(Span, Seat)>,
     /// By seat, as far as any has had one.
     early: Vec<Option<Delivery<E>>>,
-    /// Each seat's number with its name again, so that comparing names need not wait for the seat.
-    by_name: HashTable<(u32, Span)>,
+    by_name: HashTable<u32>,
     hasher: RandomState,
 }
 
@@ -52,20 +52,22 @@ impl<E> HashRoster<E> {
     #[inline(always)]
     fn seat_of(&mut self, name: &str) -> usize {
         let Self { names, seats, by_name, hasher, .. } = self;
-        let name_of = |(_, span): &(u32, Span)| &names.as_bytes()[span.range()];
+        let name_at = |&index: &u32| &names.as_bytes()[seats[index as usize].0.range()];
         let entry = by_name.entry(
             hash(hasher, name.as_bytes()),
-            |known| Words::are_equal(name.as_bytes(), name_of(known)),
-            |known| hash(hasher, name_of(known)),
+            |index| Words::are_equal(name.as_bytes(), name_at(index)),
+            |index| hash(hasher, name_at(index)),
         );
-        let entry = entry.or_insert_with(|| {
-            let narrow = |len| u32::try_from(len).expect("a roster takes less than 4 GiB");
-            let span = Span { start: narrow(names.len()), end: narrow(names.len() + name.len()) };
-            names.push_str(name);
-            seats.push((span, Seat::new(false)));
-            (narrow(seats.len() - 1), span)
-        });
-        entry.get().0 as usize
+        let vacancy = match entry {
+            Entry::Occupied(known) => return *known.get() as usize,
+            Entry::Vacant(vacancy) => vacancy,
+        };
+        let narrow = |len| u32::try_from(len).expect("a roster takes less than 4 GiB");
+        let span = Span { start: narrow(names.len()), end: narrow(names.len() + name.len()) };
+        vacancy.insert(narrow(seats.len()));
+        names.push_str(name);
+        seats.push((span, Seat::new(false)));
+        seats.len() - 1
     }
 }
 
@@ -133,11 +135,12 @@ impl<E> Table<E> for HashRoster<E> {
 
     #[inline]
     fn find(&self, name: &str, _prefix_len: usize) -> Option<usize> {
-        let is_named = |(_, span): &(u32, Span)| {
+        let is_named = |&index: &u32| {
+            let span = self.seats[index as usize].0;
             Words::are_equal(name.as_bytes(), &self.names.as_bytes()[span.range()])
         };
         let found = self.by_name.find(hash(&self.hasher, name.as_bytes()), is_named);
-        found.map(|&(index, _)| index as usize)
+        found.map(|&index| index as usize)
     }
 
     fn spare_seat(&mut self, name: &str) -> Option<usize> {

@@ -113,7 +113,7 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
     /// A reply is counted only in the poll that returns it.
     #[allow(clippy::should_implement_trait, reason = "it is `StreamExt::next`, without the import")]
     pub fn next(&mut self) -> impl Future<Output = Option<Item<H>>> + Unpin {
-        poll_fn(|cx| self.poll_reply(Some(cx)))
+        poll_fn(|cx| self.poll_next_reply(cx))
     }
 
     /// The next reply, if there is one now. After `None`, [`outcome`](Self::outcome) tells the
@@ -122,7 +122,7 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
     /// # Errors
     /// Replies were lost here. The gather goes on.
     pub fn try_next(&mut self) -> Result<Option<Reply<H::Event>>, Gap> {
-        match self.poll_reply(None) {
+        match self.poll_reply(None, None) {
             Poll::Ready(item) => item.transpose(),
             Poll::Pending => Ok(None),
         }
@@ -203,7 +203,36 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
         self.tally.strangers
     }
 
-    fn poll_reply(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Option<Item<H>>> {
+    /// Most polls find nothing, or a member's first reply.
+    #[inline]
+    fn poll_next_reply(&mut self, cx: &mut Context<'_>) -> Poll<Option<Item<H>>> {
+        let is_plain = !self.tally.may_have_early() && !self.has_enough();
+        let (true, Some((replies, None))) = (is_plain, &mut self.listening) else {
+            return self.poll_reply(Some(cx), None);
+        };
+        let source = match ready!(replies.poll_recv(cx)) {
+            Ok(delivery) => match self.tally.count(delivery) {
+                Ok(reply) => return Poll::Ready(Some(Ok(reply))),
+                Err(delivery) => Source::Reply(delivery),
+            },
+            Err(RecvError::Gap(gap)) => Source::Gap(gap),
+            Err(RecvError::Ended(reason)) => Source::End(Outcome::Ended(reason)),
+        };
+        self.poll_reply(Some(cx), Some(source))
+    }
+
+    #[inline]
+    fn has_enough(&self) -> bool {
+        self.tally.is_sealed && self.tally.answered >= self.tally.members.min(self.quorum)
+    }
+
+    /// `met` is what the caller has just taken from the bus, if anything.
+    #[cfg_attr(feature = "alloc", inline(never))]
+    fn poll_reply(
+        &mut self,
+        mut cx: Option<&mut Context<'_>>,
+        mut met: Option<Source<H::Event>>,
+    ) -> Poll<Option<Item<H>>> {
         for passed_over in 0.. {
             if let (Some(cx), UNYIELDED_MAX) = (&cx, passed_over) {
                 cx.waker().wake_by_ref();
@@ -215,7 +244,9 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
                     self.is_terminated = true;
                     return Poll::Ready(None);
                 }
-                None => match ready!(self.poll_source(cx.as_deref_mut())) {
+                None => match ready!(
+                    met.take().map_or_else(|| self.poll_source(cx.as_deref_mut()), Poll::Ready)
+                ) {
                     Source::Reply(delivery) => self.sort(delivery),
                     Source::Gap(gap) => return self.lose(gap),
                     Source::End(outcome) => {
@@ -239,9 +270,8 @@ impl<H: Host, R: Roster<H::Event>> Gather<H, R> {
 
     #[inline]
     fn poll_source(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Source<H::Event>> {
-        let tally = &self.tally;
-        if tally.is_sealed && tally.answered >= tally.members.min(self.quorum) {
-            let is_complete = tally.answered == tally.members;
+        if self.has_enough() {
+            let is_complete = self.tally.answered == self.tally.members;
             return Poll::Ready(Source::End(if is_complete {
                 Outcome::Complete
             } else {

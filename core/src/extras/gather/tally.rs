@@ -74,9 +74,26 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
         Ok(true)
     }
 
+    /// Counts a member's first reply, and hands any other back.
+    #[inline]
+    pub(super) fn count(&mut self, delivery: Delivery<E>) -> Result<Reply<E>, Delivery<E>> {
+        let name = delivery.tag().get(self.prefix_len..).unwrap_or_default();
+        match self.roster.find(name, self.prefix_len).map(|index| self.roster.seat_mut(index)) {
+            Some(seat) if seat.is_member && !seat.has_answered && !seat.has_early => {
+                seat.has_answered = true;
+                Ok(self.reply(delivery, Standing::Counted))
+            }
+            _ => Err(delivery),
+        }
+    }
+
     /// Sorts a reply that has just been received. There are no early ones ready.
     #[inline]
     pub(super) fn sort(&mut self, delivery: Delivery<E>) -> Sorted<E> {
+        let delivery = match self.count(delivery) {
+            Ok(reply) => return Sorted::Reply(reply),
+            Err(delivery) => delivery,
+        };
         let name = delivery.tag().get(self.prefix_len..).unwrap_or_default();
         let standing = match self
             .roster
@@ -84,10 +101,6 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
             .map(|index| self.roster.seat_mut(index))
         {
             Some(seat) if seat.has_answered || seat.has_early => Standing::Duplicate,
-            Some(seat) if seat.is_member => {
-                seat.has_answered = true;
-                Standing::Counted
-            }
             _ if self.is_sealed => Standing::Stranger,
             _ => {
                 let (events, bytes) = self.early_room;
@@ -109,8 +122,12 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
     /// The next early reply whose sender has been added or, once sealed, never will be.
     #[inline]
     pub(super) fn next_early(&mut self) -> Option<Reply<E>> {
-        let may_have_any = self.ready.is_some() || (self.is_sealed && self.swept != usize::MAX);
-        if may_have_any { self.take_early() } else { None }
+        if self.may_have_early() { self.take_early() } else { None }
+    }
+
+    #[inline]
+    pub(super) fn may_have_early(&self) -> bool {
+        self.ready.is_some() || (self.is_sealed && self.swept != usize::MAX)
     }
 
     #[cold]
