@@ -15,7 +15,7 @@ use tagbus_tokio::raw::Deferred;
 use tagbus_tokio::{Bus, Limits, Pattern};
 use tokio::time::timeout;
 
-use crate::race::{Contest, Side, repeat, together};
+use crate::race::{Contest, Side, apart, repeat, together};
 
 /// Asks for all of `answers` but one, and returns the operation to time. Each request has the
 /// place of its answer.
@@ -167,12 +167,13 @@ pub fn threads_sharded(size: usize) -> Contest {
     on_two_threads::<Sharded>(size, "DashMap + oneshot + timeout")
 }
 
-/// Each thread has a bus to itself, and on the other side a table.
+/// Each thread has a runtime and a bus to itself, or a runtime and a table.
 pub fn threads_apart(size: usize) -> Contest {
     let ours =
-        halves(size).map(|half| on_bus(&Bus::new(Limits::default().waits(half.len())), half));
-    let peer = halves(size).map(|half| idiom(Arc::new(<Locked as Table>::new(half.len())), half));
-    Contest::new(together(ours), IDIOM, together(peer))
+        apart(halves(size), |half| on_bus(&Bus::new(Limits::default().waits(half.len())), half));
+    let peer =
+        apart(halves(size), |half| idiom(Arc::new(<Locked as Table>::new(half.len())), half));
+    Contest::new(ours, IDIOM, peer)
 }
 
 fn on_two_threads<T: Table>(size: usize, name: &'static str) -> Contest {

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::cycle::{self, halves};
-use crate::race::{Contest, repeat, together};
+use crate::race::{Contest, apart, repeat, together};
 
 const PEER: &str = "Mutex<HashMap<u64>> + oneshot + timeout";
 
@@ -79,8 +79,8 @@ pub fn threads(size: usize) -> Contest {
     Contest::new(ours, PEER, together(halves(size).map(by_hand)))
 }
 
-/// Each table is on a bus of its own.
+/// Each thread has a runtime to itself, and its table is on a bus of its own.
 pub fn threads_apart(size: usize) -> Contest {
-    let ours = together(halves(size).map(|half| on_table(&bus_for(size), half)));
-    Contest::new(ours, PEER, together(halves(size).map(by_hand)))
+    let ours = apart(halves(size), |half| on_table(&bus_for(size), half));
+    Contest::new(ours, PEER, apart(halves(size), by_hand))
 }

@@ -59,13 +59,32 @@ pub fn repeat(mut operation: impl FnMut() -> u64 + 'static) -> Side {
     })
 }
 
-/// The side that repeats each of two operations on a thread of its own.
-pub fn together(mut operations: [impl FnMut() -> u64 + Send + 'static; 2]) -> Side {
-    let runtime = Handle::current();
+/// The side that repeats each of two operations on a thread of its own, in one runtime.
+pub fn together(operations: [impl FnMut() -> u64 + Send + 'static; 2]) -> Side {
+    on_threads(operations.map(|operation| (Handle::current(), operation)))
+}
+
+/// The same with a runtime for each, so that the threads share nothing.
+pub fn apart<T, F: FnMut() -> u64 + Send + 'static>(
+    halves: [T; 2],
+    set_up: impl Fn(T) -> F,
+) -> Side {
+    on_threads(halves.map(|half| {
+        let runtime = Box::leak(Box::new(crate::runtime()));
+        let _inside = runtime.enter();
+        (runtime.handle().clone(), set_up(half))
+    }))
+}
+
+fn on_threads(operations: [(Handle, impl FnMut() -> u64 + Send + 'static); 2]) -> Side {
+    #[repr(align(128))]
+    struct OwnCacheLines<T>(T);
+
+    let mut operations = operations.map(OwnCacheLines);
     Box::new(move |stopwatch| {
         stopwatch.time(2 * OPERATIONS_PER_ROUND, || {
             thread::scope(|threads| {
-                let running = operations.each_mut().map(|operation| {
+                let running = operations.each_mut().map(|OwnCacheLines((runtime, operation))| {
                     threads.spawn(|| {
                         let _inside = runtime.enter();
                         digest((0..OPERATIONS_PER_ROUND).map(|_| operation()))

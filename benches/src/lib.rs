@@ -67,6 +67,8 @@ pub fn router(limits: Limits) -> (Router<Answer, Heap>, ScopeId) {
 
 /// A waker that is reference-counted, as a task's is.
 pub fn task_waker() -> Waker {
+    // A cache line each, so that two threads do not share one.
+    #[repr(align(128))]
     struct Task;
 
     impl Wake for Task {

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use tagbus_core::{Clock, Ended, Instant, Outcome, StaticBus, inline_storage};
+use tagbus_core::{Clock, Ended, Error, Instant, Outcome, StaticBus, inline_storage};
 
 thread_local! {
     static TICKS: Cell<u64> = const { Cell::new(0) };
@@ -101,4 +101,25 @@ fn it_takes_a_seed_only_while_it_is_fresh() {
     assert_eq!(device.bus().publish("a").unwrap().epoch, 7);
     assert!(!device.seed(9, 10));
     assert!(format!("{device:?}").starts_with("StaticBus"));
+}
+
+#[test]
+fn requests_by_key_need_no_heap_and_a_reply_keeps_the_loop_awake() {
+    static DEVICE: Device = Device::new();
+    let scope = DEVICE.bus().scope("test").unwrap();
+    let pending = scope.inline_requests::<[u8; 4], 2>().unwrap();
+    let (id, mut answered) = pending.start(None).unwrap();
+    let (_, mut unanswered) = pending.start(Instant::from_ticks(9)).unwrap();
+    assert_eq!(pending.start(None).unwrap_err(), Error::RequestsFull { capacity: 2 });
+    assert_eq!(sleep_time(&DEVICE), Instant::from_ticks(9));
+
+    // As an interrupt would.
+    std::thread::scope(|threads| _ = threads.spawn(|| pending.finish(id, *b"pong").unwrap()));
+    DEVICE.bus().idle(|_| panic!("it sleeps with a reply unread"));
+    assert_eq!(answered.try_take(), Ok(Some(*b"pong")));
+    TICKS.set(9);
+    assert_eq!(
+        (sleep_time(&DEVICE), unanswered.try_take()),
+        (Instant::NEVER, Err(Ended::TimedOut))
+    );
 }

@@ -1,7 +1,7 @@
 //! Races through the real lock layer, futures and timer thread: `.ci/run loom`.
 //!
 //! A lost wake-up shows as a deadlock. So does a timer thread that outlives its bus. A step
-//! does one unit of work here, so that everything has to resume.
+//! mostly does one unit of work here, so that everything has to resume.
 
 #![cfg(loom)]
 
@@ -12,16 +12,31 @@ use std::time::Duration;
 use loom::thread;
 use tagbus_std::{
     Block, Bus, Ended, Gap, Limits, Outcome, Overflow, Pool, Priority, Queue, Quota, RecvError,
-    Scope, Subscription, Tagged,
+    Response, Scope, Subscription, Tagged,
 };
 
 /// In the model, the timer thread's clock jumps to a deadline that is near, and never to a far one.
 const NEAR: Duration = Duration::from_secs(1);
 const FAR: Duration = Duration::from_secs(3600);
 
+/// Under loom, the clock turns lazy after this many waits with a long duration.
+const LAZY_AFTER: usize = 3;
+
+const LIMITS: Limits = Limits::SMALL.holding_patterns(2).quotas(1);
+
 type Tag = &'static str;
 
 fn check(race: fn(&Bus<Tag>, &Scope<Tag>)) {
+    check_on(start, race);
+}
+
+/// Also with steps that are long enough for direct delivery.
+fn check_both(race: fn(&Bus<Tag>, &Scope<Tag>)) {
+    check(race);
+    check_on(|| Bus::new(LIMITS.step_budget(64)), race);
+}
+
+fn check_on(start: fn() -> Bus<Tag>, race: fn(&Bus<Tag>, &Scope<Tag>)) {
     model(move || {
         let bus = start();
         let scope = bus.scope("test").unwrap();
@@ -44,7 +59,7 @@ fn model(body: impl Fn() + Send + Sync + 'static) {
 }
 
 fn start() -> Bus<Tag> {
-    Bus::new(Limits::SMALL.holding_patterns(2).quotas(1).step_budget(1))
+    Bus::new(LIMITS.step_budget(1))
 }
 
 fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> thread::JoinHandle<T> {
@@ -59,7 +74,7 @@ fn publish(bus: &Bus<Tag>, tag: Tag) -> thread::JoinHandle<bool> {
 
 #[test]
 fn publish_against_deadline() {
-    check(|bus, scope| {
+    check_both(|bus, scope| {
         let mut wait = scope.wait("x", NEAR).unwrap();
         let publisher = publish(bus, "x");
         assert!(matches!((&mut wait).block(), Ok(_) | Err(Ended::TimedOut)));
@@ -70,7 +85,7 @@ fn publish_against_deadline() {
 
 #[test]
 fn publish_against_drop() {
-    check(|bus, scope| {
+    check_both(|bus, scope| {
         let [dropped, kept] = [(); 2].map(|()| scope.wait("x", None).unwrap());
         let publisher = publish(bus, "x");
         drop(dropped);
@@ -80,7 +95,7 @@ fn publish_against_drop() {
 
 #[test]
 fn publish_against_scope_close() {
-    check(|bus, scope| {
+    check_both(|bus, scope| {
         let inner = scope.scope("inner").unwrap();
         let wait = inner.wait("x", None).unwrap();
         let (publisher, closer) = (publish(bus, "x"), spawn(move || drop(inner)));
@@ -91,7 +106,7 @@ fn publish_against_scope_close() {
 
 #[test]
 fn publish_against_shutdown() {
-    check(|bus, scope| {
+    check_both(|bus, scope| {
         let wait = scope.wait("x", None).unwrap();
         let publisher = publish(bus, "x");
         bus.shutdown();
@@ -102,7 +117,7 @@ fn publish_against_shutdown() {
 
 #[test]
 fn a_waker_is_replaced_during_a_wake() {
-    check(|bus, scope| {
+    check_both(|bus, scope| {
         let mut wait = scope.wait("x", None).unwrap();
         assert!(Pin::new(&mut wait).poll(&mut Context::from_waker(Waker::noop())).is_pending());
         let publisher = publish(bus, "x");
@@ -132,7 +147,7 @@ fn two_publishers_share_a_fan_out_that_resumes() {
 
 #[test]
 fn a_held_publisher_against_its_reader() {
-    check(|bus, scope| {
+    check_both(|bus, scope| {
         let mut reader = scope.subscribe("x", Queue::new(1).overflow(Overflow::Hold)).unwrap();
         bus.publish("x").unwrap();
         let sending = scope.send("x");
@@ -274,7 +289,7 @@ fn a_sender_against_a_protected_reader_that_peeks_or_is_demoted() {
 
 #[test]
 fn a_gap_against_an_event() {
-    check(|bus, scope| {
+    check_both(|bus, scope| {
         let mut reader = scope.subscribe("x", 2).unwrap();
         let other = bus.clone();
         let bridge = spawn(move || other.publish_gap(Gap::Uncounted).is_ok());
@@ -314,5 +329,92 @@ fn three_threads_against_the_lock() {
         let others = [(); 2].map(|()| spawn(add.clone()));
         let own = add();
         assert_eq!(own + others.map(|it| it.join().unwrap()).iter().sum::<usize>(), 3);
+    });
+}
+
+#[test]
+fn readers_of_a_log_wait_and_leave_while_an_event_goes_round() {
+    check_both(|bus, scope| {
+        let [leader, mut follower] = [(); 2].map(|()| scope.subscribe("x", 2).unwrap());
+        // This puts them in step. The next event finds the follower with no waker.
+        assert!(bus.publish("x").is_ok() && follower.try_recv().unwrap().is_some());
+        assert!(bus.publish("x").is_ok() && follower.try_recv().unwrap().is_some());
+        let publisher = publish(bus, "x");
+        drop(leader);
+        assert_eq!(follower.recv().block().unwrap().position.sequence, 3);
+        assert!(publisher.join().unwrap() && follower.try_recv() == Ok(None));
+    });
+}
+
+#[test]
+fn a_reader_that_leaves_its_log_for_a_new_pattern_misses_no_event() {
+    check_both(|bus, scope| {
+        let [_leader, mut follower] = [(); 2].map(|()| scope.subscribe("x", 2).unwrap());
+        let publisher = publish(bus, "x");
+        assert_eq!(follower.add_pattern("y"), Ok(true));
+        assert!(follower.recv().block().is_ok() && publisher.join().unwrap());
+        assert!(follower.try_recv() == Ok(None));
+    });
+}
+
+#[test]
+fn a_batch_against_its_reader() {
+    check_both(|bus, scope| {
+        let (mut reader, bus) = (scope.subscribe("x", 2).unwrap(), bus.clone());
+        let publisher = spawn(move || bus.publish_many(&mut vec!["x", "x"]));
+        assert_eq!([(); 2].map(|()| reader.recv().block().unwrap().position.sequence), [1, 2]);
+        assert_eq!(publisher.join().unwrap(), Ok(()));
+    });
+}
+
+/// Has another thread finish a request, and gives `caller` the response. Returns whether the reply
+/// was accepted, and what `caller` got.
+fn answer<T>(
+    scope: &Scope<Tag>,
+    deadline: Duration,
+    caller: impl FnOnce(Response<u8, Tag>) -> T,
+) -> (bool, T) {
+    let pending = std::sync::Arc::new(scope.requests(1).unwrap());
+    let ((id, response), table) = (pending.start(deadline).unwrap(), pending.clone());
+    let reader = spawn(move || table.finish(id, 7).is_ok());
+    let outcome = caller(response);
+    (reader.join().unwrap(), outcome)
+}
+
+#[test]
+fn a_reply_by_key_against_its_deadline() {
+    check(|_, scope| {
+        let outcome = answer(scope, NEAR, |response| response.block());
+        assert!(matches!(outcome, (true, Ok(7)) | (false, Err(Ended::TimedOut))));
+    });
+}
+
+#[test]
+fn a_reply_by_key_against_the_end_of_its_connection() {
+    check(|_, scope| {
+        let outcome = answer(scope, FAR, |response| {
+            scope.close();
+            response.block()
+        });
+        assert!(matches!(outcome, (true, Ok(7)) | (false, Err(Ended::Closed))));
+    });
+}
+
+#[test]
+fn a_reply_by_key_against_a_caller_that_gives_up() {
+    check(|_, scope| _ = answer(scope, FAR, |response| drop(response)));
+}
+
+#[test]
+fn the_driver_counts_a_deadline_that_a_busy_bus_has_put_off() {
+    model(|| {
+        let bus = Bus::<Tag>::new(LIMITS);
+        let scope = bus.scope("test").unwrap();
+        for _ in 0..LAZY_AFTER {
+            drop(scope.wait("x", FAR));
+        }
+        let (start, wait) = (bus.now(), scope.wait("x", NEAR).unwrap());
+        assert_eq!(wait.block().err(), Some(Ended::TimedOut));
+        assert!(bus.between(start, bus.now()) >= NEAR);
     });
 }

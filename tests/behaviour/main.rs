@@ -35,7 +35,9 @@ macro_rules! run_suite {
 run_suite!(
     [
         a_request_is_answered_by_another_task,
+        replies_by_key_reach_their_callers_in_any_order,
         no_deadline_fires_early,
+        no_deadline_fires_early_on_a_busy_bus,
         an_earlier_deadline_wakes_a_sleeping_driver,
         a_gather_streams_replies_and_names_the_missing,
         a_holding_reader_gets_everything_in_order_from_many_publishers,

@@ -52,6 +52,40 @@ pub async fn no_deadline_fires_early<X: Executor>() {
     join_all(timed).await;
 }
 
+pub async fn no_deadline_fires_early_on_a_busy_bus<X: Executor>() {
+    let scope = X::bus::<&str>().scope("test").unwrap();
+    let start = |_| (Instant::now(), scope.wait("never", millis(120)).unwrap());
+    let mut waits = Vec::from_iter((0..5000).map(start));
+    // The newest first, whose deadline may have been left for the driver to count.
+    while let Some((start, wait)) = waits.pop() {
+        assert_eq!(wait.await, Err(Ended::TimedOut));
+        assert!(start.elapsed() >= millis(120));
+    }
+}
+
+pub async fn replies_by_key_reach_their_callers_in_any_order<X: Executor>() {
+    let connection = X::bus::<&str>().scope("connection").unwrap();
+    let pending = Arc::new(connection.requests::<Box<u32>>(50).unwrap());
+    let (wire, incoming) = futures::channel::mpsc::unbounded();
+    let callers = Vec::from_iter((0..50).map(|caller| {
+        let (pending, wire) = (pending.clone(), wire.clone());
+        X::spawn(async move {
+            for number in caller..caller + 40 {
+                let (id, response) = pending.start(LONG).unwrap();
+                wire.unbounded_send((id, number)).unwrap();
+                assert_eq!(response.await, Ok(Box::new(number * 2)));
+            }
+        })
+    }));
+    drop(wire);
+    let mut bursts = incoming.ready_chunks(50);
+    while let Some(burst) = bursts.next().await {
+        burst.into_iter().rev().for_each(|(id, n)| pending.finish(id, Box::new(n * 2)).unwrap());
+    }
+    join_all(callers).await;
+    assert_eq!(in_use(connection.bus()), [(Pool::Scopes, 2)]);
+}
+
 pub async fn an_earlier_deadline_wakes_a_sleeping_driver<X: Executor>() {
     let scope = X::bus::<&str>().scope("test").unwrap();
     let distant = scope.wait("never", LONG).unwrap();

@@ -42,7 +42,22 @@ async fn use_everything<H: Launch<Event = Event>>() {
     let least = 1;
     let filter = Filter::new(move |event: &Event| event.tag().len() > least);
     let bus = Bus::<H>::new(Limits::default().events(300).history_events(100));
+    let client = bus.scope("client").unwrap();
+    let (table, mut batch) = (client.requests(100).unwrap(), Vec::with_capacity(100));
     let before = allocations();
+
+    for _ in 0..20 {
+        let requests = [(); 100].map(|()| table.start(secs(60)).unwrap());
+        for (id, response) in requests {
+            table.finish(id, id).unwrap();
+            assert_eq!(response.await, Ok(id));
+        }
+        let mut readers = [(); 3].map(|()| client.subscribe("shared", 50).unwrap());
+        batch.extend((0..100).map(|_| event("shared")));
+        assert!(bus.would_hear("shared") && bus.publish_many(&mut batch).is_ok());
+        assert!(readers.iter_mut().all(|reader| reader.try_recv().is_err()));
+    }
+    client.close();
 
     for _ in 0..20 {
         let connection =

@@ -3,6 +3,7 @@
 //! A test that starts with a name such as `lag_1` is a fault that users of other buses have met.
 
 mod backlogs;
+mod batches;
 mod bystanders;
 mod byte_quotas;
 mod edges;
@@ -11,10 +12,12 @@ mod gaps;
 mod gathers;
 mod history;
 mod hostile;
+mod lazy_clock;
 mod loops;
 mod messages;
 mod patterns;
 mod payloads;
+mod requests;
 mod scopes;
 mod senders;
 mod shared_logs;

@@ -43,11 +43,15 @@ impl<H: Host> Bus<H> {
         &self,
         mut event: Option<H::Event>,
     ) -> Result<Position, Refused<H::Event>> {
-        let result = self.retry(|router, deferred| {
+        self.publish_lent(&mut event).map_err(|error| Refused::from_lent(error, event))
+    }
+
+    #[inline]
+    fn publish_lent(&self, event: &mut Option<H::Event>) -> Result<Position, Error> {
+        self.retry(|router, deferred| {
             self.stamp(router);
-            router.publish_lent(&mut event, deferred)
-        });
-        result.map_err(|error| Refused::from_lent(error, event))
+            router.publish_lent(event, deferred)
+        })
     }
 
     /// Publishes the events of `batch` in order, and takes each out of it. This takes the lock less
@@ -91,7 +95,7 @@ impl<H: Host> Bus<H> {
                 outcome
             });
             if published.is_none() {
-                self.retry(|router, deferred| router.publish_lent(&mut unsent.next, deferred))?;
+                self.publish_lent(&mut unsent.next)?;
                 unsent.next = unsent.later.pop();
             }
         }

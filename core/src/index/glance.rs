@@ -4,7 +4,8 @@ use super::anchor::{Class, Site};
 use super::entry::{Entry, Flags};
 use super::table::Index;
 use crate::arena::{Budget, Id, MaybeId, Storage};
-use crate::pattern::{Kind, Words};
+use crate::pattern::Kind;
+use crate::types::Words;
 use crate::types::sizes::{AFFIX_LEN_MAX, Count};
 
 /// The patterns that a glance may try under one anchor.

@@ -7,7 +7,8 @@ use super::entry::Entry;
 use super::probe::Probe;
 use super::text::Chunk;
 use crate::arena::{Arena, Budget, Id, MaybeId, Slots, Storage};
-use crate::pattern::{Pattern, Words};
+use crate::pattern::Pattern;
+use crate::types::Words;
 use crate::types::sizes::Count;
 
 /// The tables of plain integers come from the allocator as untouched zero pages. Where patterns

@@ -3,7 +3,7 @@
 //! Any free chunk serves any pattern, so the arena cannot fragment.
 
 use crate::arena::{Arena, Blank, Chained, MaybeId, Slots};
-use crate::pattern::Words;
+use crate::types::Words;
 use crate::types::sizes::{CHUNK_LEN, PATTERN_LEN_MAX};
 
 /// The chunks that a text of `len` bytes takes beyond its first.

@@ -1,7 +1,7 @@
 //! The ways in which a pattern's text is compared with a tag.
 
 use super::glob;
-use super::words::Words;
+use crate::types::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]

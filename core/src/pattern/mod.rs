@@ -9,7 +9,6 @@ mod outline;
 #[cfg(feature = "regex")]
 mod regex;
 mod set;
-mod words;
 
 pub use self::filter::Filter;
 pub(crate) use self::filter::Predicate;
@@ -19,4 +18,3 @@ pub use self::one::Pattern;
 #[cfg(feature = "regex")]
 pub use self::regex::{Regex, RegexError};
 pub use self::set::{AsPattern, Patterns};
-pub(crate) use self::words::Words;

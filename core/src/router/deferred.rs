@@ -83,7 +83,10 @@ impl<E> Deferred<E> {
 
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn drop_event(&mut self, event: E) {
-        self.push(Item::Event(event));
+        // An event that owns nothing has no code to run.
+        if core::mem::needs_drop::<E>() {
+            self.push(Item::Event(event));
+        }
     }
 
     pub(crate) fn drop_filter(&mut self, filter: Predicate<E>) {

@@ -103,10 +103,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let is_behind = self.store.current().is_some() | self.spreading.is_under_way();
         let is_contested = (self.pressure.waiting > 0) | self.pressure.contested.is_some();
         self.allows_direct_delivery()
-            && !(is_behind
-                | is_contested
-                | self.has_byte_quotas()
-                | self.may_have_ended_listeners(self.now))
+            && !(is_behind | is_contested | self.may_have_ended_listeners(self.now))
             && (self.queues.protected == 0 || !self.lacks_entries())
     }
 
@@ -181,7 +178,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
         }
         let Some(queue) = queue.get() else {
-            self.serve(event, id, interest, deferred);
+            if self.has_byte_quotas() {
+                self.offer(event, id, deferred);
+            } else {
+                self.serve(event, id, interest, deferred);
+            }
             return true;
         };
         let backlog = &mut self.queues.backlogs[queue];

@@ -33,6 +33,7 @@ impl<S: Storage> History<S> {
 
     /// Retains what was just accepted, in a ring that is not of length zero. That may
     /// leave history over its byte budget, to be trimmed by later steps.
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn record<E: Clone>(
         &mut self,
         store: &mut Store<E, S>,
@@ -56,6 +57,7 @@ impl<S: Storage> History<S> {
     }
 
     /// Lets the oldest event go. Returns whether there was one.
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn evict<E: Clone>(&mut self, store: &mut Store<E, S>, limits: &Limits) -> bool {
         if self.is_empty() {
             return false;
@@ -87,6 +89,7 @@ impl<S: Storage> History<S> {
     }
 
     /// What is about to be trimmed does not count towards the peak.
+    #[inline]
     fn note_peak(&mut self, limits: &Limits) {
         if !self.is_over_budget(limits) {
             self.events.add(0);
@@ -94,6 +97,7 @@ impl<S: Storage> History<S> {
         }
     }
 
+    #[inline]
     fn place(&self, offset: usize, limits: &Limits) -> usize {
         let place = self.oldest as usize + offset;
         place.checked_sub(limits.history_events).unwrap_or(place)

@@ -11,6 +11,7 @@ mod queue;
 mod quota;
 pub(crate) mod sizes;
 mod time;
+mod words;
 
 pub use self::cause::{Cause, Caused};
 pub use self::error::{Ended, Error, Quantity, RecvError, Refused};
@@ -28,3 +29,4 @@ pub use self::queue::{Overflow, Priority, Queue, QueueStats};
 pub use self::quota::Quota;
 pub use self::time::{Deadline, Instant};
 pub(crate) use self::time::{Ticks, duration_of};
+pub(crate) use self::words::Words;

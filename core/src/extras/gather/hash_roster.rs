@@ -13,8 +13,7 @@ use hashbrown::hash_table::Entry;
 
 use super::roster::sealed::{Seat, Table};
 use super::roster::{Enroll, IntoRoster};
-use crate::pattern::Words;
-use crate::types::{Delivery, Error};
+use crate::types::{Delivery, Error, Words};
 
 /// A roster of any size, which keeps its members in the order that they came.
 ///

@@ -4,7 +4,7 @@ use crate::arena::Blank;
 use crate::router::key::WaitKey;
 use crate::types::Instant;
 
-pub(crate) const UNSTAMPED_MAX: usize = 32;
+pub(crate) const UNSTAMPED_MAX: usize = if cfg!(loom) { 3 } else { 32 };
 
 pub(crate) struct LazyClock {
     /// Each with its duration in ticks. It is empty unless the clock is lazy.
