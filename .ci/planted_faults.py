@@ -21,8 +21,8 @@ FAULTS = [
     Fault(
         "an earlier deadline does not wake a driver that has an alarm",
         "core/src/bus/locking.rs",
-        "|| self.router.deadline_floor() < self.alarm",
-        "|| (self.alarm == crate::Instant::NEVER && self.router.deadline_floor() < self.alarm)",
+        "&& self.driver.is_some()",
+        "&& self.alarm == crate::Instant::NEVER",
     ),
     Fault(
         "a waker is kept although another task has polled since",
@@ -65,6 +65,30 @@ FAULTS = [
         "core/src/bus/lock/turnstile.rs",
         "if is_waiting {",
         "if is_waiting && false {",
+    ),
+    Fault(
+        "a member of a log that leaves a waker is not visited",
+        "core/src/router/lifecycle.rs",
+        "logs.start_visiting(queue);",
+        "_ = (logs, queue);",
+    ),
+    Fault(
+        "a member leaves its log while an event goes round",
+        "core/src/router/patterns.rs",
+        "            self.check_delivered()?;\n            self.stop_sharing(queue);",
+        "            self.stop_sharing(queue);",
+    ),
+    Fault(
+        "a response whose wait has ended does not look for its reply",
+        "core/src/bus/requests/mod.rs",
+        "table.remove(self.id)).ok_or(reason)",
+        "table.remove(self.id)).and(None).ok_or(reason)",
+    ),
+    Fault(
+        "the driver sleeps on when the clock turns lazy",
+        "core/src/router/lazy_clock.rs",
+        "self.deadline_floor().min(self.lazy_clock_alarm())",
+        "self.deadline_floor()",
     ),
     Fault(
         "the last handle leaves without waking the driver",

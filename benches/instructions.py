@@ -17,9 +17,16 @@ HERE = Path(__file__).resolve().parent
 BASELINE = HERE / "baseline.json"
 RISE_MAX = 1.10
 CASES = {
+    "keyed": 100,
     "cycle-core": 100,
     "cycle-tokio": 100,
     "cycle-tasks": 100,
+    "cycle-scoped": 100,
+    "request": 1,
+    "request/keyed": 1,
+    "lookup": 100,
+    "match-delivered": 100,
+    "match-delivered/history": 100,
     "match": 10_000,
     "match/glob": 10_000,
     "match/suffix": 10_000,

@@ -61,18 +61,19 @@ fn a_tag_is_heard_for_as_long_as_someone_listens_for_it() {
     let (bus, scope) = start(Limits::default());
     let _served = scope.wait("served", None).unwrap();
     let _timed = scope.wait(Pattern::glob("*/timed/*"), at(10)).unwrap();
-    let _by_regex = scope.wait(Regex::new(r"job/\d+$").unwrap(), None).unwrap();
+    let regexes = [r"job/\d+$", r"job/\d+$", r"job/[yz]+$"].map(|it| Regex::new(it).unwrap());
+    let _by_regex = regexes.map(|regex| scope.wait(regex, None).unwrap());
     let _filtered = scope.subscribe_where("filtered", &Filter::from_fn(|_| false), 1).unwrap();
     let inner = scope.scope("inner").unwrap();
     let _shared = [&inner, &scope].map(|owner| owner.subscribe("shared", 1).unwrap());
-    let tags = ["served", "a/timed/b", "job/7", "job/x", "filtered", "shared", ""];
+    let tags = ["served", "a/timed/b", "job/7", "job/x", "job/y", "filtered", "shared", ""];
     let heard = || tags.map(|tag| u8::from(bus.would_hear(tag)));
-    assert_eq!(heard(), [1, 1, 1, 0, 1, 1, 0]);
+    assert_eq!(heard(), [1, 1, 1, 0, 1, 1, 1, 0]);
 
     publish(&bus, "served", [1]);
     run_to(&bus, 10);
     inner.close();
-    assert_eq!(heard(), [0, 0, 1, 0, 1, 1, 0]);
+    assert_eq!(heard(), [0, 0, 1, 0, 1, 1, 1, 0]);
     bus.shutdown();
-    assert_eq!(heard(), [0; 7]);
+    assert_eq!(heard(), [0; 8]);
 }

@@ -118,3 +118,15 @@ fn only_a_busy_bus_saves_readings_and_an_idle_one_lets_its_driver_sleep() {
     assert_eq!(straggler.try_take(), Err(Ended::TimedOut));
     assert_eq!((host.asleep.get().0, readings_for(10)), (Instant::NEVER, 10));
 }
+
+#[test]
+fn a_publisher_that_keeps_the_driver_out_counts_the_deadlines_itself() {
+    let host = Manual::new();
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    let mut waits = [(); 40].map(|()| scope.wait("never", millis(1000)).unwrap());
+    for time in 0..1100 {
+        host.time.set(time);
+        scope.bus().publish("other").unwrap();
+    }
+    assert!(waits.iter_mut().all(|wait| wait.try_take() == Err(Ended::TimedOut)));
+}

@@ -1,11 +1,12 @@
 //! Requests by key.
 
 use std::collections::HashSet;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use tagbus_std::{Ended, Error, Limits, Pool, Quantity, Quota};
-use tagbus_tests::{Task, in_use};
+use tagbus_tests::{Task, in_use, waker_fn};
 
 use crate::{at, run_to, start};
 
@@ -153,4 +154,15 @@ fn a_table_agrees_with_a_list_and_never_gives_an_id_twice() {
         drop(live);
         assert_eq!(in_use(&bus), [(Pool::Scopes, 2)]);
     }
+}
+
+#[test]
+fn a_waker_that_panics_does_not_reach_the_read_loop() {
+    let (_bus, scope) = start(Limits::default());
+    let pending = scope.requests(1).unwrap();
+    let ((id, mut response), waker) =
+        (pending.start(None).unwrap(), waker_fn(|| panic!("on purpose")));
+    assert!(Pin::new(&mut response).poll(&mut Context::from_waker(&waker)).is_pending());
+    pending.finish(id, Body(1)).unwrap();
+    assert_eq!(response.try_take(), Ok(Some(Body(1))));
 }

@@ -48,7 +48,7 @@ impl<H: Host> Bus<H> {
                 return (Drive::Stop, None);
             }
             state.router.raise_deadline_floor();
-            state.alarm = state.router.deadline_floor().min(state.router.lazy_clock_alarm());
+            state.alarm = state.router.driver_alarm();
             (Drive::Sleep(state.alarm), state.driver.replace(waker.clone()))
         });
         deferred.run();

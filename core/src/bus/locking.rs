@@ -6,7 +6,7 @@ use core::task::{Poll, Waker};
 
 use super::handle::Bus;
 use super::host::{BusState, Host};
-use crate::arena::Storage;
+use crate::arena::{Budget, Storage};
 use crate::router::{Aim, Deferred, Goal, Parking, Read, Router, catch_panic};
 use crate::types::sizes::Count;
 use crate::types::{Error, Position, Tagged};
@@ -72,7 +72,7 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
     /// Whether the driver is asleep, and would sleep past a deadline.
     #[inline]
     fn needs_driver(&self) -> bool {
-        self.router.deadline_floor() < self.alarm && self.driver.is_some()
+        self.router.driver_alarm() < self.alarm && self.driver.is_some()
     }
 
     fn may_retry(&mut self) -> bool {
@@ -130,7 +130,7 @@ impl<H: Host> Bus<H> {
     #[inline(always)]
     pub(super) fn try_publishing(
         &self,
-        publish: impl FnOnce(&mut RouterOf<H>, &mut Deferred<H::Event>) -> Option<bool>,
+        publish: impl FnOnce(&mut RouterOf<H>, &mut Deferred<H::Event>, &mut Budget) -> Option<bool>,
     ) -> Option<Position> {
         if !cfg!(feature = "alloc") {
             return None;
@@ -143,7 +143,8 @@ impl<H: Host> Bus<H> {
                 state.has_stepped = true;
                 (state.router.allows_direct_delivery() && !state.reentry.is_too_deep())
                     .then_some(())?;
-                let has_left_work = publish(&mut state.router, &mut deferred)?;
+                let budget = &mut Budget::new(state.router.limits().step_budget);
+                let has_left_work = publish(&mut state.router, &mut deferred, budget)?;
                 Some((state.router.position(), has_left_work.then_some(discarded)))
             },
         );

@@ -6,8 +6,6 @@ use alloc::vec::Vec;
 use super::handle::Bus;
 use super::host::Host;
 use super::locking::RouterOf;
-#[cfg(feature = "alloc")]
-use crate::types::sizes::BATCH_LEN;
 use crate::types::{Error, Gap, Position, Refused};
 
 /// A publish reads the clock once in this many events.
@@ -27,9 +25,9 @@ impl<H: Host> Bus<H> {
         let mut event = Some(event);
         let published = self.try_publishing(
             #[inline(always)]
-            |router, deferred| {
+            |router, deferred, budget| {
                 self.stamp(router);
-                router.publish_directly(&mut event, deferred)
+                router.publish_directly(&mut event, deferred, budget)
             },
         );
         match published {
@@ -79,20 +77,16 @@ impl<H: Host> Bus<H> {
         batch.reverse();
         let mut unsent = Unsent { next: batch.pop(), later: batch };
         while unsent.next.is_some() {
-            let published = self.try_publishing(|router, deferred| {
-                let mut outcome = None;
-                for _ in 0..BATCH_LEN {
+            let published = self.try_publishing(|router, deferred, budget| {
+                let mut has_left_work = None;
+                while has_left_work != Some(true) && deferred.has_room() && !budget.is_spent() {
                     self.stamp(router);
-                    let Some(has_left_work) = router.publish_directly(&mut unsent.next, deferred)
-                    else {
-                        break;
-                    };
-                    (outcome, unsent.next) = (Some(has_left_work), unsent.later.pop());
-                    if has_left_work || !deferred.has_room() {
-                        break;
+                    match router.publish_directly(&mut unsent.next, deferred, budget) {
+                        None => break,
+                        outcome => (has_left_work, unsent.next) = (outcome, unsent.later.pop()),
                     }
                 }
-                outcome
+                has_left_work
             });
             if published.is_none() {
                 self.publish_lent(&mut unsent.next)?;
@@ -164,7 +158,7 @@ impl<H: Host> Bus<H> {
     pub(super) fn stamp(&self, router: &mut RouterOf<H>) {
         let is_turn = router.position().sequence % STAMP_INTERVAL == STAMP_INTERVAL - 1;
         if router.needs_exact_stamps() || is_turn {
-            router.advance(self.host.now());
+            router.stamp_waits(self.host.now());
         }
     }
 }

@@ -127,11 +127,11 @@ impl<H: Host> Future for Sending<H> {
         let sent = core::task::ready!(H::cooperate(cx, |cx| {
             if except.is_none() && room.0.sender.is_new() {
                 let (bus, scope) = (&room.0.bus, room.0.sender.scope);
-                let published = bus.try_publishing(|router, deferred| {
+                let published = bus.try_publishing(|router, deferred, budget| {
                     router.is_timeless(scope).then_some(())?;
                     share = share_of_turn(router, weight);
                     bus.stamp(router);
-                    router.publish_directly(event, deferred)
+                    router.publish_directly(event, deferred, budget)
                 });
                 if let Some(position) = published {
                     return Poll::Ready(Ok(position));

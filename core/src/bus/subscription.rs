@@ -124,6 +124,9 @@ impl<H: Host> Subscription<H> {
     #[cfg_attr(feature = "alloc", inline(always))]
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Next<H>> {
         self.note_reader(cx.waker());
+        if !cfg!(feature = "alloc") {
+            return H::cooperate(cx, |cx| self.poll_in_general(Some(cx.waker())));
+        }
         let mut next = Poll::Pending;
         let put = |it| forget(replace(&mut next, Poll::Ready(Ok(it))));
         let read = H::cooperate(

@@ -204,6 +204,9 @@ impl<H: Host> Future for Wait<H> {
 
     #[cfg_attr(feature = "alloc", inline(always))]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if !cfg!(feature = "alloc") {
+            return H::cooperate(cx, |cx| self.poll_in_general(Some(cx.waker())));
+        }
         let mut next = Poll::Pending;
         let put = |it| forget(replace(&mut next, Poll::Ready(Ok(it))));
         let read = H::cooperate(

@@ -8,38 +8,44 @@ use crate::pattern::Kind;
 use crate::types::Words;
 use crate::types::sizes::{AFFIX_LEN_MAX, Count};
 
-/// The patterns that a glance may try under one anchor.
-const TRIED_MAX: usize = 16;
-/// Trying a glob may take the product of its length and the tag's.
-const TAG_LEN_MAX: usize = 256;
+/// What a glance carries from chain to chain.
+struct Glance<'a, F> {
+    budget: &'a mut Budget,
+    go_on: F,
+}
 
 impl<S: Storage> Index<S> {
     /// Calls `go_on` with each pattern that matches `tag`, perhaps more than once, until it returns
-    /// false. Returns whether it has seen them all.
+    /// false or the budget is spent. Returns whether it has seen them all.
     #[inline(always)]
-    pub(crate) fn glance(&self, tag: &[u8], mut go_on: impl FnMut(&Entry) -> bool) -> bool {
-        let ([totals], 1..=TAG_LEN_MAX) = (self.totals.as_ref(), tag.len()) else { return false };
+    pub(crate) fn glance(
+        &self,
+        tag: &[u8],
+        budget: &mut Budget,
+        go_on: impl FnMut(&Entry) -> bool,
+    ) -> bool {
+        let [totals] = self.totals.as_ref() else { return false };
         // Segments and runs can be anywhere in the tag, which makes for a long search.
         if totals.in_use >> Site::Segment.class().0 != 0 {
             return false;
         }
-        let go_on = &mut go_on;
-        if totals.in_use & 1 != 0 && !self.try_site(Site::Whole, tag, tag, go_on) {
+        let glance = &mut Glance { budget, go_on };
+        if totals.in_use & 1 != 0 && !self.try_site(Site::Whole, tag, tag, glance) {
             return false;
         }
         // Bit `n` is for the affixes of `n + 1` bytes.
         let lengths = (1 << tag.len().min(AFFIX_LEN_MAX)) - 1;
         for len in Lengths((totals.in_use as u64 >> 1) & lengths) {
-            if !self.try_site(Site::Prefix(len), &tag[..len], tag, go_on) {
+            if !self.try_site(Site::Prefix(len), &tag[..len], tag, glance) {
                 return false;
             }
         }
         for len in Lengths((totals.in_use >> (AFFIX_LEN_MAX + 1)) as u64 & lengths) {
-            if !self.try_site(Site::Suffix(len), &tag[tag.len() - len..], tag, go_on) {
+            if !self.try_site(Site::Suffix(len), &tag[tag.len() - len..], tag, glance) {
                 return false;
             }
         }
-        !self.everywhere.is_some() || self.walk(self.everywhere, 0, tag, go_on)
+        !self.everywhere.is_some() || self.walk(self.everywhere, 0, tag, glance)
     }
 
     #[inline(always)]
@@ -48,10 +54,10 @@ impl<S: Storage> Index<S> {
         site: Site,
         anchor: &[u8],
         tag: &[u8],
-        go_on: &mut impl FnMut(&Entry) -> bool,
+        glance: &mut Glance<'_, impl FnMut(&Entry) -> bool>,
     ) -> bool {
         !self.totals.as_ref()[0].may_have(site.class(), site.edge(anchor))
-            || self.try_chain(site.class(), anchor, tag, go_on)
+            || self.try_chain(site.class(), anchor, tag, glance)
     }
 
     /// Most chains are one pattern, whose text is its anchor.
@@ -61,7 +67,7 @@ impl<S: Storage> Index<S> {
         class: Class,
         anchor: &[u8],
         tag: &[u8],
-        go_on: &mut impl FnMut(&Entry) -> bool,
+        glance: &mut Glance<'_, impl FnMut(&Entry) -> bool>,
     ) -> bool {
         let hash = self.hash(class, anchor);
         let head = self.chain(hash);
@@ -70,10 +76,10 @@ impl<S: Storage> Index<S> {
             && matches!(entry.kind, Kind::Exact | Kind::Prefix | Kind::Suffix)
             && usize::from(entry.len) == anchor.len();
         match entry.text.whole(anchor.len()) {
-            _ if entry.chain.next.is_some() => self.walk(head, hash, tag, go_on),
+            _ if entry.chain.next.is_some() => self.walk(head, hash, tag, glance),
             _ if entry.hash != hash => true,
-            Some(text) if is_anchor => !Words::are_equal(anchor, text) || go_on(entry),
-            _ => entry.ends_unlike(tag) || self.walk(head, hash, tag, go_on),
+            Some(text) if is_anchor => !Words::are_equal(anchor, text) || (glance.go_on)(entry),
+            _ => entry.ends_unlike(tag) || self.walk(head, hash, tag, glance),
         }
     }
 
@@ -83,15 +89,16 @@ impl<S: Storage> Index<S> {
         mut next: MaybeId,
         hash: Count,
         tag: &[u8],
-        go_on: &mut impl FnMut(&Entry) -> bool,
+        glance: &mut Glance<'_, impl FnMut(&Entry) -> bool>,
     ) -> bool {
-        for _ in 0..TRIED_MAX {
+        while !glance.budget.is_spent() {
             let Some(entry) = self.entries.at(next) else { return true };
+            glance.budget.spend(1);
             // A twin is reached only after the first of its run has matched.
             if entry.flags.has(Flags::TWIN_BEFORE)
-                || (entry.hash == hash && self.verify_apart(entry, tag))
+                || (entry.hash == hash && self.verify(entry, tag, glance.budget))
             {
-                if !go_on(entry) {
+                if !(glance.go_on)(entry) {
                     return false;
                 }
             } else if entry.flags.has(Flags::TWIN_AFTER) {
@@ -101,11 +108,6 @@ impl<S: Storage> Index<S> {
             next = entry.chain.next;
         }
         false
-    }
-
-    #[inline(never)]
-    fn verify_apart(&self, entry: &Entry, tag: &[u8]) -> bool {
-        self.verify(entry, tag, &mut Budget::endless())
     }
 }
 

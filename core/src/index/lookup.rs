@@ -34,6 +34,14 @@ impl<S: Storage> Index<S> {
         is_over
     }
 
+    /// Passes over the patterns equal to the one just found, which is the first of them.
+    pub(crate) fn pass_over_twins(&mut self) {
+        let twin = self.entries.at(self.probe.next).filter(|it| it.flags.has(Flags::TWIN_BEFORE));
+        if let Some(first) = twin.and_then(|twin| twin.chain.prev.get()) {
+            self.probe.next = self.after_run(first);
+        }
+    }
+
     #[inline]
     pub(crate) fn abandon_probe(&mut self) {
         self.probe = Probe::IDLE;

@@ -17,8 +17,8 @@ const MATCHES_MAX: usize = 8;
 const EVICTIONS_MAX: usize = 4;
 /// A smaller budget asks for shorter steps than this pass may take.
 const STEP_BUDGET_MIN: usize = 64;
-/// What it counts as in a budget, beside any rounds of logs.
-pub(super) const DIRECT_COST: usize = 4;
+/// What any event counts as in a budget, beside its searches, filters and rounds of logs.
+const EVENT_COST: usize = 4;
 
 /// Each with its pattern's regex.
 type Matches = heapless::Vec<(Owner, MaybeId), MATCHES_MAX, u8>;
@@ -33,6 +33,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         &mut self,
         lent: &mut Option<E>,
         deferred: &mut Deferred<E>,
+        budget: &mut Budget,
     ) -> Option<bool> {
         let event = lent.as_ref().filter(|_| self.is_calm())?;
         let (weight, mut matches) = (self.check_event(event).ok()?, Matches::new());
@@ -40,13 +41,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if self.store.shortage(room, self.limits()).is_some() {
             self.make_room_in_history(room, deferred)?;
         }
-        self.collect(event.tag(), &mut matches).then_some(())?;
+        self.collect(event.tag(), &mut matches, budget).then_some(())?;
         let id = self.store.insert(lent.take()?, weight, self.now, self.serial);
         let keeps_history = self.keeps_history();
         if keeps_history {
             self.retain_and_trim(id, deferred);
         }
-        if !self.give_to_all(id, &mut matches, deferred) {
+        if !self.give_to_all(id, &mut matches, deferred, budget) {
             self.store.enqueue(id);
             return Some(true);
         }
@@ -114,13 +115,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Delivers `event`, which is the current one, if that is simple. Returns whether it has.
     #[inline(always)]
-    pub(super) fn deliver_directly(&mut self, event: Id, deferred: &mut Deferred<E>) -> bool {
+    pub(super) fn deliver_directly(
+        &mut self,
+        event: Id,
+        deferred: &mut Deferred<E>,
+        budget: &mut Budget,
+    ) -> bool {
         let mut matches = Matches::new();
         let is_delivered = self.allows_direct_delivery()
             && !self.index.is_probing()
             && self.is_plain(event)
-            && self.collect(self.store.events[event].value().tag(), &mut matches)
-            && self.give_to_all(event, &mut matches, deferred);
+            && self.collect(self.store.events[event].value().tag(), &mut matches, budget)
+            && self.give_to_all(event, &mut matches, deferred, budget);
         if is_delivered {
             self.store.finish_current(event);
         }
@@ -129,8 +135,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Returns false if there are too many matches, or they take too long to find.
     #[inline(always)]
-    fn collect(&self, tag: &str, matches: &mut Matches) -> bool {
-        self.index.glance(tag.as_bytes(), |it| matches.push((it.owner, it.regex)).is_ok())
+    fn collect(&self, tag: &str, matches: &mut Matches, budget: &mut Budget) -> bool {
+        budget.spend(EVENT_COST);
+        self.index.glance(tag.as_bytes(), budget, |it| matches.push((it.owner, it.regex)).is_ok())
     }
 
     /// Returns false if it has handed over to the general fan-out.
@@ -140,9 +147,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         event: Id,
         matches: &mut Matches,
         deferred: &mut Deferred<E>,
+        budget: &mut Budget,
     ) -> bool {
         while let Some((owner, regex)) = matches.pop() {
-            if !(deferred.has_room() && self.give(event, owner, regex, deferred)) {
+            let can_go_on = deferred.has_room() && !budget.is_spent();
+            if !(can_go_on && self.give(event, owner, regex, deferred, budget)) {
                 self.index.start_probe();
                 return false;
             }
@@ -158,18 +167,19 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         Owner { listener: id, queue }: Owner,
         regex: MaybeId,
         deferred: &mut Deferred<E>,
+        budget: &mut Budget,
     ) -> bool {
         let (listener, stored) = (&mut self.listeners[id], &mut self.store.events[event]);
         let interest = listener.role.interest();
         let tests = [regex, interest.filter];
         if let Some(log) = queue.get().and_then(|queue| self.queues.log_of(queue)) {
-            return self.give_to_log(event, log, tests, deferred);
+            return self.give_to_log(event, log, tests, deferred, budget);
         }
         // It may have joined after the event, or matched it by another pattern already.
         if listener.serial > stored.serial || listener.state != State::OPEN {
             return true;
         }
-        match self.filters.pass(tests, stored.value.unwrap(), &mut Budget::endless()) {
+        match self.filters.pass(tests, stored.value.unwrap(), budget) {
             Ok(true) => {}
             Ok(false) => return true,
             Err(reason) => {
@@ -209,8 +219,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         log: Id,
         tests: [MaybeId; 2],
         deferred: &mut Deferred<E>,
+        budget: &mut Budget,
     ) -> bool {
-        let budget = &mut Budget::new(self.limits().step_budget / MATCHES_MAX);
         self.offer_to_log(event, log, tests, budget);
         if self.log_in_round().is_some() {
             self.go_round(event, log, deferred, budget);

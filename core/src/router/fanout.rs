@@ -1,10 +1,10 @@
 //! Fan-out: one cursor takes each accepted event, in order, to its listeners.
 //!
-//! It never waits for a reader. [`Router::hand_out`] serves the common case in a tight loop, and
-//! leaves all else to [`Router::offer`].
+//! It never waits for a reader. This is the general fan-out, which can pause anywhere; most events
+//! take the short way in `direct`. [`Router::hand_out`] serves a crowd in a tight loop, and leaves
+//! all else to [`Router::offer`].
 
 use super::deferred::Deferred;
-use super::direct::DIRECT_COST;
 use super::records::cursor::Cursor;
 use super::records::listener::{Interest, Role, State};
 use super::state::Router;
@@ -29,10 +29,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Goes on with `event` until it is finished, or the budget or the batch runs out.
     #[cfg_attr(feature = "alloc", inline(never))]
     pub(super) fn fan_out(&mut self, event: Id, deferred: &mut Deferred<E>, budget: &mut Budget) {
-        if self.deliver_directly(event, deferred) {
-            return budget.spend(DIRECT_COST);
+        if !self.deliver_directly(event, deferred, budget) {
+            self.fan_out_in_steps(event, deferred, budget);
         }
-        self.fan_out_in_steps(event, deferred, budget);
     }
 
     #[cfg_attr(feature = "alloc", inline(never))]

@@ -15,8 +15,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if is_unsure {
             return None;
         }
-        let mut is_heard = false;
-        let has_seen_all = self.index.glance(tag.as_bytes(), |entry| {
+        let (mut is_heard, budget) = (false, &mut Budget::new(self.limits().step_budget));
+        let has_seen_all = self.index.glance(tag.as_bytes(), budget, |entry| {
             is_heard = !entry.regex.is_some();
             false
         });
@@ -39,11 +39,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             else {
                 break Ok(false);
             };
-            if self.is_listening_at(owner.listener, self.now) {
-                if self.filters.regex_matches(regex, tag) {
-                    break Ok(true);
-                }
+            if !self.filters.regex_matches(regex, tag) {
+                self.index.pass_over_twins();
                 continue;
+            } else if self.is_listening_at(owner.listener, self.now) {
+                break Ok(true);
             }
             // A log's leader stands for members that may still be listening.
             let is_leader = owner.queue.get().is_some_and(|it| self.queues.log_of(it).is_some());

@@ -47,9 +47,14 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    /// When the driver has to review the lazy clock.
+    /// The latest time at which the driver has to be back.
     #[inline]
-    pub(crate) fn lazy_clock_alarm(&self) -> Instant {
+    pub(crate) fn driver_alarm(&self) -> Instant {
+        self.deadline_floor().min(self.lazy_clock_alarm())
+    }
+
+    #[inline]
+    fn lazy_clock_alarm(&self) -> Instant {
         let lazy = self.lazy_clock.as_ref().first().filter(|clock| clock.is_lazy);
         lazy.map_or(Instant::NEVER, |clock| clock.period_end)
     }
@@ -61,9 +66,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    /// `now` has been read under the lock.
-    #[inline(never)]
-    fn stamp_waits(&mut self, now: Instant) {
+    /// Tells the router a time that has been read under the lock, and so after every wait began.
+    #[cfg_attr(feature = "alloc", inline(never))]
+    pub(crate) fn stamp_waits(&mut self, now: Instant) {
         self.advance(now);
         let [clock] = self.lazy_clock.as_mut() else { return };
         for &(WaitKey(RawKey { id, serial }), ticks) in &clock.unstamped {
@@ -86,10 +91,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             (clock.readings, clock.period_end) = (0, self.now.plus(slack));
         }
         clock.readings = clock.readings.saturating_add(1);
-        if !clock.is_lazy && clock.readings >= UNSTAMPED_MAX {
-            clock.is_lazy = true;
-            // The call ends by waking a driver that would sleep past the floor.
-            self.wheel.lower_floor(clock.period_end);
-        }
+        clock.is_lazy |= clock.readings >= UNSTAMPED_MAX;
     }
 }

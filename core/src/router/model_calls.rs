@@ -9,7 +9,7 @@ use super::parking::Read;
 use super::pressure::{Ask, Patience, Sender};
 use super::replay::Received;
 use super::state::Router;
-use crate::arena::Storage;
+use crate::arena::{Budget, Storage};
 use crate::store::{Peek, Staged};
 use crate::types::{Delivery, Ended, Error, Gap, Instant, Position, Priority, Tagged};
 
@@ -22,7 +22,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Returns whether it has published the event.
     pub fn model_publish_directly(&mut self, event: E) -> bool {
         let had_work = self.has_work();
-        let has_left_work = self.publish_directly(&mut Some(event), &mut Deferred::new());
+        let budget = &mut Budget::new(self.limits().step_budget);
+        let has_left_work = self.publish_directly(&mut Some(event), &mut Deferred::new(), budget);
         assert!(
             had_work || has_left_work != Some(false) || !self.has_work(),
             "work is left untold"

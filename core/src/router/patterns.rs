@@ -78,6 +78,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (id, mut interest, queue) = self.find_subscription(key).ok_or(Ended::Closed)?;
         self.check_listening(id)?;
 
+        if !self.patterns_of(interest).any(|entry| self.is_same_pattern(entry, pattern.pattern())) {
+            return Ok(false);
+        }
         self.leave_log_between_events(queue)?;
         // A pattern may have been given twice at the start. Every copy goes.
         let (mut kept, mut removed) = (MaybeId::NONE, Interest::NONE);
@@ -98,7 +101,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             self.dismiss_line(queue);
         }
         self.refund(self.listeners[id].scope.some(), &demand);
-        Ok(demand.patterns > 0)
+        Ok(true)
     }
 
     /// An event that is going round a log would miss a member that left it.

@@ -117,13 +117,18 @@ impl<S: Storage> Queues<S> {
         for id in ids {
             let log = &logs.slots[id];
             let members = list::audit(log.members, |queue| logs.members[queue].in_members);
-            let visited = list::audit(log.visited, |queue| logs.members[queue].in_visited);
-            assert!(members.contains(&log.leader) && visited.iter().all(|it| members.contains(it)));
+            let to_visit = list::audit(log.to_visit, |queue| logs.members[queue].in_to_visit);
+            assert!(
+                members.contains(&log.leader) && to_visit.iter().all(|it| members.contains(it))
+            );
             let mut in_step = 0;
             for &queue in &members {
                 let (member, backlog) = (&logs.members[queue], &self.backlogs[queue]);
-                assert_eq!((member.log, member.is_visited), (id.some(), visited.contains(&queue)));
-                assert!(member.is_in_step || member.is_visited, "a member would be passed over");
+                assert_eq!(
+                    (member.log, member.is_to_visit),
+                    (id.some(), to_visit.contains(&queue))
+                );
+                assert!(member.is_in_step || member.is_to_visit, "a member would be passed over");
                 if member.is_in_step {
                     let events = (member.next.events..).map_while(|offset| log.event_at(offset));
                     let bytes = events.clone().map(|event| store.events[event].refs.weight).sum();

@@ -73,8 +73,8 @@ impl<S: Storage> Queues<S> {
         refs.references += log.in_step;
         logs.entries += log.in_step as usize;
         logs.entries_peak = logs.entries_peak.max(logs.entries + self.entries.len());
-        let visited = if log.visited.is_some() { id.some() } else { MaybeId::NONE };
-        logs.round = Round { log: visited, is_reviewing: false, next: log.visited, ..logs.round };
+        let to_visit = if log.to_visit.is_some() { id.some() } else { MaybeId::NONE };
+        logs.round = Round { log: to_visit, is_reviewing: false, next: log.to_visit, ..logs.round };
         log.in_step
     }
 

@@ -79,7 +79,7 @@ pub(crate) struct Log {
     /// The list of its members or, while the slot is vacant, the next free slot.
     pub(super) members: MaybeId,
     /// The members that an event has to visit: those apart, and those that may have a waker.
-    pub(super) visited: MaybeId,
+    pub(super) to_visit: MaybeId,
 }
 
 impl Log {
@@ -100,7 +100,7 @@ impl Blank for Log {
         leader: Id::BLANK,
         name: 0,
         members: MaybeId::NONE,
-        visited: MaybeId::NONE,
+        to_visit: MaybeId::NONE,
     };
 }
 
@@ -116,12 +116,12 @@ pub(crate) struct Member {
     /// The same as its backlog's, which a round then need not touch.
     pub(crate) listener: Id,
     pub(crate) is_in_step: bool,
-    pub(super) is_visited: bool,
+    pub(super) is_to_visit: bool,
     /// While it is in step: what it reads next, and where its backlog's counters stand.
     pub(super) next: Offset,
     pub(super) counted: u64,
     pub(super) in_members: Neighbours,
-    pub(super) in_visited: Neighbours,
+    pub(super) in_to_visit: Neighbours,
 }
 
 impl Member {
@@ -135,11 +135,11 @@ impl Blank for Member {
         log: MaybeId::NONE,
         listener: Id::BLANK,
         is_in_step: false,
-        is_visited: false,
+        is_to_visit: false,
         next: Offset::ZERO,
         counted: 0,
         in_members: Neighbours::NONE,
-        in_visited: Neighbours::NONE,
+        in_to_visit: Neighbours::NONE,
     };
 }
 
@@ -234,25 +234,25 @@ impl<S: Storage> Logs<S> {
     #[inline(always)]
     pub(crate) fn start_visiting(&mut self, queue: Id) {
         let member = &self.members[queue];
-        if !member.is_visited
+        if !member.is_to_visit
             && let Some(log) = member.log.get()
         {
-            self.list_as_visited(log, queue);
+            self.list_to_visit(log, queue);
         }
     }
 
     #[inline(never)]
-    fn list_as_visited(&mut self, log: Id, queue: Id) {
-        self.members[queue].is_visited = true;
-        let head = &mut self.slots[log].visited;
-        list::push(head, self.members.all_mut(), queue, |member| &mut member.in_visited);
+    fn list_to_visit(&mut self, log: Id, queue: Id) {
+        self.members[queue].is_to_visit = true;
+        let head = &mut self.slots[log].to_visit;
+        list::push(head, self.members.all_mut(), queue, |member| &mut member.in_to_visit);
     }
 
     /// The round must not be about to come to it.
     pub(crate) fn stop_visiting(&mut self, log: Id, queue: Id) {
-        self.members[queue].is_visited = false;
-        let head = &mut self.slots[log].visited;
-        list::unlink(head, self.members.all_mut(), queue, |member| &mut member.in_visited);
+        self.members[queue].is_to_visit = false;
+        let head = &mut self.slots[log].to_visit;
+        list::unlink(head, self.members.all_mut(), queue, |member| &mut member.in_to_visit);
     }
 
     /// Starts a round, by taking back the log's credit for its members to give again.
@@ -267,7 +267,7 @@ impl<S: Storage> Logs<S> {
     pub(crate) fn advance_round(&mut self) -> Option<Id> {
         let queue = self.round.next.get()?;
         let member = &self.members[queue];
-        let place = if self.round.is_reviewing { member.in_members } else { member.in_visited };
+        let place = if self.round.is_reviewing { member.in_members } else { member.in_to_visit };
         self.round.next = place.next;
         Some(queue)
     }

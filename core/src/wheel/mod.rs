@@ -156,10 +156,6 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
         }
     }
 
-    pub(crate) fn lower_floor(&mut self, floor: Instant) {
-        self.floor = self.floor.min(floor);
-    }
-
     pub(crate) fn raise_floor(&mut self) {
         self.floor = self.next_call();
     }

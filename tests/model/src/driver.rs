@@ -287,12 +287,16 @@ impl<S: Storage> Driver<S> {
         {
             return;
         }
-        self.settle_if_it_matters(note.weight);
+        let must_settle = self.settle_if_it_matters(note.weight);
         // A bus tries that first, and a loop that drives the router itself never does.
         let real = if !note.number.is_multiple_of(3) && self.real.model_publish_directly(note) {
             Ok(self.real.position())
         } else {
-            self.patiently(|real| real.publish(note, &mut Deferred::new()).map_err(|it| it.error))
+            self.patiently(|real| {
+                // An earlier attempt may have discarded a backlog, to keep entries free.
+                while must_settle && real.step(&mut Deferred::new()) {}
+                real.publish(note, &mut Deferred::new()).map_err(|refused| refused.error)
+            })
         };
         assert_eq!(real.map(|position| position.sequence), expected);
 
@@ -313,16 +317,19 @@ impl<S: Storage> Driver<S> {
         self.naive.limits.capacity(Pool::HoldingPatterns) > 0
     }
 
-    /// The real router does not wait for a teardown before it evicts history.
-    fn settle_if_it_matters(&mut self, weight: usize) {
+    /// The real router does not wait for a teardown before it evicts history. Returns whether it
+    /// matters.
+    fn settle_if_it_matters(&mut self, weight: usize) -> bool {
         let is_short =
             [(Pool::Events, 1), (Pool::EventBytes, weight)].into_iter().any(|(pool, need)| {
                 let gauge = self.real.gauge(pool);
                 gauge.used + need > gauge.capacity
             });
-        if is_short && !self.naive.history.is_empty() {
+        let matters = is_short && !self.naive.history.is_empty();
+        if matters {
             self.settle();
         }
+        matters
     }
 
     fn may_run_out_of_entries(&self, note: &Note) -> bool {

@@ -19,12 +19,14 @@ pub(crate) struct Globs(pub(crate) Arc<[String]>);
 impl Grant {
     pub(super) fn new(read: &[String], publish: &[String]) -> Self {
         let read = Globs(read.into());
-        let (globs, reads_all) = (read.clone(), read.cover(""));
-        Self {
-            filter: Filter::new(move |event: &Event| reads_all || globs.allow(event.tag())),
-            read,
-            publish: Globs(publish.into()),
-        }
+        let globs = read.clone();
+        let filter = if read.cover("") {
+            // The same for all such tokens, so that their streams share a log.
+            Filter::from_fn(|_| true)
+        } else {
+            Filter::new(move |event: &Event| globs.allow(event.tag()))
+        };
+        Self { read, publish: Globs(publish.into()), filter }
     }
 
     /// As with salt-api: every event, and hooks.

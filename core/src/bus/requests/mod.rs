@@ -17,7 +17,7 @@ use super::host::Host;
 use super::listening::ready_now;
 use super::scope::Scope;
 use crate::pattern::Pattern;
-use crate::router::WaitKey;
+use crate::router::{Deferred, WaitKey};
 use crate::types::sizes::SLOTS_MAX;
 use crate::types::{Deadline, Ended, Error, Quantity};
 
@@ -122,9 +122,9 @@ impl<H: Host, T, const N: usize> Requests<H, T, N> {
             })
         };
         let finished = self.table.with(|table| table.finish(id, value, end));
-        if let Some(waker) = finished.map_err(|value| Unexpected { id, value })? {
-            waker.wake();
-        }
+        let mut deferred = Deferred::<H::Event>::new();
+        deferred.wake(finished.map_err(|value| Unexpected { id, value })?);
+        deferred.run_inline();
         Ok(())
     }
 

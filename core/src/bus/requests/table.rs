@@ -28,7 +28,7 @@ impl<T> Chained for Slot<T> {
     }
 }
 
-/// `N` slots in an array or, if that is none, any number on the heap.
+/// `N` slots in an array or, if `N` is 0, any number on the heap.
 struct Memory<T, const N: usize> {
     inline: [Slot<T>; N],
     #[cfg(feature = "alloc")]
@@ -84,7 +84,11 @@ pub(super) struct Table<T, const N: usize> {
 
 impl<T, const N: usize> Table<T, N> {
     pub(super) fn new(capacity: usize) -> Self {
-        Self { slots: Slots::EMPTY, capacity, slot_bits: capacity.next_power_of_two().ilog2() }
+        Self {
+            slots: Slots::EMPTY,
+            capacity,
+            slot_bits: (capacity as u64).next_power_of_two().ilog2(),
+        }
     }
 
     #[cfg(feature = "alloc")]
