@@ -1,7 +1,7 @@
 //! The request cycle by id, as in a client that multiplexes one connection.
 
 use std::pin::Pin;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use hashbrown::HashMap;
 use tagbus_benches::{Answer, TIMEOUT, poll, ready, returns, task_waker};
@@ -40,7 +40,7 @@ fn on_table(bus: &Bus, answers: &'static [Answer]) -> impl FnMut() -> u64 + use<
 
 fn by_hand(answers: &'static [Answer]) -> impl FnMut() -> u64 {
     // The next id is under the table's lock, which spares it an atomic of its own.
-    let table = Mutex::new((0u64, HashMap::with_capacity(2 * answers.len())));
+    let table = Arc::new(Mutex::new((0u64, HashMap::with_capacity(2 * answers.len()))));
     let pending = Vec::from_iter(answers.iter().map(|_| (0, Box::pin(None))));
     cycle::cycle(
         answers,

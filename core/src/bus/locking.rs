@@ -2,14 +2,14 @@
 //!
 //! A call finishes the work that it has caused before it returns, or else wakes the driver.
 
-use core::task::{Poll, Waker};
+use core::task::Waker;
 
 use super::handle::Bus;
 use super::host::{BusState, Host};
-use crate::arena::{Budget, Storage};
-use crate::router::{Aim, Deferred, Goal, Parking, Read, Router, catch_panic};
+use crate::arena::Storage;
+use crate::router::{Aim, Deferred, Goal, Router, catch_panic};
 use crate::types::sizes::Count;
-use crate::types::{Error, Position, Tagged};
+use crate::types::{Error, Tagged};
 
 pub(super) type RouterOf<H> = Router<<H as Host>::Event, <H as Host>::Storage>;
 
@@ -71,7 +71,7 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
 
     /// Whether the driver is asleep, and would sleep past a deadline.
     #[inline]
-    fn needs_driver(&self) -> bool {
+    pub(super) fn needs_driver(&self) -> bool {
         self.router.driver_alarm() < self.alarm && self.driver.is_some()
     }
 
@@ -123,77 +123,6 @@ impl<H: Host> Bus<H> {
             matches!(result, Err(Error::Busy))
         }));
         result
-    }
-
-    /// One attempt at publishing directly. `publish` returns whether it has left any work, or `None`
-    /// if it has not published, and this returns the position of the newest event.
-    #[inline(always)]
-    pub(super) fn try_publishing(
-        &self,
-        publish: impl FnOnce(&mut RouterOf<H>, &mut Deferred<H::Event>, &mut Budget) -> Option<bool>,
-    ) -> Option<Position> {
-        if !cfg!(feature = "alloc") {
-            return None;
-        }
-        let mut deferred = Deferred::new();
-        let outcome = self.host.lock(
-            #[inline(always)]
-            |state| {
-                let discarded = state.router.goal().discarded;
-                state.has_stepped = true;
-                (state.router.allows_direct_delivery() && !state.reentry.is_too_deep())
-                    .then_some(())?;
-                let budget = &mut Budget::new(state.router.limits().step_budget);
-                let has_left_work = publish(&mut state.router, &mut deferred, budget)?;
-                Some((state.router.position(), has_left_work.then_some(discarded)))
-            },
-        );
-        deferred.run_inline();
-        let (position, unfinished) = outcome?;
-        if let Some(discarded) = unfinished {
-            self.catch_up(Goal { aim: Aim::Delivered(position.sequence), discarded });
-        }
-        Some(position)
-    }
-
-    /// One attempt at a read, which causes no work but small chores.
-    #[inline(always)]
-    pub(super) fn try_reading(
-        &self,
-        waker: Option<&Waker>,
-        read: impl FnOnce(&mut RouterOf<H>, Parking<'_>) -> Read,
-    ) -> Poll<Read> {
-        if !cfg!(feature = "alloc") {
-            return Poll::Ready(Read::Other);
-        }
-        let mut replaced = None;
-        let (read, has_chores) = self.host.lock(
-            #[inline(always)]
-            |state| {
-                let read = read(&mut state.router, (waker, &mut replaced));
-                (read, read == Read::Taken && state.router.has_chores_of_readers())
-            },
-        );
-        if has_chores {
-            self.catch_up(Goal::NOTHING);
-        }
-        if read == Read::Parked { Poll::Pending } else { Poll::Ready(read) }
-    }
-
-    /// One attempt at a call that causes no work, unless it is to wake the driver for a deadline.
-    #[inline(always)]
-    pub(super) fn try_adding<R>(
-        &self,
-        add: impl FnOnce(&mut RouterOf<H>) -> Option<R>,
-    ) -> Option<R> {
-        let (added, needs_driver) = self.host.lock(
-            #[inline(always)]
-            |state| (add(&mut state.router), state.needs_driver()),
-        );
-        if needs_driver {
-            self.catch_up(Goal::NOTHING);
-        }
-        added
     }
 
     #[inline]

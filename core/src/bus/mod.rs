@@ -1,7 +1,9 @@
 //! The shared router, with handles that clean up after themselves and can be awaited.
 //!
-//! All of it is written once, over [`Host`]. Every call to the router goes through `locking`.
+//! All of it is written once, over [`Host`]. Calls reach the router through `locking`, and the
+//! commonest try `at_once` first.
 
+mod at_once;
 mod driver;
 mod guarded;
 mod handle;

@@ -212,7 +212,7 @@ impl<S: Storage> Index<S> {
         if len > COLLISIONS_MAX || (len > 0 && starts_with_it()) { len as usize } else { 0 }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn edit_chain(&mut self, bucket: usize, edit: impl FnOnce(&mut MaybeId, &mut [Entry])) {
         let first = &mut self.buckets.as_mut()[bucket];
         let mut head = MaybeId(*first);

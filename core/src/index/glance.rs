@@ -2,11 +2,12 @@
 
 use super::anchor::{Class, Site};
 use super::entry::{Entry, Flags};
+use super::probe::Probe;
 use super::table::Index;
 use crate::arena::{Budget, Id, MaybeId, Storage};
 use crate::pattern::Kind;
 use crate::types::Words;
-use crate::types::sizes::{AFFIX_LEN_MAX, Count};
+use crate::types::sizes::{AFFIX_LEN_MAX, ClassSet, Count};
 
 /// What a glance carries from chain to chain.
 struct Glance<'a, F> {
@@ -25,10 +26,6 @@ impl<S: Storage> Index<S> {
         go_on: impl FnMut(&Entry) -> bool,
     ) -> bool {
         let [totals] = self.totals.as_ref() else { return false };
-        // Segments and runs can be anywhere in the tag, which makes for a long search.
-        if totals.in_use >> Site::Segment.class().0 != 0 {
-            return false;
-        }
         let glance = &mut Glance { budget, go_on };
         if totals.in_use & 1 != 0 && !self.try_site(Site::Whole, tag, tag, glance) {
             return false;
@@ -45,7 +42,31 @@ impl<S: Storage> Index<S> {
                 return false;
             }
         }
-        !self.everywhere.is_some() || self.walk(self.everywhere, 0, tag, glance)
+        let inner = totals.in_use & ClassSet::MAX << Site::Segment.class().0;
+        (inner == 0 || self.try_inner_sites(inner, tag, glance))
+            && (!self.everywhere.is_some() || self.walk(self.everywhere, 0, tag, glance))
+    }
+
+    /// Segments and runs, which can be anywhere in the tag.
+    #[inline(never)]
+    fn try_inner_sites(
+        &self,
+        classes: ClassSet,
+        tag: &[u8],
+        glance: &mut Glance<'_, impl FnMut(&Entry) -> bool>,
+    ) -> bool {
+        let mut probe = Probe::over(classes);
+        while probe.classes != 0 {
+            let site = Class(probe.classes.trailing_zeros() as u8).site();
+            let anchor = probe.advance(site, tag).and_then(|place| tag.get(place));
+            glance.budget.spend(1);
+            if glance.budget.is_spent()
+                || anchor.is_some_and(|it| !self.try_site(site, it, tag, glance))
+            {
+                return false;
+            }
+        }
+        true
     }
 
     #[inline(always)]

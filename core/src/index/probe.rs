@@ -29,6 +29,10 @@ impl Probe {
         tries_all: false,
     };
 
+    pub(super) fn over(classes: ClassSet) -> Self {
+        Self { classes, ..Self::IDLE }
+    }
+
     /// Moves on to the next place where the tag may have an anchor at `site`, or else to the
     /// next class. The place may run past the tag's end.
     #[inline]

@@ -1,7 +1,8 @@
 //! Direct delivery: the whole fan-out of an event with few listeners, in one short pass.
 //!
 //! It has no place to resume from. At anything out of the ordinary it hands over to the general
-//! fan-out, which starts again and passes over those who have the event.
+//! fan-out, which starts again and passes over those who have the event. A probe that has started
+//! is the sign that it has handed over.
 
 use super::deferred::Deferred;
 use super::records::listener::State;
@@ -24,10 +25,8 @@ const EVENT_COST: usize = 4;
 type Matches = heapless::Vec<(Owner, MaybeId), MATCHES_MAX, u8>;
 
 impl<E: Tagged, S: Storage> Router<E, S> {
-    /// Publishes an event and delivers it, if the router is calm and the event is plain to admit.
-    /// Otherwise it leaves the event where it is.
-    ///
-    /// Returns whether later steps have anything left to do for it.
+    /// Publishes an event and starts to deliver it, if the router is calm and has room for it.
+    /// Returns whether later steps have anything left to do, or `None` if it has not taken the event.
     #[inline(always)]
     pub(crate) fn publish_directly(
         &mut self,
@@ -41,22 +40,21 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if self.store.shortage(room, self.limits()).is_some() {
             self.make_room_in_history(room, deferred)?;
         }
-        self.collect(event.tag(), &mut matches, budget).then_some(())?;
+        let has_all = self.collect(event.tag(), &mut matches, budget);
         let id = self.store.insert(lent.take()?, weight, self.now, self.serial);
         let keeps_history = self.keeps_history();
         if keeps_history {
             self.retain_and_trim(id, deferred);
         }
-        if !self.give_to_all(id, &mut matches, deferred, budget) {
+        if !(has_all && self.give_to_all(id, &mut matches, deferred, budget)) {
+            self.index.start_probe();
             self.store.enqueue(id);
             return Some(true);
         }
         self.store.release(id, Retention::Evictable);
         self.drop_one_dead(deferred);
-        Some(
-            self.store.has_dead() | self.has_cleanup()
-                || (keeps_history && self.must_trim_history()),
-        )
+        let has_garbage = self.store.has_dead() | self.has_cleanup();
+        Some(has_garbage || (keeps_history && self.must_trim_history()))
     }
 
     /// Where history may fill the store, most events have to push an older one out.
@@ -140,7 +138,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.index.glance(tag.as_bytes(), budget, |it| matches.push((it.owner, it.regex)).is_ok())
     }
 
-    /// Returns false if it has handed over to the general fan-out.
+    /// Returns false if the general fan-out has to take over.
     #[inline(always)]
     fn give_to_all(
         &mut self,
@@ -152,14 +150,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         while let Some((owner, regex)) = matches.pop() {
             let can_go_on = deferred.has_room() && !budget.is_spent();
             if !(can_go_on && self.give(event, owner, regex, deferred, budget)) {
-                self.index.start_probe();
                 return false;
             }
         }
         true
     }
 
-    /// Returns false if the general fan-out has to take over.
+    /// The same for one match.
     #[inline(always)]
     fn give(
         &mut self,

@@ -53,7 +53,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (id, slot) = self.scopes.occupy();
         (slot.serial, slot.deadline, slot.depth) = (Serial(serial), deadline, depth);
         (slot.parent, slot.account, slot.is_closed) = (parent_id, account, false);
-        core::mem::forget(core::mem::replace(&mut slot.label, ZeroOption::Some(label)));
+        slot.label = ZeroOption::Some(label);
         if let Some(parent) = parent_id.get() {
             let mut children = self.scopes[parent].children;
             list::push(&mut children, self.scopes.all_mut(), id, |scope| &mut scope.siblings);
