@@ -102,7 +102,7 @@ impl Fifo {
     }
 
     /// Adds a slot that has no next.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn push_back(&mut self, slots: &mut [impl Chained], id: Id) {
         self.append(slots, Self { head: id.some(), tail: id.some() });
     }

@@ -38,7 +38,7 @@ impl<T> ZeroOption<T> {
 }
 
 /// Fills an empty place. Unlike an assignment, it has no code for dropping what was there.
-#[inline(always)]
+#[inline]
 pub(crate) fn fill<T>(place: &mut Option<T>, value: T) {
     debug_assert!(place.is_none());
     core::mem::forget(place.replace(value));

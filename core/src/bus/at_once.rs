@@ -15,7 +15,7 @@ use crate::types::Position;
 impl<H: Host> Bus<H> {
     /// One attempt at publishing directly. `publish` returns whether it has left any work, or `None`
     /// if it has not published, and this returns the position of the newest event.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_publishing(
         &self,
         publish: impl FnOnce(&mut RouterOf<H>, &mut Deferred<H::Event>, &mut Budget) -> Option<bool>,
@@ -69,7 +69,7 @@ impl<H: Host> Bus<H> {
     }
 
     /// One attempt at a call that causes no work, unless it is to wake the driver for a deadline.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_adding<R>(
         &self,
         add: impl FnOnce(&mut RouterOf<H>) -> Option<R>,

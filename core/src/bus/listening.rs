@@ -123,7 +123,7 @@ impl<H: Host> Bus<H> {
     }
 
     /// Tells the router the time, and returns the instant of a deadline that counts from then.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(super) fn start_clock(
         router: &mut RouterOf<H>,
         now: Instant,

@@ -102,7 +102,7 @@ impl<H: Host> Scope<H> {
     }
 
     /// For a scope that there is room for, and that needs no reading of the clock.
-    #[inline(always)]
+    #[inline]
     fn open_at_once(bus: &Bus<H>, parent: Option<ScopeId>, label: &Label) -> Option<ScopeId> {
         bus.host.lock(
             #[inline(always)]

@@ -260,7 +260,7 @@ impl<H: Host> Subscription<H> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn poll_at_once(
         &self,
         waker: Option<&Waker>,

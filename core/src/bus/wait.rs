@@ -52,7 +52,7 @@ impl<H: Host> Scope<H> {
         self.start_wait(patterns, Some(filter), deadline.into())
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     fn start_wait(
         &self,
         patterns: impl Patterns,
@@ -63,7 +63,7 @@ impl<H: Host> Scope<H> {
         Ok(Wait(Listening::new(&self.bus, Some(key))))
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(super) fn register_wait(
         &self,
         patterns: impl Patterns,
@@ -168,7 +168,7 @@ impl<H: Host> Wait<H> {
         self.0.set_deadline(deadline.into())
     }
 
-    #[inline(always)]
+    #[inline]
     fn poll_at_once(
         &mut self,
         waker: Option<&Waker>,

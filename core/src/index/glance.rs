@@ -69,7 +69,7 @@ impl<S: Storage> Index<S> {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     fn try_site(
         &self,
         site: Site,

@@ -79,7 +79,7 @@ impl<S: Storage> Index<S> {
     }
 
     /// Whether `tag` matches. A search that takes more than a glance is paid for.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn verify(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
         let len = entry.len.into();
         // A device would sooner copy a few bytes than have the code twice.
@@ -95,7 +95,7 @@ impl<S: Storage> Index<S> {
         self.chunks.load(&entry.text, entry.len.into(), matches)
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     fn matches(entry: &Entry, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
         entry.kind.matches(text, tag, |text, tag| Self::search(entry, text, tag, budget))
     }

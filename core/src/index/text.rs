@@ -37,7 +37,7 @@ impl Chunk {
 }
 
 impl<A: Arena<Item = Chunk>> Slots<A> {
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(super) fn store(&mut self, first: &mut Chunk, text: &[u8]) {
         let (start, rest) = text.split_at(text.len().min(CHUNK_LEN));
         Words::copy(start, &mut first.bytes[..start.len()]);

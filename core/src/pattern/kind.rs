@@ -14,7 +14,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn matches(
         self,
         text: &[u8],

@@ -43,7 +43,7 @@ impl<E> Deferred<E> {
     }
 
     /// [`Self::run`], for a caller whose batch is most often one waker.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn run_inline(&mut self) {
         // Taken in place, since a whole item is slow to read so soon after it was written in parts.
         if let [Item::Waker(waker)] = &mut self.items[..]
@@ -81,7 +81,7 @@ impl<E> Deferred<E> {
         }
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn drop_event(&mut self, event: E) {
         // An event that owns nothing has no code to run.
         if core::mem::needs_drop::<E>() {

@@ -97,7 +97,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Whether an event can go straight to those in the index, with nothing ahead of it and nobody
     /// to hold it.
-    #[inline(always)]
+    #[inline]
     fn is_calm(&self) -> bool {
         let is_behind = self.store.current().is_some() | self.spreading.is_under_way();
         let is_contested = (self.pressure.waiting > 0) | self.pressure.contested.is_some();
@@ -106,13 +106,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             && (self.queues.protected == 0 || !self.lacks_entries())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn allows_direct_delivery(&self) -> bool {
         cfg!(feature = "alloc") && self.limits().step_budget >= STEP_BUDGET_MIN
     }
 
     /// Delivers `event`, which is the current one, if that is simple. Returns whether it has.
-    #[inline(always)]
+    #[inline]
     pub(super) fn deliver_directly(
         &mut self,
         event: Id,
@@ -132,7 +132,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Returns false if there are too many matches, or they take too long to find.
-    #[inline(always)]
+    #[inline]
     fn collect(&self, tag: &str, matches: &mut Matches, budget: &mut Budget) -> bool {
         budget.spend(EVENT_COST);
         self.index.glance(tag.as_bytes(), budget, |it| matches.push((it.owner, it.regex)).is_ok())

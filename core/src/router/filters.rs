@@ -30,7 +30,7 @@ pub(crate) struct Filters<E, S: Storage> {
 impl<E: Tagged, S: Storage> Filters<E, S> {
     pub(crate) const EMPTY: Self = Self { slots: Slots::EMPTY, released: MaybeId::NONE };
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn add_filter(&mut self, filter: Option<&Filter<E>>) -> MaybeId {
         match filter {
             Some(filter) if S::PARTS.filters => self.add(filter.clone().0),

@@ -6,7 +6,7 @@ use crate::types::{Error, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// [`Self::would_hear`], if a glance at the index settles it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn would_hear_at_a_glance(&self, tag: &str) -> Option<bool> {
         let is_unsure = self.may_have_ended_listeners(self.now)
             | !self.has_delivered(u64::MAX)

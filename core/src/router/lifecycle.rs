@@ -40,7 +40,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ///
     /// Returns the waker that it replaces, to be dropped outside the lock. It does nothing for
     /// a listener that has ended, so look at the listener before the lock is released.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub fn set_waker(&mut self, key: impl Key, waker: &Waker) -> Option<Waker> {
         self.replace_waker(self.find(key)?, waker)
     }

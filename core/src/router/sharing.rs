@@ -91,7 +91,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Starts the round of an event that has matched a log's patterns, unless it has had one or
     /// does not pass `tests`, which are a regex and a filter.
-    #[inline(always)]
+    #[inline]
     pub(super) fn offer_to_log(
         &mut self,
         event: Id,

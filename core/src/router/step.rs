@@ -148,7 +148,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// The only chores that taking an event can make.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn has_chores_of_readers(&self) -> bool {
         self.filters.has_released() || self.has_sender_to_wake()
     }

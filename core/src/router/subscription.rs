@@ -142,7 +142,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_next(&mut self, queue: Id, put: impl FnOnce(Delivery<E>)) -> bool {
         if self.queues.is_in_step(queue) {
             self.queues.take_logged(queue, (&mut self.store, self.epoch), put)

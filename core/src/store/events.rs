@@ -194,7 +194,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         })
     }
 
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn enqueue(&mut self, id: Id) {
         self.pending.push_back(self.events.all_mut(), id);
     }
@@ -243,7 +243,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
     }
 
     /// Moves the fan-out cursor past `id`.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn finish_current(&mut self, id: Id) {
         self.pending.pass(self.events[id].next);
         self.release(id, Retention::Evictable);
@@ -290,7 +290,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
     }
 
     /// Frees the slot of one dead event, and returns the value for the caller to drop.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn take_dead(&mut self) -> Option<E> {
         let id = self.dead.get()?;
         let event = &mut self.events[id];

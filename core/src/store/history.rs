@@ -57,7 +57,7 @@ impl<S: Storage> History<S> {
     }
 
     /// Lets the oldest event go. Returns whether there was one.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn evict<E: Clone>(&mut self, store: &mut Store<E, S>, limits: &Limits) -> bool {
         if self.is_empty() {
             return false;

@@ -31,7 +31,7 @@ impl<S: Storage> Queues<S> {
         self.logs()?.members[queue].log.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_in_step(&self, queue: Id) -> bool {
         self.logs().is_some_and(|logs| logs.members[queue].is_in_step)
     }
@@ -139,7 +139,7 @@ impl<S: Storage> Queues<S> {
     }
 
     /// A member in step, about to read.
-    #[inline(always)]
+    #[inline]
     fn reader(&mut self, queue: Id) -> Option<Reader<'_>> {
         let Logs { slots, members, entries, .. } = self.logs_mut()?;
         let member = &mut members[queue];
@@ -218,7 +218,7 @@ impl Reader<'_> {
 }
 
 impl Drop for Reader<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         *self.entries -= (self.next.events - self.member.next.events) as usize;
         self.member.next = self.next;

@@ -7,7 +7,7 @@ pub(crate) struct Words<'a>(pub(crate) [&'a Word; 3]);
 
 impl<'a> Words<'a> {
     /// For text of 16 to 48 bytes. A device has no use for words this wide.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(text: &'a [u8]) -> Option<Self> {
         if !cfg!(feature = "alloc") || text.len() > 48 {
             return None;
@@ -17,7 +17,7 @@ impl<'a> Words<'a> {
     }
 
     /// The two have the same length.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
         let Some(Words([first, next, last])) = Words::of(from) else {
             return to.copy_from_slice(from);
@@ -28,7 +28,7 @@ impl<'a> Words<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn are_equal(first: &[u8], second: &[u8]) -> bool {
         if first.len() != second.len() {
             return false;
@@ -45,7 +45,7 @@ impl<'a> Words<'a> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn have_equal_ends<const N: usize>(first: &[u8], second: &[u8]) -> bool {
     first.last_chunk::<N>() == second.last_chunk()
         && first.first_chunk::<N>() == second.first_chunk()

@@ -65,7 +65,7 @@ impl<T: Arena<Item = Timing>, B: Arena<Item = Buckets>> Wheel<T, B> {
     }
 
     /// Files a slot that is not armed under `deadline`, unless that is [`Instant::NEVER`].
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline]
     pub(crate) fn arm(&mut self, id: Id, deadline: Instant) {
         let timings = self.slots.all_mut();
         timings[id.index()].deadline = deadline;
