@@ -91,6 +91,36 @@ FAULTS = [
         "self.deadline_floor()",
     ),
     Fault(
+        "a call that is given a slot is not woken",
+        "core/src/bus/calls/call.rs",
+        "wake(aftermath.next_caller.take());",
+        "",
+    ),
+    Fault(
+        "a server is not told that its caller has gone",
+        "core/src/bus/calls/call.rs",
+        "wake(aftermath.watcher.take());",
+        "",
+    ),
+    Fault(
+        "a worker that takes no event does not wake the next",
+        "core/src/bus/worker.rs",
+        "wake(handover.next.take());",
+        "",
+    ),
+    Fault(
+        "a wait that starts at once leaves a producer asleep",
+        "core/src/bus/at_once.rs",
+        "router.has_watcher_to_wake() | ",
+        "",
+    ),
+    Fault(
+        "a sweep skips the rest of a scope when its listener has gone",
+        "core/src/router/sweep.rs",
+        "Some(_) => Some(scope.0),",
+        "Some(_) => self.scope_after(scope.0, root.0),",
+    ),
+    Fault(
         "the last handle leaves without waking the driver",
         "core/src/bus/host.rs",
         "driver.wake();",

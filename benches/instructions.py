@@ -22,6 +22,7 @@ CASES = {
     "cycle-tokio": 100,
     "cycle-tasks": 100,
     "cycle-scoped": 100,
+    "call": 1,
     "request": 1,
     "request/keyed": 1,
     "lookup": 100,
@@ -35,6 +36,8 @@ CASES = {
     "expire": 10_000,
     "fanout": 100,
     "fanout-batched": 100,
+    "group": 10,
+    "last-value": 10,
     "gather": 100,
 }
 

@@ -7,8 +7,9 @@ use std::task::Poll;
 use embassy_sync::blocking_mutex::raw::CriticalSectionRawMutex;
 use embassy_sync::pubsub::PubSubChannel;
 use tagbus_benches::{Answer, poll, ready, returns, task_waker};
-use tagbus_tokio::{Bus, Limits, Pattern, Subscription};
+use tagbus_tokio::{Bus, Limits, Pattern, Queue, Subscription};
 use tokio::sync::broadcast::{Receiver, Sender};
+use tokio::sync::watch;
 
 use crate::race::{Contest, OPERATIONS_PER_ROUND, Side};
 
@@ -112,4 +113,21 @@ pub fn batched(size: usize, history: usize) -> Contest {
         (0..BATCH).map(|_| it.try_recv().unwrap().value).sum()
     });
     Contest::new(ours, BROADCAST, peer)
+}
+
+/// One tag's last value, for readers that are waiting when it changes.
+pub fn last_value(size: usize) -> Contest {
+    let (bus, first) = (Bus::new(Limits::default()), returns(1)[0]);
+    let subscribe = |_| bus.subscribe(first.tag, Queue::latest(1).with_retained()).unwrap();
+    let readers = (0..size).map(subscribe).collect();
+    let publish = move |it| _ = bus.publish_retained(Answer { tag: first.tag, ..it }).unwrap();
+    let ours = as_tasks((publish, readers), async |it| it.recv().await.unwrap().value);
+
+    let sender = watch::Sender::new(first);
+    let readers = (0..size).map(|_| sender.subscribe()).collect();
+    let peer = as_tasks((move |it| sender.send(it).unwrap(), readers), async |it| {
+        it.changed().await.unwrap();
+        it.borrow_and_update().value
+    });
+    Contest::new(ours, "tokio watch", peer)
 }

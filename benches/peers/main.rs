@@ -4,7 +4,9 @@ mod cycle;
 mod deadlines;
 mod fanout;
 mod gather;
+mod group;
 mod keyed;
+mod latest;
 mod matching;
 mod race;
 mod request;
@@ -45,12 +47,16 @@ const CASES: &[Case] = &[
     ("cycle-threads", &[10_000], cycle::threads),
     ("cycle-threads/dashmap", &[10_000], cycle::threads_sharded),
     ("cycle-threads/bus-each", &[10_000], cycle::threads_apart),
+    ("call", &[1], request::typed),
+    ("call/multi-thread", &[1], request::typed),
     ("request", &[1], request::by_tag),
     ("request/keyed", &[1], request::by_key),
     ("lookup", ALL_SIZES, matching::lookup),
     ("match-delivered", ALL_SIZES, matching::delivered),
     ("match-delivered/history", &[100], matching::delivered_with_history),
     ("match-delivered/batch", &[100, 10_000], matching::delivered_in_batches),
+    ("topic", &[10, 100], |size| matching::topics(size, false)),
+    ("topic/cached", &[100, 10_000], |size| matching::topics(size, true)),
     ("match", &[100, 10_000, 100_000], |size| matching::queued(PREFIX, size)),
     ("match/glob", &[100, 10_000, 100_000], |size| matching::queued(GLOB, size)),
     ("match/suffix", &[100, 10_000, 100_000], |size| matching::queued(SUFFIX, size)),
@@ -64,6 +70,10 @@ const CASES: &[Case] = &[
     ("fanout/embassy", &[1, 10, 100], fanout::embassy),
     ("fanout-batched", &[1, 10, 100, 10_000], |size| fanout::batched(size, 0)),
     ("fanout-batched/history", &[100], |size| fanout::batched(size, HISTORY)),
+    ("group", &[1, 10, 100], group::waiting),
+    ("group/busy", &[10], group::busy),
+    ("last-value", &[1, 10, 100], fanout::last_value),
+    ("latest", &[100, 10_000, 100_000], latest::conflate),
     ("gather", ALL_SIZES, gather::job),
 ];
 

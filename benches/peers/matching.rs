@@ -221,3 +221,47 @@ pub fn churn(shape: Shape, size: usize) -> Contest {
     });
     Contest::new(ours, "matchit", peer)
 }
+
+/// As [`delivered`], among topic patterns. The peer tries each with rumqtt's matcher. With `caches`, it
+/// remembers the outcome for each tag, as rumqttd does, in a table that grows with the number of tags.
+pub fn topics(size: usize, caches: bool) -> Contest {
+    let filters = Vec::from_iter((0..size).map(|n| format!("salt/job/+/ret/{}", minion(n))));
+    let (bus, tags) = (Bus::new(Limits::default()), scattered_tags(size));
+    let subscribe =
+        |filter: &String| bus.subscribe(Pattern::topic(filter).unwrap(), BURST).unwrap();
+    let readers = Vec::from_iter(filters.iter().map(subscribe));
+    let ours = in_bursts(
+        tags,
+        1,
+        (bus, readers),
+        |(bus, _), answers| _ = bus.publish(answers[0]).unwrap(),
+        |(_, readers), n| readers[n].try_recv().unwrap().unwrap().value,
+    );
+    let channels: (Vec<_>, Vec<_>) = (0..size).map(|_| mpsc::channel(BURST)).unzip();
+    let mut cache = hashbrown::HashMap::<&str, Vec<usize>>::new();
+    let peer = in_bursts(
+        tags,
+        1,
+        channels,
+        move |(senders, _), answers| {
+            let (answer, send) = (answers[0], |n: usize| senders[n].try_send(answers[0]).unwrap());
+            let matches = (0..size).filter(|&n| rumqttc::matches(answer.tag, &filters[n]));
+            if caches {
+                cache
+                    .entry(answer.tag)
+                    .or_insert_with(|| matches.collect())
+                    .iter()
+                    .copied()
+                    .for_each(send);
+            } else {
+                matches.for_each(send);
+            }
+        },
+        |(_, receivers), n| receivers[n].try_recv().unwrap().value,
+    );
+    Contest::new(
+        ours,
+        if caches { "rumqtt's matcher, cached + mpsc" } else { "rumqtt's matcher + mpsc" },
+        peer,
+    )
+}

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::task::Poll;
 
 use tagbus_benches::{TIMEOUT, poll, task_waker};
-use tagbus_tokio::{Bus, Limits, Tagged};
+use tagbus_tokio::{Bus, Endpoint, Limits, Tagged};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -108,6 +108,20 @@ pub fn by_key(_size: usize) -> Contest {
     let ours = in_turns(call, async move {
         while let Ok(question) = incoming.recv().await {
             pending.finish(question.id, question.number * question.number).unwrap();
+        }
+    });
+    Contest::new(ours, PEER, by_hand())
+}
+
+/// Neither the question nor the reply is an event.
+pub fn typed(_size: usize) -> Contest {
+    const SQUARE: Endpoint<u64, u64> = Endpoint::new(SERVICE);
+    let bus: Bus = Bus::new(Limits::default());
+    let mut calls = bus.serve(SQUARE, QUEUE).unwrap();
+    let call = async move |number| bus.call(SQUARE, number, TIMEOUT).await.unwrap();
+    let ours = in_turns(call, async move {
+        while let Some((number, caller)) = calls.next().await {
+            caller.reply(number * number);
         }
     });
     Contest::new(ours, PEER, by_hand())

@@ -1,29 +1,41 @@
 //! An event router whose memory cannot grow.
 //!
-//! Programs wait for tagged events, subscribe to them, gather replies from many peers and run
-//! timers. All of it lives in arenas that are sized once, and belongs to a [`Scope`] that frees
-//! it however the work ends.
+//! Programs wait for tagged events, subscribe to them, call each other, gather replies from many
+//! peers and run timers. All of it lives in arenas that are sized once, and belongs to a [`Scope`]
+//! that frees it however the work ends.
 //!
-//! Most programs use an adapter, `tagbus-tokio` or `tagbus-std`, which gives [`Bus`] a lock, a
-//! clock and a driver. This crate is for devices, for new adapters (see [`Host`]), and for
-//! loops that drive the [`Router`](raw::Router) state machine themselves.
+//! Start a [`Bus`], and then:
 //!
 //! | to | call | and get |
 //! | --- | --- | --- |
-//! | publish | [`Bus::publish`], [`Scope::send`] | a [`Position`] |
-//! | wait for room, or set some aside | [`Scope::permit`], [`Scope::reserve`] | a [`Reservation`] |
-//! | wait for one event | [`Scope::wait`], [`Scope::request`] | a [`Wait`] |
-//! | match replies to requests by id | [`Scope::inline_requests`], `Scope::requests` | [`Requests`] |
-//! | follow a stream | [`Scope::subscribe`] | a [`Subscription`] |
-//! | collect from many peers | [`Scope::gather`] | a [`Gather`] |
-//! | keep time | [`Scope::timer`], [`Scope::every`] | a [`Timer`], a [`Periodic`] |
-//! | stop feedback | [`LoopBreaker::react`] | the event, or a [`Runaway`] |
-//! | see who holds what | `Bus::usage`, [`Bus::for_each_occupant`] | a report |
+//! | publish | [`Bus::publish`] | a [`Position`] |
+//! | wait for one event | [`Bus::wait`] | a [`Wait`] |
+//! | follow a stream | [`Bus::subscribe`] | a [`Subscription`] |
+//! | call a service | [`Bus::call`], with an [`Endpoint`] | its reply |
+//! | collect from many peers | [`Bus::gather`] | a [`Gather`] |
+//!
+//! Most programs use an adapter, `tagbus-tokio` or `tagbus-std`, which gives the bus a lock, a
+//! clock and a driver. This crate is for devices, for new adapters (see [`Host`]), and for
+//! loops that drive the [`Router`](raw::Router) state machine themselves.
+//!
+//! # When that is not enough
+//!
+//! | to | see |
+//! | --- | --- |
+//! | match tags by prefix, glob or topic | [`Pattern`] |
+//! | keep each tag's last value | [`Bus::publish_retained`], [`Queue::latest`] |
+//! | share events out among workers | [`Worker`] |
+//! | wait for room | [`Scope::send`], [`Scope::permit`] |
+//! | match replies to requests | [`Requests`], [`Scope::request`] |
+//! | bound, drain or end a piece of work | [`Scope`] |
+//! | keep time | [`Scope::timer`], [`Scope::every`] |
+//! | stop feedback | [`LoopBreaker`] |
+//! | see who holds what | `Bus::usage`, [`Bus::for_each_occupant`] |
 //!
 //! # Features
 //! None is on by default.
 //!
-//! - `alloc`: heap storage, `Event`, closures as filters, `HashRoster` and the usage report.
+//! - `alloc`: heap storage, `Event`, closures as filters, `HashRoster`, `PatternBuf`, counters and the usage report.
 //!   It also widens slot indices from 16 bits to 32, and patterns from 128 bytes to 1,024.
 //! - `std`: contains panics in wakers, filters and payload drops.
 //! - `regex`: regular expressions as patterns.
@@ -32,6 +44,8 @@
 //! - `link`: joins two buses over a byte stream.
 //! - `defmt`: errors and reports implement `defmt::Format`.
 //! - `postcard`: typed payloads, with `encode` and `decode` on both kinds of event.
+//! - `bytes`, `serde_json`: `Weigh` for those crates' buffers and values.
+//! - `tracing`: events for gaps, refusals and failed calls, with the target `tagbus`.
 
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -64,18 +78,20 @@ mod pattern;
 mod types;
 
 pub use bus::{
-    Bus, Host, Peeked, Requests, Reservation, Response, Scope, Sending, Subscription, Timer,
-    Unexpected, Wait, Within,
+    Bus, CallError, Caller, Endpoint, Host, Peeked, Requests, Reservation, Response, Scope,
+    Sending, Server, Subscription, Timer, Unexpected, Wait, Within, Worker,
 };
 #[cfg(feature = "critical-section")]
-pub use bus::{Clock, StaticBus};
+pub use bus::{CallSlots, Clock, StaticBus};
 pub use extras::{
     Gather, GatherOptions, LoopBreaker, LoopLimit, Outcome, Periodic, Reply, Runaway, Schedule,
     Standing, Tick,
 };
 #[cfg(feature = "alloc")]
 pub use extras::{HashRoster, LabelUsage, Usage};
-pub use pattern::{AsPattern, Filter, Pattern, Patterns};
+#[cfg(feature = "alloc")]
+pub use pattern::PatternBuf;
+pub use pattern::{AsPattern, Filter, Pattern, PatternError, Patterns};
 #[cfg(feature = "regex")]
 pub use pattern::{Regex, RegexError};
 pub use router::{Gauge, Occupant, OccupantKind, ScopeId};
@@ -87,7 +103,7 @@ pub use types::{
     QueueStats, Quota, RecvError, Refused, Tagged,
 };
 #[cfg(feature = "alloc")]
-pub use types::{Event, Weigh};
+pub use types::{Counters, Event, Weigh};
 
 /// For writing an adapter, which implements [`Host`].
 pub mod adapter {

@@ -1,8 +1,11 @@
-//! Waiting for a future on the calling thread.
+//! Waiting for a future or a stream on the calling thread.
 
-use std::pin::pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
+
+use futures_core::Stream;
 
 use crate::signal::Signal;
 use crate::system;
@@ -32,3 +35,27 @@ pub trait Block: Future + Sized {
 }
 
 impl<F: Future> Block for F {}
+
+/// Makes an iterator of every stream: a subscription, a gather, a server or a periodic timer.
+///
+/// ```
+/// use tagbus_std::{BlockingIter, Bus, Limits, Pattern};
+///
+/// let bus = Bus::new(Limits::default());
+/// let mut doors = bus.subscribe(Pattern::prefix("door/"), 100)?;
+/// bus.publish("door/open")?;
+/// bus.shutdown();
+///
+/// for door in doors.blocking_iter() {
+///     assert_eq!(door?.event, "door/open"); // an `Err` is a gap
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait BlockingIter: Stream + Unpin {
+    /// Sleeps for each item as [`block`](Block::block) does, until the stream ends.
+    fn blocking_iter(&mut self) -> impl Iterator<Item = Self::Item> {
+        std::iter::from_fn(|| poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).block())
+    }
+}
+
+impl<S: Stream + Unpin> BlockingIter for S {}

@@ -8,8 +8,7 @@
 //! use tagbus_std::{Block, Bus, Event, Limits};
 //!
 //! let bus = Bus::new(Limits::default());
-//! let scope = bus.scope("main")?;
-//! let done = scope.wait("backup/done", Duration::from_secs(5))?;
+//! let done = bus.wait("backup/done", Duration::from_secs(5))?;
 //!
 //! let worker = bus.clone();
 //! std::thread::spawn(move || worker.publish(Event::new("backup/done", 42)));
@@ -28,7 +27,7 @@ pub mod simulated;
 mod system;
 mod threaded;
 
-pub use block::Block;
+pub use block::{Block, BlockingIter};
 pub use tagbus_core::*;
 pub use threaded::{StartError, Threaded};
 

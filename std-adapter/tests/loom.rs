@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use loom::thread;
 use tagbus_std::{
-    Block, Bus, Ended, Gap, Limits, Outcome, Overflow, Pool, Priority, Queue, Quota, RecvError,
-    Response, Scope, Subscription, Tagged,
+    Block, Bus, Ended, Endpoint, Error, Gap, Limits, Outcome, Overflow, Pool, Priority, Queue,
+    Quota, RecvError, Response, Scope, Subscription, Tagged,
 };
 
 /// In the model, the timer thread's clock jumps to a deadline that is near, and never to a far one.
@@ -22,7 +22,9 @@ const FAR: Duration = Duration::from_secs(3600);
 /// Under loom, the clock turns lazy after this many waits with a long duration.
 const LAZY_AFTER: usize = 3;
 
-const LIMITS: Limits = Limits::SMALL.holding_patterns(2).quotas(1);
+const LIMITS: Limits = Limits::SMALL.holding_patterns(2).quotas(1).retained(1).endpoints(1);
+
+const DOUBLE: Endpoint<u8, u8> = Endpoint::new("double");
 
 type Tag = &'static str;
 
@@ -416,5 +418,125 @@ fn the_driver_counts_a_deadline_that_a_busy_bus_has_put_off() {
         let (start, wait) = (bus.now(), scope.wait("x", NEAR).unwrap());
         assert_eq!(wait.block().err(), Some(Ended::TimedOut));
         assert!(bus.between(start, bus.now()) >= NEAR);
+    });
+}
+
+fn call(
+    bus: &Bus<Tag>,
+    number: u8,
+    deadline: Duration,
+) -> thread::JoinHandle<Result<u8, (Error, Option<u8>)>> {
+    let bus = bus.clone();
+    spawn(move || bus.call(DOUBLE, number, deadline).block().map_err(|it| (it.error, it.request)))
+}
+
+#[test]
+fn a_caller_against_the_call_that_has_the_only_slot() {
+    check(|bus, scope| {
+        let (mut server, mut first) = (scope.serve(DOUBLE, 1).unwrap(), bus.call(DOUBLE, 1, None));
+        assert!(Pin::new(&mut first).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let second = call(bus, 2, FAR);
+        let mut serve = || server.next().block().map(|(number, caller)| caller.reply(2 * number));
+        assert_eq!((serve(), first.block(), serve()), (Some(()), Ok(2), Some(())));
+        assert_eq!(second.join().unwrap(), Ok(4));
+    });
+}
+
+#[test]
+fn a_call_against_the_end_of_its_server() {
+    check(|bus, scope| {
+        let (mut server, caller) = (scope.serve(DOUBLE, 1).unwrap(), call(bus, 1, FAR));
+        let taken = server.try_next().unwrap();
+        drop(server);
+        let reply = taken.map(|(_, caller)| caller.reply(2)).map(|()| 2);
+        assert_eq!(caller.join().unwrap(), reply.ok_or((Ended::Unheard.into(), Some(1))));
+    });
+}
+
+#[test]
+fn a_call_against_a_drain() {
+    check(|bus, scope| {
+        let (mut server, caller) = (scope.serve(DOUBLE, 1).unwrap(), call(bus, 1, FAR));
+        scope.drain(None).unwrap();
+        while let Some((_, caller)) = server.next().block() {
+            caller.reply(2);
+        }
+        assert!(matches!(
+            caller.join().unwrap(),
+            Ok(2) | Err((Error::Ended(Ended::Drained), Some(1)))
+        ));
+    });
+}
+
+#[test]
+fn a_server_that_watches_its_caller_against_the_caller_leaving() {
+    check(|bus, scope| {
+        let (mut server, mut call) = (scope.serve(DOUBLE, 1).unwrap(), bus.call(DOUBLE, 1, None));
+        assert!(Pin::new(&mut call).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let (_, mut caller) = server.try_next().unwrap().unwrap();
+        let watching = spawn(move || caller.gone().block());
+        drop(call);
+        watching.join().unwrap();
+    });
+}
+
+#[test]
+fn a_job_against_a_worker_that_leaves() {
+    check_both(|bus, scope| {
+        let mut staying = scope.subscribe("x", 1).unwrap().into_worker().unwrap();
+        let mut leaving = staying.try_clone().unwrap();
+        let mut turn = leaving.recv();
+        assert!(Pin::new(&mut turn).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let (worker, publisher) =
+            (spawn(move || staying.recv().block().is_ok()), publish(bus, "x"));
+        drop(turn);
+        assert!(worker.join().unwrap() && publisher.join().unwrap());
+    });
+}
+
+#[test]
+fn a_drain_against_two_workers() {
+    check(|_, scope| {
+        let first = scope.subscribe("x", 1).unwrap().into_worker().unwrap();
+        let workers = [first.try_clone().unwrap(), first]
+            .map(|mut it| spawn(move || it.recv().block().err()));
+        scope.drain(None).unwrap();
+        assert_eq!(
+            workers.map(|it| it.join().unwrap()),
+            [Some(RecvError::Ended(Ended::Drained)); 2]
+        );
+    });
+}
+
+#[test]
+fn a_retained_event_against_a_new_reader() {
+    check_both(|bus, scope| {
+        let publisher = bus.clone();
+        let publisher = spawn(move || publisher.publish_retained("x").is_ok());
+        let mut reader = scope.subscribe("x", Queue::latest(1).with_retained()).unwrap();
+        assert!(reader.recv().block().is_ok() && publisher.join().unwrap());
+        assert!(reader.try_recv() == Ok(None) && bus.clear_retained("x"));
+    });
+}
+
+#[test]
+fn a_producer_against_a_listener_that_comes() {
+    check_both(|bus, scope| {
+        let listener = bus.clone();
+        let listener = spawn(move || listener.wait("x", None).unwrap().block().is_ok());
+        scope.until_heard("x", None).block().unwrap();
+        bus.publish("x").unwrap();
+        assert!(listener.join().unwrap());
+    });
+}
+
+#[test]
+fn a_scopes_new_deadline_against_the_listener_under_its_cursor() {
+    check(|_, scope| {
+        let [kept, dropped] = [(); 2].map(|()| scope.wait("x", None).unwrap());
+        let dropper = spawn(move || drop(dropped));
+        scope.set_deadline(NEAR).unwrap();
+        assert_eq!(kept.block().err(), Some(Ended::ScopeTimedOut));
+        dropper.join().unwrap();
     });
 }

@@ -36,6 +36,10 @@ run_suite!(
     [
         a_request_is_answered_by_another_task,
         replies_by_key_reach_their_callers_in_any_order,
+        many_callers_share_a_small_server_until_it_drains,
+        workers_share_every_job_once_although_some_leave,
+        a_slow_reader_of_last_values_ends_with_the_newest,
+        a_deadline_can_be_one_of_stds_instants,
         no_deadline_fires_early,
         no_deadline_fires_early_on_a_busy_bus,
         an_earlier_deadline_wakes_a_sleeping_driver,

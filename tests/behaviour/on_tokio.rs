@@ -100,3 +100,17 @@ fn a_driver_that_never_runs_blurs_no_stall_and_a_publisher_still_expires_waits()
     (0..32).for_each(|_| assert!(bus.publish("y").is_ok()));
     assert_eq!(wait.try_take(), Err(Ended::TimedOut));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_can_be_an_instant_of_the_paused_clock() {
+    tokio::time::sleep(secs(1000)).await;
+    let (bus, deadline) =
+        (Bus::<&str>::new(Limits::default()), tokio::time::Instant::now() + secs(60));
+    assert_eq!(bus.wait("never", deadline).unwrap().await, Err(Ended::TimedOut));
+    assert_eq!(tokio::time::Instant::now(), deadline);
+
+    let (endpoint, deadline) = (tagbus_tokio::Endpoint::<(), ()>::new("x"), deadline + secs(60));
+    let (_server, polled_late) = (bus.serve(endpoint, 1), bus.call(endpoint, (), deadline));
+    sleep(secs(50)).await;
+    assert!(polled_late.await.is_err() && tokio::time::Instant::now() == deadline);
+}

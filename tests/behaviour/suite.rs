@@ -11,7 +11,7 @@ use futures::future::{join_all, ready};
 use futures::{FutureExt, StreamExt, poll, select};
 use tagbus_core::adapter::Drive;
 use tagbus_core::{
-    Ended, Event, Filter, Gap, Outcome, Overflow, Pattern, Pool, Queue, Quota, Tagged,
+    Ended, Endpoint, Event, Filter, Gap, Outcome, Overflow, Pattern, Pool, Queue, Quota, Tagged,
 };
 use tagbus_tests::{OnDrop, Task, in_use, millis, secs, waker_fn};
 
@@ -37,6 +37,85 @@ pub async fn a_request_is_answered_by_another_task<X: Executor>() {
     bus.shutdown();
     serving.await;
     assert_eq!(in_use(&bus), [(Pool::Scopes, 1)]);
+}
+
+pub async fn many_callers_share_a_small_server_until_it_drains<X: Executor>() {
+    const DOUBLE: Endpoint<Box<u32>, u32> = Endpoint::new("double");
+    let bus = X::bus::<&str>();
+    let mut calls = bus.serve(DOUBLE, 4).unwrap();
+    let serving = X::spawn(async move {
+        let mut answering = Vec::new();
+        while let Some((number, caller)) = calls.next().await {
+            answering.push(X::spawn(async move { caller.reply(*number * 2) }));
+        }
+        join_all(answering).await;
+        calls.ended()
+    });
+    let callers = (0..20).map(|caller| {
+        let bus = bus.clone();
+        X::spawn(async move {
+            for number in 100 * caller..100 * caller + 100 {
+                assert_eq!(bus.call(DOUBLE, Box::new(number), LONG).await, Ok(number * 2));
+            }
+        })
+    });
+    join_all(callers).await;
+    bus.drain(LONG).unwrap();
+    assert_eq!((serving.await, in_use(&bus)), (Some(Ended::Drained), vec![]));
+}
+
+pub async fn workers_share_every_job_once_although_some_leave<X: Executor>() {
+    let bus = X::bus::<Event<u32>>();
+    let scope = bus.scope("test").unwrap();
+    let group = scope
+        .subscribe("job", Queue::new(4).overflow(Overflow::Hold))
+        .unwrap()
+        .into_worker()
+        .unwrap();
+    let work = |jobs_max| {
+        let jobs = group.try_clone().unwrap().take(jobs_max).map(|job| *job.unwrap().payload());
+        X::spawn(jobs.collect::<Vec<_>>())
+    };
+    let workers = [1, 10, 100, usize::MAX, usize::MAX].map(work);
+    for number in 0..5000 {
+        scope.send(Event::new("job", number)).await.unwrap();
+    }
+    scope.drain(LONG).unwrap();
+    let mut done = join_all(workers).await.concat();
+    done.sort_unstable();
+    assert!(done.into_iter().eq(0..5000));
+}
+
+pub async fn a_slow_reader_of_last_values_ends_with_the_newest<X: Executor>() {
+    let bus = X::bus::<Event<u32>>();
+    let producer = bus.scope("producer").unwrap();
+    let producing = X::spawn(async move {
+        producer.until_heard("room/0", LONG).await.unwrap();
+        for number in 0..10_000 {
+            producer
+                .send(Event::new(format!("room/{}", number % 4), number))
+                .retained()
+                .await
+                .unwrap();
+        }
+        producer.until_unheard("room/0", LONG).await.unwrap();
+    });
+    let mut rooms = bus.subscribe(Pattern::topic("room/+").unwrap(), Queue::latest(4)).unwrap();
+    let mut newest = None;
+    while newest != Some(9999) {
+        let reading = Some(*rooms.recv().await.unwrap().payload());
+        assert!(std::mem::replace(&mut newest, reading) < reading);
+    }
+    drop(rooms);
+    producing.await;
+    assert_eq!(*bus.retained("room/0").unwrap().payload(), 9996);
+}
+
+pub async fn a_deadline_can_be_one_of_stds_instants<X: Executor>() {
+    let (bus, deadline) = (X::bus::<&str>(), Instant::now() + millis(20));
+    assert_eq!(bus.wait("never", deadline).unwrap().await, Err(Ended::TimedOut));
+    assert!(Instant::now() >= deadline);
+    assert!(bus.gather("", ["never"], deadline).unwrap().next().await.is_none());
 }
 
 pub async fn no_deadline_fires_early<X: Executor>() {

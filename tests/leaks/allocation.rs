@@ -7,8 +7,8 @@ use std::future::pending;
 use tagbus_core::adapter::Launch;
 use tagbus_core::roster::Member;
 use tagbus_core::{
-    Bus, Ended, Filter, GatherOptions, InlineEvent, Limits, Outcome, Overflow, Pattern, Pool,
-    Queue, Quota, Regex, Schedule,
+    Bus, Ended, Endpoint, Filter, GatherOptions, InlineEvent, Limits, Outcome, Overflow, Pattern,
+    Pool, Queue, Quota, Regex, Schedule,
 };
 use tagbus_std::Block;
 use tagbus_tests::{in_use, millis, secs};
@@ -16,6 +16,8 @@ use tagbus_tests::{in_use, millis, secs};
 use crate::HEAP;
 
 type Event = InlineEvent<48, 48>;
+
+const DOUBLE: Endpoint<u32, u32> = Endpoint::new("double");
 
 pub fn on_std() {
     use_everything::<tagbus_std::Threaded<Event>>().block();
@@ -44,7 +46,24 @@ async fn use_everything<H: Launch<Event = Event>>() {
     let bus = Bus::<H>::new(Limits::default().events(300).history_events(100));
     let client = bus.scope("client").unwrap();
     let (table, mut batch) = (client.requests(100).unwrap(), Vec::with_capacity(100));
+    let mut calls = bus.serve(DOUBLE, 2).unwrap();
     let before = allocations();
+
+    for number in 0..100 {
+        let serve = async { calls.next().await.map(|(number, caller)| caller.reply(2 * number)) };
+        assert_eq!(futures::join!(bus.call(DOUBLE, number, secs(60)), serve).0, Ok(2 * number));
+
+        let (rooms, scope) = (Pattern::topic("home/+/#").unwrap(), bus.scope("display").unwrap());
+        let join =
+            async { scope.subscribe(rooms, Queue::latest(9).with_retained())?.into_worker() };
+        let (heard, worker) = futures::join!(scope.until_heard("home/hall", None), join);
+        for tag in ["home/hall", "home/attic", "home/attic", "home/hall"] {
+            bus.publish_retained(event(tag)).unwrap();
+        }
+        assert!(heard.and(scope.set_deadline(secs(60))).and(scope.drain(None)).is_ok());
+        assert_eq!(rooms.captures(worker.unwrap().recv().await.unwrap().tag()).count(), 2);
+    }
+    drop(calls);
 
     for _ in 0..20 {
         let requests = [(); 100].map(|()| table.start(secs(60)).unwrap());

@@ -1,7 +1,8 @@
-//! The five ways in which Salt's event system has leaked, and the promise never to allocate.
+//! The five ways in which Salt's event system has leaked, the promise never to allocate, and weights.
 
 mod allocation;
 mod runs;
+mod weights;
 
 use std::alloc::System;
 
@@ -12,7 +13,7 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() {
-    let tests: [(&str, fn()); 7] = [
+    let tests: [(&str, fn()); 8] = [
         ("abandoned_request", runs::abandoned_request),
         ("leaking_worker", runs::leaking_worker),
         ("flooded_publisher", runs::flooded_publisher),
@@ -20,6 +21,7 @@ fn main() {
         ("interrupted_job", runs::interrupted_job),
         ("no_allocation_on_std", allocation::on_std),
         ("no_allocation_on_tokio", allocation::on_tokio),
+        ("weights_are_near_the_truth", weights::are_near_the_truth),
     ];
     let trials = tests.map(|(name, test)| {
         Trial::test(name, move || {

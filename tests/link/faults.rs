@@ -185,5 +185,5 @@ fn a_link_does_not_send_history() {
         Pair { host: End::on(bus, &[], options, Quota::UNLIMITED), device: End::new(&["*"]) };
     pair.host.publish("old", 1);
     pair.settle();
-    assert_eq!(pair.device.seen(""), []);
+    assert!(pair.device.seen("").is_empty());
 }

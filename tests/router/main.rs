@@ -2,16 +2,22 @@
 //!
 //! A test that starts with a name such as `lag_1` is a fault that users of other buses have met.
 
+mod audience;
 mod backlogs;
 mod batches;
 mod bystanders;
 mod byte_quotas;
+mod calls;
+mod draining;
+mod ecosystem;
 mod edges;
 mod futures;
 mod gaps;
 mod gathers;
+mod groups;
 mod history;
 mod hostile;
+mod last_values;
 mod lazy_clock;
 mod loops;
 mod messages;
@@ -25,6 +31,8 @@ mod state_machine;
 mod store;
 mod subscriptions;
 mod timers;
+mod topics;
+mod unscoped;
 mod waits;
 
 use tagbus_std::{Instant, Limits, RecvError, Tagged, simulated};

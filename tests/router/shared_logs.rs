@@ -44,6 +44,23 @@ fn a_filter_runs_once_for_all_who_have_it_and_only_for_them() {
 }
 
 #[test]
+fn a_filter_that_refuses_an_event_is_not_asked_again() {
+    for others in [0, 1, 7, 8, 100] {
+        let (bus, scope) = start(Limits::default());
+        let runs = Arc::new(AtomicUsize::new(0));
+        let counted = runs.clone();
+        let refuses = Filter::new(move |_: &Note| counted.fetch_add(1, Relaxed) == usize::MAX);
+        let join = |_| scope.subscribe("x", 1).unwrap();
+        let _earlier = Vec::from_iter((0..others).map(join));
+        let _wait = scope.wait_where("x", &refuses, None).unwrap();
+        let _reader = scope.subscribe_where("x", &refuses, 1).unwrap();
+        let _later = Vec::from_iter((0..others).map(join));
+        publish(&bus, "x", 1..=3);
+        assert_eq!(runs.load(Relaxed), 2 * 3, "beside {others} others");
+    }
+}
+
+#[test]
 fn a_filter_that_panics_ends_all_who_have_it() {
     let (bus, scope) = start(Limits::default());
     let filter = Filter::new(|note: &Note| note.number < 3 || panic!("on purpose"));

@@ -233,3 +233,21 @@ fn held_publishers_take_turns_and_one_that_leaves_passes_its_turn_on() {
     assert_eq!(received, 1 + 1500);
     assert!(held.iter().map(|(task, ..)| task.wakes()).sum::<usize>() < 3 * 2000);
 }
+
+#[test]
+fn the_readers_of_one_tag_are_woken_oldest_first_by_every_way_of_delivery() {
+    for (step_budget, shares_a_log) in [(256, false), (32, false), (256, true)] {
+        let (bus, scope) = start(Limits::default().step_budget(step_budget));
+        let order = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+        let readers = (0..3).map(|number| {
+            let other = if shares_a_log { String::new() } else { number.to_string() };
+            let (mut reader, order) = (scope.subscribe(["x", &other], 1).unwrap(), order.clone());
+            let waker = tagbus_tests::waker_fn(move || order.lock().unwrap().push(number));
+            assert!(reader.poll_recv(&mut std::task::Context::from_waker(&waker)).is_pending());
+            reader
+        });
+        let _readers = Vec::from_iter(readers);
+        publish(&bus, "x", [1]);
+        assert_eq!(*order.lock().unwrap(), [0, 1, 2], "{step_budget} {shares_a_log}");
+    }
+}

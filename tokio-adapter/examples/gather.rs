@@ -7,8 +7,7 @@ use tagbus_tokio::{Bus, Event, Limits};
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let bus = Bus::new(Limits::default());
-    let request = bus.scope("GET /minions")?; // owns all that follows
-    let mut job = request.gather("job/42/ret/", ["web-1", "db-1"], Duration::from_millis(50))?;
+    let mut job = bus.gather("job/42/ret/", ["web-1", "db-1"], Duration::from_millis(50))?;
 
     bus.publish(Event::new("job/42/ret/web-1", "pong"))?; // the gather already listens
     while let Some(reply) = job.next().await.transpose()? {

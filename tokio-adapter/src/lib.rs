@@ -9,14 +9,16 @@
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let bus = Bus::new(Limits::default());
-//! let scope = bus.scope("main")?;
-//! let mut readings = scope.subscribe(Pattern::glob("sensor/*/celsius"), 100)?;
+//! let mut readings = bus.subscribe(Pattern::glob("sensor/*/celsius"), 100)?;
 //!
 //! bus.publish(Event::new("sensor/7/celsius", 21.5))?;
 //!
 //! assert_eq!(*readings.recv().await?.payload(), 21.5);
 //! # Ok(()) }
 //! ```
+//!
+//! The five calls to know are `publish`, `wait`, `subscribe`, `call` and `gather`, all on
+//! [`Bus`](tagbus_core::Bus).
 //!
 //! Start the bus inside a runtime that has timers enabled; tokio panics if it has none. The bus
 //! can then be used from any thread. When that runtime stops, everything on the bus ends with

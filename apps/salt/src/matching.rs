@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use tagbus_core::{Pattern, Regex, RegexError, Weigh};
+use tagbus_core::{Pattern, PatternBuf, Regex, RegexError, Weigh};
 
 use crate::native::PatternText;
 
-/// How a pattern is read: Salt's `match_type`, or an exact tag.
+/// How a pattern is read: Salt's `match_type`, an exact tag, or a topic pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MatchType {
@@ -23,12 +23,21 @@ pub enum MatchType {
     Regex,
     /// The whole tag.
     Exact,
+    /// An MQTT topic filter, with `+` for one level and `#` for the rest.
+    Topic,
 }
 
 impl MatchType {
     /// Every match type.
-    pub const ALL: &[Self] =
-        &[Self::Fnmatch, Self::Startswith, Self::Endswith, Self::Find, Self::Regex, Self::Exact];
+    pub const ALL: &[Self] = &[
+        Self::Fnmatch,
+        Self::Startswith,
+        Self::Endswith,
+        Self::Find,
+        Self::Regex,
+        Self::Exact,
+        Self::Topic,
+    ];
 
     /// The name that it is parsed from.
     pub fn name(self) -> &'static str {
@@ -39,6 +48,7 @@ impl MatchType {
             Self::Find => "find",
             Self::Regex => "regex",
             Self::Exact => "exact",
+            Self::Topic => "topic",
         }
     }
 }
@@ -60,7 +70,9 @@ impl FromStr for MatchType {
 
 /// The name is not that of a [`MatchType`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a match type; use fnmatch, startswith, endswith, find, regex or exact")]
+#[error(
+    "{0:?} is not a match type; use fnmatch, startswith, endswith, find, regex, exact or topic"
+)]
 pub struct UnknownMatchType(String);
 
 /// A pattern that owns its text, as one from a flag or a config file must.
@@ -68,17 +80,25 @@ pub struct UnknownMatchType(String);
 pub struct TagPattern {
     kind: MatchType,
     text: String,
-    regex: Option<Regex>,
+    pattern: PatternBuf,
 }
 
 impl TagPattern {
     /// Reads `text` as a pattern of this kind.
     ///
     /// # Errors
-    /// If it is to be a regex, and is refused as one.
+    /// If it is to be a regex or a topic pattern, and is refused as one.
     pub fn new(kind: MatchType, text: &str) -> Result<Self, RegexError> {
-        let regex = (kind == MatchType::Regex).then(|| Regex::new(text)).transpose()?;
-        Ok(Self { kind, text: text.to_owned(), regex })
+        let pattern = match kind {
+            MatchType::Fnmatch => Pattern::glob(text).into(),
+            MatchType::Startswith => Pattern::prefix(text).into(),
+            MatchType::Endswith => Pattern::suffix(text).into(),
+            MatchType::Find => Pattern::contains(text).into(),
+            MatchType::Regex => Pattern::regex(&Regex::new(text)?).into(),
+            MatchType::Exact => Pattern::exact(text).into(),
+            MatchType::Topic => Pattern::topic(text).map_err(RegexError::Topic)?.into(),
+        };
+        Ok(Self { kind, text: text.to_owned(), pattern })
     }
 
     /// The text that it was read from.
@@ -89,7 +109,7 @@ impl TagPattern {
     /// The memory that its regex takes, if it is one.
     #[doc(hidden)]
     pub fn regex_bytes(&self) -> usize {
-        self.regex.heap_bytes()
+        if self.kind == MatchType::Regex { self.pattern.heap_bytes() } else { 0 }
     }
 
     /// The pattern, as it is sent to the daemon.
@@ -100,13 +120,6 @@ impl TagPattern {
 
     /// The pattern, for a wait or a subscription.
     pub fn as_pattern(&self) -> Pattern<'_> {
-        match (self.kind, &self.regex) {
-            (_, Some(regex)) => Pattern::regex(regex),
-            (MatchType::Fnmatch, _) => Pattern::glob(&self.text),
-            (MatchType::Startswith, _) => Pattern::prefix(&self.text),
-            (MatchType::Endswith, _) => Pattern::suffix(&self.text),
-            (MatchType::Find, _) => Pattern::contains(&self.text),
-            (MatchType::Exact | MatchType::Regex, _) => Pattern::exact(&self.text),
-        }
+        self.pattern.as_pattern()
     }
 }

@@ -29,6 +29,13 @@ impl Arenas for Heap {
     type Wheel<T: Blank> = [T; 1];
     type PatternNotes<T: Blank> = Vec<T>;
     type Gates<T: Blank> = Vec<T>;
+    type Endpoints<T: Blank> = Vec<T>;
+    type Retained<T: Blank> = Vec<T>;
+    type LatestQueues<T: Blank> = Vec<T>;
+    type LatestEntries<T: Blank> = Vec<T>;
+    type Uncapped<T: Blank> = Vec<T>;
+    type Sweeps<T: Blank> = [T; 1];
+    type Watchers<T: Blank> = [T; 1];
     type HeapOnly<T: Blank> = [T; 1];
     type Logs<T: Blank> = Vec<T>;
 
@@ -37,6 +44,8 @@ impl Arenas for Heap {
         filters: true,
         pressure: true,
         history: true,
+        last_values: true,
+        endpoints: true,
         hashing: true,
         ranking: true,
     };

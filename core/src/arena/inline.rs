@@ -3,9 +3,11 @@
 /// Declares a storage type whose arenas are arrays inside the router.
 ///
 /// Each line names a method of [`Limits`](crate::Limits); what is left out keeps its value from
-/// [`Limits::SMALL`](crate::Limits::SMALL). A limit that is out of range fails the build. The code for quotas,
-/// filters and history is linked only if they are given room, and so is that for back-pressure,
-/// which `holding_patterns` turns on.
+/// [`Limits::SMALL`](crate::Limits::SMALL). A limit that is out of range fails the build.
+///
+/// Code is linked only for what has room. So `quotas` also turns on draining and moving a scope's deadline,
+/// `holding_patterns` turns on back-pressure, work groups and waiting for a listener, and `retained` turns
+/// on queues that keep the latest.
 ///
 /// ```
 /// use tagbus_core::raw::Router;
@@ -54,6 +56,13 @@ macro_rules! inline_storage {
             type Wheel<T: $crate::__private::Blank> = [T; $name::__LENGTHS.wheels];
             type PatternNotes<T: $crate::__private::Blank> = [T; $name::__LENGTHS.pattern_notes];
             type Gates<T: $crate::__private::Blank> = [T; $name::__LENGTHS.gates];
+            type Endpoints<T: $crate::__private::Blank> = [T; $name::__LENGTHS.endpoints];
+            type Retained<T: $crate::__private::Blank> = [T; $name::__LENGTHS.retained];
+            type LatestQueues<T: $crate::__private::Blank> = [T; $name::__LENGTHS.latest_queues];
+            type LatestEntries<T: $crate::__private::Blank> = [T; $name::__LENGTHS.latest_entries];
+            type Uncapped<T: $crate::__private::Blank> = [T; $name::__LENGTHS.uncapped];
+            type Sweeps<T: $crate::__private::Blank> = [T; ($name::__LENGTHS.quotas > 0) as usize];
+            type Watchers<T: $crate::__private::Blank> = [T; ($name::__LENGTHS.gates > 0) as usize];
             type HeapOnly<T: $crate::__private::Blank> = [T; 0];
             type Logs<T: $crate::__private::Blank> = [T; 0];
 

@@ -28,15 +28,20 @@ pub struct ArenaLengths {
     pub wheels: usize,
     pub pattern_notes: usize,
     pub gates: usize,
+    pub endpoints: usize,
+    pub retained: usize,
+    pub latest_queues: usize,
+    pub latest_entries: usize,
+    pub uncapped: usize,
 }
 
 impl ArenaLengths {
     pub(crate) const fn of(limits: &Limits) -> Result<Self, LimitsError> {
+        let listeners =
+            limits.waits.saturating_add(limits.subscriptions).saturating_add(limits.timers);
         let lengths = Self {
             scopes: limits.scopes,
-            listeners: (limits.waits)
-                .saturating_add(limits.subscriptions)
-                .saturating_add(limits.timers),
+            listeners,
             subscriptions: limits.subscriptions,
             patterns: limits.patterns,
             chunks: limits.chunks,
@@ -51,6 +56,11 @@ impl ArenaLengths {
             wheels: 1,
             pattern_notes: limits.patterns,
             gates: limits.subscriptions,
+            endpoints: limits.endpoints,
+            retained: limits.retained,
+            latest_queues: limits.subscriptions,
+            latest_entries: limits.queue_entries,
+            uncapped: listeners.saturating_add(limits.scopes),
         };
         let checks = [
             (lengths.scopes, Pool::Scopes),
@@ -63,6 +73,8 @@ impl ArenaLengths {
             (lengths.events, Pool::Events),
             (lengths.entries, Pool::QueueEntries),
             (lengths.history, Pool::HistoryEvents),
+            (lengths.retained, Pool::Retained),
+            (lengths.endpoints, Pool::Endpoints),
         ];
         let mut index = 0;
         while index < checks.len() {
@@ -81,6 +93,8 @@ impl ArenaLengths {
             filters: self.filters > 0,
             pressure: self.gates > 0,
             history: self.history > 0,
+            last_values: self.retained > 0,
+            endpoints: self.endpoints > 0,
             hashing: self.buckets > 0,
             ranking: self.ranks > 0,
         }
@@ -100,6 +114,9 @@ impl ArenaLengths {
                     0
                 },
                 gates: if limits.holding_patterns > 0 { lengths.gates } else { 0 },
+                latest_queues: if limits.retained > 0 { lengths.latest_queues } else { 0 },
+                latest_entries: if limits.retained > 0 { lengths.latest_entries } else { 0 },
+                uncapped: if lengths.quotas > 0 { lengths.uncapped } else { 0 },
                 ..lengths
             },
             Err(_) => panic!("a pool is too large: without `alloc`, the most is 65,534 slots"),

@@ -120,6 +120,15 @@ impl Fifo {
         self.head = second;
     }
 
+    /// Takes `id` out. `before` is the slot ahead of it, unless it is at the front.
+    pub(crate) fn remove(&mut self, slots: &mut [impl Chained], before: MaybeId, id: Id) {
+        let next = *slots[id.index()].next_mut();
+        *slots.get_mut(before.index()).map_or(&mut self.head, Chained::next_mut) = next;
+        if !next.is_some() {
+            self.tail = before;
+        }
+    }
+
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn append(&mut self, slots: &mut [impl Chained], other: Self) {
         if other.is_empty() {

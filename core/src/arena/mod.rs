@@ -1,6 +1,7 @@
 //! Fixed memory: arenas, the slots in them, and lists that run through slots by index.
 
 mod budget;
+mod chains;
 #[cfg(feature = "alloc")]
 mod heap;
 mod inline;
@@ -11,6 +12,7 @@ mod storage;
 mod zero_option;
 
 pub(crate) use self::budget::Budget;
+pub(crate) use self::chains::{Chains, Filed, Filing, bucket_of, scramble};
 #[cfg(feature = "alloc")]
 pub use self::heap::Heap;
 #[cfg(feature = "alloc")]

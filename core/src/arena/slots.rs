@@ -142,6 +142,12 @@ impl<A: Arena<Item: Chained>> Slots<A> {
         self.meter.used -= 1;
     }
 
+    /// Frees every slot. The caller has made them all blank.
+    #[cfg(feature = "critical-section")]
+    pub(crate) fn forget_all(&mut self) {
+        (self.free, self.meter) = (MaybeId::NONE, Meter::ZERO);
+    }
+
     /// The slot with an id that may come from anywhere. It may be vacant.
     #[inline]
     pub(crate) fn get(&self, id: Id) -> Option<&A::Item> {

@@ -42,6 +42,13 @@ pub trait Arenas {
     type Wheel<T: Blank>: Arena<Item = T>;
     type PatternNotes<T: Blank>: Arena<Item = T>;
     type Gates<T: Blank>: Arena<Item = T>;
+    type Endpoints<T: Blank>: Arena<Item = T>;
+    type Retained<T: Blank>: Arena<Item = T>;
+    type LatestQueues<T: Blank>: Arena<Item = T>;
+    type LatestEntries<T: Blank>: Arena<Item = T>;
+    type Uncapped<T: Blank>: Arena<Item = T>;
+    type Sweeps<T: Blank>: Arena<Item = T>;
+    type Watchers<T: Blank>: Arena<Item = T>;
     type HeapOnly<T: Blank>: Arena<Item = T>;
     type Logs<T: Blank>: Arena<Item = T>;
 
@@ -58,6 +65,8 @@ pub struct Parts {
     pub filters: bool,
     pub pressure: bool,
     pub history: bool,
+    pub last_values: bool,
+    pub endpoints: bool,
     /// Without these two, the few patterns and the few backlogs are simply searched.
     pub hashing: bool,
     pub ranking: bool,

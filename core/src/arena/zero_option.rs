@@ -20,6 +20,14 @@ impl<T> ZeroOption<T> {
     }
 
     #[inline]
+    pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
+        match self {
+            Self::None => None,
+            Self::Some(value) => Some(value),
+        }
+    }
+
+    #[inline]
     pub(crate) fn unwrap(&self) -> &T {
         match self {
             Self::None => panic!("a slot that is referred to has its value"),

@@ -9,8 +9,31 @@ use super::handle::Bus;
 use super::host::Host;
 use super::locking::RouterOf;
 use crate::arena::Budget;
-use crate::router::{Aim, Deferred, Goal, Parking, Read};
-use crate::types::Position;
+use crate::router::{Aim, Deferred, Goal, Key, Parking, Read};
+use crate::types::{Deadline, Instant, Position};
+
+/// A shorter duration than this many times the clock's slack is counted exactly.
+const SLACKS_MIN: u64 = 100;
+
+/// A deadline in ticks, which the compiler can often work out at the call.
+#[derive(Clone, Copy)]
+pub(super) struct Ticked {
+    ticks: u64,
+    is_duration: bool,
+}
+
+impl Ticked {
+    #[inline]
+    pub(super) fn of<H: Host>(deadline: Deadline) -> Self {
+        let ticks = Bus::<H>::resolve(deadline, Instant::ZERO).ticks();
+        Self { ticks, is_duration: matches!(deadline, Deadline::After(_)) }
+    }
+
+    #[inline]
+    pub(super) fn counted_from(self, now: Instant) -> Instant {
+        if self.is_duration { now } else { Instant::ZERO }.plus(self.ticks)
+    }
+}
 
 impl<H: Host> Bus<H> {
     /// One attempt at publishing directly. `publish` returns whether it has left any work, or `None`
@@ -28,7 +51,7 @@ impl<H: Host> Bus<H> {
             #[inline(always)]
             |state| {
                 let discarded = state.router.goal().discarded;
-                state.has_stepped = true;
+                state.router.has_news = true;
                 (state.router.allows_direct_delivery() && !state.reentry.is_too_deep())
                     .then_some(())?;
                 let budget = &mut Budget::new(state.router.limits().step_budget);
@@ -68,19 +91,37 @@ impl<H: Host> Bus<H> {
         if read == Read::Parked { Poll::Pending } else { Poll::Ready(read) }
     }
 
-    /// One attempt at a call that causes no work, unless it is to wake the driver for a deadline.
-    #[inline]
-    pub(super) fn try_adding<R>(
+    /// One attempt at starting a wait or a call whose deadline is still to come. On a busy bus, a long
+    /// duration may be counted from a later reading of the clock.
+    #[inline(always)]
+    pub(super) fn try_starting<K: Key>(
         &self,
-        add: impl FnOnce(&mut RouterOf<H>) -> Option<R>,
-    ) -> Option<R> {
-        let (added, needs_driver) = self.host.lock(
+        deadline @ Ticked { ticks, is_duration }: Ticked,
+        start: impl FnOnce(&mut RouterOf<H>, Instant) -> Option<K>,
+    ) -> Option<K> {
+        let slack = self.host.clock_slack();
+        let may_defer = is_duration && slack > 0 && ticks / SLACKS_MIN >= slack;
+        let now = if may_defer { Instant::ZERO } else { self.host.now() };
+        let (key, has_left_work) = self.host.lock(
             #[inline(always)]
-            |state| (add(&mut state.router), state.needs_driver()),
+            |state| {
+                let router = &mut state.router;
+                let is_deferred = may_defer && router.defer_reading(slack, || self.host.now());
+                router.advance(now);
+                let at = deadline.counted_from(router.now());
+                let key = match at {
+                    _ if at <= router.now() => None,
+                    _ => start(router, if is_deferred { Instant::NEVER } else { at }),
+                };
+                if let (true, Some(key)) = (is_deferred, key) {
+                    router.stamp_later(key, ticks);
+                }
+                (key, router.has_watcher_to_wake() | state.needs_driver())
+            },
         );
-        if needs_driver {
+        if has_left_work {
             self.catch_up(Goal::NOTHING);
         }
-        added
+        key
     }
 }

@@ -6,6 +6,7 @@ use core::task::{Poll, Waker};
 
 use super::handle::Bus;
 use super::host::Host;
+use super::trace::trace;
 use crate::router::{Deferred, Goal};
 use crate::types::{Ended, Instant};
 
@@ -24,7 +25,8 @@ pub enum Drive {
 impl<H: Host> Bus<H> {
     /// Ends everything on the bus with [`Ended::Shutdown`], and refuses all further work.
     ///
-    /// Events that were already accepted are delivered first, and stay readable.
+    /// Events that were already accepted are delivered first, and stay readable. To let work in progress
+    /// finish, [`drain`](Self::drain) it before.
     pub fn shutdown(&self) {
         self.stop(Ended::Shutdown);
     }
@@ -88,6 +90,7 @@ impl<H: Host> Bus<H> {
     }
 
     fn stop(&self, reason: Ended) {
+        trace!(debug, %reason, "the bus is stopping");
         let now = self.host.now();
         let driver = self.host.lock(|state| {
             state.router.advance(now);

@@ -12,14 +12,14 @@ use crate::types::{Deadline, Instant, Limits, Pool, Position, duration_of};
 /// A handle to an event bus. Clones share the bus, which lives until the last handle, scope
 /// and future are gone.
 ///
-/// Each adapter has an alias that fills in `H`. To listen, open a [`Scope`](crate::Scope).
+/// Each adapter has an alias that fills in `H`. To bound or end several listeners together, open a
+/// [`Scope`](crate::Scope).
 ///
 /// ```
 /// use tagbus_std::{Bus, Event, Limits, Pattern};
 ///
 /// let bus = Bus::new(Limits::default());
-/// let scope = bus.scope("display")?;
-/// let mut readings = scope.subscribe(Pattern::prefix("sensor/"), 100)?;
+/// let mut readings = bus.subscribe(Pattern::prefix("sensor/"), 100)?;
 ///
 /// bus.publish(Event::new("sensor/7", 21.5))?;
 /// assert_eq!(readings.try_recv()?.map(|reading| *reading.payload()), Some(21.5));
@@ -102,6 +102,12 @@ impl<H: Host> Bus<H> {
     /// The use of one pool.
     pub fn gauge(&self, pool: Pool) -> Gauge {
         self.host.lock(|state| state.router.gauge(pool))
+    }
+
+    /// How much it has published, delivered, lost and timed out in its whole life.
+    #[cfg(feature = "alloc")]
+    pub fn counters(&self) -> crate::types::Counters {
+        self.host.lock(|state| state.router.counters())
     }
 
     /// The use of every pool, all taken at one moment.

@@ -74,20 +74,12 @@ pub struct BusState<E, S: Storage> {
     pub(super) driver: Option<Waker>,
     pub(super) alarm: Instant,
     pub(super) reentry: Reentry,
-    /// A step has been taken since a polling loop last asked, so a listener may have news.
-    pub(super) has_stepped: bool,
 }
 
 impl<E, S: Storage> BusState<E, S> {
     /// The state of a bus around `router`.
     pub const fn new(router: Router<E, S>) -> Self {
-        Self {
-            router,
-            driver: None,
-            alarm: Instant::ZERO,
-            reentry: Reentry::NONE,
-            has_stepped: false,
-        }
+        Self { router, driver: None, alarm: Instant::ZERO, reentry: Reentry::NONE }
     }
 }
 
@@ -127,7 +119,7 @@ impl<E, S: Storage> fmt::Debug for BusState<E, S> {
 #[macro_export]
 macro_rules! __host_aliases {
     ($host:ident) => {
-        $crate::__host_aliases!($host: Bus, Periodic, Reservation, Scope, Sending, Subscription, Tick, Timer, Wait);
+        $crate::__host_aliases!($host: Bus, Periodic, Reservation, Scope, Sending, Subscription, Tick, Timer, Wait, Worker);
 
         /// [`tagbus_core::Gather`] on this adapter.
         pub type Gather<E = $crate::Event, R = $crate::HashRoster<E>> = $crate::Gather<$host<E>, R>;
@@ -137,6 +129,10 @@ macro_rules! __host_aliases {
         /// [`tagbus_core::Response`] on this adapter.
         pub type Response<'a, T, E = $crate::Event, const N: usize = 0> =
             $crate::Response<'a, $host<E>, T, N>;
+        /// [`tagbus_core::Server`] on this adapter, for requests `Q` and replies `R`.
+        pub type Server<Q, R, E = $crate::Event> = $crate::Server<$host<E>, Q, R>;
+        /// [`tagbus_core::Caller`] on this adapter, for a reply of type `R`.
+        pub type Caller<R, E = $crate::Event> = $crate::Caller<$host<E>, R>;
         /// [`tagbus_core::Within`] on this adapter.
         pub type Within<F, E = $crate::Event> = $crate::Within<$host<E>, F>;
     };

@@ -6,6 +6,7 @@ use core::task::{Poll, Waker};
 use super::handle::Bus;
 use super::host::Host;
 use super::locking::RouterOf;
+use super::trace::trace;
 use crate::router::{Aim, Goal, Key, KeyKind, RawKey, Received};
 use crate::types::{Deadline, Error, Instant};
 
@@ -114,12 +115,16 @@ impl<H: Host> Bus<H> {
         mut add: impl FnMut(&mut RouterOf<H>, Instant) -> Result<K, Error>,
     ) -> Result<K, Error> {
         let now = self.host.now();
-        self.retry(|router, deferred| {
+        let registered = self.retry(|router, deferred| {
             let deadline = Self::start_clock(router, now, deadline);
             let key = add(router, deadline)?;
             router.expire_at_once(key.raw(), deadline, deferred);
             Ok(key)
-        })
+        });
+        if let Err(_error @ (Error::Full { .. } | Error::OverQuota { .. })) = registered {
+            trace!(warn, error = %_error, "a listener was refused");
+        }
+        registered
     }
 
     /// Tells the router the time, and returns the instant of a deadline that counts from then.

@@ -86,7 +86,7 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
     /// There is one copy of the step, however many kinds of call there are.
     #[inline(never)]
     pub(super) fn step(&mut self, goal: Goal, deferred: &mut Deferred<E>) -> bool {
-        self.has_stepped = true;
+        self.router.has_news = true;
         self.router.step_towards(goal, deferred)
     }
 }
@@ -101,6 +101,14 @@ impl<H: Host> Bus<H> {
     /// Like [`Self::run`], for a call that is not done until `aim` is reached.
     #[inline]
     pub(super) fn run_towards<R>(&self, aim: Aim, work: impl FnOnce(&mut RouterOf<H>) -> R) -> R {
+        if !cfg!(feature = "alloc") {
+            // A device has the work done by the one copy of `catch_up`, in another hold of the lock.
+            let (goal, result) = self
+                .host
+                .lock(|state| (Goal { aim, ..state.router.goal() }, work(&mut state.router)));
+            self.catch_up(goal);
+            return result;
+        }
         let mut deferred = Deferred::new();
         let (result, leftover) = self.host.lock(|state| {
             let goal = Goal { aim, ..state.router.goal() };

@@ -4,6 +4,9 @@
 //! commonest try `at_once` first.
 
 mod at_once;
+mod audience;
+mod calls;
+mod drain;
 mod driver;
 mod guarded;
 mod handle;
@@ -17,15 +20,22 @@ mod publish;
 mod request;
 mod requests;
 mod reservation;
+mod retained;
 mod scope;
 mod send;
 #[cfg(feature = "critical-section")]
 mod static_bus;
 mod subscription;
 mod timer;
+mod trace;
+mod unscoped;
 mod wait;
 mod waiting;
+mod worker;
 
+#[cfg(feature = "critical-section")]
+pub use self::calls::CallSlots;
+pub use self::calls::{CallError, Caller, Endpoint, Server};
 pub use self::driver::Drive;
 pub use self::handle::Bus;
 pub use self::host::{BusState, Host, Launch};
@@ -41,3 +51,4 @@ pub use self::static_bus::{Clock, StaticBus};
 pub use self::subscription::Subscription;
 pub use self::timer::{Timer, Within};
 pub use self::wait::Wait;
+pub use self::worker::Worker;

@@ -12,8 +12,8 @@ impl<H: Host> Subscription<H> {
     /// stay queued until they are [consumed](Peeked::consume), so a reader whose socket is
     /// full needs no buffer of its own.
     ///
-    /// It never waits. It stops short of a gap and finds nothing in history; both are for
-    /// [`recv`](Self::recv).
+    /// It never waits. It stops short of a gap, and finds nothing in history or in a queue that
+    /// [keeps the latest](crate::Overflow::KeepLatest). Those are for [`recv`](Self::recv).
     pub fn peek_many(
         &mut self,
         batch: &mut impl Extend<Delivery<H::Event>>,

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::handle::Bus;
 use super::host::Host;
 use super::locking::RouterOf;
+use super::trace::trace;
 use crate::types::{Error, Gap, Position, Refused};
 
 /// A publish reads the clock once in this many events.
@@ -41,7 +42,14 @@ impl<H: Host> Bus<H> {
         &self,
         mut event: Option<H::Event>,
     ) -> Result<Position, Refused<H::Event>> {
-        self.publish_lent(&mut event).map_err(|error| Refused::from_lent(error, event))
+        self.publish_lent(&mut event).map_err(|error| Self::refuse(error, event))
+    }
+
+    #[inline]
+    pub(super) fn refuse(error: Error, lent: Option<H::Event>) -> Refused<H::Event> {
+        let refused = Refused::from_lent(error, lent);
+        trace!(debug, tag = crate::types::Tagged::tag(&refused.event), %error, "an event was refused");
+        refused
     }
 
     #[inline]

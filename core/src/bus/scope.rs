@@ -56,8 +56,9 @@ impl<H: Host> Bus<H> {
 /// The owner of waits, subscriptions, timers and inner scopes. Dropping it frees them all.
 ///
 /// That includes those whose handles were forgotten, and what they had received. Handles
-/// that remain end with [`Ended::Closed`], so keep the scope for as long as they are wanted:
-/// move it into a task along with them, and lend it to a function that returns one.
+/// that remain end with [`Ended::Closed`], unless the scope is [detached](Self::detach) in
+/// place of being dropped. For one handle by itself, there are [`Bus::wait`], [`Bus::subscribe`] and
+/// [`Bus::gather`].
 ///
 /// ```
 /// use tagbus_std::{Block, Bus, Ended, Limits, Quota};
@@ -143,6 +144,32 @@ impl<H: Host> Scope<H> {
     /// Closes the scope now, as dropping it would. It then refuses new work.
     pub fn close(&self) {
         self.bus.close_scope(self.id);
+    }
+
+    /// Leaves the scope open for as long as anything is in it, so that its handles own it. Returns the
+    /// id by which it can still be [closed](Bus::close_scope). A [`send`](Self::send) is in a scope only
+    /// while it waits, so finish that first.
+    ///
+    /// ```
+    /// use tagbus_std::{Bus, Error, Limits, Quota, Subscription};
+    ///
+    /// fn orders(bus: &Bus) -> Result<Subscription, Error> {
+    ///     let scope = bus.scope_with("client", Quota::UNLIMITED.event_bytes(1 << 20), None)?;
+    ///     let orders = scope.subscribe("order", 100)?;
+    ///     scope.detach();
+    ///     Ok(orders)
+    /// }
+    /// assert_eq!(orders(&Bus::new(Limits::default()))?.try_recv(), Ok(None));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn detach(self) -> ScopeId {
+        self.bus.run(|router| router.detach_scope(self.id));
+        self.disown()
+    }
+
+    /// Drops the handle, and leaves the scope as it is.
+    pub(super) fn disown(mut self) -> ScopeId {
+        core::mem::replace(&mut self.id, ScopeId::NOWHERE)
     }
 
     /// Why the scope refuses new work, if it does.

@@ -55,6 +55,7 @@ impl<H: Host> Scope<H> {
 pub struct Sending<H: Host> {
     room: OwnRoom<H>,
     except: Option<SubscriptionKey>,
+    is_retained: bool,
     event: Option<H::Event>,
 }
 
@@ -77,7 +78,7 @@ impl<H: Host> Drop for OwnRoom<H> {
 
 impl<H: Host> Sending<H> {
     pub(super) fn new(waiting: Waiting<H>, event: H::Event) -> Self {
-        Self { room: OwnRoom(waiting), except: None, event: Some(event) }
+        Self { room: OwnRoom(waiting), except: None, is_retained: false, event: Some(event) }
     }
 
     /// Gives up with [`Ended::TimedOut`](crate::Ended::TimedOut) if there is no room by `deadline`.
@@ -93,6 +94,12 @@ impl<H: Host> Sending<H> {
     /// A bridge uses this so that an event does not go back the way that it came.
     pub fn except(mut self, subscription: &Subscription<H>) -> Self {
         self.except = subscription.slot.key;
+        self
+    }
+
+    /// Also keeps the event as the last value of its tag, as [`Bus::publish_retained`] does.
+    pub fn retained(mut self) -> Self {
+        self.is_retained = true;
         self
     }
 
@@ -119,13 +126,13 @@ impl<H: Host> Future for Sending<H> {
     type Output = Result<Position, Refused<H::Event>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { room, except, event } = self.get_mut();
+        let Self { room, except, is_retained, event } = self.get_mut();
         let Some(weight) = event.as_ref().map(Tagged::weight) else {
             return Poll::Pending;
         };
         let mut share = 0;
         let sent = core::task::ready!(H::cooperate(cx, |cx| {
-            if except.is_none() && room.0.sender.is_new() {
+            if except.is_none() && !*is_retained && room.0.sender.is_new() {
                 let (bus, scope) = (&room.0.bus, room.0.sender.scope);
                 let published = bus.try_publishing(|router, deferred, budget| {
                     router.is_timeless(scope).then_some(())?;
@@ -139,13 +146,18 @@ impl<H: Host> Future for Sending<H> {
             }
             room.0.attempt(|router, sender, deferred| {
                 share = share_of_turn(router, weight);
-                router.send(sender, event, *except, cx.waker(), deferred)
+                let place = is_retained.then(|| router.place_to_retain(event)).transpose()?;
+                let sent = router.send(sender, event, *except, cx.waker(), deferred)?;
+                if let (Poll::Ready(_), Some(place)) = (sent, place) {
+                    router.retain_newest(place);
+                }
+                Ok(sent)
             })
         }));
         room.give_back();
         // Once the turn is used up, the task's next send yields.
         _ = (1..share).all(|_| H::cooperate(cx, |_| Poll::Ready(())).is_ready());
-        Poll::Ready(sent.map_err(|error| Refused::from_lent(error, event.take())))
+        Poll::Ready(sent.map_err(|error| Bus::<H>::refuse(error, event.take())))
     }
 }
 

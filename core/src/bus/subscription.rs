@@ -11,6 +11,7 @@ use futures_core::{FusedStream, Stream};
 use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::scope::Scope;
+use super::trace::trace;
 use crate::arena::{Arenas, fill};
 use crate::pattern::{AsPattern, Filter, Patterns};
 use crate::router::{Read, Received, SubscriptionKey};
@@ -72,8 +73,7 @@ impl<H: Host> Scope<H> {
 /// use tagbus_std::{Block, Bus, Event, Limits, Pattern, RecvError};
 ///
 /// let bus = Bus::new(Limits::default());
-/// let scope = bus.scope("display")?;
-/// let mut readings = scope.subscribe(Pattern::glob("sensor/*"), 2)?;
+/// let mut readings = bus.subscribe(Pattern::glob("sensor/*"), 2)?;
 /// for reading in 1..=5 {
 ///     bus.publish(Event::new("sensor/7", reading))?;
 /// }
@@ -238,7 +238,7 @@ impl<H: Host> Subscription<H> {
     /// Where it has read to. A subscription that starts [after](Queue::after) this position gets
     /// the same events next, and none of the gaps that this one has reported.
     ///
-    /// It is `None` if a gap comes next, or the subscription has ended and has nothing queued.
+    /// It is `None` if a gap comes next or a retained event may, or the subscription has ended and has nothing queued.
     pub fn position(&self) -> Option<Position> {
         self.slot.bus.run(|router| router.read_position(self.slot.key?))
     }
@@ -277,13 +277,10 @@ impl<H: Host> Subscription<H> {
     #[cfg_attr(feature = "alloc", inline(never))]
     fn poll_in_general(&mut self, waker: Option<&Waker>) -> Poll<Next<H>> {
         loop {
-            return Poll::Ready(match self.slot.poll(waker, |router, key| router.recv(key)) {
-                Received::Event(delivery) => Ok(delivery),
-                Received::Gap(gap) => Err(RecvError::Gap(gap)),
-                Received::Ended(reason) => Err(RecvError::Ended(*self.ended.get_or_insert(reason))),
-                Received::Empty => return Poll::Pending,
-                Received::Busy => continue,
-            });
+            let received = self.slot.poll(waker, |router, key| router.recv(key));
+            if let Some(next) = outcome_of(received, &mut self.ended) {
+                return next;
+            }
         }
     }
 
@@ -313,6 +310,34 @@ impl<H: Host> Subscription<H> {
     }
 }
 
+/// What a reader is told, unless the router is busy. `ended` keeps the first reason that it meets.
+#[inline]
+pub(super) fn outcome_of<E>(
+    received: Received<E>,
+    ended: &mut Option<Ended>,
+) -> Option<Poll<Result<Delivery<E>, RecvError>>> {
+    Some(Poll::Ready(match received {
+        Received::Event(delivery) => Ok(delivery),
+        Received::Gap(gap) => {
+            trace!(warn, %gap, "a reader has met a gap");
+            Err(RecvError::Gap(gap))
+        }
+        Received::Ended(reason) => Err(RecvError::Ended(*ended.get_or_insert(reason))),
+        Received::Empty => return Some(Poll::Pending),
+        Received::Busy => return None,
+    }))
+}
+
+/// The same as an item of a stream.
+#[inline]
+pub(super) fn stream_item<T>(next: Result<T, RecvError>) -> Option<Result<T, Gap>> {
+    match next {
+        Ok(delivery) => Some(Ok(delivery)),
+        Err(RecvError::Gap(gap)) => Some(Err(gap)),
+        Err(RecvError::Ended(_)) => None,
+    }
+}
+
 /// If an event's `clone` panics, those taken before it still reach the caller.
 struct Taken<'a, E, B: Extend<Delivery<E>>> {
     staged: Staged<E>,
@@ -332,11 +357,7 @@ impl<H: Host> Stream for Subscription<H> {
     type Item = Result<Delivery<H::Event>, Gap>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.poll_recv(cx).map(|next| match next {
-            Ok(delivery) => Some(Ok(delivery)),
-            Err(RecvError::Gap(gap)) => Some(Err(gap)),
-            Err(RecvError::Ended(_)) => None,
-        })
+        self.poll_recv(cx).map(stream_item)
     }
 }
 

@@ -26,6 +26,12 @@ impl<H: Host> Scope<H> {
         Ok(Timer { slot: Listening::new(&self.bus, Some(key)), is_terminated: false })
     }
 
+    /// A timer that a drain ends at once, since each firing would start new work.
+    pub(crate) fn ticker(&self, deadline: impl Into<Deadline>) -> Result<Timer<H>, Error> {
+        let key = self.bus.register(deadline.into(), |router, at| router.ticker(self.id, at))?;
+        Ok(Timer { slot: Listening::new(&self.bus, Some(key)), is_terminated: false })
+    }
+
     /// Runs `future` until it finishes, or this scope or the bus ends. It takes a timer's slot.
     ///
     /// # Errors

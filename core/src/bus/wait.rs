@@ -7,17 +7,15 @@ use core::task::{Context, Poll, Waker};
 
 use futures_core::FusedFuture;
 
-use super::handle::Bus;
+use super::at_once::Ticked;
 use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::scope::Scope;
+use super::trace::trace;
 use crate::arena::fill;
 use crate::pattern::{Filter, Patterns};
 use crate::router::{Read, WaitKey};
-use crate::types::{Deadline, Delivery, Ended, Error, Instant};
-
-/// A shorter duration than this many times the clock's slack is counted exactly.
-const SLACKS_MIN: u64 = 100;
+use crate::types::{Deadline, Delivery, Ended, Error};
 
 impl<H: Host> Scope<H> {
     /// Waits for the next event that matches one of `patterns`, until `deadline`.
@@ -70,45 +68,25 @@ impl<H: Host> Scope<H> {
         filter: Option<&Filter<H::Event>>,
         deadline: Deadline,
     ) -> Result<WaitKey, Error> {
-        let ticks = Bus::<H>::resolve(deadline, Instant::ZERO).ticks();
-        let is_duration = matches!(deadline, Deadline::After(_));
         match cfg!(feature = "alloc")
-            .then(|| self.wait_at_once(&patterns, filter, ticks, is_duration))
+            .then(|| self.wait_at_once(&patterns, filter, Ticked::of::<H>(deadline)))
         {
             Some(Some(key)) => Ok(key),
             _ => self.wait_in_general(patterns, filter, deadline),
         }
     }
 
-    /// For a wait that there is room for, and whose deadline is still to come. On a busy bus, a long
-    /// duration may be counted from a later reading of the clock.
     #[inline(never)]
     fn wait_at_once(
         &self,
         patterns: &impl Patterns,
         filter: Option<&Filter<H::Event>>,
-        ticks: u64,
-        is_duration: bool,
+        deadline: Ticked,
     ) -> Option<WaitKey> {
-        let (host, slack) = (&self.bus.host, self.bus.host.clock_slack());
-        let may_defer = is_duration && slack > 0 && ticks / SLACKS_MIN >= slack;
-        let now = if may_defer { Instant::ZERO } else { host.now() };
-        self.bus.try_adding(
+        self.bus.try_starting(
+            deadline,
             #[inline(always)]
-            |router| {
-                let is_deferred = may_defer && router.defer_reading(slack, || host.now());
-                router.advance(now);
-                let at = if is_duration { router.now() } else { Instant::ZERO }.plus(ticks);
-                if at <= router.now() {
-                    return None;
-                }
-                let at = if is_deferred { Instant::NEVER } else { at };
-                let key = router.wait(self.id, patterns, filter, at).ok()?;
-                if is_deferred {
-                    router.stamp_later(key, ticks);
-                }
-                Some(key)
-            },
+            |router, at| router.wait(self.id, patterns, filter, at).ok(),
         )
     }
 
@@ -133,8 +111,7 @@ impl<H: Host> Scope<H> {
 /// use tagbus_std::{Block, Bus, Event, Limits};
 ///
 /// let bus = Bus::new(Limits::default());
-/// let scope = bus.scope("main")?;
-/// let done = scope.wait("backup/done", Duration::from_secs(5))?;
+/// let done = bus.wait("backup/done", Duration::from_secs(5))?;
 ///
 /// // The wait has begun, so the event cannot come too early.
 /// std::thread::spawn(move || bus.publish(Event::new("backup/done", 42)));
@@ -194,6 +171,9 @@ impl<H: Host> Wait<H> {
         let poll = self.0.poll(waker, |router, key| router.take(key));
         if poll.is_ready() {
             self.0.key = None;
+        }
+        if let Poll::Ready(Err(_reason)) = poll {
+            trace!(debug, reason = %_reason, "a wait has ended with no event");
         }
         poll
     }

@@ -87,7 +87,7 @@ impl<H: Host> Scope<H> {
         };
         Ok(Periodic {
             bus: self.bus().clone(),
-            timer: self.timer(grid.due(1))?,
+            timer: self.ticker(grid.due(1))?,
             grid,
             next: 1,
             skipped: 0,

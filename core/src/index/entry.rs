@@ -24,7 +24,7 @@ pub(crate) struct Entry {
     pub(super) kind: Kind,
     pub(super) flags: Flags,
     pub(super) len: TextLen,
-    /// How much plain text a glob starts and ends with. Only the rest has to be interpreted.
+    /// How much plain text it starts and ends with, around wildcards. Only the rest is interpreted.
     pub(super) ends: (u8, u8),
     pub(super) text: Chunk,
 }

@@ -39,6 +39,9 @@ impl<S: Storage> Index<S> {
     ) -> Id {
         let text = pattern.text.as_bytes();
         let mut ends = (0, 0);
+        if pattern.kind == Kind::Topic {
+            self.topics = pattern.topics;
+        }
         let Anchor { class, hash, edge } = match (pattern.kind, text.len()) {
             _ if !S::PARTS.hashing => Anchor::NONE,
             // These have only one anchor.
@@ -106,6 +109,24 @@ impl<S: Storage> Index<S> {
     /// A hash that is the same for equal patterns.
     pub(crate) fn fingerprint(&self, pattern: Pattern<'_>) -> Count {
         self.hash(Site::Whole.class(), pattern.text.as_bytes()) ^ pattern.kind as Count
+    }
+
+    /// A hash of a tag, for tables beside the index.
+    #[inline]
+    pub(crate) fn hash_of_tag(&self, tag: &str) -> Count {
+        self.hash(Site::Whole.class(), tag.as_bytes())
+    }
+
+    /// [`Self::hash_of_tag`] of the one tag that a stored pattern matches, if it is exact.
+    pub(crate) fn hash_of_exact(&self, id: Id) -> Option<Count> {
+        let (entry, mut hash) = (&self.entries[id], 0);
+        let read = &mut |text: &[u8]| {
+            hash = self.hash(Site::Whole.class(), text);
+            true
+        };
+        let is_exact =
+            entry.kind == Kind::Exact && self.chunks.load(&entry.text, entry.len.into(), read);
+        is_exact.then_some(hash)
     }
 
     /// Files a pattern beside an equal one, if its chain has one, and returns true. Otherwise it
@@ -178,15 +199,19 @@ impl<S: Storage> Index<S> {
         Anchor { class: site.class(), hash: self.hash(site.class(), bytes), edge: site.edge(bytes) }
     }
 
-    /// Also measures the plain `ends` of a glob.
+    /// Also measures the plain `ends` of a glob or a topic pattern.
     fn least_crowded_anchor(&self, pattern: Pattern<'_>, ends: &mut (u8, u8)) -> Anchor {
         let mut best = Anchor::NONE;
         // Among equal crowds, the longer anchor is met in fewer tags.
         let mut best_rank = (usize::MAX, 0);
         pattern.literals(|literal @ Literal { bytes, starts_tag, ends_tag }| {
             match pattern.kind {
-                Kind::Glob if starts_tag => ends.0 = bytes.len().try_into().unwrap_or(0),
-                Kind::Glob if ends_tag => ends.1 = bytes.len().try_into().unwrap_or(0),
+                Kind::Glob | Kind::Topic if starts_tag => {
+                    ends.0 = bytes.len().try_into().unwrap_or(0);
+                }
+                Kind::Glob | Kind::Topic if ends_tag => {
+                    ends.1 = bytes.len().try_into().unwrap_or(0)
+                }
                 _ => {}
             }
             anchors(literal, |site, bytes| {

@@ -6,8 +6,8 @@ use super::anchor::{Class, Totals};
 use super::entry::Entry;
 use super::probe::Probe;
 use super::text::Chunk;
-use crate::arena::{Arena, Budget, Id, MaybeId, Slots, Storage};
-use crate::pattern::Pattern;
+use crate::arena::{Arena, Budget, Id, MaybeId, Slots, Storage, bucket_of};
+use crate::pattern::{Pattern, TopicMatcher};
 use crate::types::Words;
 use crate::types::sizes::Count;
 
@@ -28,6 +28,7 @@ pub(crate) struct Index<S: Storage> {
     pub(super) everywhere: MaybeId,
     pub(super) totals: S::IndexTotals<Totals>,
     pub(super) probe: Probe,
+    pub(super) topics: TopicMatcher,
     pub(crate) seed: u64,
 }
 
@@ -61,6 +62,7 @@ impl<S: Storage> Index<S> {
         everywhere: MaybeId::NONE,
         totals: Arena::EMPTY,
         probe: Probe::IDLE,
+        topics: TopicMatcher::ABSENT,
         seed: 0,
     };
 
@@ -84,24 +86,24 @@ impl<S: Storage> Index<S> {
         let len = entry.len.into();
         // A device would sooner copy a few bytes than have the code twice.
         match entry.text.whole(len).filter(|_| cfg!(feature = "alloc")) {
-            Some(text) => Self::matches(entry, text, tag, budget),
+            Some(text) => self.matches(entry, text, tag, budget),
             None => self.verify_long(entry, tag, budget),
         }
     }
 
     #[cfg_attr(feature = "alloc", inline(never))]
     fn verify_long(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
-        let matches = &mut |text: &[u8]| Self::matches(entry, text, tag, budget);
+        let matches = &mut |text: &[u8]| self.matches(entry, text, tag, budget);
         self.chunks.load(&entry.text, entry.len.into(), matches)
     }
 
     #[inline]
-    fn matches(entry: &Entry, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
-        entry.kind.matches(text, tag, |text, tag| Self::search(entry, text, tag, budget))
+    fn matches(&self, entry: &Entry, text: &[u8], tag: &[u8], budget: &mut Budget) -> bool {
+        entry.kind.matches(text, tag, |text, tag| self.search(entry, text, tag, budget))
     }
 
     #[inline(never)]
-    fn search(entry: &Entry, mut text: &[u8], mut tag: &[u8], budget: &mut Budget) -> bool {
+    fn search(&self, entry: &Entry, mut text: &[u8], mut tag: &[u8], budget: &mut Budget) -> bool {
         if S::PARTS.hashing {
             let (head, rest) = text.split_at(entry.ends.0.into());
             let (middle, tail) = rest.split_at(rest.len() - usize::from(entry.ends.1));
@@ -112,7 +114,7 @@ impl<S: Storage> Index<S> {
             (text, tag) = (middle, rest);
         }
         budget.spend(text.len() * tag.len() / 1024);
-        entry.kind.search(text, tag)
+        entry.kind.search(text, tag, self.topics, !S::PARTS.hashing || entry.ends.0 == 0)
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
@@ -141,9 +143,8 @@ impl<S: Storage> Index<S> {
         MaybeId(self.buckets.as_ref()[self.bucket_index(hash)])
     }
 
-    /// Scales the hash to the table, whose length need not be a power of two.
     #[inline]
     pub(super) fn bucket_index(&self, hash: Count) -> usize {
-        (u64::from(hash).wrapping_mul(self.buckets.as_ref().len() as u64) >> Count::BITS) as usize
+        bucket_of(hash, self.buckets.as_ref().len())
     }
 }

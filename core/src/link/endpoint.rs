@@ -12,7 +12,7 @@ use super::inbox::Inbox;
 use super::session::Session;
 use super::types::{Notice, Options, Portable, Stats};
 use crate::bus::{Host, Scope, Subscription, Timer};
-use crate::pattern::{Pattern, Patterns};
+use crate::pattern::{Kind, Pattern, Patterns};
 use crate::types::{Ended, Error, Quantity, Queue, RecvError, Start, Tagged};
 
 /// Events that one poll passes over before it lets other tasks run.
@@ -51,7 +51,8 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
     /// It takes a subscription, a timer, and a wait while it is held.
     ///
     /// # Errors
-    /// If there is no room, the heartbeat is under a millisecond, or a pattern is a regex.
+    /// If there is no room, the heartbeat is under a millisecond, or a pattern is a regex or has a
+    /// topic's wildcard.
     pub fn new(scope: Scope<H>, wants: P, options: Options) -> Result<Self, Error> {
         const {
             assert!(
@@ -62,6 +63,8 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
         const { assert!(WINDOW >= 1 && WINDOW <= 4096, "WINDOW must be 1 to 4,096") };
         let regexes = wants.patterns().filter(|pattern| pattern.as_regex().is_some()).count();
         Error::check_size(Quantity::LinkRegexes, regexes, 0)?;
+        let topics = wants.patterns().filter(|pattern| pattern.kind == Kind::Topic).count();
+        Error::check_size(Quantity::LinkTopics, topics, 0)?;
         Error::check_size(Quantity::Patterns, wants.patterns().count(), 1024)?;
         let narrow = |len: usize| u16::try_from(len).unwrap_or(u16::MAX);
         // No two links of one bus have the same scope, and no two buses the same epoch.

@@ -1,6 +1,7 @@
 //! The ways in which a pattern's text is compared with a tag.
 
 use super::glob;
+use super::topic::TopicMatcher;
 use crate::types::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +12,7 @@ pub(crate) enum Kind {
     Suffix,
     Contains,
     Glob,
+    Topic,
 }
 
 impl Kind {
@@ -25,15 +27,26 @@ impl Kind {
             Self::Exact => Some(tag),
             Self::Prefix => tag.get(..text.len()),
             Self::Suffix => tag.get(tag.len().wrapping_sub(text.len())..),
-            Self::Contains | Self::Glob => return search(text, tag),
+            Self::Contains | Self::Glob | Self::Topic => return search(text, tag),
         };
         part.is_some_and(|part| Words::are_equal(text, part))
     }
 
-    /// For the two kinds whose text may be anywhere in the tag.
+    /// For the kinds whose text may be anywhere in the tag. `is_start` is false if text that both begin
+    /// with has been cut off.
     #[inline]
-    pub(crate) fn search(self, text: &[u8], tag: &[u8]) -> bool {
-        if self == Self::Glob { glob::matches(text, tag) } else { contains(tag, text) }
+    pub(crate) fn search(
+        self,
+        text: &[u8],
+        tag: &[u8],
+        topics: TopicMatcher,
+        is_start: bool,
+    ) -> bool {
+        match self {
+            Self::Glob => glob::matches(text, tag),
+            Self::Topic => topics.matches(text, tag, is_start),
+            _ => contains(tag, text),
+        }
     }
 }
 

@@ -2,9 +2,11 @@
 
 use core::fmt;
 
+use super::error::PatternError;
 use super::glob;
 #[cfg(feature = "regex")]
 use super::regex::Regex;
+use super::topic::{self, TopicMatcher};
 
 use super::glob::Literal;
 use super::kind::Kind;
@@ -24,6 +26,7 @@ pub(crate) enum Regex {}
 /// | [`suffix`](Self::suffix) | `endswith` | `/web` |
 /// | [`contains`](Self::contains) | `find` | `/ret/` |
 /// | [`glob`](Self::glob) | `fnmatch` | `job/*/ret/w?b` |
+/// | [`topic`](Self::topic) | | `job/+/ret/#` |
 /// | `regex` | `regex` | `job/\d+/ret` |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern<'a> {
@@ -31,6 +34,7 @@ pub struct Pattern<'a> {
     pub(crate) text: &'a str,
     /// With a regex, `kind` and `text` describe a superset of its matches.
     regex: Option<&'a Regex>,
+    pub(crate) topics: TopicMatcher,
 }
 
 impl<'a> Pattern<'a> {
@@ -43,7 +47,7 @@ impl<'a> Pattern<'a> {
     pub(crate) const fn new(kind: Kind, text: &'a str) -> Self {
         let matches_all = text.is_empty() && !matches!(kind, Kind::Exact);
         let kind = if matches_all { Kind::Prefix } else { kind };
-        Self { kind, text, regex: None }
+        Self { kind, text, regex: None, topics: TopicMatcher::ABSENT }
     }
 
     /// Matches this tag and no other.
@@ -90,13 +94,41 @@ impl<'a> Pattern<'a> {
         Self::new(kind, inner)
     }
 
+    /// Matches whole tags as a topic filter of MQTT 5 does. Slashes divide a tag into levels.
+    ///
+    /// `+` is any one level, even an empty one. `#` is all the remaining levels, or none, so `a/#`
+    /// matches `a`. A pattern that starts with either does not match a tag that starts with `$`.
+    ///
+    /// ```
+    /// # use tagbus_core::Pattern;
+    /// let lights = Pattern::topic("home/+/lights/#")?;
+    /// assert!(lights.matches("home/hall/lights"));
+    /// assert!(lights.captures("home/hall/lights/2/on").eq(["hall", "2/on"]));
+    /// # Ok::<(), tagbus_core::PatternError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `filter` is empty, a wildcard is not a whole level, or `#` is not the last.
+    pub const fn topic(filter: &'a str) -> Result<Self, PatternError> {
+        match topic::check(filter.as_bytes()) {
+            Ok(true) => Ok(Self::checked_topic(filter)),
+            Ok(false) => Ok(Self::exact(filter)),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) const fn checked_topic(filter: &'a str) -> Self {
+        Self { topics: TopicMatcher::LINKED, ..Self::new(Kind::Topic, filter) }
+    }
+
     /// Matches the tags that `regex` matches.
     #[cfg(feature = "regex")]
     pub fn regex(regex: &'a Regex) -> Self {
         Self { regex: Some(regex), ..Self::glob(regex.outline()) }
     }
 
-    /// Spells `text` so that a glob takes it literally.
+    /// Spells `text` so that a glob takes it literally. It is no help in a [topic](Self::topic), which has
+    /// no escapes.
     ///
     /// ```
     /// # use tagbus_core::Pattern;
@@ -114,9 +146,16 @@ impl<'a> Pattern<'a> {
             #[cfg(feature = "regex")]
             Some(regex) => regex.is_match(tag),
             _ => self.kind.matches(self.text.as_bytes(), tag.as_bytes(), |text, tag| {
-                self.kind.search(text, tag)
+                self.kind.search(text, tag, self.topics, true)
             }),
         }
+    }
+
+    /// The part of `tag` that each wildcard of a [topic](Self::topic) pattern stands for, in order.
+    /// It does not allocate. There are none if `tag` does not match, or for another kind of pattern.
+    pub fn captures<'t>(&self, tag: &'t str) -> impl Iterator<Item = &'t str> + use<'a, 't> {
+        let has_any = self.kind == Kind::Topic && self.matches(tag);
+        topic::captures(if has_any { self.text } else { "" }, tag)
     }
 
     pub(crate) fn as_regex(&self) -> Option<&'a Regex> {
@@ -128,6 +167,7 @@ impl<'a> Pattern<'a> {
         let bytes = self.text.as_bytes();
         match self.kind {
             Kind::Glob => glob::literals(bytes, visit),
+            Kind::Topic => topic::literals(bytes, visit),
             _ if bytes.is_empty() => {}
             kind => visit(Literal {
                 bytes,
@@ -140,10 +180,11 @@ impl<'a> Pattern<'a> {
     /// Whether the pattern can reject a tag, yet has no literal text to be looked up by.
     #[inline]
     pub(crate) fn is_unanchored(&self) -> bool {
-        if self.kind != Kind::Glob {
-            return self.regex.is_some() && self.kind == Kind::Prefix && self.text.is_empty();
+        match self.kind {
+            Kind::Glob => !glob::has_literal(self.text.as_bytes()),
+            Kind::Topic => topic::is_unanchored(self.text.as_bytes()),
+            kind => self.regex.is_some() && kind == Kind::Prefix && self.text.is_empty(),
         }
-        !glob::has_literal(self.text.as_bytes())
     }
 }
 

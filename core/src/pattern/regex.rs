@@ -12,6 +12,7 @@ use regex_automata::nfa::thompson::{self, State, WhichCaptures};
 use regex_syntax::ast;
 use regex_syntax::hir::Hir;
 
+use super::error::PatternError;
 use super::outline::outline;
 use crate::types::Weigh;
 use crate::types::sizes::PATTERN_LEN_MAX;
@@ -191,6 +192,8 @@ pub enum RegexError {
         /// Where, in bytes.
         offset: usize,
     },
+    /// A call that takes the text of any kind of pattern was given a malformed topic pattern.
+    Topic(PatternError),
 }
 
 impl fmt::Display for RegexError {
@@ -207,6 +210,7 @@ impl fmt::Display for RegexError {
                 AUTOMATON_BYTES_MAX >> 20
             ),
             Self::Syntax { problem, offset } => write!(f, "bad regex at byte {offset}: {problem}"),
+            Self::Topic(error) => error.fmt(f),
         }
     }
 }

@@ -7,7 +7,7 @@ use alloc::{string::String, vec::Vec};
 
 use super::one::Pattern;
 
-/// One pattern: a [`Pattern`], a `Regex`, or a string, which is an exact tag.
+/// One pattern: a [`Pattern`], a `PatternBuf`, a `Regex`, or a string, which is an exact tag.
 pub trait AsPattern: sealed::One {}
 
 impl<T: sealed::One + ?Sized> AsPattern for T {}
@@ -54,6 +54,8 @@ one!(Pattern<'_>, |pattern| *pattern);
 one!(str, |tag| Pattern::exact(tag));
 #[cfg(feature = "alloc")]
 one!(String, |tag| Pattern::exact(tag));
+#[cfg(feature = "alloc")]
+one!(super::owned::PatternBuf, |pattern| pattern.as_pattern());
 #[cfg(feature = "regex")]
 one!(super::regex::Regex, |regex| Pattern::regex(regex));
 

@@ -21,7 +21,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Books a demand that has been checked. The arenas count their own slots.
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(super) fn charge(&mut self, owner: MaybeId, demand: &Demand) {
         self.meters.each::<S>(demand, Meter::add);
         self.book(owner, demand, Meter::add);
@@ -33,7 +33,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.book(owner, demand, |meter, amount| meter.used -= amount);
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     fn book(&mut self, owner: MaybeId, demand: &Demand, change: impl Fn(&mut Meter, Count)) {
         let mut next = self.account_of(owner);
         while let Some(id) = next.get() {

@@ -5,8 +5,8 @@ use std::vec::Vec;
 
 use super::key::SubscriptionKey;
 use super::records::account::Account;
+use super::records::line::Line;
 use super::records::listener::{Role, State};
-use super::records::pressure::Line;
 use super::state::Router;
 use crate::arena::{Id, MaybeId, Serial, Storage, list};
 use crate::index::Owner;
@@ -54,8 +54,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (mut waited, mut queues, mut counts) = (Vec::new(), Vec::new(), (0, 0));
         for &id in &listeners {
             match self.listeners[id].role {
-                Role::Timer => counts.1 += 1,
-                Role::Ticket { .. } => counts.0 += 1,
+                Role::Timer { .. } => counts.1 += 1,
+                Role::Ticket { .. } | Role::Waiter { .. } => counts.0 += 1,
                 Role::Reservation { slot, .. } => {
                     counts.0 += 1;
                     waited.push(slot);
@@ -73,6 +73,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
         assert_eq!(counts, (self.meters.waits.used, self.meters.timers.used));
         assert_same(self.queues.backlogs.audit(), queues, "backlogs");
+        waited.extend(self.retained.audit(&self.store));
         self.store.audit(&mut self.queues, &self.history, self.storage.limits(), waited);
     }
 
@@ -172,7 +173,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                         listeners.iter().filter(|&&it| self.promise_to(it) == queue.some());
                     assert_eq!(promised.count(), gate.promised.events, "promised places");
                     assert!(
-                        backlog.len as usize + gate.promised.events <= backlog.len_max as usize
+                        gate.promised.events
+                            <= backlog.len_max.saturating_sub(backlog.len) as usize
                     );
                     let is_contested = self.is_full(queue, Room::NONE) || gate.line.first.is_some();
                     let is_listed =
@@ -206,7 +208,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                     let backlog = &self.queues.backlogs[queue];
                     if backlog.holds_publishers() { backlog.bytes_max } else { backlog.bytes }
                 }
-                Role::Timer | Role::Ticket { .. } => 0,
+                Role::Timer { .. } | Role::Ticket { .. } | Role::Waiter { .. } => 0,
             };
             let innermost = self.account_of(self.listeners[id].scope.some()).get();
             core::iter::successors(innermost, |&id| self.accounts[id].outer.get())

@@ -6,6 +6,7 @@ use core::task::Waker;
 
 use heapless::Vec;
 
+use super::records::mailbox::Mailbox;
 use super::reentry::descend;
 use super::unwind::catch_panic;
 use crate::pattern::Predicate;
@@ -25,6 +26,8 @@ enum Item<E> {
     Event(E),
     #[expect(dead_code, reason = "it is only here to be dropped")]
     Filter(Predicate<E>),
+    #[expect(dead_code, reason = "it is only here to be dropped")]
+    Mailbox(Option<Mailbox>),
 }
 
 impl<E> Deferred<E> {
@@ -50,7 +53,7 @@ impl<E> Deferred<E> {
             && let Some(waker) = waker.take()
         {
             core::mem::forget(self.items.pop());
-            descend(|| _ = catch_panic(|| waker.wake()));
+            wake(Some(waker));
         } else {
             self.run();
         }
@@ -93,11 +96,23 @@ impl<E> Deferred<E> {
         self.push(Item::Filter(filter));
     }
 
+    pub(crate) fn drop_mailbox(&mut self, mailbox: Option<Mailbox>) {
+        self.push(Item::Mailbox(mailbox));
+    }
+
     #[cfg_attr(feature = "alloc", inline(always))]
     fn push(&mut self, item: Item<E>) {
         if self.items.push(item).map_err(core::mem::forget).is_err() {
             panic!("room is checked before each unit of work");
         }
+    }
+}
+
+/// Wakes one task, for a caller that has released the lock and has no batch.
+#[inline]
+pub(crate) fn wake(waker: Option<Waker>) {
+    if let Some(waker) = waker {
+        descend(|| _ = catch_panic(|| waker.wake()));
     }
 }
 

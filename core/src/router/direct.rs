@@ -9,7 +9,7 @@ use super::records::listener::State;
 use super::state::Router;
 use crate::arena::{Budget, Id, MaybeId, Storage};
 use crate::index::Owner;
-use crate::store::{Offer, Retained, Retention, Room};
+use crate::store::{Offer, Recorded, Retention, Room};
 use crate::types::Tagged;
 
 /// All the readers of one log are one match.
@@ -34,6 +34,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         deferred: &mut Deferred<E>,
         budget: &mut Budget,
     ) -> Option<bool> {
+        self.publish_directly_and(lent, deferred, budget, |_, _| {})
+    }
+
+    /// The same, with something more to do once the event is in the store.
+    #[inline(always)]
+    pub(super) fn publish_directly_and(
+        &mut self,
+        lent: &mut Option<E>,
+        deferred: &mut Deferred<E>,
+        budget: &mut Budget,
+        when_stored: impl FnOnce(&mut Self, Id),
+    ) -> Option<bool> {
         let event = lent.as_ref().filter(|_| self.is_calm())?;
         let (weight, mut matches) = (self.check_event(event).ok()?, Matches::new());
         let room = Room::for_event(weight);
@@ -42,19 +54,20 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
         let has_all = self.collect(event.tag(), &mut matches, budget);
         let id = self.store.insert(lent.take()?, weight, self.now, self.serial);
+        when_stored(self, id);
         let keeps_history = self.keeps_history();
         if keeps_history {
-            self.retain_and_trim(id, deferred);
+            self.record_and_trim(id, deferred);
         }
-        if !(has_all && self.give_to_all(id, &mut matches, deferred, budget)) {
+        if !(has_all && self.give_to_all(id, &matches, deferred, budget)) {
             self.index.start_probe();
             self.store.enqueue(id);
             return Some(true);
         }
         self.store.release(id, Retention::Evictable);
         self.drop_one_dead(deferred);
-        let has_garbage = self.store.has_dead() | self.has_cleanup();
-        Some(has_garbage || (keeps_history && self.must_trim_history()))
+        let has_work = self.store.has_dead() | self.has_cleanup() | self.has_watcher_to_wake();
+        Some(has_work || (keeps_history && self.must_trim_history()))
     }
 
     /// Where history may fill the store, most events have to push an older one out.
@@ -73,8 +86,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     #[inline(never)]
-    fn retain_and_trim(&mut self, event: Id, deferred: &mut Deferred<E>) {
-        self.history.record(&mut self.store, Retained::Event(event), self.storage.limits());
+    fn record_and_trim(&mut self, event: Id, deferred: &mut Deferred<E>) {
+        self.history.record(&mut self.store, Recorded::Event(event), self.storage.limits());
         self.drop_one_dead(deferred);
         for _ in 0..EVICTIONS_MAX {
             if !self.history.is_over_budget(self.limits()) {
@@ -124,7 +137,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             && !self.index.is_probing()
             && self.is_plain(event)
             && self.collect(self.store.events[event].value().tag(), &mut matches, budget)
-            && self.give_to_all(event, &mut matches, deferred, budget);
+            && self.give_to_all(event, &matches, deferred, budget);
         if is_delivered {
             self.store.finish_current(event);
         }
@@ -143,13 +156,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     fn give_to_all(
         &mut self,
         event: Id,
-        matches: &mut Matches,
+        matches: &Matches,
         deferred: &mut Deferred<E>,
         budget: &mut Budget,
     ) -> bool {
-        while let Some((owner, regex)) = matches.pop() {
+        // In the order of the general fan-out, so that tasks are woken in the same order.
+        let mut rest = &matches[..];
+        while let [next, others @ ..] = rest {
+            rest = others;
             let can_go_on = deferred.has_room() && !budget.is_spent();
-            if !(can_go_on && self.give(event, owner, regex, deferred, budget)) {
+            if !(can_go_on && self.give(event, *next, others.is_empty(), deferred, budget)) {
                 return false;
             }
         }
@@ -161,13 +177,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     fn give(
         &mut self,
         event: Id,
-        Owner { listener: id, queue }: Owner,
-        regex: MaybeId,
+        (Owner { listener: id, queue }, regex): (Owner, MaybeId),
+        is_last: bool,
         deferred: &mut Deferred<E>,
         budget: &mut Budget,
     ) -> bool {
         let (listener, stored) = (&mut self.listeners[id], &mut self.store.events[event]);
         let interest = listener.role.interest();
+        // Nothing records a filter's refusal, so it would run again if a later match handed over.
+        if interest.filter.is_some() && !is_last {
+            return false;
+        }
         let tests = [regex, interest.filter];
         if let Some(log) = queue.get().and_then(|queue| self.queues.log_of(queue)) {
             return self.give_to_log(event, log, tests, deferred, budget);

@@ -190,23 +190,31 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         quota_left: usize,
         deferred: &mut Deferred<E>,
     ) -> usize {
-        let (entries_max, store) = (self.limits().queue_entries, &mut self.store);
-        let refs = &mut store.events[event].refs;
-        let weight = refs.weight;
-        let offer = if weight > quota_left {
+        let (backlog, weight) =
+            (&self.queues.backlogs[queue], self.store.events[event].refs.weight);
+        let would_fit = weight <= backlog.bytes_max.min(backlog.bytes.saturating_add(quota_left));
+        let keeps_latest = backlog.keeps_latest::<S>();
+        let drops_oldest = keeps_latest || backlog.overflow == Overflow::DropOldest;
+        let offer = if keeps_latest && would_fit {
+            if self.queues.prepare_notes(self.limits().step_budget) {
+                self.cursor.offered_to = id.some();
+                return self.limits().step_budget;
+            }
+            self.offer_in_place_of_older(event, id, queue)
+        } else if weight > quota_left {
             Offer::Overflows
         } else {
+            let (entries_max, store) = (self.limits().queue_entries, &mut self.store);
+            let refs = &mut store.events[event].refs;
             self.queues.offer(queue, (event, refs), &mut store.pinned, entries_max)
         };
-        let backlog = &self.queues.backlogs[queue];
-        let would_fit = weight <= backlog.bytes_max.min(backlog.bytes.saturating_add(quota_left));
         let has_made_room = match offer {
             Offer::Queued => {
                 self.after_growing(queue, weight);
-                deferred.wake(self.listeners[id].waker.take());
+                deferred.wake(self.take_waker(id));
                 return 1;
             }
-            Offer::Overflows if backlog.overflow == Overflow::DropOldest && would_fit => {
+            Offer::Overflows if drops_oldest && would_fit => {
                 self.shrink(queue, |queues, store| queues.drop_oldest(queue, store));
                 true
             }
@@ -219,7 +227,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             self.cursor.offered_to = id.some();
             return 1;
         }
-        self.queues.backlogs[queue].miss();
+        self.queues.miss(queue);
         self.after_loss(id, queue, deferred)
     }
 
@@ -228,7 +236,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if self.queues.backlogs[queue].overflow == Overflow::Close {
             return self.end_and_wake(id, State::ended(Ended::Overflowed), deferred);
         }
-        deferred.wake(self.listeners[id].waker.take());
+        deferred.wake(self.take_waker(id));
         1
     }
 

@@ -7,7 +7,7 @@ use super::deferred::Deferred;
 use super::records::cursor::Spreading;
 use super::state::Router;
 use crate::arena::{Id, Storage};
-use crate::store::Retained;
+use crate::store::Recorded;
 use crate::types::{Error, Gap, Position, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
@@ -18,10 +18,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.check_delivered()?;
         if gap != Gap::Lost(0) {
             self.store.sequence = self.store.sequence.checked_add(1).ok_or(Error::Exhausted)?;
+            self.gaps_published.add(1);
             if self.keeps_history() {
                 self.history.record(
                     &mut self.store,
-                    Retained::Gap(gap.into()),
+                    Recorded::Gap(gap.into()),
                     self.storage.limits(),
                 );
             }

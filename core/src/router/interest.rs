@@ -83,6 +83,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         {
             self.meters.unanchored.used += 1;
         }
+        self.tell_watchers(id);
         id.some()
     }
 
@@ -116,6 +117,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub(super) fn unfile_interest(&mut self, interest: Interest) -> usize {
         let (mut next, mut count) = (interest.patterns, 0);
         while let Some(id) = next.get() {
+            self.tell_watchers(id);
             next = self.index.unfile(id);
             count += 1;
         }

@@ -5,7 +5,7 @@
 
 use core::num::NonZeroU64;
 
-use crate::arena::Id;
+use crate::arena::{Id, Serial};
 use crate::types::sizes::Count;
 
 #[doc(hidden)]
@@ -95,6 +95,9 @@ pub struct ScopeId {
 }
 
 impl ScopeId {
+    /// No scope has the serial 0.
+    pub(crate) const NOWHERE: Self = Self { serial: 0, slot: 0 };
+
     #[allow(clippy::useless_conversion, reason = "`Count` is narrower without `alloc`")]
     pub(super) fn new(id: Id, serial: u64) -> Self {
         Self { serial, slot: id.0.into() }
@@ -104,5 +107,37 @@ impl ScopeId {
     #[inline]
     pub(super) fn id(self) -> Id {
         Id(self.slot as Count)
+    }
+}
+
+/// Names a server or a call. Its endpoint is there for as long as its listener is.
+#[derive(Clone, Copy)]
+pub(crate) struct CallKey {
+    serial: NonZeroU64,
+    /// The listener, and the endpoint above it. As two words, the key stays in registers.
+    ids: u64,
+}
+
+impl CallKey {
+    #[inline]
+    pub(super) fn new(listener: Id, serial: Serial, endpoint: Id) -> Self {
+        let serial = NonZeroU64::new(serial.0).unwrap_or(NonZeroU64::MAX);
+        Self { serial, ids: u64::from(endpoint.0) << 32 | u64::from(listener.0) }
+    }
+
+    #[inline]
+    pub(super) fn endpoint(self) -> Id {
+        Id((self.ids >> 32) as Count)
+    }
+}
+
+impl Key for CallKey {}
+
+impl sealed::Sealed for CallKey {
+    const KIND: KeyKind = KeyKind::Wait;
+
+    #[inline]
+    fn raw(self) -> RawKey {
+        RawKey { id: Id(self.ids as Count), serial: self.serial }
     }
 }

@@ -4,7 +4,7 @@
 //! under the lock. That reading is later than the call, so the deadline is never early. The driver
 //! comes back within the slack for as long as the clock is lazy, and stamps the last batch.
 
-use super::key::{RawKey, WaitKey};
+use super::key::{Key, RawKey, WaitKey};
 use super::records::lazy_clock::{LazyClock, UNSTAMPED_MAX};
 use super::records::listener::State;
 use super::state::Router;
@@ -27,10 +27,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Has a wait with no deadline of its own end `ticks` after the next reading.
     #[inline]
-    pub(crate) fn stamp_later(&mut self, key: WaitKey, ticks: u64) {
+    pub(crate) fn stamp_later(&mut self, key: impl Key, ticks: u64) {
         if let [clock] = self.lazy_clock.as_mut() {
             // `defer_reading` has found room.
-            _ = clock.unstamped.push((key, ticks));
+            _ = clock.unstamped.push((WaitKey(key.raw()), ticks));
         }
     }
 
@@ -70,17 +70,15 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[cfg_attr(feature = "alloc", inline(never))]
     pub(crate) fn stamp_waits(&mut self, now: Instant) {
         self.advance(now);
-        let [clock] = self.lazy_clock.as_mut() else { return };
-        for &(WaitKey(RawKey { id, serial }), ticks) in &clock.unstamped {
-            let (listener, deadline) = (&self.listeners[id], self.now.plus(ticks));
-            let is_open = listener.serial == Serial(serial.get()) && listener.state == State::OPEN;
-            // The deadline that it has so far is its scope's.
-            if is_open && deadline < self.wheel.deadline(id) {
+        while let [clock] = self.lazy_clock.as_mut()
+            && let Some((WaitKey(RawKey { id, serial }), ticks)) = clock.unstamped.pop()
+        {
+            let listener = &self.listeners[id];
+            if listener.serial == Serial(serial.get()) && listener.state == State::OPEN {
                 self.wheel.disarm(id);
-                self.wheel.arm(id, deadline);
+                self.arm(id, self.now.plus(ticks));
             }
         }
-        clock.unstamped.clear();
     }
 
     /// Turns the clock lazy once it has been read for a whole batch of waits within one period.

@@ -8,7 +8,7 @@ use core::task::Waker;
 use super::deferred::Deferred;
 use super::key::{Key, KeyKind, RawKey, ScopeId};
 use super::records::account::Demand;
-use super::records::listener::{Role, State};
+use super::records::listener::{Cap, Purpose, Role, State};
 use super::state::Router;
 use crate::arena::{Id, Serial, Storage, list};
 use crate::store::Retention;
@@ -86,13 +86,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     fn move_deadline(&mut self, key: impl Key, deadline: Instant) -> Option<Id> {
         let id = self.find(key).filter(|&id| self.check_listening(id).is_ok())?;
-        if let Some(queue) = self.listeners[id].role.queue() {
-            // Its log's credit has counted on the old deadline.
-            self.queues.set_apart(queue);
-        }
         self.forget_unstamped(id);
-        self.wheel.disarm(id);
-        self.arm(id, deadline);
+        self.rearm(id, deadline);
         Some(id)
     }
 
@@ -105,20 +100,22 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         deadline: Instant,
     ) -> Result<RawKey, Error> {
         let scope = self.check_scope(scope)?;
+        if !demand.is_for_sending {
+            self.check_not_draining(scope)?;
+        }
         self.check_demand(scope.some(), demand)?;
         let serial = self.next_serial()?;
 
         self.charge(scope.some(), demand);
         let owner = &mut self.scopes[scope];
-        let deadline = deadline.min(owner.deadline);
         // A vacant slot has no waker, and its neighbours are set below.
         let id = self.wheel.slots.occupy().0;
         let listener = self.listeners.occupy(id);
         (listener.serial, listener.since) = (Serial(serial.get()), self.now);
-        (listener.scope, listener.role, listener.state) = (scope, Role::Timer, State::OPEN);
+        (listener.scope, listener.role, listener.state) = (scope, Role::TIMER, State::OPEN);
         let listeners = self.listeners.all_mut();
         list::push(&mut owner.listeners, listeners, id, |listener| &mut listener.in_scope);
-        self.wheel.arm(id, deadline);
+        self.arm(id, deadline);
         Ok(RawKey { id, serial })
     }
 
@@ -148,6 +145,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 {
                     self.leave_line(id);
                 }
+                Role::Waiter { purpose: Purpose::Watcher, note, .. } => {
+                    self.stop_watching(id, note)
+                }
                 _ => {}
             }
         }
@@ -172,9 +172,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         state: State,
         deferred: &mut Deferred<E>,
     ) -> usize {
-        let role = self.listeners[id].role;
-        deferred.wake(self.listeners[id].waker.take());
-        self.end_open(id, role, state)
+        deferred.wake(self.take_waker(id));
+        self.end_open(id, self.listeners[id].role, state)
     }
 
     /// Opens a timer or a ticket again, with a new deadline.
@@ -192,11 +191,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
         let mut demand = self.remove_interest(role.interest());
         match role {
-            Role::Timer => demand.timers = 1,
+            Role::Timer { .. } => demand.timers = 1,
             Role::Wait { event, .. } => {
                 demand.waits = 1;
                 if let Some(event) = event.get() {
-                    self.refund_bytes(id, self.store.events[event].refs.weight);
+                    if S::PARTS.quotas {
+                        self.refund_bytes(id, self.store.events[event].refs.weight);
+                    }
                     self.store.release(event, Retention::Pinned);
                 }
             }
@@ -218,6 +219,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                     self.leave_line(id);
                 }
             }
+            // The lines of calls and workers are all within one scope. Whoever frees one by itself
+            // has taken it out, and after a teardown nobody looks at them.
+            Role::Waiter { .. } => demand.waits = 1,
             Role::Reservation { .. } => {
                 demand.waits = 1;
                 if Self::CAN_RESERVE {
@@ -233,6 +237,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (siblings, listeners) = (&mut self.scopes[scope].listeners, self.listeners.all_mut());
         list::bypass(siblings, listeners, place, |listener| &mut listener.in_scope);
         self.refund(scope.some(), &demand);
+        self.after_freeing_in(scope);
         (waker, 1 + demand.patterns)
     }
 
@@ -255,7 +260,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let state = self.listeners[id].state;
         if state != State::OPEN {
             Err(state.reason().unwrap_or(Ended::Closed))
-        } else if self.wheel.deadline(id) <= self.now {
+        } else if self.has_passed(self.wheel.deadline(id)) {
             Err(self.timeout_reason(id))
         } else {
             self.shutdown_reason().map_or(Ok(()), Err)
@@ -277,9 +282,22 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub(super) fn expire_by(&mut self, id: Id, time: Instant, deferred: &mut Deferred<E>) -> bool {
         let is_due = self.listeners[id].state == State::OPEN && self.wheel.deadline(id) <= time;
         if is_due {
-            self.end_open_and_wake(id, State::ended(self.timeout_reason(id)), deferred);
+            self.time_out(id, deferred);
         }
         is_due
+    }
+
+    /// Ends an open listener whose deadline has passed. Returns the cost.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn time_out(&mut self, id: Id, deferred: &mut Deferred<E>) -> usize {
+        let is_failure = cfg!(feature = "alloc")
+            && match self.listeners[id].role {
+                Role::Wait { .. } | Role::Subscription { .. } => true,
+                Role::Waiter { purpose, .. } => purpose.is_call(),
+                _ => false,
+            };
+        self.timed_out.add(is_failure.into());
+        self.end_open_and_wake(id, State::ended(self.timeout_reason(id)), deferred)
     }
 
     /// Ends a new listener or a timer whose `deadline` has passed already. No event that is on
@@ -307,7 +325,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline)]
     pub(super) fn timeout_reason(&self, id: Id) -> Ended {
         if self.wheel.deadline(id) == self.scopes[self.listeners[id].scope].deadline {
             Ended::ScopeTimedOut
@@ -316,7 +334,31 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    fn arm(&mut self, id: Id, deadline: Instant) {
-        self.wheel.arm(id, deadline.min(self.scopes[self.listeners[id].scope].deadline));
+    /// Arms a listener with its own deadline, or with its scope's if that is no later.
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn arm(&mut self, id: Id, own: Instant) {
+        let listener = &mut self.listeners[id];
+        let cap = self.scopes[listener.scope].deadline;
+        if S::PARTS.quotas {
+            listener.cap = match own {
+                _ if own < cap => Cap::None,
+                Instant::NEVER => Cap::OverNever,
+                _ => Cap::OverOwn,
+            };
+            if listener.cap == Cap::OverOwn {
+                self.keep_uncapped(self.limits().scopes + id.index(), own);
+            }
+        }
+        self.wheel.arm(id, own.min(cap));
+    }
+
+    /// Gives an open listener another deadline of its own.
+    pub(super) fn rearm(&mut self, id: Id, own: Instant) {
+        if let Some(queue) = self.listeners[id].role.queue() {
+            // Its log's credit has counted on the old deadline.
+            self.queues.set_apart(queue);
+        }
+        self.wheel.disarm(id);
+        self.arm(id, own);
     }
 }

@@ -7,7 +7,7 @@ use super::deferred::Deferred;
 use super::key::{ReservationKey, ScopeId, SubscriptionKey, WaitKey};
 use super::parking::Read;
 use super::pressure::{Ask, Patience, Sender};
-use super::replay::Received;
+use super::records::received::Received;
 use super::state::Router;
 use crate::arena::{Budget, Storage};
 use crate::store::{Peek, Staged};
@@ -29,6 +29,43 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             "work is left untold"
         );
         has_left_work.is_some()
+    }
+
+    pub fn model_publish_retained(&mut self, event: E, is_direct: bool) -> Result<Position, Error> {
+        let (lent, deferred) = (&mut Some(event), &mut Deferred::new());
+        let budget = &mut Budget::new(self.limits().step_budget);
+        if is_direct && self.publish_retained_directly(lent, deferred, budget).is_some() {
+            return Ok(self.position());
+        }
+        self.publish_retained(lent, deferred)
+    }
+
+    /// Returns the event that it has cleared.
+    pub fn model_clear_retained(&mut self, tag: &str) -> Option<Delivery<E>> {
+        let event = self.retained_event(tag);
+        assert_eq!(self.clear_retained(tag), event.is_some());
+        event
+    }
+
+    pub fn model_change_scope(
+        &mut self,
+        scope: ScopeId,
+        deadline: Instant,
+        drains: bool,
+    ) -> Result<(), Error> {
+        if drains {
+            self.drain_scope(scope, deadline)
+        } else {
+            self.set_scope_deadline(scope, deadline)
+        }
+    }
+
+    pub fn model_is_sweeping(&self) -> bool {
+        self.is_sweeping()
+    }
+
+    pub fn model_detach(&mut self, scope: ScopeId) {
+        self.detach_scope(scope);
     }
 
     pub fn model_would_hear(&mut self, tag: &str) -> Result<bool, Error> {

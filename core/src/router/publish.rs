@@ -4,7 +4,7 @@ use super::deferred::Deferred;
 use super::key::WaitKey;
 use super::state::Router;
 use crate::arena::{Id, MaybeId, Storage};
-use crate::store::{Retained, Room};
+use crate::store::{Recorded, Room};
 use crate::types::{Error, Position, Quantity, Refused, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
@@ -90,7 +90,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub(super) fn accept(&mut self, event: E, weight: usize) {
         let id = self.store.accept(event, weight, self.now, self.serial);
         if self.keeps_history() {
-            self.history.record(&mut self.store, Retained::Event(id), self.storage.limits());
+            self.history.record(&mut self.store, Recorded::Event(id), self.storage.limits());
         }
     }
 

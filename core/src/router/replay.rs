@@ -1,37 +1,25 @@
 //! Reading history, for a subscription that starts before its first queued event.
 
 use super::records::listener::State;
+use super::records::received::Received;
 use super::state::Router;
 use crate::arena::{Budget, Id, Storage};
-use crate::store::{Replay, Retained};
-use crate::types::{Delivery, Ended, Gap, Tagged};
-
-/// What [`Router::recv`] finds. Treat a case that you do not know as [`Received::Busy`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Received<E> {
-    /// The next event.
-    Event(Delivery<E>),
-    /// Events are missing at this point. The subscription goes on.
-    Gap(Gap),
-    /// Nothing yet.
-    Empty,
-    /// It is still looking through history. Step the router and ask again.
-    Busy,
-    /// Everything has been read, and no more will come.
-    Ended(Ended),
-}
+use crate::store::{Recorded, Replay};
+use crate::types::{Ended, Gap, Tagged};
 
 impl<E: Tagged, S: Storage> Router<E, S> {
     /// Reads on in history. `None` means that it has all been read.
     #[cfg_attr(feature = "alloc", cold)]
     pub(super) fn replay(&mut self, id: Id, queue: Id) -> Option<Received<E>> {
-        if self.must_trim_history() {
+        if self.starts_retained(queue) {
+            let read = self.replay_retained(self.listeners[id].role.interest(), queue);
+            return read.unwrap_or_else(|reason| Some(self.abandon_replay(id, queue, reason)));
+        } else if self.must_trim_history() {
             self.history.evict(&mut self.store, self.storage.limits());
             return Some(Received::Busy);
         }
-        let retained = if S::PARTS.history { self.history.events.used } else { 0 };
-        let evicted = self.store.sequence - u64::from(retained);
+        let recorded = if S::PARTS.history { self.history.events.used } else { 0 };
+        let evicted = self.store.sequence - u64::from(recorded);
         let backlog = &mut self.queues.backlogs[queue];
         let Replay { after, through } = backlog.replay;
         if backlog.restarted || after < evicted {
@@ -51,8 +39,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             }
             budget.spend(1);
             let event = match self.history.get(self.store.sequence - before - 1, self.limits())? {
-                Retained::Event(event) => event,
-                Retained::Gap(missed) => {
+                Recorded::Event(event) => event,
+                Recorded::Gap(missed) => {
                     self.queues.backlogs[queue].replay.after = before + 1;
                     return Some(Received::Gap(missed.into()));
                 }
@@ -66,6 +54,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             };
             self.queues.backlogs[queue].replay.after = before + 1;
             if let Some(delivery) = found {
+                self.store.delivered.add(1);
                 return Some(Received::Event(delivery));
             }
         }

@@ -32,9 +32,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         mut deadline: Instant,
     ) -> Result<ScopeId, Error> {
         self.check_running()?;
-        let (mut parent_id, mut depth) = (MaybeId::NONE, 1);
+        if S::PARTS.quotas && self.is_draining {
+            return Err(Ended::Drained.into());
+        }
+        let (mut parent_id, mut depth, own_deadline) = (MaybeId::NONE, 1, deadline);
         if let Some(parent) = parent {
             let parent = self.check_scope(parent)?;
+            self.check_not_draining(parent)?;
             parent_id = parent.some();
             depth += self.scopes[parent].depth;
             deadline = deadline.min(self.scopes[parent].deadline);
@@ -53,7 +57,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (id, slot) = self.scopes.occupy();
         (slot.serial, slot.deadline, slot.depth) = (Serial(serial), deadline, depth);
         (slot.parent, slot.account, slot.is_closed) = (parent_id, account, false);
+        (slot.is_draining, slot.is_detached) = (false, false);
         slot.label = ZeroOption::Some(label);
+        self.keep_uncapped(id.index(), own_deadline);
         if let Some(parent) = parent_id.get() {
             let mut children = self.scopes[parent].children;
             list::push(&mut children, self.scopes.all_mut(), id, |scope| &mut scope.siblings);
@@ -70,15 +76,23 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let Some(id) = self.find_scope(scope) else {
             return false;
         };
-        let ScopeSlot { children, listeners, .. } = self.scopes[id];
         // A device is spared a second copy of this code.
-        if cfg!(feature = "alloc") && !children.is_some() && !listeners.is_some() {
+        if cfg!(feature = "alloc") && self.scopes[id].is_empty() {
             self.free_scope(id);
             return true;
         }
         self.scopes[id].is_closed = true;
         list::push(&mut self.closing, self.scopes.all_mut(), id, |scope| &mut scope.closing);
         true
+    }
+
+    /// Has a scope be freed as soon as nothing is left in it, which may be now.
+    pub(crate) fn detach_scope(&mut self, scope: ScopeId) {
+        if let Some(id) = self.find_scope(scope) {
+            self.scopes[id].is_detached = true;
+            self.free_if_abandoned = Some(Self::free_if_abandoned);
+            self.free_if_abandoned(id);
+        }
     }
 
     /// Whether a scope is open and has no deadline, so that no call on it needs the time.
@@ -89,7 +103,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Why `scope` would refuse new work, if it would.
     pub fn scope_ended(&self, scope: ScopeId) -> Option<Ended> {
-        self.check_scope(scope).err()
+        self.check_scope(scope).and_then(|id| self.check_not_draining(id)).err()
+    }
+
+    #[inline]
+    pub(super) fn check_not_draining(&self, id: Id) -> Result<(), Ended> {
+        if S::PARTS.quotas && self.scopes[id].is_draining { Err(Ended::Drained) } else { Ok(()) }
+    }
+
+    /// The key of a scope that is in use.
+    #[inline]
+    pub(super) fn scope_id(&self, id: Id) -> ScopeId {
+        ScopeId::new(id, self.scopes[id].serial.0)
     }
 
     #[inline]
@@ -98,7 +123,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             return Err(reason);
         }
         let id = self.find_scope(scope).ok_or(Ended::Closed)?;
-        if self.scopes[id].deadline <= self.now {
+        if self.has_passed(self.scopes[id].deadline) {
             return Err(Ended::ScopeTimedOut);
         }
         Ok(id)
@@ -148,9 +173,33 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         cost
     }
 
+    /// To be called when something in a scope has been freed.
+    #[cfg_attr(feature = "alloc", inline)]
+    #[cfg_attr(not(feature = "alloc"), inline(never))]
+    pub(super) fn after_freeing_in(&mut self, id: Id) {
+        // A host spares itself the call, and a device the code.
+        let may_be_empty = !cfg!(feature = "alloc") || !self.scopes[id].listeners.is_some();
+        if may_be_empty && let Some(free_if_abandoned) = self.free_if_abandoned {
+            free_if_abandoned(self, id);
+        }
+    }
+
+    fn free_if_abandoned(&mut self, id: Id) {
+        if self.scopes[id].is_detached && self.scopes[id].is_empty() {
+            self.free_scope(id);
+        }
+    }
+
     #[cfg_attr(feature = "alloc", inline(always))]
     fn free_scope(&mut self, id: Id) {
-        let ScopeSlot { parent, is_closed, .. } = self.scopes[id];
+        let slot = &mut self.scopes[id];
+        let ScopeSlot { parent, is_closed, .. } = *slot;
+        (slot.serial, slot.label) = (Serial::VACANT, ZeroOption::None);
+        if S::PARTS.endpoints
+            && let Some(endpoint) = self.scopes[id].endpoint.take()
+        {
+            self.endpoints.retire(endpoint);
+        }
         if is_closed {
             list::unlink(&mut self.closing, self.scopes.all_mut(), id, |scope| &mut scope.closing);
         }
@@ -164,8 +213,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if let Some(own) = account.get().filter(|_| account != self.account_of(parent)) {
             self.close_account(own);
         }
-        self.scopes[id].serial = Serial::VACANT;
-        self.scopes[id].label = ZeroOption::None;
         self.scopes.remove(id);
+        if let Some(parent) = parent.get() {
+            self.after_freeing_in(parent);
+        }
     }
 }

@@ -5,16 +5,20 @@ use core::num::NonZeroU64;
 
 use super::filters::Filters;
 use super::records::account::{Account, Meters};
-use super::records::cursor::{Cursor, Spreading};
+use super::records::cursor::{Cursor, Spreading, Sweep};
+use super::records::endpoint::Endpoints;
 use super::records::lazy_clock::LazyClock;
 use super::records::listener::Listener;
 use super::records::pressure::Pressure;
 use super::records::scope::ScopeSlot;
-use crate::arena::{Arena, InlineStorage, MaybeId, SideTable, Slots, Storage, ZeroOption};
+use super::records::watchers::Watchers;
+use crate::arena::{
+    Arena, Id, InlineStorage, MaybeId, Serial, SideTable, Slots, Storage, ZeroOption,
+};
 use crate::index::Index;
-use crate::store::{History, Queues, Store};
+use crate::store::{History, Queues, Retained, Store};
 use crate::types::sizes::Count;
-use crate::types::{Ended, Error, Instant, Limits, Position, Tagged};
+use crate::types::{Ended, Error, Instant, Limits, Position, Tagged, Total};
 use crate::wheel::{Buckets, Timing, Wheel};
 
 /// The router itself, for programs that bring their own loop. Most want a [`Bus`](crate::Bus).
@@ -48,13 +52,21 @@ pub struct Router<E, S: Storage> {
     /// numbers last 584 years; after that they are refused, and never wrap.
     pub(super) serial: u64,
     stopped: ZeroOption<Ended>,
+    pub(super) is_draining: bool,
+    /// Something has happened since a polling loop last asked, so a listener may have news.
+    pub(crate) has_news: bool,
     /// How many listener slots the shutdown has visited.
     pub(super) swept: Count,
     /// The list of closed scopes that still own something.
     pub(super) closing: MaybeId,
+    /// Set when a scope is first detached. Through this, only firmware that does so links the code.
+    pub(super) free_if_abandoned: Option<fn(&mut Self, Id)>,
     pub(super) cursor: Cursor,
     pub(super) spreading: Spreading<Self, E>,
+    pub(super) sweep: S::Sweeps<Sweep>,
     pub(super) meters: Meters,
+    pub(super) gaps_published: Total,
+    pub(super) timed_out: Total,
     pub(super) scopes: Slots<S::Scopes<ScopeSlot>>,
     pub(super) accounts: Slots<S::Quotas<Account>>,
     /// Their ids come from the wheel.
@@ -64,8 +76,13 @@ pub struct Router<E, S: Storage> {
     pub(super) store: Store<E, S>,
     pub(super) queues: Queues<S>,
     pub(super) history: History<S>,
+    pub(super) retained: Retained<S>,
     pub(super) pressure: Pressure<S>,
+    pub(super) watchers: S::Watchers<Watchers>,
+    pub(super) endpoints: Endpoints<S>,
     pub(super) wheel: Wheel<S::Listeners<Timing>, S::Wheel<Buckets>>,
+    /// The ticks of the own deadlines of scopes, and then of listeners whose scopes cap theirs.
+    pub(super) uncapped: S::Uncapped<u64>,
     pub(super) lazy_clock: S::HeapOnly<LazyClock>,
     pub(super) storage: S,
 }
@@ -107,6 +124,15 @@ impl<E: Tagged> Router<E, crate::arena::Heap> {
         reserve(&mut router.queues.entries.arena, lengths.entries, Pool::QueueEntries)?;
         reserve(&mut router.history.ring, lengths.history, Pool::HistoryEvents)?;
         reserve(&mut router.pressure.gates.arena, lengths.gates, Pool::Subscriptions)?;
+        reserve(&mut router.retained.slots.arena, lengths.retained, Pool::Retained)?;
+        router.retained.by_tag.heads = zeroed(lengths.retained, Pool::Retained)?;
+        reserve(&mut router.endpoints.slots.arena, lengths.endpoints, Pool::Endpoints)?;
+        router.endpoints.by_name.heads = zeroed(lengths.endpoints, Pool::Endpoints)?;
+        router.uncapped = zeroed(lengths.uncapped, Pool::Waits)?;
+        let latest = &mut router.queues.latest;
+        reserve(&mut latest.queues.arena, lengths.latest_queues, Pool::Subscriptions)?;
+        reserve(&mut latest.notes.arena, lengths.latest_entries, Pool::QueueEntries)?;
+        latest.by_tag.heads = zeroed(lengths.latest_entries, Pool::QueueEntries)?;
         let [logs] = &mut router.queues.logs;
         reserve(&mut logs.slots.arena, lengths.subscriptions.min(LOGS_MAX), Pool::Subscriptions)?;
         reserve(&mut logs.members.arena, lengths.subscriptions, Pool::Subscriptions)?;
@@ -123,11 +149,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             epoch: 0,
             serial: 0,
             stopped: ZeroOption::None,
+            is_draining: false,
+            has_news: false,
             swept: 0,
             closing: MaybeId::NONE,
+            free_if_abandoned: None,
             cursor: Cursor::IDLE,
             spreading: Spreading::IDLE,
+            sweep: Arena::EMPTY,
             meters: Meters::ZERO,
+            gaps_published: Total::ZERO,
+            timed_out: Total::ZERO,
             scopes: Slots::EMPTY,
             accounts: Slots::EMPTY,
             listeners: SideTable::EMPTY,
@@ -136,8 +168,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             store: Store::EMPTY,
             queues: Queues::EMPTY,
             history: History::EMPTY,
+            retained: Retained::EMPTY,
             pressure: Pressure::EMPTY,
+            watchers: Arena::EMPTY,
+            endpoints: Endpoints::EMPTY,
             wheel: Wheel::EMPTY,
+            uncapped: Arena::EMPTY,
             lazy_clock: Arena::EMPTY,
             storage,
         }
@@ -186,8 +222,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// Refuses all further work, and has later steps end every listener with `reason`.
     ///
-    /// Events that were accepted are delivered first and stay readable. History is dropped.
-    /// Only the first call counts.
+    /// Events that were accepted are delivered first and stay readable. History and retained events are
+    /// dropped. Only the first call counts.
     pub fn shutdown(&mut self, reason: Ended) {
         self.stopped = ZeroOption::Some(self.shutdown_reason().unwrap_or(reason));
     }
@@ -196,6 +232,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline(always)]
     pub fn shutdown_reason(&self) -> Option<Ended> {
         self.stopped.get().copied()
+    }
+
+    pub(super) fn is_sweeping(&self) -> bool {
+        self.sweep.as_ref().iter().any(|sweep| sweep.root.1 != Serial::VACANT)
+    }
+
+    /// A sweep may be about to move a deadline, so none passes while one is under way.
+    #[inline]
+    pub(super) fn has_passed(&self, deadline: Instant) -> bool {
+        deadline <= self.now && (!self.is_sweeping() || deadline <= { self.spreading.at })
     }
 
     #[inline]

@@ -65,6 +65,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 let id = Id(self.swept);
                 self.swept += 1;
                 budget.spend(self.end_and_wake(id, State::ended(reason), deferred));
+            } else if let Some(slot) = self.retained_to_drop() {
+                self.retained.remove(&mut self.store, slot);
+                budget.spend(1);
             } else {
                 return false;
             }
@@ -86,6 +89,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             || self.has_cleanup()
             || self.has_due_deadlines()
             || self.unswept().is_some()
+            || self.retained_to_drop().is_some()
     }
 
     /// The goal of a call that is about to begin, which has caused nothing yet.
@@ -142,7 +146,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     pub(super) fn has_chores(&self) -> bool {
         // With few branches: every call ends with this question.
-        self.store.has_dead() | self.spreading.is_under_way() | self.filters.has_released()
+        self.store.has_dead()
+            | self.spreading.is_under_way()
+            | self.filters.has_released()
+            | self.endpoints.has_retired()
+            | self.has_watcher_to_wake()
             || self.must_trim_history()
             || self.has_sender_to_wake()
     }
@@ -151,6 +159,12 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     #[inline]
     pub(crate) fn has_chores_of_readers(&self) -> bool {
         self.filters.has_released() || self.has_sender_to_wake()
+    }
+
+    /// The only chore that the end of a call can make.
+    #[inline]
+    pub(crate) fn has_chores_of_callers(&self) -> bool {
+        self.endpoints.has_retired()
     }
 
     #[inline(never)]
@@ -162,6 +176,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             budget.spend(resume(self, deferred));
         } else if self.filters.has_released() {
             self.filters.drop_one(deferred);
+        } else if self.endpoints.has_retired() {
+            deferred.drop_mailbox(self.endpoints.take_retired());
+        } else if self.has_watcher_to_wake() {
+            self.wake_a_watcher(deferred);
         } else if self.must_trim_history() {
             self.history.evict(&mut self.store, self.storage.limits());
         } else if S::PARTS.pressure {
@@ -227,15 +245,15 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.deadline_floor() <= self.now && self.deadline_floor() <= self.horizon()
     }
 
-    /// Ending a listener makes no chore that an expiry would have to wait for.
+    /// The only chore that the next expiry has to wait for is a watcher's, which may be about to expire.
     #[cfg_attr(feature = "alloc", inline(never))]
     fn expire(&mut self, deferred: &mut Deferred<E>, budget: &mut Budget) {
         let horizon = self.horizon();
         while deferred.has_room()
+            && !self.has_watcher_to_wake()
             && let Some(id) = self.wheel.next_due(horizon, budget)
         {
-            let state = State::ended(self.timeout_reason(id));
-            budget.spend(self.end_open_and_wake(id, state, deferred) + self.queues.take_cost());
+            budget.spend(self.time_out(id, deferred) + self.queues.take_cost());
         }
     }
 

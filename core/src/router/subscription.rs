@@ -4,7 +4,7 @@ use super::key::{ScopeId, SubscriptionKey};
 use super::parking::{Parking, Read};
 use super::records::account::Demand;
 use super::records::listener::{Interest, Role, State};
-use super::replay::Received;
+use super::records::received::Received;
 use super::state::Router;
 use crate::arena::{Id, Serial, Storage};
 use crate::index::Owner;
@@ -35,10 +35,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let mut demand =
             Demand { subscriptions: 1, filters: filter.is_some().into(), ..Demand::default() };
         demand.add_patterns::<S>(&patterns, 0)?;
-        if queue.overflow == Overflow::Hold {
-            if !S::PARTS.pressure {
-                return Err(self.full(Pool::HoldingPatterns));
+        let missing = match (queue.overflow, queue.start) {
+            (Overflow::Hold, _) if !S::PARTS.pressure => Some(Pool::HoldingPatterns),
+            (Overflow::KeepLatest, _) | (_, Start::Retained) if !S::PARTS.last_values => {
+                Some(Pool::Retained)
             }
+            _ => None,
+        };
+        if let Some(pool) = missing {
+            return Err(Error::Full { pool, capacity: 0 });
+        }
+        if S::PARTS.pressure && queue.overflow == Overflow::Hold {
             Error::check_size(Quantity::HoldingBound, queue.events, self.limits().queue_entries)?;
             (demand.holding_patterns, demand.holding_entries) = (demand.patterns, queue.events);
             queue.bytes = self.bytes_to_promise(scope, queue.bytes)?;
@@ -48,7 +55,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let through = self.store.sequence;
         let (after, restarted) = match queue.start {
             Start::Now => (through, false),
-            Start::Beginning => (0, false),
+            Start::Retained if S::PARTS.last_values && self.retained.slots.len() == 0 => {
+                (through, false)
+            }
+            Start::Beginning | Start::Retained => (0, false),
             Start::After(seen) if seen.epoch == self.epoch && seen.sequence <= through => {
                 (seen.sequence, false)
             }
@@ -166,7 +176,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let (id, _, queue) = self.find_subscription(key)?;
         let backlog = &self.queues.backlogs[queue];
         let sequence = if backlog.is_in_history() {
-            Some(backlog.replay.after).filter(|_| !backlog.restarted)?
+            Some(backlog.replay.after)
+                .filter(|_| !backlog.restarted && !self.starts_retained(queue))?
         } else if self.queues.gap_ahead(queue).is_some() {
             return None;
         } else if let Some(oldest) = self.queues.oldest(queue) {
@@ -174,7 +185,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         } else {
             self.check_listening(id).ok()?;
             // What is still on its way may yet be queued.
-            let delivered = self.newest_before_fan_out() - u64::from(self.spreading.is_under_way());
+            let is_gap_on_its_way = self.spreading.is_under_way() && !self.is_sweeping();
+            let delivered = self.newest_before_fan_out() - u64::from(is_gap_on_its_way);
             delivered.max(backlog.replay.through)
         };
         Some(Position { epoch: self.epoch, sequence })
@@ -187,9 +199,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     pub(super) fn stats_of(&self, queue: Id) -> QueueStats {
         let (backlog, (read, unread)) = (&self.queues.backlogs[queue], self.queues.in_log(queue));
+        let holes = self.queues.latest.queues.get(queue).map_or(0, |latest| latest.holes);
+        let matched = backlog.matched - holes + read;
         QueueStats {
-            matched: backlog.matched + read + unread.events as u64,
-            received: backlog.matched + read - backlog.lost - u64::from(backlog.len),
+            matched: matched + unread.events as u64,
+            received: matched - backlog.lost - u64::from(backlog.len),
             lost: backlog.lost,
             queued: backlog.len as usize + unread.events,
             queued_bytes: backlog.bytes + unread.bytes,

@@ -4,6 +4,7 @@ use core::task::Poll;
 
 use super::key::{ScopeId, TimerKey};
 use super::records::account::Demand;
+use super::records::listener::Role;
 use super::state::Router;
 use crate::arena::Storage;
 use crate::types::{Ended, Error, Instant, Tagged};
@@ -17,6 +18,11 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub fn timer(&mut self, scope: ScopeId, deadline: Instant) -> Result<TimerKey, Error> {
         let demand = Demand { timers: 1, ..Demand::default() };
         self.join(scope, &demand, deadline).map(TimerKey)
+    }
+
+    pub(crate) fn ticker(&mut self, scope: ScopeId, deadline: Instant) -> Result<TimerKey, Error> {
+        self.timer(scope, deadline)
+            .inspect(|key| self.listeners[key.0.id].role = Role::Timer { is_ticker: true })
     }
 
     /// Whether a timer has fired, or why it never will. It keeps its slot until cancelled.
@@ -36,7 +42,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub fn reset(&mut self, key: TimerKey, deadline: Instant) -> Result<(), Ended> {
         let id = self.find(key).ok_or(Ended::Closed)?;
         let scope = self.listeners[id].scope;
-        self.check_scope(ScopeId::new(scope, self.scopes[scope].serial.0))?;
+        self.check_scope(self.scope_id(scope))?;
+        if let Role::Timer { is_ticker: true } = self.listeners[id].role {
+            self.check_not_draining(scope)?;
+        }
         self.reopen(id, deadline);
         Ok(())
     }

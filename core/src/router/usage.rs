@@ -46,7 +46,7 @@ pub struct Occupant {
 pub enum OccupantKind {
     /// An open scope.
     Scope,
-    /// A wait whose outcome has not been taken, a sender that waits for room, or a reservation.
+    /// Anything that takes a slot of [`Pool::Waits`].
     #[non_exhaustive]
     Wait {
         /// When it began.
@@ -111,9 +111,21 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             Pool::HoldingEntries => slots(self.meters.holding_entries),
             Pool::HistoryEvents => slots(self.history.events),
             Pool::HistoryBytes => self.history.bytes,
+            Pool::Retained => slots(self.retained.slots.meter()),
+            Pool::Endpoints => slots(self.endpoints.slots.meter()),
         };
         let capacity = self.limits().capacity(pool);
         Gauge { used, peak, capacity }
+    }
+
+    #[cfg(feature = "alloc")]
+    pub(crate) fn counters(&self) -> crate::types::Counters {
+        crate::types::Counters {
+            published: self.store.sequence - self.gaps_published.0,
+            delivered: self.store.delivered.0,
+            lost: self.queues.lost.0,
+            timed_out: self.timed_out.0,
+        }
     }
 
     /// The use of one pool under a scope's own quota, if that caps it.
@@ -173,7 +185,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     fn scope_occupant(&self, id: Id) -> Option<Occupant> {
         let label = self.scopes[id].label.get().filter(|_| !self.is_closing(id))?;
         Some(Occupant {
-            scope: ScopeId::new(id, self.scopes[id].serial.0),
+            scope: self.scope_id(id),
             label: label.clone(),
             kind: OccupantKind::Scope,
             patterns: 0,
@@ -191,8 +203,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             event_bytes: event.map(|event| self.store.events[event].refs.weight),
         };
         occupant.kind = match listener.role {
-            Role::Timer => OccupantKind::Timer,
-            Role::Ticket { .. } => wait(None),
+            Role::Timer { .. } => OccupantKind::Timer,
+            Role::Ticket { .. } | Role::Waiter { .. } => wait(None),
             Role::Reservation { slot, .. } => wait(Some(slot)),
             Role::Wait { event, .. } => wait(event.get()),
             Role::Subscription { queue, .. } => OccupantKind::Subscription(self.stats_of(queue)),

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::vec::Vec;
 
 use super::events::{Retention, Room, Store};
-use super::history::{History, Retained};
+use super::history::{History, Recorded};
 use super::logs::RING_LEN;
 use super::queues::Queues;
 use crate::arena::{Id, Storage, list};
 use crate::types::Limits;
 
 impl<E: Clone, S: Storage> Store<E, S> {
-    /// `waited` has the events that waits and reservations have pinned.
+    /// `waited` has the events that waits and reservations have pinned, and the retained ones.
     pub(crate) fn audit(
         &mut self,
         queues: &mut Queues<S>,
@@ -22,7 +22,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         let pending = self.pending.audit(self.events.all_mut());
         let mut retained = Vec::new();
         for (age, item) in (0..).map_while(|age| Some((age, history.get(age, limits)?))) {
-            if let Retained::Event(id) = item {
+            if let Recorded::Event(id) = item {
                 assert_eq!(self.events[id].sequence(), self.sequence - age, "history's order");
                 retained.push(id);
             }
@@ -85,7 +85,12 @@ impl<S: Storage> Queues<S> {
                     .map(|&entry| self.entries[entry].ordinal())
                     .is_sorted_by(|a, b| a < b)
             );
-            assert!(backlog.len <= backlog.len_max && backlog.accounted <= backlog.matched);
+            let len_max = if backlog.keeps_latest::<S>() {
+                self.latest.queues[id].tags_max
+            } else {
+                backlog.len_max
+            };
+            assert!(backlog.len <= len_max && backlog.accounted <= backlog.matched);
             linked.extend(entries.into_iter().map(|entry| (entry, backlog.retention())));
         }
         let queued = linked.len();

@@ -81,7 +81,8 @@ pub(crate) struct Backlog {
     /// The reader has yet to be told that its position came from another epoch.
     pub(crate) restarted: bool,
     pub(crate) is_timestamped: bool,
-    /// Its size matters to publishers that it holds, or to a quota.
+    /// It takes the general way in and out, since it holds publishers, is under a quota of bytes, or
+    /// has workers.
     pub(crate) is_watched: bool,
     /// Its listener or, while the slot is vacant, the next free slot.
     pub(crate) listener: MaybeId,
@@ -128,6 +129,11 @@ impl Backlog {
     }
 
     #[inline]
+    pub(crate) fn keeps_latest<S: Storage>(&self) -> bool {
+        S::PARTS.last_values && self.overflow == Overflow::KeepLatest
+    }
+
+    #[inline]
     pub(crate) fn retention(&self) -> Retention {
         if self.holds_publishers() { Retention::Pinned } else { Retention::Evictable }
     }
@@ -153,12 +159,6 @@ impl Backlog {
         self.accounted
     }
 
-    /// Counts a matching event that is not queued.
-    pub(crate) fn miss(&mut self) {
-        self.matched += 1;
-        self.lost += 1;
-    }
-
     /// Puts a published gap behind all that is queued.
     pub(super) fn add_gap(&mut self, missed: Missed, entries: &mut [QueueEntry]) {
         let kind = match (missed.kind, missed.count) {
@@ -171,10 +171,15 @@ impl Backlog {
             (Uncounted::NONE, _) => Uncounted(1),
             (kind, _) => kind,
         };
-        match self.entries.back().map(|last| &mut entries[last.index()]) {
-            Some(last) => {
-                let mark = u64::from(last.gap_after().max(kind).0);
-                last.marked_ordinal = last.ordinal() | mark << MARK_SHIFT;
+        self.mark_gap_after(self.entries.back().map(|last| &mut entries[last.index()]), kind);
+    }
+
+    /// Puts an uncounted gap after one of its entries, or ahead of them all.
+    pub(super) fn mark_gap_after(&mut self, entry: Option<&mut QueueEntry>, kind: Uncounted) {
+        match entry {
+            Some(entry) => {
+                let mark = u64::from(entry.gap_after().max(kind).0);
+                entry.marked_ordinal = entry.ordinal() | mark << MARK_SHIFT;
             }
             None => self.gap_ahead = self.gap_ahead.max(kind),
         }

@@ -2,7 +2,7 @@
 
 use crate::arena::{Blank, Chained, Fifo, Id, MaybeId, Meter, Serial, Slots, Storage, ZeroOption};
 use crate::types::sizes::Count;
-use crate::types::{Delivery, Instant, Limits, Pool, Position};
+use crate::types::{Delivery, Instant, Limits, Pool, Position, Total};
 
 /// Whether the store may take a reference back when it runs out of room.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,6 +148,7 @@ pub(crate) struct Store<E, S: Storage> {
     pub(super) dead: MaybeId,
     /// What cannot be evicted.
     pub(crate) pinned: Room,
+    pub(crate) delivered: Total,
 }
 
 impl<E: Clone, S: Storage> Store<E, S> {
@@ -158,6 +159,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
         pending: Fifo::EMPTY,
         dead: MaybeId::NONE,
         pinned: Room::NONE,
+        delivered: Total::ZERO,
     };
 
     /// The pool that does not have `room` as things stand.
@@ -242,6 +244,12 @@ impl<E: Clone, S: Storage> Store<E, S> {
         self.events.at(self.pending.head())
     }
 
+    /// The event that has just been accepted, and awaits its fan-out.
+    #[inline]
+    pub(crate) fn newest(&self) -> Option<Id> {
+        self.pending.back()
+    }
+
     /// Moves the fan-out cursor past `id`.
     #[inline]
     pub(crate) fn finish_current(&mut self, id: Id) {
@@ -274,8 +282,9 @@ impl<E: Clone, S: Storage> Store<E, S> {
         if event.refs.references > 1 {
             put(event.deliver(id, event.value().clone(), epoch));
             event.refs.let_go(retention, &mut self.pinned);
-            return;
+            return self.delivered.add(1);
         }
+        self.delivered.add(1);
         if let Some(value) = event.value.take() {
             put(event.deliver(id, value, epoch));
         }

@@ -1,4 +1,4 @@
-//! The newest events, retained for subscribers that start from an earlier position.
+//! The newest events, kept for subscribers that start from an earlier position.
 //!
 //! History has no holes: it is always the last so many events and published gaps. A sequence number therefore
 //! gives a place in the ring by subtraction.
@@ -11,17 +11,17 @@ use crate::types::sizes::Count;
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub(crate) enum Retained {
+pub(crate) enum Recorded {
     Event(Id) = 0,
     Gap(Missed),
 }
 
-impl Blank for Retained {
+impl Blank for Recorded {
     const BLANK: Self = Self::Event(Id::BLANK);
 }
 
 pub(crate) struct History<S: Storage> {
-    pub(crate) ring: S::History<Retained>,
+    pub(crate) ring: S::History<Recorded>,
     oldest: Count,
     pub(crate) events: Meter,
     pub(crate) bytes: Meter<usize>,
@@ -31,13 +31,13 @@ impl<S: Storage> History<S> {
     pub(crate) const EMPTY: Self =
         Self { ring: Arena::EMPTY, oldest: 0, events: Meter::ZERO, bytes: Meter::NO_BYTES };
 
-    /// Retains what was just accepted, in a ring that is not of length zero. That may
+    /// Keeps what was just accepted, in a ring that is not of length zero. That may
     /// leave history over its byte budget, to be trimmed by later steps.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn record<E: Clone>(
         &mut self,
         store: &mut Store<E, S>,
-        item: Retained,
+        item: Recorded,
         limits: &Limits,
     ) {
         if self.events.used as usize == limits.history_events {
@@ -49,7 +49,7 @@ impl<S: Storage> History<S> {
         }
         self.ring.as_mut()[place] = item;
         self.events.used += 1;
-        if let Retained::Event(id) = item {
+        if let Recorded::Event(id) = item {
             store.events[id].refs.retain(Retention::Evictable, &mut store.pinned);
             self.bytes.used += store.events[id].refs.weight;
         }
@@ -62,7 +62,7 @@ impl<S: Storage> History<S> {
         if self.is_empty() {
             return false;
         }
-        if let Retained::Event(id) = self.ring.as_ref()[self.oldest as usize] {
+        if let Recorded::Event(id) = self.ring.as_ref()[self.oldest as usize] {
             self.bytes.used -= store.events[id].refs.weight;
             store.release(id, Retention::Evictable);
         }
@@ -73,7 +73,7 @@ impl<S: Storage> History<S> {
     }
 
     /// What is `age` places before the newest one.
-    pub(crate) fn get(&self, age: u64, limits: &Limits) -> Option<Retained> {
+    pub(crate) fn get(&self, age: u64, limits: &Limits) -> Option<Recorded> {
         let offset = u64::from(self.events.used).checked_sub(age)?.checked_sub(1)?;
         Some(self.ring.as_ref()[self.place(offset as usize, limits)])
     }

@@ -9,7 +9,8 @@
 //! an event finds it with nothing left to read.
 
 use crate::arena::{
-    Arena, Blank, Chained, Id, MaybeId, Neighbours, SideTable, Slots, Storage, list,
+    Arena, Blank, Chained, Id, MaybeId, Neighbours, SideTable, Slots, Storage, bucket_of, list,
+    scramble,
 };
 use crate::types::sizes::Count;
 use crate::types::{Ended, Instant};
@@ -189,7 +190,7 @@ impl<S: Storage> Blank for Logs<S> {
 impl<S: Storage> Logs<S> {
     /// The place in the directory for the hash of an interest.
     pub(crate) fn name_for(&self, hash: Count) -> Count {
-        (hash as usize % self.directory.as_ref().len()) as Count
+        bucket_of(scramble(hash.into()), self.directory.as_ref().len()) as Count
     }
 
     /// Starts a log for a queue that has none, and whose patterns are in the index.

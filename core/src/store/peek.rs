@@ -24,7 +24,8 @@ impl<S: Storage> Queues<S> {
     /// Shows `look` the events after `peek`, up to a gap, for as long as it returns true.
     #[inline]
     pub(crate) fn peek(&self, id: Id, peek: &mut Peek, mut look: impl FnMut(Id) -> bool) {
-        if self.backlogs[id].is_in_history() {
+        // An event could be replaced between the look and `consume`.
+        if self.backlogs[id].is_in_history() || self.backlogs[id].keeps_latest::<S>() {
             return;
         }
         if let Some((member, log)) = self.logs().and_then(|logs| logs.in_step(id)) {
@@ -68,6 +69,7 @@ impl<S: Storage> Queues<S> {
     /// Counts the next ordinals as received. Each was in the queue when it was peeked at.
     #[inline]
     pub(crate) fn consume<E: Clone>(&mut self, id: Id, count: usize, store: &mut Store<E, S>) {
+        store.delivered.add(count as u64);
         if self.is_in_step(id) {
             return self.consume_logged(id, count, store);
         }

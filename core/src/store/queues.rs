@@ -4,10 +4,11 @@ use super::backlog::{Backlog, QueueEntry};
 use super::events::{RefCounts, Retention, Room, Store};
 use super::logs::{Logs, Member};
 use super::missed::{Missed, Uncounted};
+use super::notes::{Latest, LatestQueue};
 use super::ranking::{Measure, Ranking, Row};
 use crate::arena::{Arena, Blank, Fifo, Id, Meter, Slots, Storage};
 use crate::types::sizes::{Count, saturate};
-use crate::types::{Delivery, Gap, Priority, Queue};
+use crate::types::{Delivery, Gap, Priority, Queue, Start, Total};
 
 /// What became of an event that a queue was offered.
 pub(crate) enum Offer {
@@ -31,6 +32,8 @@ pub(crate) struct Queues<S: Storage> {
     pub(crate) ranking: Ranking<S::Ranks<Row>>,
     /// One, or none in inline storage.
     pub(crate) logs: S::HeapOnly<Logs<S>>,
+    pub(crate) latest: Latest<S>,
+    pub(crate) lost: Total,
     /// How many of the backlogs are timestamped.
     pub(crate) timestamped: Count,
     /// How many of them are protected.
@@ -46,6 +49,8 @@ impl<S: Storage> Queues<S> {
         entries: Slots::EMPTY,
         ranking: Ranking::EMPTY,
         logs: Arena::EMPTY,
+        latest: Latest::EMPTY,
+        lost: Total::ZERO,
         timestamped: 0,
         protected: 0,
         discarded: [Fifo::EMPTY; 2],
@@ -65,6 +70,14 @@ impl<S: Storage> Queues<S> {
         if S::PARTS.ranking {
             self.ranking.enrol(id);
         }
+        if S::PARTS.last_values {
+            let latest = self.latest.queues.occupy(id);
+            *latest = LatestQueue::BLANK;
+            latest.starts_retained = queue.start == Start::Retained;
+            if self.backlogs[id].keeps_latest::<S>() {
+                latest.tags_max = core::mem::replace(&mut self.backlogs[id].len_max, 1);
+            }
+        }
         if let Some(logs) = self.logs_mut() {
             *logs.members.occupy(id) = Member::new(listener);
         }
@@ -83,7 +96,7 @@ impl<S: Storage> Queues<S> {
     }
 
     pub(crate) fn close(&mut self, id: Id) {
-        self.discard(id);
+        self.empty(id);
         self.timestamped -= Count::from(self.backlogs[id].is_timestamped);
         self.backlogs.remove(id);
     }
@@ -105,15 +118,26 @@ impl<S: Storage> Queues<S> {
     pub(crate) fn offer(
         &mut self,
         id: Id,
-        (event, refs): (Id, &mut RefCounts),
+        event: (Id, &mut RefCounts),
         pinned: &mut Room,
         entries_max: usize,
+    ) -> Offer {
+        self.offer_within(id, event, pinned, (self.backlogs[id].len_max, entries_max))
+    }
+
+    #[cfg_attr(feature = "alloc", inline(always))]
+    pub(super) fn offer_within(
+        &mut self,
+        id: Id,
+        (event, refs): (Id, &mut RefCounts),
+        pinned: &mut Room,
+        (len_max, entries_max): (Count, usize),
     ) -> Offer {
         let (entries_used, backlog) = (self.entries_used(), &mut self.backlogs[id]);
         let holds_publishers = S::PARTS.pressure && backlog.holds_publishers();
         // Each stored event is in a queue at most once, so the store's own limit bounds the sum.
         let (len, bytes) = (backlog.len + 1, backlog.bytes + refs.weight);
-        if (len > backlog.len_max || bytes > backlog.bytes_max) && !holds_publishers {
+        if (len > len_max || bytes > backlog.bytes_max) && !holds_publishers {
             return Offer::Overflows;
         } else if entries_used == entries_max {
             return Offer::NoEntry;
@@ -139,6 +163,15 @@ impl<S: Storage> Queues<S> {
     pub(crate) fn add_gap(&mut self, id: Id, missed: Missed) {
         self.set_apart(id);
         self.backlogs[id].add_gap(missed, self.entries.all_mut());
+        self.lost.add(missed.count.into());
+    }
+
+    /// Counts a matching event that is not queued.
+    pub(crate) fn miss(&mut self, id: Id) {
+        let backlog = &mut self.backlogs[id];
+        backlog.matched += 1;
+        backlog.lost += 1;
+        self.lost.add(1);
     }
 
     /// Takes the event that the reader meets next, unless there is a gap before it. Returns whether
@@ -161,7 +194,26 @@ impl<S: Storage> Queues<S> {
         backlog.accounted += 1;
         backlog.pass(&entry, weight);
         self.entries.remove(Id(first.index() as Count));
+        self.after_front_has_left(id);
         true
+    }
+
+    #[inline]
+    pub(super) fn after_front_has_left(&mut self, id: Id) {
+        if S::PARTS.last_values && self.backlogs[id].keeps_latest::<S>() {
+            self.pass_holes(id);
+        }
+    }
+
+    /// Moves the reader past the holes that replaced events have left ahead of the new front.
+    fn pass_holes(&mut self, id: Id) {
+        let (backlog, counts) = (&mut self.backlogs[id], &mut self.latest.queues[id]);
+        let holes = match backlog.entries.front() {
+            Some(front) => self.latest.notes[front].holes_ahead,
+            None => counts.holes_ahead,
+        };
+        backlog.accounted += holes;
+        counts.holes_ahead -= holes;
     }
 
     /// The gap that the reader meets next, if any, and the ordinal at which it ends.
@@ -194,6 +246,7 @@ impl<S: Storage> Queues<S> {
     pub(crate) fn drop_oldest<E: Clone>(&mut self, id: Id, store: &mut Store<E, S>) {
         if let Some(first) = self.backlogs[id].entries.front() {
             self.backlogs[id].lost += 1;
+            self.lost.add(1);
             self.remove_first(id, first, store);
         }
     }
@@ -204,10 +257,17 @@ impl<S: Storage> Queues<S> {
         backlog.pass(&entry, store.events[entry.event].refs.weight);
         self.entries.remove(first);
         store.release(entry.event, backlog.retention());
+        self.after_front_has_left(id);
     }
 
     /// Loses all of a queue's events, in constant time.
     pub(crate) fn discard(&mut self, id: Id) {
+        let len = self.empty(id);
+        self.lost.add(len.into());
+    }
+
+    /// Returns how many events it had.
+    fn empty(&mut self, id: Id) -> Count {
         let backlog = &mut self.backlogs[id];
         let entries = core::mem::replace(&mut backlog.entries, Fifo::EMPTY);
         // A queue that closes when it overflows also closes at a gap, so only its last entry can
@@ -218,7 +278,10 @@ impl<S: Storage> Queues<S> {
         self.discarded[backlog.retention() as usize].append(self.entries.all_mut(), entries);
         self.discarded_len += backlog.len;
         backlog.lost += u64::from(backlog.len);
+        let len = backlog.len;
         (backlog.len, backlog.bytes) = (0, 0);
+        self.after_front_has_left(id);
+        len
     }
 
     pub(crate) fn free_one_discarded<E: Clone>(&mut self, store: &mut Store<E, S>) {

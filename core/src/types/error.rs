@@ -61,8 +61,13 @@ pub enum Error {
         /// Its capacity.
         capacity: usize,
     },
-    /// The allocator refused the memory for a table of [`Requests`](crate::Requests).
+    /// The allocator refused the memory for a table of [`Requests`](crate::Requests), or for a
+    /// [`Server`](crate::Server).
     OutOfMemory,
+    /// The [`Endpoint`](crate::Endpoint) has a server already, or the slots for its calls do.
+    AlreadyServed,
+    /// The [`Endpoint`](crate::Endpoint) of that name is served with other types of request or reply.
+    WrongTypes,
 }
 
 impl Error {
@@ -114,6 +119,12 @@ impl fmt::Display for Error {
                 "the table has {capacity} requests, which is its capacity; await some, or open it larger"
             ),
             Self::OutOfMemory => f.write_str("cannot reserve memory for the table; open it smaller"),
+            Self::AlreadyServed => {
+                f.write_str("the endpoint or its slots are being served already; drop that server first")
+            }
+            Self::WrongTypes => f.write_str(
+                "the endpoint is served with other types; declare it once, for the server and its callers",
+            ),
             Self::Deadlock => f.write_str(
                 "the sender is waiting for a full subscription that no other task reads; read it in another task, or give the send a deadline",
             ),
@@ -156,6 +167,10 @@ pub enum Quantity {
     Roster,
     /// The capacity for requests.
     Requests,
+    /// The number of topic patterns that a link wants.
+    LinkTopics,
+    /// The capacity for calls.
+    Calls,
 }
 
 impl fmt::Display for Quantity {
@@ -175,6 +190,8 @@ impl fmt::Display for Quantity {
             Self::Runs => "cap on runs",
             Self::Roster => "size of the roster",
             Self::Requests => "capacity for requests",
+            Self::LinkTopics => "number of topic patterns that a link wants",
+            Self::Calls => "capacity for calls",
         })
     }
 }
@@ -245,8 +262,12 @@ pub enum Ended {
     Overflowed,
     /// Its filter panicked.
     FilterPanicked,
-    /// Nobody was listening for the request.
+    /// Nobody was listening for the request, or serving the endpoint.
     Unheard,
+    /// The server took the call, and dropped it with no reply.
+    Unanswered,
+    /// Its scope or the bus is being [drained](crate::Scope::drain).
+    Drained,
 }
 
 impl fmt::Display for Ended {
@@ -260,6 +281,8 @@ impl fmt::Display for Ended {
             Self::Overflowed => "it fell behind or had no room for an event, and was closed",
             Self::FilterPanicked => "the filter panicked",
             Self::Unheard => "nobody is listening for the request",
+            Self::Unanswered => "the server dropped the call without replying",
+            Self::Drained => "the scope or the bus has been told to drain",
         })
     }
 }

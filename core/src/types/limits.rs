@@ -33,6 +33,8 @@ pub struct Limits {
     pub(crate) queue_entries: usize,
     pub(crate) history_events: usize,
     pub(crate) history_bytes: usize,
+    pub(crate) retained: usize,
+    pub(crate) endpoints: usize,
     pub(crate) tag_len: u16,
     pub(crate) step_budget: usize,
     /// While these are set, the pattern pools follow the number of listeners.
@@ -55,6 +57,8 @@ impl Default for Limits {
             events: 262_144,
             event_bytes: 128 << 20,
             queue_entries: 1 << 20,
+            retained: 65_536,
+            endpoints: 4096,
             tag_len: 1024,
             step_budget: 256,
             spare_patterns: Some(1024),
@@ -83,6 +87,8 @@ impl Limits {
         queue_entries: 16,
         history_events: 0,
         history_bytes: usize::MAX,
+        retained: 0,
+        endpoints: 0,
         tag_len: 255,
         step_budget: 4,
         spare_patterns: Some(0),
@@ -169,7 +175,7 @@ impl Limits {
         Self { queue_entries, ..self }
     }
 
-    /// Sizes [`Pool::HistoryEvents`]. It is 0 in both, so nothing is retained.
+    /// Sizes [`Pool::HistoryEvents`]. It is 0 in both, so there is no history.
     pub const fn history_events(self, history_events: usize) -> Self {
         Self { history_events, ..self }
     }
@@ -177,6 +183,16 @@ impl Limits {
     /// Sizes [`Pool::HistoryBytes`]. Unless this is set, history may fill the whole store.
     pub const fn history_bytes(self, history_bytes: usize) -> Self {
         Self { history_bytes, ..self }
+    }
+
+    /// Sizes [`Pool::Retained`]: 65,536 or 0.
+    pub const fn retained(self, retained: usize) -> Self {
+        Self { retained, ..self }
+    }
+
+    /// Sizes [`Pool::Endpoints`]: 4,096 or 0.
+    pub const fn endpoints(self, endpoints: usize) -> Self {
+        Self { endpoints, ..self }
     }
 
     /// Sets the longest tag, in bytes: 1,024 or 255.
@@ -223,6 +239,8 @@ impl Limits {
             Pool::HistoryBytes if self.history_events == 0 => 0,
             Pool::HistoryBytes if self.history_bytes > self.event_bytes => self.event_bytes,
             Pool::HistoryBytes => self.history_bytes,
+            Pool::Retained => self.retained,
+            Pool::Endpoints => self.endpoints,
         }
     }
 }

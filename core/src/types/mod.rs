@@ -1,6 +1,7 @@
 //! The values that calls take and return. They know nothing of the rest of the crate.
 
 mod cause;
+mod counters;
 mod error;
 mod event;
 mod label;
@@ -14,6 +15,9 @@ mod time;
 mod words;
 
 pub use self::cause::{Cause, Caused};
+#[cfg(feature = "alloc")]
+pub use self::counters::Counters;
+pub(crate) use self::counters::Total;
 pub use self::error::{Ended, Error, Quantity, RecvError, Refused};
 #[cfg(feature = "postcard")]
 pub use self::event::PayloadError;

@@ -14,7 +14,8 @@ use super::sizes::CHUNK_LEN;
 pub enum Pool {
     /// Open scopes.
     Scopes,
-    /// Waits until their outcome is taken, senders that wait for room, and reservations.
+    /// Waits and calls until their outcome is taken, senders that wait for room, reservations, servers
+    /// and workers.
     Waits,
     /// Subscriptions and gathers.
     Subscriptions,
@@ -43,10 +44,14 @@ pub enum Pool {
     QueueEntries,
     /// The part of [`Pool::QueueEntries`] that is promised to holding subscriptions.
     HoldingEntries,
-    /// Events retained for late subscribers. They count as stored, too.
+    /// The newest events, kept for late subscribers. They count as stored, too.
     HistoryEvents,
-    /// The weight of the retained events.
+    /// The weight of the events in history.
     HistoryBytes,
+    /// Tags that have a [retained](crate::Bus::publish_retained) event. Those count as stored, too.
+    Retained,
+    /// Endpoints that have a server, or calls that their last server left unfinished.
+    Endpoints,
 }
 
 impl Pool {
@@ -68,6 +73,8 @@ impl Pool {
         Self::HoldingEntries,
         Self::HistoryEvents,
         Self::HistoryBytes,
+        Self::Retained,
+        Self::Endpoints,
     ];
 
     /// The pool's name in reports and messages.
@@ -89,6 +96,8 @@ impl Pool {
             Self::HoldingEntries => "holding_entries",
             Self::HistoryEvents => "history_events",
             Self::HistoryBytes => "history_bytes",
+            Self::Retained => "retained",
+            Self::Endpoints => "endpoints",
         }
     }
 

@@ -20,6 +20,12 @@ pub enum Overflow {
     /// waits. The bound in events is reserved from [`Pool::QueueEntries`](crate::Pool), and
     /// the event that fills the queue may take it past its bound in bytes.
     Hold,
+    /// Each event replaces any unread one with the same tag, and that is not a loss. The bound is thus
+    /// on tags, and past it the oldest events make way. Events stay in the order of publishing.
+    ///
+    /// Inline storage has room for this only if it has some for [`retained`](crate::Limits::retained)
+    /// events.
+    KeepLatest,
 }
 
 /// What becomes of a subscription's backlog when the whole store runs out, and history has gone.
@@ -62,6 +68,7 @@ pub(crate) enum Start {
     Now,
     After(Position),
     Beginning,
+    Retained,
 }
 
 impl Queue {
@@ -79,6 +86,11 @@ impl Queue {
         }
     }
 
+    /// Room for the newest event of each of `tags` tags. See [`Overflow::KeepLatest`].
+    pub const fn latest(tags: usize) -> Self {
+        Self::new(tags).overflow(Overflow::KeepLatest)
+    }
+
     /// Bounds the total weight as well. An event that is heavier by itself overflows.
     pub const fn bytes(self, bytes: usize) -> Self {
         Self { bytes, ..self }
@@ -89,19 +101,28 @@ impl Queue {
         Self { overflow, ..self }
     }
 
-    /// Starts with the retained events that came after `position`.
+    /// Starts with the events in history that came after `position`.
     ///
     /// History is matched as it is read, and takes no room in the queue. Whatever is gone
     /// by then is reported as a [`Gap`](crate::Gap). A position from another bus, or from
-    /// before a restart, gives a gap and then all that is retained.
+    /// before a restart, gives a gap and then all of history.
     pub const fn after(self, position: Position) -> Self {
         let start = Start::After(position);
         Self { start, ..self }
     }
 
-    /// Starts with all retained events, after a gap if there were earlier ones.
+    /// Starts with all of history, after a gap if there were earlier ones.
     pub const fn with_history(self) -> Self {
         let start = Start::Beginning;
+        Self { start, ..self }
+    }
+
+    /// Starts with the [retained](crate::Bus::publish_retained) event of each tag that matches, oldest
+    /// first, in place of any history.
+    ///
+    /// They take no room in the queue. One that is replaced or cleared before it is read is left out.
+    pub const fn with_retained(self) -> Self {
+        let start = Start::Retained;
         Self { start, ..self }
     }
 
@@ -118,7 +139,8 @@ impl From<usize> for Queue {
     }
 }
 
-/// A subscription's counters. They leave out what it read from history.
+/// A subscription's counters. They leave out the history and the retained events that it started with,
+/// and events that were [replaced](Overflow::KeepLatest) before they were read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

@@ -17,6 +17,7 @@ mod chosen {
     pub(crate) const BATCH_LEN: usize = 32;
     pub(crate) const STAGED_MAX: usize = 64;
     pub(crate) const REENTRY_MAX: u8 = 32;
+    pub(crate) const WATCHER_LINES: usize = 64;
 }
 
 #[cfg(not(feature = "alloc"))]
@@ -32,6 +33,7 @@ mod chosen {
     pub(crate) const BATCH_LEN: usize = 2;
     pub(crate) const STAGED_MAX: usize = 2;
     pub(crate) const REENTRY_MAX: u8 = 3;
+    pub(crate) const WATCHER_LINES: usize = 1;
 }
 
 pub(crate) use chosen::*;

@@ -61,7 +61,8 @@ impl defmt::Format for Instant {
     }
 }
 
-/// When something gives up. Calls take a [`Duration`], an [`Instant`] or `None` in its place.
+/// When something gives up. Calls take a [`Duration`] or `None` in its place, or an instant: the bus's
+/// own [`Instant`], std's or tokio's.
 ///
 /// A deadline takes effect once the bus has seen that time on its clock, which is never early.
 /// If the driver is late, an event that is published meanwhile is still delivered.
@@ -85,7 +86,7 @@ impl Deadline {
             Self::Never => Instant::NEVER,
             Self::At(instant) => instant,
             Self::After(duration) => {
-                now.plus(Ticks::of(duration, ticks_per_second).rounded_up()).plus(lag)
+                now.plus(Ticks::of(duration, ticks_per_second).rounded_up().saturating_add(lag))
             }
         }
     }
@@ -109,6 +110,22 @@ impl From<Instant> for Deadline {
     }
 }
 
+#[cfg(feature = "std")]
+impl From<std::time::Instant> for Deadline {
+    /// The time that is left until then, so convert it where it is used.
+    fn from(instant: std::time::Instant) -> Self {
+        Self::After(instant.saturating_duration_since(std::time::Instant::now()))
+    }
+}
+
+#[cfg(feature = "_tokio")]
+impl From<tokio::time::Instant> for Deadline {
+    /// The time that is left until then on tokio's clock, so convert it where it is used.
+    fn from(instant: tokio::time::Instant) -> Self {
+        Self::After(instant.saturating_duration_since(tokio::time::Instant::now()))
+    }
+}
+
 /// A number of ticks, exact to a billionth of one, so that adding periods does not drift.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ticks {
@@ -123,7 +140,9 @@ impl Ticks {
 
     #[inline]
     pub(crate) fn of(duration: Duration, per_second: u32) -> Self {
-        let whole = duration.as_secs().saturating_mul(per_second.into());
+        // The rate is a constant, so this takes a small core far less code than `saturating_mul`.
+        let fits = duration.as_secs() <= u64::MAX / u64::from(per_second.max(1));
+        let whole = if fits { duration.as_secs() * u64::from(per_second) } else { u64::MAX };
         let (nanos, nanos_per_second) = (duration.subsec_nanos(), NANOS_PER_SECOND as u32);
         if nanos_per_second.is_multiple_of(per_second) {
             // The usual rates need no 64-bit division.

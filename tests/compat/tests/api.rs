@@ -19,8 +19,16 @@ const PARTS: [&str; 6] = [
 ];
 
 /// Their types are promised along with ours. No other crate's may be in a signature.
-const PUBLIC_DEPENDENCIES: [&str; 7] =
-    ["bytes", "defmt", "embedded_io", "embedded_io_async", "futures_core", "serde_core", "tokio"];
+const PUBLIC_DEPENDENCIES: [&str; 8] = [
+    "bytes",
+    "defmt",
+    "embedded_io",
+    "embedded_io_async",
+    "futures_core",
+    "serde_core",
+    "serde_json",
+    "tokio",
+];
 
 static LOCK: LazyLock<String> =
     LazyLock::new(|| include_str!("../../../Cargo.lock").replace('-', "_"));

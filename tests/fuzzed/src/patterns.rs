@@ -64,6 +64,7 @@ fn build(kind: u8, text: &str) -> Pattern<'_> {
         1 => Pattern::prefix(text),
         2 => Pattern::suffix(text),
         3 => Pattern::contains(text),
+        4 if let Ok(topic) = Pattern::topic(text) => topic,
         _ => Pattern::glob(text),
     }
 }
@@ -75,6 +76,7 @@ fn naive(kind: u8, pattern: &str, tag: &str) -> Option<bool> {
         1 => tag.starts_with(pattern),
         2 => tag.ends_with(pattern),
         3 => tag.contains(pattern),
+        4 if Pattern::topic(pattern).is_ok() => topic_matches(pattern, tag),
         _ if pattern.contains('[') && pattern.contains(']') => return None,
         _ => {
             // Whether the glob so far can match each prefix of the tag.
@@ -91,4 +93,14 @@ fn naive(kind: u8, pattern: &str, tag: &str) -> Option<bool> {
             reached[tag.len()]
         }
     })
+}
+
+fn topic_matches(topic: &str, tag: &str) -> bool {
+    let [mut wanted, mut levels] = [topic, tag].map(|text| Vec::from_iter(text.split('/')));
+    if wanted.pop_if(|last| *last == "#").is_some() {
+        levels.truncate(wanted.len());
+    }
+    wanted.len() == levels.len()
+        && wanted.iter().zip(levels).all(|(&wanted, level)| wanted == "+" || wanted == level)
+        && !(topic.starts_with(['+', '#']) && tag.starts_with('$'))
 }

@@ -31,6 +31,9 @@ const GLOBS: &[(&str, bool)] = &[
     ("*9/0123456789/b*", false),
 ];
 
+const TOPICS: &[(&str, bool)] =
+    &[("#", false), ("a/#", false), ("+/b/+", false), ("a/+/c", false), ("+", true)];
+
 pub struct Choices<'a>(std::slice::Iter<'a, u8>);
 
 impl<'a> Choices<'a> {
@@ -83,6 +86,7 @@ impl<'a> Choices<'a> {
             .queue_entries(size())
             .history_events(size())
             .history_bytes(size() * 3)
+            .retained(size())
             .step_budget(size() / 5 * budget_scale)
             .tag_len(60 + size() as u16)
     }
@@ -105,6 +109,10 @@ impl<'a> Choices<'a> {
     }
 
     pub fn want(&mut self) -> Want {
+        if self.one_in(8) {
+            let (topic, is_unanchored) = self.among(TOPICS);
+            return Want { is_unanchored, ..Want::topic(topic) };
+        }
         let (glob, is_unanchored) = self.among(GLOBS);
         Want { is_unanchored, ..Want::glob(glob) }
     }
@@ -120,6 +128,7 @@ impl<'a> Choices<'a> {
             Overflow::DropNewest,
             Overflow::Close,
             Overflow::Hold,
+            Overflow::KeepLatest,
         ])
     }
 

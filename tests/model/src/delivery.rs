@@ -32,6 +32,22 @@ impl Naive {
         Ok(self.record(Ok(note)))
     }
 
+    pub fn publish_retained(&mut self, note: Note) -> Result<u64, Error> {
+        self.stopped.map_or(Ok(()), Err)?;
+        let capacity = self.limits.capacity(Pool::Retained);
+        if self.retained.iter().filter(|it| it.tag != note.tag).count() == capacity {
+            return Err(Error::Full { pool: Pool::Retained, capacity });
+        }
+        let sequence = self.publish(note)?;
+        self.clear_retained(note.tag);
+        self.retained.push(note);
+        Ok(sequence)
+    }
+
+    pub fn clear_retained(&mut self, tag: &str) -> Option<Note> {
+        self.retained.extract_if(.., |it| it.tag == tag).next()
+    }
+
     pub fn publish_gap(&mut self, gap: Gap) -> Result<u64, Error> {
         self.stopped.map_or(Ok(()), Err)?;
         if gap == Gap::Lost(0) {
@@ -176,8 +192,11 @@ impl Naive {
             it.overflow == Overflow::Hold
                 || (it.queued().count() < it.events_max && it.bytes() + note.weight <= bytes_max)
         };
-        while !fits(backlog) && backlog.overflow == Overflow::DropOldest && note.weight <= bytes_max
-        {
+        if backlog.overflow == Overflow::KeepLatest && note.weight <= bytes_max {
+            backlog.items.retain(|item| !item.is_ok_and(|older| older.tag == note.tag));
+        }
+        let drops_oldest = matches!(backlog.overflow, Overflow::DropOldest | Overflow::KeepLatest);
+        while !fits(backlog) && drops_oldest && note.weight <= bytes_max {
             backlog.lose_oldest();
         }
         let mut is_queued = fits(backlog);

@@ -74,6 +74,7 @@ impl<S: Storage> Driver<S> {
             scopes: Vec::new(),
             listeners: Vec::new(),
             history: Default::default(),
+            retained: Vec::new(),
             entry_shortages: 0,
         };
         let (scopes, keys, parked, losing) = Default::default();
@@ -95,6 +96,14 @@ impl<S: Storage> Driver<S> {
     }
 
     pub fn apply(&mut self, operation: Operation) {
+        use Operation::{Advance, Cancel, CloseScope, Publish, Read};
+        // A bus's call does not return before its sweep is over. Until then, other calls may or may not
+        // find that a scope has changed.
+        let asks_about_scopes =
+            !matches!(operation, Advance(_) | Cancel(_) | CloseScope(_) | Publish { .. } | Read(_));
+        if asks_about_scopes && self.real.model_is_sweeping() {
+            self.settle();
+        }
         match operation {
             Operation::OpenScope { parent, quota: (quota, caps), byte_cap, deadline } => {
                 let byte_cap = caps.and(byte_cap);
@@ -102,7 +111,16 @@ impl<S: Storage> Driver<S> {
                 let outer = parent.map(|parent| self.scopes[parent]);
                 let real =
                     self.patiently(|real| real.open_scope(outer, "s".into(), quota, deadline));
-                let scope = Scope { parent, caps, byte_cap, deadline, is_open: true };
+                let scope = Scope {
+                    parent,
+                    caps,
+                    byte_cap,
+                    deadline,
+                    own_deadline: deadline,
+                    is_open: true,
+                    is_draining: false,
+                    is_detached: false,
+                };
                 assert_eq!(real.err(), self.naive.open_scope(scope).err());
                 self.scopes.extend(real);
             }
@@ -111,6 +129,26 @@ impl<S: Storage> Driver<S> {
                     self.real.close_scope(self.scopes[scope]),
                     self.naive.close_scope(scope)
                 );
+                // A detached scope goes only when those inside it have been torn down.
+                if self.naive.scopes.iter().any(|it| it.is_open && it.is_detached) {
+                    self.settle();
+                }
+            }
+            Operation::SetScopeDeadline(scope, deadline) | Operation::Drain(scope, deadline) => {
+                let (id, drains) = (self.scopes[scope], matches!(operation, Operation::Drain(..)));
+                let real = self.patiently(|real| real.model_change_scope(id, deadline, drains));
+                if real != Err(Error::Full { pool: Pool::Quotas, capacity: 0 }) {
+                    assert_eq!(real, self.naive.change_scope(scope, deadline, drains));
+                }
+            }
+            Operation::Detach(scope) => {
+                self.settle();
+                self.real.model_detach(self.scopes[scope]);
+                self.naive.scopes[scope].is_detached = true;
+            }
+            Operation::ClearRetained(tag) => {
+                let real = self.real.model_clear_retained(tag).map(note_of);
+                assert_eq!(real, self.naive.clear_retained(tag));
             }
             Operation::ShutDown(reason) => {
                 self.real.shutdown(reason);
@@ -199,10 +237,12 @@ impl<S: Storage> Driver<S> {
                 assert_eq!(real, Ok(self.naive.would_hear(tag)));
             }
             Operation::Read(key) => self.read(key),
-            Operation::Publish { tag, weight } => {
-                self.publish(Note { tag, weight, number: self.naive.sequence.wrapping_add(1) });
+            Operation::Publish { tag, weight } | Operation::Retain { tag, weight } => {
+                let note = Note { tag, weight, number: self.naive.sequence.wrapping_add(1) };
+                self.publish(note, matches!(operation, Operation::Retain { .. }));
             }
         }
+        self.naive.free_abandoned();
         self.real.audit();
     }
 
@@ -221,12 +261,13 @@ impl<S: Storage> Driver<S> {
                     .map(Key::Wait)
             }
             Role::Subscription(bounds) => {
-                let (queue, mut backlog) = bounds.queues(self.naive.sequence);
+                let (queue, mut backlog) = bounds.queues(&self.naive);
                 let key = self.patiently(|real| {
                     real.subscribe(scope, &patterns[..], filter.as_ref(), queue, deadline)
                 });
-                if bounds.overflow == Overflow::Hold
-                    && self.is_refused_outright(&backlog, key.err())
+                if key == Err(Error::Full { pool: Pool::Retained, capacity: 0 })
+                    || bounds.overflow == Overflow::Hold
+                        && self.is_refused_outright(&backlog, key.err())
                 {
                     return;
                 }
@@ -270,9 +311,9 @@ impl<S: Storage> Driver<S> {
         size > max
     }
 
-    fn publish(&mut self, note: Note) {
+    fn publish(&mut self, note: Note, is_retained: bool) {
         let mut after = self.naive.clone();
-        let expected = after.publish(note);
+        let expected = if is_retained { after.publish_retained(note) } else { after.publish(note) };
         let runs_out_of_entries = after.entry_shortages > self.naive.entry_shortages;
         // Who then loses depends on the order of delivery among subscribers, which is not promised.
         if self.naive.subscribers(&note).count() > 1 && self.may_run_out_of_entries(&note) {
@@ -289,12 +330,16 @@ impl<S: Storage> Driver<S> {
         }
         let must_settle = self.settle_if_it_matters(note.weight);
         // A bus tries that first, and a loop that drives the router itself never does.
-        let real = if !note.number.is_multiple_of(3) && self.real.model_publish_directly(note) {
+        let is_direct = !note.number.is_multiple_of(3);
+        let real = if is_direct && !is_retained && self.real.model_publish_directly(note) {
             Ok(self.real.position())
         } else {
             self.patiently(|real| {
                 // An earlier attempt may have discarded a backlog, to keep entries free.
                 while must_settle && real.step(&mut Deferred::new()) {}
+                if is_retained {
+                    return real.model_publish_retained(note, is_direct);
+                }
                 real.publish(note, &mut Deferred::new()).map_err(|refused| refused.error)
             })
         };
@@ -306,6 +351,9 @@ impl<S: Storage> Driver<S> {
         self.losing.extend(
             (0..self.keys.len()).filter(|&key| lost(&after, key) != lost(&self.naive, key)),
         );
+        let replaces =
+            |it: &Listener| backlog_of(it).is_some_and(|it| it.overflow == Overflow::KeepLatest);
+        self.losing.extend(self.naive.recipients(&note).filter(|it| replaces(it.1)).map(|it| it.0));
         self.naive = after;
         // A quota is spent as the event is delivered.
         if runs_out_of_entries || !metered.is_empty() {

@@ -1,8 +1,10 @@
 //! A naive router, and a driver that holds the real one to it.
 //!
 //! [`check`] reads any bytes as a choice of limits and a script of operations. The script may also
-//! be one for a bus, whose senders wait for room.
+//! be one for a bus: for its senders that wait for room, its calls, or its workers.
 
+#[cfg(feature = "heap")]
+mod calls;
 mod choices;
 mod delivery;
 mod driver;
@@ -11,7 +13,10 @@ mod operation;
 #[cfg(test)]
 mod paused;
 mod pools;
+mod scopes;
+mod scripted;
 mod senders;
+mod workers;
 
 use tagbus_core::inline_storage;
 use tagbus_core::raw::{InlineStorage, Router};
@@ -25,14 +30,14 @@ inline_storage! {
 
 inline_storage! {
     struct SearchedWithAll {
-        waits: 6, quotas: 2, filters: 2, holding_patterns: 3, events: 6, event_bytes: 40, history_events: 3, step_budget: 1,
+        waits: 6, quotas: 2, filters: 2, holding_patterns: 3, events: 6, event_bytes: 40, history_events: 3, retained: 2, step_budget: 1,
     }
 }
 
 inline_storage! {
     struct Indexed {
         scopes: 6, waits: 30, subscriptions: 9, quotas: 3, filters: 4, holding_patterns: 4, events: 10, event_bytes: 60,
-        history_events: 8, history_bytes: 30, step_budget: 1,
+        history_events: 8, history_bytes: 30, retained: 4, step_budget: 1,
     }
 }
 
@@ -42,12 +47,15 @@ pub fn check(script: &[u8]) {
         Driver::new(Router::<_, S>::new(), is_indexed).run(choices);
     }
     let mut choices = Choices::new(script);
-    match choices.below(8) {
+    match choices.below(10) {
         0 => inline::<Searched>(false, choices),
         1 => inline::<SearchedWithAll>(false, choices),
         2 | 3 => senders::check(choices),
+        4 => workers::check(choices),
         #[cfg(feature = "heap")]
-        5.. => Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices),
+        5 => calls::check(choices),
+        #[cfg(feature = "heap")]
+        7.. => Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices),
         _ => inline::<Indexed>(true, choices),
     }
 }

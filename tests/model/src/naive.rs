@@ -43,6 +43,10 @@ impl Want {
         let len = if core.contains(['*', '?', '[']) { glob.len() } else { core.len() };
         Self { pattern: Pattern::glob(glob), len, is_unanchored: false }
     }
+
+    pub fn topic(topic: &'static str) -> Self {
+        Self { pattern: Pattern::topic(topic).unwrap(), len: topic.len(), is_unanchored: false }
+    }
 }
 
 /// What a subscription's reader meets.
@@ -56,8 +60,12 @@ pub struct Scope {
     pub parent: Option<usize>,
     pub caps: Option<Caps>,
     pub byte_cap: Option<usize>,
+    /// The earliest of its own and those around it.
     pub deadline: Instant,
+    pub own_deadline: Instant,
     pub is_open: bool,
+    pub is_draining: bool,
+    pub is_detached: bool,
 }
 
 #[derive(Clone)]
@@ -90,6 +98,7 @@ pub struct Backlog {
     /// The unread part of history is `replay.0 + 1 ..= replay.1`.
     pub replay: (u64, u64),
     pub has_restarted: bool,
+    pub starts_retained: bool,
     pub received: u64,
     pub lost: u64,
 }
@@ -158,6 +167,7 @@ pub struct Naive {
     pub scopes: Vec<Scope>,
     pub listeners: Vec<Option<Listener>>,
     pub history: VecDeque<Result<Note, Gap>>,
+    pub retained: Vec<Note>,
     /// How often the queue entries have run out.
     pub entry_shortages: usize,
 }
@@ -170,6 +180,11 @@ impl Naive {
             .or((deadline <= self.now).then_some(Ended::ScopeTimedOut))
     }
 
+    /// Why a scope refuses anything new but a sender's.
+    pub fn refusal(&self, scope: usize) -> Option<Ended> {
+        self.scope_ended(scope).or(self.scopes[scope].is_draining.then_some(Ended::Drained))
+    }
+
     pub fn is_within(&self, scope: usize, outer: usize) -> bool {
         scope == outer
             || self.scopes[scope].parent.is_some_and(|parent| self.is_within(parent, outer))
@@ -177,7 +192,7 @@ impl Naive {
 
     pub fn open_scope(&mut self, mut scope: Scope) -> Result<usize, Error> {
         self.stopped
-            .or(scope.parent.and_then(|parent| self.scope_ended(parent)))
+            .or(scope.parent.and_then(|parent| self.refusal(parent)))
             .map_or(Ok(()), Err)?;
         scope.deadline = scope
             .deadline
@@ -200,7 +215,9 @@ impl Naive {
     }
 
     pub fn join(&mut self, listener: Listener) -> Result<usize, Error> {
-        self.scope_ended(listener.scope).map_or(Ok(()), Err)?;
+        let is_for_sending = matches!(listener.kind, Kind::Reservation(_));
+        let refusal = if is_for_sending { Self::scope_ended } else { Self::refusal };
+        refusal(self, listener.scope).map_or(Ok(()), Err)?;
         self.if_it_fits(Some(listener.scope), 1, |grown| grown.listeners.push(Some(listener)))?;
         self.expire();
         Ok(self.listeners.len() - 1)
@@ -213,7 +230,7 @@ impl Naive {
         }
     }
 
-    fn expire(&mut self) {
+    pub fn expire(&mut self) {
         for listener in
             self.listeners.iter_mut().flatten().filter(|listener| listener.is_listening())
         {
@@ -251,6 +268,7 @@ impl Naive {
             .filter(|it| it.is_listening())
             .for_each(|it| it.ended = Some(reason));
         self.history.clear();
+        self.retained.clear();
     }
 
     pub fn change_pattern(
@@ -314,6 +332,20 @@ impl Naive {
         let Some(listener) = &mut self.listeners[key] else { return Some(Err(Ended::Closed)) };
         let (evicted, (after, through)) =
             (self.sequence - self.history.len() as u64, listener.backlog().replay);
+        if listener.backlog().starts_retained && after < through {
+            if self.stopped.is_some() {
+                listener.backlog().replay.0 = through;
+                return Some(Ok(Err(Gap::Evicted)));
+            }
+            let is_next =
+                |it: &&Note| after < it.number && it.number <= through && listener.matches(it);
+            let next = self.retained.iter().find(is_next);
+            listener.backlog().replay.0 = next.map_or(through, |note| note.number);
+            return match next.copied() {
+                Some(note) => Some(Ok(Ok(note))),
+                None => self.recv(key),
+            };
+        }
         let has_restarted = std::mem::take(&mut listener.backlog().has_restarted);
         if has_restarted || after < evicted.min(through) {
             listener.backlog().replay.0 = evicted.min(through);
@@ -321,11 +353,11 @@ impl Naive {
         }
         let numbered =
             (1..=self.history.len() as u64).map(|place| evicted + place).zip(&self.history);
-        let retained = numbered
+        let recorded = numbered
             .filter(|&(number, _)| after < number && number <= through)
             .find(|(_, item)| item.is_err() || item.is_ok_and(|note| listener.matches(&note)));
-        listener.backlog().replay.0 = retained.map_or(through, |(number, _)| number);
-        if let Some((_, item)) = retained {
+        listener.backlog().replay.0 = recorded.map_or(through, |(number, _)| number);
+        if let Some((_, item)) = recorded {
             return Some(Ok(*item));
         }
 
@@ -344,7 +376,8 @@ impl Naive {
         let Some(backlog) = self.listeners[key].as_mut().map(Listener::backlog) else {
             return Vec::new();
         };
-        if backlog.has_restarted || backlog.replay.0 < backlog.replay.1 {
+        let is_in_history = backlog.has_restarted || backlog.replay.0 < backlog.replay.1;
+        if is_in_history || backlog.overflow == Overflow::KeepLatest {
             return Vec::new();
         }
         let is_wanted = |note: &Note| {

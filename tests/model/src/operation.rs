@@ -15,6 +15,9 @@ pub enum Operation {
         deadline: Instant,
     },
     CloseScope(usize),
+    SetScopeDeadline(usize, Instant),
+    Drain(usize, Instant),
+    Detach(usize),
     ShutDown(Ended),
     Advance(Instant),
     Listen {
@@ -45,6 +48,11 @@ pub enum Operation {
         tag: &'static str,
         weight: usize,
     },
+    Retain {
+        tag: &'static str,
+        weight: usize,
+    },
+    ClearRetained(&'static str),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,16 +74,20 @@ pub struct Bounds {
 pub enum Start {
     Now,
     Beginning,
+    Retained,
     After(Position),
 }
 
 impl Bounds {
-    /// The same queue for each router, given the newest sequence number. Their epoch is 0.
-    pub fn queues(self, newest: u64) -> (Queue, Backlog) {
+    /// The same queue for each router. Their epoch is 0.
+    pub fn queues(self, naive: &Naive) -> (Queue, Backlog) {
+        let newest = naive.sequence;
         let queue = Queue::new(self.events).bytes(self.bytes).overflow(self.overflow);
         let (queue, after) = match self.start {
             Start::Now => (queue, Some(newest)),
             Start::Beginning => (queue.with_history(), Some(0)),
+            Start::Retained if naive.retained.is_empty() => (queue.with_retained(), Some(newest)),
+            Start::Retained => (queue.with_retained(), Some(0)),
             Start::After(seen) => (
                 queue.after(seen),
                 Some(seen.sequence).filter(|&it| seen.epoch == 0 && it <= newest),
@@ -87,6 +99,7 @@ impl Bounds {
             overflow: self.overflow,
             replay: (after.unwrap_or(0), newest),
             has_restarted: after.is_none(),
+            starts_retained: matches!(self.start, Start::Retained),
             ..Backlog::default()
         };
         (queue, backlog)
@@ -97,8 +110,8 @@ impl Choices<'_> {
     pub fn operation(&mut self, naive: &Naive) -> Operation {
         let key = self.recent(naive.listeners.len());
         let scope = self.recent(naive.scopes.len());
-        let kind = self.below(44);
-        let scope = scope.filter(|&scope| naive.scope_ended(scope).is_none() || self.one_in(8));
+        let kind = self.below(50);
+        let scope = scope.filter(|&scope| naive.refusal(scope).is_none() || self.one_in(8));
         match (kind, scope, key) {
             (0, parent, _) | (_, parent @ None, _) => Operation::OpenScope {
                 parent: parent
@@ -142,6 +155,13 @@ impl Choices<'_> {
                     role: Role::Subscription(self.bounds(naive.sequence)),
                 }
             }
+            (44, Some(scope), _) => Operation::SetScopeDeadline(scope, self.deadline(naive.now)),
+            (45, Some(scope), _) if self.one_in(2) => {
+                Operation::Drain(scope, self.deadline(naive.now))
+            }
+            (45, Some(scope), _) => Operation::Detach(scope),
+            (46 | 47, ..) => Operation::Retain { tag: self.tag(), weight: self.weight() },
+            (48, ..) => Operation::ClearRetained(self.tag()),
             (43, ..) => Operation::WouldHear(self.tag()),
             (27, ..) => Operation::PublishGap(self.among(&[
                 Gap::Lost(0),
@@ -163,6 +183,7 @@ impl Choices<'_> {
             0 => Start::Beginning,
             1 => Start::After(Position { epoch: 7, sequence }),
             2 | 3 => Start::After(Position { epoch: 0, sequence }),
+            4 => Start::Retained,
             _ => Start::Now,
         };
         Bounds { events, bytes, overflow, start }

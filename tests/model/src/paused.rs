@@ -15,14 +15,14 @@ use crate::operation::{Bounds, Role, Start};
 inline_storage! {
     struct Searched {
         scopes: 5, waits: 7, subscriptions: 6, timers: 3, filters: 2, holding_patterns: 4, events: 24,
-        queue_entries: 64, history_events: 6, step_budget: 1,
+        queue_entries: 64, history_events: 6, quotas: 1, step_budget: 1,
     }
 }
 
 inline_storage! {
     struct Indexed {
         scopes: 5, waits: 30, subscriptions: 9, timers: 3, filters: 2, holding_patterns: 4, events: 24,
-        queue_entries: 64, history_events: 6, step_budget: 1,
+        queue_entries: 64, history_events: 6, quotas: 1, step_budget: 1,
     }
 }
 
@@ -181,6 +181,12 @@ fn a_cascade_and_its_expiries() {
 #[test]
 fn a_teardown() {
     on_both!(steps_after, CloseScope(0));
+}
+
+#[test]
+fn a_drain_and_a_move_of_a_scopes_deadline() {
+    on_both!(steps_after, Drain(0, Instant::from_ticks(4150)));
+    on_both!(steps_after, SetScopeDeadline(0, Instant::from_ticks(4150)));
 }
 
 #[test]

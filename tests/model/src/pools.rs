@@ -93,6 +93,7 @@ impl Naive {
                 .clone()
                 .flat_map(Backlog::queued)
                 .chain(waited)
+                .chain(&self.retained)
                 .chain(self.history.iter().flatten());
             notes.map(|note| (note.number, note.weight)).collect()
         };
@@ -125,6 +126,8 @@ impl Naive {
             Pool::EventBytes => stored().into_values().chain(reserved.map(charge_of)).sum(),
             Pool::HistoryEvents => self.history.len(),
             Pool::HistoryBytes => self.history.iter().flatten().map(|note| note.weight).sum(),
+            Pool::Retained => self.retained.len(),
+            Pool::Endpoints => 0,
             _ => panic!("the model does not know the {pool} pool"),
         }
     }

@@ -6,7 +6,6 @@
 //! - a holding or protected reader gets all that was accepted, in order;
 //! - once there is room, all complete, and nothing is left in any pool.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -14,11 +13,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
-use tagbus_core::adapter::BusState;
 use tagbus_core::raw::Router;
 use tagbus_core::{
-    Bus, Ended, Error, Host, Instant, Overflow, Pattern, Pool, Priority, Queue, RecvError,
-    Reservation, Scope, Subscription, Wait, inline_storage,
+    Bus, Ended, Error, Overflow, Pattern, Pool, Priority, Queue, RecvError, Reservation, Scope,
+    Subscription, Wait, inline_storage,
 };
 
 use crate::choices::Choices;
@@ -36,26 +34,7 @@ inline_storage! {
     }
 }
 
-#[derive(Clone)]
-struct Scripted(Rc<RefCell<BusState<Note, Roomy>>>);
-
-impl Host for Scripted {
-    type Event = Note;
-    type Storage = Roomy;
-
-    const TICKS_PER_SECOND: u32 = 1;
-
-    fn now(&self) -> Instant {
-        Instant::ZERO
-    }
-
-    fn lock<R>(&self, work: impl FnOnce(&mut BusState<Note, Roomy>) -> R) -> R {
-        let mut state = self.0.borrow_mut();
-        let result = work(&mut state);
-        state.audit();
-        result
-    }
-}
+type Scripted = crate::scripted::Scripted<Roomy>;
 
 enum Outcome {
     Sent(Note),
@@ -90,7 +69,7 @@ struct Run {
 }
 
 pub fn check(mut choices: Choices<'_>) {
-    let bus = Bus::from_host(Scripted(Rc::new(BusState::new(Router::new()).into())));
+    let bus = Scripted::bus(Router::new());
     let scope = bus.scope("senders").unwrap().into();
     let (senders, readers, reservations, waits) = Default::default();
     let mut run = Run { bus, scope, senders, readers, reservations, waits, notes: 0 };

@@ -30,6 +30,7 @@ fn each_match_type_means_what_it_does_in_salt() {
         (&["--match-type", "endswith", "p/"], &["salt/beacon/a/btmp/"]),
         (&["--match-type", "FIND", "/*"], &["job/*"]),
         (&["--match-type", "regex", r"job/\d|load"], &["salt/beacon/a/load/", "job/1"]),
+        (&["--match-type", "topic", "salt/+/a/load/#"], &["salt/beacon/a/load/"]),
         (&["--match-type", "exact", "job/*"], &["job/*"]),
     ] {
         let run = tagbus(&[&["listen", "--from", "-"], args].concat(), &*input);
@@ -41,6 +42,12 @@ fn each_match_type_means_what_it_does_in_salt() {
 fn a_pattern_that_cannot_be_used_says_why() {
     let run = tagbus(&["listen", "--from", "-", "--match-type", "regex", "a(?=b)"], "");
     assert!(run.code == 2 && run.stderr.contains("a(?=b): lookaround"), "{}", run.stderr);
+    let run = tagbus(&["listen", "--from", "-", "--match-type", "topic", "a/b+"], "");
+    assert!(
+        run.code == 2 && run.stderr.contains("a/b+: misplaced wildcard at byte 3"),
+        "{}",
+        run.stderr
+    );
     let run = tagbus(&["listen", "--from", "-", &"x".repeat(1025)], "");
     assert!(run.code == 2 && run.stderr.contains("at most 1024"), "{}", run.stderr);
 }

@@ -95,6 +95,7 @@ fn a_bad_request_is_told_why() {
         (r#"{"version": 1, "request": "dance"}"#.into(), "unknown variant `dance`"),
         ("hello".into(), "not a message"),
         (pattern("regex", "("), "regex"),
+        (pattern("topic", "a/#/b"), "misplaced wildcard"),
         (pattern("exact", &"x".repeat(2000)), "pattern length"),
         (
             json!({"version": 1, "request": "subscribe", "patterns": vec![large_regex; 200]})

@@ -252,3 +252,15 @@ fn a_rule_cannot_fake_a_gap() {
     let event = json!({"tag": "a", "data": {"id": "lost"}});
     assert!(replay(config, &[event], &[]).expect(1).stdout.contains("tells its readers of a gap"));
 }
+
+#[test]
+fn a_rule_can_match_topics() {
+    let rule =
+        |on| format!("[[reaction]]\nname = 'r'\non = '{on}'\nmatch_type = 'Topic'\nfire = 'x'");
+    let events = ["home/hall/door", "home/hall/left/door"].map(|tag| at("12:00:00", tag));
+    let steps = replay(&rule("home/+/door"), &events, &["--json"]).expect(0).json();
+    assert!(steps.iter().map(|step| &step["trigger"]).eq([&json!("home/hall/door")]));
+    assert!(
+        replay(&rule("home/#/door"), &events, &[]).expect(2).stderr.contains("misplaced wildcard")
+    );
+}

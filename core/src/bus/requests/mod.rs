@@ -17,7 +17,7 @@ use super::host::Host;
 use super::listening::ready_now;
 use super::scope::Scope;
 use crate::pattern::Pattern;
-use crate::router::{Deferred, WaitKey};
+use crate::router::{WaitKey, wake};
 use crate::types::sizes::SLOTS_MAX;
 use crate::types::{Deadline, Ended, Error, Quantity};
 
@@ -117,15 +117,12 @@ impl<H: Host, T, const N: usize> Requests<H, T, N> {
     pub fn finish(&self, id: u64, value: T) -> Result<(), Unexpected<T>> {
         let end = |wait| {
             self.scope.bus.host.lock(|state| {
-                state.has_stepped = true;
+                state.router.has_news = true;
                 state.router.cancel_if_listening(wait)
             })
         };
         let finished = self.table.with(|table| table.finish(id, value, end));
-        let mut deferred = Deferred::<H::Event>::new();
-        deferred.wake(finished.map_err(|value| Unexpected { id, value })?);
-        deferred.run_inline();
-        Ok(())
+        finished.map(wake).map_err(|value| Unexpected { id, value })
     }
 
     /// Ends every pending request with [`Ended::Closed`] and refuses new ones, as closing the scope

@@ -23,12 +23,30 @@ pub use self::options::{GatherOptions, Outcome, Reply, Standing};
 pub use self::roster::{Enroll, IntoRoster, Member, Roster, SliceRoster};
 use self::stall::Stall;
 use self::tally::{Sorted, Tally};
-use crate::bus::{Host, Scope, Subscription};
+use crate::bus::{Bus, Host, Scope, Subscription};
 use crate::pattern::Pattern;
 use crate::types::{Deadline, Delivery, Ended, Error, Gap, Pool, Priority, RecvError};
 
 /// Replies that one poll passes over before it lets other tasks run.
 const UNYIELDED_MAX: usize = 128;
+
+impl<H: Host> Bus<H> {
+    /// As [`Scope::gather`], in a scope of its own that lasts as long as the gather. In reports, that
+    /// scope has the name of the calling source file.
+    ///
+    /// # Errors
+    /// If there is no room, the prefix is too long, or the bus has ended.
+    #[track_caller]
+    pub fn gather<R: IntoRoster<H::Event>>(
+        &self,
+        prefix: &str,
+        roster: R,
+        options: impl Into<GatherOptions>,
+    ) -> Result<Gather<H, R::Roster>, Error> {
+        let scope = self.scope(core::panic::Location::caller().file())?;
+        scope.gather(prefix, roster, options).inspect(|_| _ = scope.detach())
+    }
+}
 
 impl<H: Host> Scope<H> {
     /// Gathers, from this call on, one reply from each member of `roster`.
@@ -79,8 +97,7 @@ impl<H: Host> Scope<H> {
 /// use tagbus_std::{Block, Bus, Event, Limits};
 ///
 /// let bus = Bus::new(Limits::default());
-/// let scope = bus.scope("roll call")?;
-/// let mut job = scope.gather("job/42/ret/", ["web-1", "db-1"], Duration::from_millis(500))?;
+/// let mut job = bus.gather("job/42/ret/", ["web-1", "db-1"], Duration::from_millis(500))?;
 ///
 /// bus.publish(Event::new("job/42/ret/web-1", "pong"))?;
 /// while let Some(reply) = job.next().block() { // or `.await`

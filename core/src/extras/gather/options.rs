@@ -82,6 +82,10 @@ macro_rules! from_deadline {
 }
 
 from_deadline!(Deadline, Duration, Option<Duration>, Instant);
+#[cfg(feature = "std")]
+from_deadline!(std::time::Instant);
+#[cfg(feature = "_tokio")]
+from_deadline!(tokio::time::Instant);
 
 /// An answer to a gather. It dereferences to its [`Delivery`], and so to the event.
 #[derive(Clone, Debug, PartialEq, Eq)]

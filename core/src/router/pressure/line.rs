@@ -2,8 +2,9 @@
 
 use crate::arena::{Budget, Id, MaybeId, Serial, Storage};
 use crate::router::deferred::Deferred;
+use crate::router::records::line::{Line, splice};
 use crate::router::records::listener::{Precedence, Role, State};
-use crate::router::records::pressure::{Line, Need};
+use crate::router::records::pressure::Need;
 use crate::router::state::Router;
 use crate::store::Room;
 use crate::types::Tagged;
@@ -39,7 +40,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.pressure.waiting += 1;
         let first = self.pressure.line_mut(queue).first.get().unwrap_or(id);
         if self.turn_of(id) <= self.turn_of(first) {
-            self.splice(first, id);
+            splice(self.listeners.all_mut(), first, id);
             self.pressure.line_mut(queue).first = id.some();
         } else {
             let mut behind = first;
@@ -50,7 +51,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
                 }
                 behind = ahead;
             }
-            self.splice(behind, id);
+            splice(self.listeners.all_mut(), behind, id);
         }
         if let Some(queue) = queue.get() {
             self.review_gate(queue);
@@ -62,15 +63,15 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         if !self.is_in_line(id) {
             return;
         }
-        let Ticket { prev, next, queue, .. } = self.ticket(id);
-        self.connect(prev, next);
-        self.connect(id, id);
+        let queue = self.ticket(id).queue;
         self.pressure.waiting -= 1;
-        let second = if next == id { MaybeId::NONE } else { next.some() };
         if self.pressure.dismissed.first == id.some() {
-            self.pressure.dismissed.first = second;
-        } else if self.pressure.line_mut(queue).first == id.some() {
-            self.pressure.line_mut(queue).first = second;
+            return self.pressure.dismissed.remove(self.listeners.all_mut(), id);
+        }
+        let line = self.pressure.line_mut(queue);
+        let was_first = line.first == id.some();
+        line.remove(self.listeners.all_mut(), id);
+        if was_first {
             match queue.get() {
                 Some(queue) => self.review_gate(queue),
                 None => self.pressure.set_store_need(Need::NOTHING),
@@ -81,10 +82,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     /// Has all who wait for a queue try again, in constant time.
     pub(crate) fn dismiss_line(&mut self, queue: Id) {
         if let Some(first) = self.pressure.gates[queue].line.first.take() {
-            match self.pressure.dismissed.first.get() {
-                Some(earlier) => self.splice(earlier, first),
-                None => self.pressure.dismissed.first = first.some(),
-            }
+            self.pressure.dismissed.append(self.listeners.all_mut(), first);
             self.review_gate(queue);
         }
     }
@@ -136,22 +134,6 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.ticket(id).next != id
             || self.pressure.dismissed.first == id.some()
             || self.pressure.line_mut(queue).first == id.some()
-    }
-
-    /// Puts the ring that starts with `first` just before `behind`.
-    fn splice(&mut self, behind: Id, first: Id) {
-        let (ahead, last) = (self.ticket(behind).prev, self.ticket(first).prev);
-        self.connect(ahead, first);
-        self.connect(last, behind);
-    }
-
-    fn connect(&mut self, ahead: Id, behind: Id) {
-        if let Role::Ticket { next, .. } = &mut self.listeners[ahead].role {
-            *next = behind;
-        }
-        if let Role::Ticket { prev, .. } = &mut self.listeners[behind].role {
-            *prev = ahead;
-        }
     }
 
     pub(crate) fn ticket(&self, id: Id) -> Ticket {

@@ -46,7 +46,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         // Nothing is to be evicted for a call that then fails. A ticket's slot can be used again.
         let scope = self.check_scope(sender.scope)?;
         if sender.ticket.is_none() {
-            self.check_demand(scope.some(), &Demand::one_wait())?;
+            self.check_demand(scope.some(), &Demand::for_sender())?;
         }
         self.check_byte_quota(scope, bytes)?;
         let need = Need { room: Room::for_event(bytes), is_event: false };
@@ -62,7 +62,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
 
         self.hand_in_ticket(sender);
-        let key = self.join(sender.scope, &Demand::one_wait(), Instant::NEVER)?;
+        let key = self.join(sender.scope, &Demand::for_sender(), Instant::NEVER)?;
         self.end(key.id, State::SERVED);
         let queue = tag.filter(|_| S::PARTS.pressure).and_then(|tag| self.tightest_queue_for(tag));
         self.set_aside(key.id, bytes, queue);
@@ -111,7 +111,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
         let weight = self.store.events[slot].refs.weight;
         self.check_byte_quota(self.check_scope(scope)?, weight)?;
-        let key = self.join(scope, &Demand::one_wait(), Instant::NEVER)?;
+        let key = self.join(scope, &Demand::for_sender(), Instant::NEVER)?;
         self.end(key.id, State::SERVED);
         self.store.events[slot]
             .refs

@@ -122,7 +122,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let id = match sender.ticket.and_then(|key| self.find(key)) {
             Some(id) => id,
             None => {
-                let key = self.join(sender.scope, &Demand::one_wait(), Instant::NEVER)?;
+                let key = self.join(sender.scope, &Demand::for_sender(), Instant::NEVER)?;
                 self.listeners[key.id].role =
                     Role::Ticket { precedence, prev: key.id, next: key.id, queue };
                 sender.ticket = Some(TicketKey(key));

@@ -18,12 +18,14 @@ pub(crate) struct Demand {
     pub(crate) filters: usize,
     pub(crate) holding_patterns: usize,
     pub(crate) holding_entries: usize,
+    /// A scope that is draining can still publish.
+    pub(crate) is_for_sending: bool,
 }
 
 impl Demand {
     /// A ticket or a reservation.
-    pub(crate) fn one_wait() -> Self {
-        Self { waits: 1, ..Self::default() }
+    pub(crate) fn for_sender() -> Self {
+        Self { waits: 1, is_for_sending: true, ..Self::default() }
     }
 
     /// In the order of [`Quota::POOLS`].
@@ -85,7 +87,7 @@ impl Meters {
         byte_quotas: 0,
     };
 
-    #[inline]
+    #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn each<S: Storage>(&mut self, demand: &Demand, change: impl Fn(&mut Meter, Count)) {
         let apply = |meter, amount: usize| {
             if amount > 0 {

@@ -1,6 +1,6 @@
-//! How far an event, or a published gap, has got on its way to the listeners.
+//! How far an event, a published gap or a change to a scope has got on its way to the listeners.
 
-use crate::arena::MaybeId;
+use crate::arena::{Blank, Id, MaybeId, Serial};
 use crate::router::deferred::Deferred;
 use crate::store::Missed;
 use crate::types::Instant;
@@ -21,16 +21,37 @@ impl Cursor {
         Self { offered_to: MaybeId::NONE, skipped: MaybeId::NONE, asker: MaybeId::NONE };
 }
 
-/// A gap that is being put into one queue after another, by a router `R`.
+/// A scope whose deadline has moved or that has begun to drain, and how far that has got inside it.
+#[derive(Clone, Copy)]
+pub(crate) struct Sweep {
+    /// Its serial is vacant while there is no sweep.
+    pub(crate) root: Visited,
+    pub(crate) scope: Visited,
+    /// The next of that scope's listeners.
+    pub(crate) listener: MaybeId,
+}
+
+/// A scope that may be freed between two steps.
+#[derive(Clone, Copy)]
+pub(crate) struct Visited(pub(crate) Id, pub(crate) Serial);
+
+impl Blank for Sweep {
+    const BLANK: Self = {
+        let nowhere = Visited(Id(0), Serial::VACANT);
+        Self { root: nowhere, scope: nowhere, listener: MaybeId::NONE }
+    };
+}
+
+/// A gap that is being put into one queue after another by a router `R`, or a [`Sweep`].
 #[repr(Rust, packed(4))]
 pub(crate) struct Spreading<R, E> {
     pub(crate) missed: Missed,
-    /// The router's time when the gap was accepted.
+    /// The router's time when it began.
     pub(crate) at: Instant,
     /// The queues below this have yet to get it.
     pub(crate) queues_left: Count,
-    /// Goes on with the next queue, and is `None` while there is no gap. Through this, only
-    /// firmware that publishes gaps links the code for them.
+    /// Makes the next move, and is `None` while there is neither. Through this, only firmware that
+    /// uses them links their code.
     pub(crate) resume: Option<Resume<R, E>>,
 }
 

@@ -1,9 +1,10 @@
-//! A listener: a wait, a subscription, a timer, a sender's ticket or a reservation.
+//! A listener: a wait, a subscription, a timer, a sender's ticket, a reservation, or a waiter.
 
 use core::task::Waker;
 
 use crate::arena::{Blank, Id, MaybeId, Neighbours, Serial};
 use crate::router::key::KeyKind;
+use crate::types::sizes::Count;
 use crate::types::{Ended, Instant};
 
 /// On a host it fills one cache line. Its deadline is in the wheel, armed while it is open.
@@ -16,12 +17,27 @@ pub(crate) struct Listener {
     pub(crate) scope: Id,
     pub(crate) role: Role,
     pub(crate) state: State,
+    pub(crate) cap: Cap,
+}
+
+/// Whether its scope's deadline stands in the wheel for a listener's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Cap {
+    None = 0,
+    /// The listener has no deadline of its own.
+    OverNever,
+    /// It has a later one, which is kept aside.
+    OverOwn,
 }
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Role {
-    Timer = 0,
+    /// Each firing of a ticker starts new work, so a drain ends it.
+    Timer {
+        is_ticker: bool,
+    } = 0,
     /// A sender's place in the line for `queue`, or for the store. The sender sleeps while this
     /// is open, and keeps its place while it is awake.
     Ticket {
@@ -43,6 +59,40 @@ pub(crate) enum Role {
         interest: Interest,
         queue: Id,
     },
+    /// It waits for something that is not an event, and takes a wait's slot. Unless it is in a line,
+    /// it is a ring by itself.
+    Waiter {
+        purpose: Purpose,
+        prev: Id,
+        next: Id,
+        note: Count,
+    },
+}
+
+/// What a waiter is, and so what its note is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Server,
+    /// A call in the line for a slot. Any other call has its slot, as a [`MaybeId`], in its note.
+    CallWaiting,
+    /// It has been given a slot, and has yet to put its request there.
+    CallAdmitted,
+    /// It is in the line of requests that the server has yet to take.
+    CallQueued,
+    /// The server has taken it, or never will.
+    CallApart,
+    /// A member of a group, in the line of the idle. The note of any member is its queue.
+    WorkerIdle,
+    WorkerBusy,
+    /// It waits for a change in who listens for a tag, whose hash is its note.
+    Watcher,
+}
+
+impl Purpose {
+    #[inline]
+    pub(crate) fn is_call(self) -> bool {
+        matches!(self, Self::CallWaiting | Self::CallAdmitted | Self::CallQueued | Self::CallApart)
+    }
 }
 
 /// What a listener wants: its patterns in the index, and its filter.
@@ -70,7 +120,7 @@ pub(crate) enum Precedence {
 pub(crate) struct State(u8);
 
 impl State {
-    const REASONS: [Ended; 8] = [
+    const REASONS: [Ended; 10] = [
         Ended::TimedOut,
         Ended::ScopeTimedOut,
         Ended::Closed,
@@ -79,6 +129,8 @@ impl State {
         Ended::Overflowed,
         Ended::FilterPanicked,
         Ended::Unheard,
+        Ended::Unanswered,
+        Ended::Drained,
     ];
     pub(crate) const OPEN: Self = Self(u8::MAX);
     /// It has what it was waiting for.
@@ -96,6 +148,8 @@ impl State {
             Ended::Overflowed => 5,
             Ended::FilterPanicked => 6,
             Ended::Unheard => 7,
+            Ended::Unanswered => 8,
+            Ended::Drained => 9,
         })
     }
 
@@ -107,16 +161,18 @@ impl State {
 }
 
 impl Role {
+    pub(crate) const TIMER: Self = Self::Timer { is_ticker: false };
+    /// A request by key. A call that is in no line ends and is freed in the same way.
     pub(crate) const BARE_WAIT: Self =
         Self::Wait { interest: Interest::NONE, event: MaybeId::NONE };
 
     #[inline]
     pub(crate) fn kind(&self) -> KeyKind {
         match self {
-            Self::Timer => KeyKind::Timer,
+            Self::Timer { .. } => KeyKind::Timer,
             Self::Ticket { .. } => KeyKind::Ticket,
             Self::Reservation { .. } => KeyKind::Reservation,
-            Self::Wait { .. } => KeyKind::Wait,
+            Self::Wait { .. } | Self::Waiter { .. } => KeyKind::Wait,
             Self::Subscription { .. } => KeyKind::Subscription,
         }
     }
@@ -133,7 +189,7 @@ impl Role {
     pub(crate) fn interest(&self) -> Interest {
         match self {
             Self::Wait { interest, .. } | Self::Subscription { interest, .. } => *interest,
-            Self::Timer | Self::Ticket { .. } | Self::Reservation { .. } => Interest::NONE,
+            _ => Interest::NONE,
         }
     }
 }
@@ -145,8 +201,9 @@ impl Blank for Listener {
         waker: None,
         in_scope: Neighbours::NONE,
         scope: Id::BLANK,
-        role: Role::Timer,
+        role: Role::TIMER,
         // Any state but `OPEN` will do, and this one is zero.
         state: State::ended(Ended::TimedOut),
+        cap: Cap::None,
     };
 }

@@ -2,7 +2,12 @@
 
 pub(super) mod account;
 pub(super) mod cursor;
+pub(super) mod endpoint;
 pub(super) mod lazy_clock;
+pub(super) mod line;
 pub(super) mod listener;
+pub(crate) mod mailbox;
 pub(super) mod pressure;
+pub(super) mod received;
 pub(super) mod scope;
+pub(super) mod watchers;

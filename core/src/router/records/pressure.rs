@@ -1,18 +1,9 @@
 //! The lines in which senders wait, and what they wait for.
 
+use super::line::Line;
 use crate::arena::{Blank, Id, MaybeId, Neighbours, SideTable, Storage};
 use crate::store::Room;
 use crate::types::sizes::Count;
-
-/// A ring of tickets, in the order of their turns.
-#[derive(Clone, Copy)]
-pub(crate) struct Line {
-    pub(crate) first: MaybeId,
-}
-
-impl Line {
-    pub(crate) const EMPTY: Self = Self { first: MaybeId::NONE };
-}
 
 /// What a sender needs of the store.
 #[derive(Clone, Copy)]
@@ -45,6 +36,9 @@ pub(crate) struct Gate {
     pub(crate) promised: Room,
     /// The task that has last awaited it, or zero.
     pub(crate) reader: usize,
+    /// If it is a group's: how many members that has, and the line of the idle ones.
+    pub(crate) workers: Count,
+    pub(crate) idle: Line,
 }
 
 impl Blank for Gate {
@@ -54,6 +48,8 @@ impl Blank for Gate {
         line: Line::EMPTY,
         promised: Room::NONE,
         reader: 0,
+        workers: 0,
+        idle: Line::EMPTY,
     };
 }
 

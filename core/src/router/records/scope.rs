@@ -17,8 +17,13 @@ pub(crate) struct ScopeSlot {
     pub(crate) listeners: MaybeId,
     /// The account of the nearest scope that has a quota, from this one outwards.
     pub(crate) account: MaybeId,
+    /// The endpoint whose server and calls are in it.
+    pub(crate) endpoint: MaybeId,
     pub(crate) depth: u8,
     pub(crate) is_closed: bool,
+    pub(crate) is_draining: bool,
+    /// It has no handle, and is freed along with the last thing in it.
+    pub(crate) is_detached: bool,
 }
 
 impl Blank for ScopeSlot {
@@ -32,9 +37,19 @@ impl Blank for ScopeSlot {
         closing: Neighbours::NONE,
         listeners: MaybeId::NONE,
         account: MaybeId::NONE,
+        endpoint: MaybeId::NONE,
         depth: 0,
         is_closed: false,
+        is_draining: false,
+        is_detached: false,
     };
+}
+
+impl ScopeSlot {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.listeners.is_some() && !self.children.is_some()
+    }
 }
 
 impl Chained for ScopeSlot {

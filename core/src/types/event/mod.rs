@@ -8,6 +8,8 @@ pub(super) mod tagged;
 mod typed;
 #[cfg(feature = "alloc")]
 mod weigh;
+#[cfg(feature = "std")]
+mod weigh_std;
 
 pub use self::inline::InlineEvent;
 #[cfg(feature = "alloc")]

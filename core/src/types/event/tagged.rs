@@ -45,6 +45,24 @@ pub struct Delivery<E> {
 }
 
 impl<E> Delivery<E> {
+    /// A delivery that has been on no bus, for testing the code that handles them. It counts as
+    /// published at [`Instant::ZERO`].
+    ///
+    /// ```
+    /// # use tagbus_core::{Delivery, Position};
+    /// let delivery = Delivery::from_event("door/open", Position { epoch: 0, sequence: 1 });
+    /// assert_eq!(delivery.event, "door/open");
+    /// ```
+    pub const fn from_event(event: E, position: Position) -> Self {
+        Self {
+            event,
+            position,
+            at: Instant::ZERO,
+            #[cfg(feature = "alloc")]
+            slot: crate::types::sizes::SLOTS_MAX as _,
+        }
+    }
+
     /// When the event was published. Unless some queue on the bus is
     /// [timestamped](crate::Queue::timestamped), the time may be too early.
     ///
