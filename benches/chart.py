@@ -9,12 +9,13 @@ import sys
 from html import escape
 from math import log2
 
-WIDTH, ROW, TOP, LEVEL, PER_DOUBLING = 720, 16, 52, 420, 64
+WIDTH, ROW, TOP, LEVEL, PER_DOUBLING = 760, 16, 52, 440, 64
 FASTER, SLOWER, GRID = "#2a78b8", "#d9822b", "#d0d0d0"
 
 
 def x_of(ratio: float) -> float:
-    return round(LEVEL + PER_DOUBLING * log2(ratio), 1)
+    """A bar that is longer than the axis is cut off, and its label has the ratio."""
+    return round(LEVEL + PER_DOUBLING * log2(min(ratio, 16)), 1)
 
 
 def text(x: float, y: float, anchor: str, content: str) -> str:
@@ -30,7 +31,7 @@ def main() -> None:
     print('<rect width="100%" height="100%" fill="white"/>')
     print(text(LEVEL - 8, 18, "end", "the peer is faster"))
     print(text(LEVEL + 8, 18, "start", "tagbus is faster"))
-    for ratio in [0.25, 0.5, 1, 2, 4, 8]:
+    for ratio in [0.25, 0.5, 1, 2, 4, 8, 16]:
         stroke = "black" if ratio == 1 else GRID
         print(f'<path d="M{x_of(ratio)} {TOP - 6}V{bottom}" stroke="{stroke}"/>')
         print(text(x_of(ratio), TOP - 12, "middle", f"{ratio:g}x"))
@@ -41,7 +42,7 @@ def main() -> None:
         if row["case"] != previous:
             print(text(8, y + 11, "start", row["case"]))
         previous = row["case"]
-        print(text(205, y + 11, "end", f"{row['size']:,}"))
+        print(text(225, y + 11, "end", f"{row['size']:,}"))
         print(f'<path d="M{LEVEL} {y + 7}H{end}" stroke="{fill}" stroke-width="11"/>')
         label = (end + 4, "start") if ratio >= 1 else (end - 4, "end")
         print(text(label[0], y + 11, label[1], f"{ratio:.2f}"))
