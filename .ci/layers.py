@@ -24,7 +24,7 @@ Module = tuple[str, ...]
 
 COMMENT_OR_STRING = re.compile(r'//.*|\'"\'|"(?:\\.|[^"\\])*"')
 INLINE_TESTS = re.compile(r"^mod tests \{.*", re.DOTALL | re.MULTILINE)
-PATH_START = re.compile(r"(?<![$:\w])(?:crate|super|self)::")
+PATH_START = re.compile(r"(?<![$:\w])(?<!pub\(in )(?:crate|super|self)::")
 TOKEN = re.compile(r"\w+|\S")
 
 

@@ -41,6 +41,7 @@
 //! - `regex`: regular expressions as patterns.
 //! - `serde`: serialisable reports, positions and causes.
 //! - `critical-section`: `StaticBus`, for devices. It needs no allocator and no atomics.
+//! - `embassy`: that, with embassy's clock, a driver, and deadlines from its `Duration` and `Instant`.
 //! - `link`: joins two buses over a byte stream.
 //! - `defmt`: errors and reports implement `defmt::Format`.
 //! - `postcard`: typed payloads, with `encode` and `decode` on both kinds of event.
@@ -77,6 +78,8 @@ mod pattern;
 
 mod types;
 
+#[cfg(feature = "embassy")]
+pub use bus::Embassy;
 pub use bus::{
     Bus, CallError, Caller, Endpoint, Host, Peeked, Requests, Reservation, Response, Scope,
     Sending, Server, Subscription, Timer, Unexpected, Wait, Within, Worker,

@@ -74,7 +74,7 @@ fn an_interrupt_takes_one_step_and_keeps_the_loop_from_sleeping() {
 
     let _served_at_once = scope.wait("y", None).unwrap();
     DEVICE.bus().publish_from_interrupt("y").unwrap();
-    DEVICE.bus().idle(|_| panic!("slept on an event that the loop has not seen"));
+    assert_eq!(DEVICE.bus().may_sleep_until(), None, "the loop has not seen the event");
 }
 
 #[test]

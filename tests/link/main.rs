@@ -1,8 +1,14 @@
 //! Two buses joined by a link, over a wire that misbehaves.
 
+mod calls;
+mod devices;
+mod ending;
 mod faults;
+mod last_values;
 mod routing;
 mod streams;
+mod typed;
+mod wired;
 
 use std::collections::VecDeque;
 use std::task::{Context, Waker};

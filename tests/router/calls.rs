@@ -203,7 +203,10 @@ fn each_refusal_names_its_cause_and_leaves_nothing_behind() {
     assert_eq!(bus.serve(Endpoint::<(), ()>::new("other"), 1).err(), Some(full));
 
     let mistyped = Endpoint::<u64, i64>::new("math/square");
-    assert_eq!(failure(task.poll(&mut bus.call(mistyped, 1, None))), (Error::WrongTypes, Some(1)));
+    assert_eq!(
+        failure(task.poll(&mut bus.call(mistyped, 1, None))),
+        (Ended::WrongTypes.into(), Some(1))
+    );
     let mut first = bus.call(SQUARE, 1, None);
     assert!(task.poll(&mut first).is_pending());
     let over_quota = Error::OverQuota { pool: Pool::Waits, quota: 2 };

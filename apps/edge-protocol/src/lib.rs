@@ -1,4 +1,4 @@
-//! The tags and payloads that the edge minion and its host share. Payloads are postcard.
+//! The endpoints, tags and payloads that the edge minion and its host share.
 //!
 //! This is a part of the `tagbus` command, and has no API: anything here may change.
 
@@ -7,10 +7,16 @@
 
 use core::num::NonZeroU32;
 
+use postcard_schema::Schema;
 use serde::{Deserialize, Serialize};
-use tagbus_core::{Gauge, Pool};
+use tagbus_core::{Endpoint, Gauge, Pool};
 
-/// To the minion: a [`Job`], under this prefix and an id of up to 19 bytes.
+/// The minion serves this.
+pub const RUN: Endpoint<Job, Return> = Endpoint::new("edge/run");
+/// The host serves this, with Unix time in milliseconds.
+pub const TIME: Endpoint<(), u64> = Endpoint::new("host/time");
+
+/// To the minion, from a host that makes no calls: a [`Job`], under this prefix and an id of up to 19 bytes.
 pub const JOB: &str = "job/";
 /// To the minion: anything under this prefix, which it takes a millisecond each to work off.
 pub const DATA: &str = "data/";
@@ -25,8 +31,7 @@ pub const START: &str = "edge/start";
 pub const READING: &str = "edge/reading";
 /// The count of pulses so far as a `u32`, from the interrupt that counts them.
 pub const PULSE: &str = "edge/pulse";
-/// A request, whose payload is its reply tag as a `&str`. The reply is Unix time in
-/// milliseconds, as a `u64`.
+/// [`TIME`] as a request, for a host that takes no calls. Its payload is its reply tag as a `&str`.
 pub const ASK_TIME: &str = "edge/ask/time";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +40,7 @@ pub struct Start {
     pub boot_id: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Schema)]
 pub enum Job {
     Ping,
     Read {
@@ -49,13 +54,13 @@ pub enum Job {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Schema)]
 pub enum Sensor {
     Pulses,
     UptimeMs,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Schema)]
 pub enum Return {
     Pong,
     Reading(Reading),
@@ -66,7 +71,7 @@ pub enum Return {
     Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Schema)]
 pub struct Reading {
     pub sensor: Sensor,
     pub value: u64,
@@ -74,7 +79,7 @@ pub struct Reading {
     pub unix_ms: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Schema)]
 pub struct Usage {
     /// In the order of [`Usage::POOLS`].
     pub pools: [Gauge; Usage::POOLS.len()],
@@ -96,7 +101,7 @@ impl Usage {
 }
 
 /// What has become of the host's events since the minion's reset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Schema)]
 pub struct Traffic {
     /// [`DATA`] events that were worked off.
     pub data_received: u32,
@@ -104,6 +109,6 @@ pub struct Traffic {
     pub data_lost: u32,
     /// Events of any kind that the link reported lost.
     pub link_lost: u32,
-    /// Gaps that could not be counted.
+    /// Times that the host has restarted.
     pub restarts: u32,
 }

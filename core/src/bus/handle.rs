@@ -136,7 +136,7 @@ impl<H: Host> Bus<H> {
     }
 
     #[inline]
-    pub(super) fn resolve(deadline: Deadline, now: Instant) -> Instant {
+    pub(crate) fn resolve(deadline: Deadline, now: Instant) -> Instant {
         deadline.resolve(now, H::TICKS_PER_SECOND, H::CLOCK_LAG)
     }
 }

@@ -8,9 +8,13 @@ mod audience;
 mod calls;
 mod drain;
 mod driver;
+#[cfg(feature = "embassy")]
+mod embassy;
 mod guarded;
 mod handle;
 mod host;
+#[cfg(feature = "link")]
+mod linking;
 mod listening;
 #[cfg(feature = "std")]
 mod lock;
@@ -36,12 +40,18 @@ mod worker;
 #[cfg(feature = "critical-section")]
 pub use self::calls::CallSlots;
 pub use self::calls::{CallError, Caller, Endpoint, Server};
+#[cfg(feature = "link")]
+pub(crate) use self::calls::{OwnedCall, hash_of_name};
 pub use self::driver::Drive;
+#[cfg(feature = "embassy")]
+pub use self::embassy::Embassy;
 pub use self::handle::Bus;
 pub use self::host::{BusState, Host, Launch};
 #[cfg(feature = "std")]
 pub use self::lock::Lock;
 pub use self::peek::Peeked;
+#[cfg(feature = "link")]
+pub(crate) use self::request::is_early_reply;
 pub use self::requests::{Requests, Response, Unexpected};
 pub use self::reservation::Reservation;
 pub use self::scope::Scope;

@@ -84,6 +84,14 @@ impl<H: Host> Scope<H> {
     }
 }
 
+/// Whether a tag is for a request that a bus with no epoch made before it
+/// [skipped serials](crate::router::Router::count_link_session).
+#[cfg(feature = "link")]
+pub(crate) fn is_early_reply(tag: &str) -> bool {
+    let serial = tag.strip_prefix(PREFIX).and_then(|rest| rest.strip_prefix("/0/"));
+    serial.is_some_and(|digits| digits.len() * 4 <= crate::router::EARLY_SERIAL_BITS)
+}
+
 /// Written out by hand, so that firmware does not link `core::fmt` for it.
 fn reply_tag(numbers: [u64; 2]) -> ReplyTag {
     let (mut bytes, mut start) = ([0; REPLY_TAG_LEN], REPLY_TAG_LEN);

@@ -149,7 +149,7 @@ impl<H: Host> Future for Sending<H> {
                 let place = is_retained.then(|| router.place_to_retain(event)).transpose()?;
                 let sent = router.send(sender, event, *except, cx.waker(), deferred)?;
                 if let (Poll::Ready(_), Some(place)) = (sent, place) {
-                    router.retain_newest(place);
+                    router.retain_newest(place, except.is_some());
                 }
                 Ok(sent)
             })

@@ -135,6 +135,18 @@ impl<E: Tagged, S: InlineStorage, C: Clock> Bus<&StaticBus<E, S, C>> {
         });
         deferred.run();
     }
+
+    /// As [`idle`](Self::idle), for a loop that must not sleep inside a critical section: one beside a
+    /// second core, or under a radio stack that masks the alarm there.
+    ///
+    /// It returns the time until which the loop may sleep, or `None` if it has to go round again. An
+    /// event may come just afterwards, so sleep in a way that remembers it. On Cortex-M that is `wfe`,
+    /// which returns at once after an interrupt, or after another core has executed `sev`.
+    pub fn may_sleep_until(&self) -> Option<Instant> {
+        let mut until = None;
+        self.idle(|at| until = Some(at));
+        until
+    }
 }
 
 impl<E: Tagged, S: InlineStorage, C: Clock> Default for StaticBus<E, S, C> {

@@ -8,7 +8,9 @@ use postcard::ser_flavors::crc::CrcModifier;
 use postcard::ser_flavors::{Cobs, Slice};
 use serde::{Deserialize, Serialize};
 
+use super::portable::TypeKey;
 use crate::pattern::{Kind, Pattern};
+use crate::types::Ended;
 
 pub(super) const VERSION: u8 = 1;
 
@@ -18,6 +20,7 @@ static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
 pub(super) const FRAME_LEN_MIN: usize = 64;
 
 /// The room for a tag and payload in a frame of `frame_len`, whatever its counters have reached.
+/// The trailer has the last two of the ten bytes for `offered`, which it would take 2^56 events to fill.
 pub(super) const fn content_len_max(frame_len: usize) -> usize {
     let cobs_and_delimiters = frame_len / 254 + 3;
     let fields_and_crc = 1 + 3 + 3 + 10 + 3 + 3 + 4;
@@ -34,14 +37,111 @@ pub(super) enum Frame<'a> {
         #[serde(borrow)]
         pattern: Option<(u8, &'a str)>,
     },
-    Event {
-        /// As in [`Status`], counting this frame and this event.
-        frames_sent: u16,
-        offered: u64,
-        credit: u16,
-        tag: &'a str,
-        payload: &'a [u8],
+    Event(#[serde(borrow)] EventFrame<'a>),
+    /// From here on, these go only to a peer whose hello has had [`Abilities`].
+    Retained(#[serde(borrow)] EventFrame<'a>),
+    Call {
+        flow: Flow,
+        channel: u8,
+        key: EndpointKey,
+        request: &'a [u8],
     },
+    Reply {
+        flow: Flow,
+        channel: u8,
+        #[serde(borrow)]
+        outcome: Result<&'a [u8], Failure>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct EventFrame<'a> {
+    /// As in [`Status`], counting this frame and this event.
+    pub(super) frames_sent: u16,
+    pub(super) offered: u64,
+    pub(super) credit: u16,
+    pub(super) tag: &'a str,
+    pub(super) payload: &'a [u8],
+}
+
+/// As in [`Status`], counting this frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Flow {
+    pub(super) frames_sent: u16,
+    pub(super) credit: u16,
+}
+
+/// The room in a frame's content that a call takes beside its request or its reply.
+pub(super) const CALL_OVERHEAD: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct EndpointKey {
+    /// A hash of its name.
+    pub(super) name: [u8; 8],
+    pub(super) types: TypeKey,
+}
+
+/// Why a call has no reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Failure {
+    Unheard,
+    Unanswered,
+    WrongTypes,
+    TooLarge,
+    Full,
+}
+
+impl Failure {
+    pub(super) fn reason(self) -> Ended {
+        match self {
+            Self::Unheard => Ended::Unheard,
+            Self::Unanswered => Ended::Unanswered,
+            Self::WrongTypes => Ended::WrongTypes,
+            Self::TooLarge => Ended::TooLarge,
+            Self::Full => Ended::PeerFull,
+        }
+    }
+}
+
+/// What follows a frame's last field. The first release sends none, and ignores it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Trailer {
+    Hello(Abilities),
+    Status(Side, Progress),
+    Other(Side),
+}
+
+/// The two ends of a session take different sides, so that each knows an echo of its own frames.
+pub(super) type Side = bool;
+
+pub(super) type Nonce = [u8; 4];
+
+/// A bit for each of the channels that calls go by.
+pub(super) type ChannelSet = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Abilities {
+    /// It tells two ends apart even if they have the same id.
+    pub(super) nonce: Nonce,
+    /// The sessions that the sender's bus had before this one.
+    pub(super) earlier_sessions: u16,
+    /// The type of its events, unless they are bytes.
+    pub(super) events: Option<TypeKey>,
+    /// How many calls it takes at a time.
+    pub(super) channels: u8,
+}
+
+/// More running totals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Progress {
+    /// Gaps that have no count, wrapping.
+    pub(super) gaps: u16,
+    /// The receiver's `frames_sent`, as far as the sender has heard.
+    pub(super) frames_seen: u16,
+    /// The sender's calls that still want a reply.
+    pub(super) awaited: ChannelSet,
+    /// The receiver's calls that the sender has yet to answer.
+    pub(super) working: ChannelSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +170,7 @@ pub(super) struct Terms {
 /// Every field is a running total, so a lost status is made good by the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Status {
-    /// Event frames sent, wrapping.
+    /// Frames with an event, a call or a reply, wrapping.
     pub(super) frames_sent: u16,
     /// Events that the receiver wanted: those sent, and those that could not be.
     pub(super) offered: u64,
@@ -83,23 +183,28 @@ pub(super) struct Status {
     pub(super) wants_refused: u16,
 }
 
-const KINDS: [Kind; 5] = [Kind::Exact, Kind::Prefix, Kind::Suffix, Kind::Contains, Kind::Glob];
+const KINDS: [Kind; 6] =
+    [Kind::Exact, Kind::Prefix, Kind::Suffix, Kind::Contains, Kind::Glob, Kind::Topic];
 
 pub(super) fn spell(pattern: Pattern<'_>) -> (u8, &str) {
     (pattern.kind as u8, pattern.text)
 }
 
 pub(super) fn unspell((kind, text): (u8, &str)) -> Option<Pattern<'_>> {
-    KINDS.get(usize::from(kind)).map(|&kind| Pattern::new(kind, text))
+    match *KINDS.get(usize::from(kind))? {
+        Kind::Topic => Pattern::topic(text).ok(),
+        kind => Some(Pattern::new(kind, text)),
+    }
 }
 
 /// Returns the frame's length, unless it does not fit.
-pub(super) fn encode(frame: &Frame<'_>, out: &mut [u8]) -> Option<usize> {
+pub(super) fn encode(frame: &Frame<'_>, trailer: &Trailer, out: &mut [u8]) -> Option<usize> {
     // The first delimiter ends whatever noise came before, so that it costs no frame.
     let (first, rest) = out.split_first_mut()?;
     *first = 0;
     let flavor = CrcModifier::new(Cobs::try_new(Slice::new(rest)).ok()?, CRC.digest());
-    postcard::serialize_with_flavor(frame, flavor).ok().map(|bytes: &mut [u8]| 1 + bytes.len())
+    let bytes: &mut [u8] = postcard::serialize_with_flavor(&(frame, trailer), flavor).ok()?;
+    Some(1 + bytes.len())
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -108,6 +213,8 @@ pub(super) enum BadFrame {
     /// A hello of another version. Only its first two bytes mean the same in every version.
     Version(u8),
 }
+
+pub(super) type Decoded<'a> = Result<(Frame<'a>, Option<Trailer>), BadFrame>;
 
 /// Collects the bytes between delimiters.
 pub(super) struct Deframer<const LEN: usize> {
@@ -122,7 +229,7 @@ impl<const LEN: usize> Deframer<LEN> {
     }
 
     /// Takes bytes off `input`, up to the end of one frame.
-    pub(super) fn next(&mut self, input: &mut &[u8]) -> Option<Result<Frame<'_>, BadFrame>> {
+    pub(super) fn next(&mut self, input: &mut &[u8]) -> Option<Decoded<'_>> {
         if core::mem::take(&mut self.is_spent) {
             self.bytes.clear();
             self.has_overflowed = false;
@@ -140,139 +247,15 @@ impl<const LEN: usize> Deframer<LEN> {
     }
 }
 
-fn decode(bytes: &mut [u8]) -> Result<Frame<'_>, BadFrame> {
+fn decode(bytes: &mut [u8]) -> Decoded<'_> {
     let len = cobs::decode_in_place(bytes).map_err(|_| BadFrame::Corrupt)?;
     let (body, crc) = bytes[..len].split_last_chunk().ok_or(BadFrame::Corrupt)?;
     match body {
         _ if CRC.checksum(body) != u32::from_le_bytes(*crc) => Err(BadFrame::Corrupt),
         &[0, version, ..] if version != VERSION => Err(BadFrame::Version(version)),
-        _ => postcard::from_bytes(body).map_err(|_| BadFrame::Corrupt),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::format;
-    use std::string::String;
-
-    use super::*;
-
-    const TERMS: Terms = Terms {
-        heartbeat_ms: 1000,
-        wants: 2,
-        tag_len_max: 48,
-        payload_len_max: 46,
-        content_len_max: 98,
-    };
-
-    #[test]
-    fn the_bytes_are_those_of_the_specification() {
-        let specification = include_str!("../../../docs/link.md");
-        let hello = Hello {
-            version: 1,
-            id: 7,
-            echo: 0,
-            is_confirmed: false,
-            is_sequel: false,
-            terms: TERMS,
-        };
-        let status = Status {
-            frames_sent: 1,
-            offered: 300,
-            credit: 4,
-            accounted: 5,
-            wants_known: 2,
-            wants_refused: 0,
-        };
-        for frame in [
-            Frame::Hello(hello),
-            Frame::Status(status),
-            Frame::Want { index: 1, pattern: Some(spell(Pattern::prefix("job/"))) },
-            Frame::Event { frames_sent: 2, offered: 301, credit: 4, tag: "up", payload: &[0, 255] },
-        ] {
-            let mut buffer = [0; FRAME_LEN_MIN];
-            let len = encode(&frame, &mut buffer).unwrap();
-            let hex: String = buffer[..len].iter().map(|byte| format!(" {byte:02x}")).collect();
-            assert!(specification.contains(&format!("`{}`", hex.trim())), "{frame:?} is{hex}");
-            assert_eq!(
-                Deframer::<FRAME_LEN_MIN>::new().next(&mut &buffer[1..len]),
-                Some(Ok(frame))
-            );
+        _ => {
+            let (frame, rest) = postcard::take_from_bytes(body).map_err(|_| BadFrame::Corrupt)?;
+            Ok((frame, postcard::from_bytes(rest).ok()))
         }
-        assert!(KINDS.iter().enumerate().all(|(number, &kind)| kind as usize == number));
-    }
-
-    #[test]
-    fn the_largest_frames_fit() {
-        let (big, huge) = (u16::MAX, u64::MAX);
-        let terms = Terms {
-            heartbeat_ms: u32::MAX,
-            wants: big,
-            tag_len_max: big,
-            payload_len_max: big,
-            content_len_max: big,
-        };
-        let hello = Hello {
-            version: 1,
-            id: u32::MAX,
-            echo: u32::MAX,
-            is_confirmed: true,
-            is_sequel: true,
-            terms,
-        };
-        let status = Status {
-            frames_sent: big,
-            offered: huge,
-            credit: big,
-            accounted: huge,
-            wants_known: big,
-            wants_refused: big,
-        };
-        for frame in [Frame::Hello(hello), Frame::Status(status)] {
-            assert!(encode(&frame, &mut [0; FRAME_LEN_MIN]).is_some());
-        }
-        for frame_len in (FRAME_LEN_MIN..1200).chain([40_000, 65_535]) {
-            let text = "x".repeat(content_len_max(frame_len));
-            let (tag, payload) = text.split_at(text.len() / 2);
-            let event = Frame::Event {
-                frames_sent: big,
-                offered: huge,
-                credit: big,
-                tag,
-                payload: payload.as_bytes(),
-            };
-            assert!(encode(&event, &mut std::vec![0; frame_len]).is_some(), "{frame_len}");
-        }
-    }
-
-    #[test]
-    fn no_flipped_bit_gets_through_and_another_version_is_recognised() {
-        let mut hello = Hello {
-            version: 1,
-            id: 7,
-            echo: 9,
-            is_confirmed: true,
-            is_sequel: false,
-            terms: TERMS,
-        };
-        let mut buffer = [0; FRAME_LEN_MIN];
-        let len = encode(&Frame::Hello(hello), &mut buffer).unwrap();
-        for bit in 8..8 * (len - 1) {
-            let (mut damaged, mut deframer) = (buffer, Deframer::<FRAME_LEN_MIN>::new());
-            damaged[bit / 8] ^= 1 << (bit % 8);
-            let mut input = &damaged[..len];
-            while !input.is_empty() {
-                assert!(
-                    matches!(deframer.next(&mut input), None | Some(Err(BadFrame::Corrupt))),
-                    "bit {bit}"
-                );
-            }
-        }
-        hello.version = 2;
-        let len = encode(&Frame::Hello(hello), &mut buffer).unwrap();
-        assert_eq!(
-            Deframer::<FRAME_LEN_MIN>::new().next(&mut &buffer[1..len]),
-            Some(Err(BadFrame::Version(2)))
-        );
     }
 }

@@ -3,16 +3,18 @@
 //! Those traits do not promise that a read or a write can be cancelled, so each direction is
 //! a loop of its own that is never dropped halfway.
 
-use core::cell::RefCell;
+use core::cell::{Cell, RefCell};
+use core::convert::{Infallible, identity};
 use core::fmt;
 use core::future::poll_fn;
 use core::pin::pin;
 use core::task::Poll;
 
-use embedded_io_async::{Read, Write};
+use embedded_io_async::{Error, ErrorKind, Read, Write};
 
 use super::endpoint::Link;
-use super::types::{Notice, Portable};
+use super::portable::Portable;
+use super::types::Notice;
 use crate::bus::Host;
 use crate::pattern::Patterns;
 use crate::types::Ended;
@@ -54,18 +56,42 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
     /// Dropping it may damage a frame in each direction, which the link recovers from.
     pub async fn run<R: Read, W: Write<Error = R::Error>>(
         &mut self,
-        mut reader: R,
-        mut writer: W,
-        mut notify: impl FnMut(Notice),
+        reader: R,
+        writer: W,
+        notify: impl FnMut(Notice),
     ) -> Stopped<R::Error> {
+        self.carry((reader, identity), (writer, identity), notify).await
+    }
+
+    /// As [`run`](Self::run), for a reader and a writer that have different errors.
+    pub async fn run_split<R: Read, W: Write>(
+        &mut self,
+        reader: R,
+        writer: W,
+        notify: impl FnMut(Notice),
+    ) -> Stopped<ErrorKind> {
+        self.carry((reader, |it: R::Error| it.kind()), (writer, |it: W::Error| it.kind()), notify)
+            .await
+    }
+
+    async fn carry<R: Read, W: Write, E>(
+        &mut self,
+        (mut reader, read_error): (R, impl FnOnce(R::Error) -> E),
+        (mut writer, write_error): (W, impl Fn(W::Error) -> E),
+        mut notify: impl FnMut(Notice),
+    ) -> Stopped<E> {
         let link = RefCell::new(self);
+        let (bytes_read, has_needed_output) = (Cell::new(0), Cell::new(false));
         let mut reading = pin!(async {
             let mut chunk = [0; CHUNK_LEN];
             loop {
                 match reader.read(&mut chunk).await {
                     Ok(0) => return Stopped::Closed,
-                    Ok(len) => link.borrow_mut().handle_input(&chunk[..len]),
-                    Err(error) => return Stopped::Failed(error),
+                    Ok(len) => {
+                        link.borrow_mut().handle_input(&chunk[..len]);
+                        bytes_read.set(len);
+                    }
+                    Err(error) => return Stopped::Failed(read_error(error)),
                 }
                 give_way().await;
             }
@@ -79,23 +105,40 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
                     taken => Poll::Ready(taken),
                 })
                 .await;
+                has_needed_output.set(link.borrow().end.is_output_needed);
                 writer.write_all(&chunk[..len]).await?;
                 if is_last {
                     writer.flush().await?;
+                    has_needed_output.set(false);
                     give_way().await;
                 }
             }
         });
+        let (mut failure, mut bytes_left) = (None, Self::__BYTES_UNDER_WAY_MAX);
         poll_fn(|cx| {
             let mut stopped = reading.as_mut().poll(cx);
-            if let Poll::Ready(reason) = link.borrow_mut().poll(cx, &mut notify) {
-                return Poll::Ready(Stopped::Ended(reason));
+            let has_read = bytes_read.take();
+            let ended = link.borrow_mut().poll(cx, &mut notify);
+            if let Poll::Ready(reason) = ended {
+                // The last frame has left the link, and may not have left the writer.
+                let must_flush = has_needed_output.get() && link.borrow().end.has_patience();
+                if !must_flush || stopped.is_ready() || failure.is_some() {
+                    return Poll::Ready(Stopped::Ended(reason));
+                }
+                cx.waker().wake_by_ref();
             }
-            if stopped.is_pending() {
-                stopped = writing
-                    .as_mut()
-                    .poll(cx)
-                    .map(|Err(error): Result<core::convert::Infallible, _>| Stopped::Failed(error));
+            if stopped.is_pending()
+                && failure.is_none()
+                && let Poll::Ready(Err::<Infallible, _>(error)) = writing.as_mut().poll(cx)
+            {
+                failure = Some(write_error(error));
+            }
+            // A peer that has sent its last frames and gone fails our write. They are still to be read.
+            if failure.is_some() {
+                bytes_left = bytes_left.saturating_sub(has_read);
+            }
+            if let Some(error) = failure.take_if(|_| has_read == 0 || bytes_left == 0) {
+                stopped = Poll::Ready(Stopped::Failed(error));
             }
             if stopped.is_ready() {
                 link.borrow_mut().handle_cut();
@@ -105,6 +148,10 @@ impl<H: Host<Event: Portable>, P: Patterns, const FRAME: usize, const WINDOW: us
         })
         .await
     }
+
+    /// The most that the peer sends without hearing from this end.
+    #[doc(hidden)]
+    pub const __BYTES_UNDER_WAY_MAX: usize = (WINDOW + 3) * FRAME;
 
     /// Returns how many bytes it moved to `chunk`, and whether they end a frame.
     fn take_output(&mut self, chunk: &mut [u8]) -> (usize, bool) {

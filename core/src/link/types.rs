@@ -2,45 +2,7 @@
 
 use core::time::Duration;
 
-use crate::types::{Gap, InlineEvent, Queue, Tagged};
-
-/// An event that is a tag and bytes, and so can cross a link.
-pub trait Portable: Tagged {
-    /// The longest tag that it can hold.
-    const TAG_LEN_MAX: usize = usize::MAX;
-    /// The longest payload that it can hold.
-    const PAYLOAD_LEN_MAX: usize = usize::MAX;
-
-    /// The payload.
-    fn bytes(&self) -> &[u8];
-
-    /// Builds an event that has arrived. `None` refuses it, and it is counted as lost.
-    fn from_parts(tag: &str, payload: &[u8]) -> Option<Self>;
-}
-
-impl<const TAG: usize, const PAYLOAD: usize> Portable for InlineEvent<TAG, PAYLOAD> {
-    const TAG_LEN_MAX: usize = TAG;
-    const PAYLOAD_LEN_MAX: usize = PAYLOAD;
-
-    fn bytes(&self) -> &[u8] {
-        self.payload()
-    }
-
-    fn from_parts(tag: &str, payload: &[u8]) -> Option<Self> {
-        Self::new(tag, payload).ok()
-    }
-}
-
-#[cfg(feature = "alloc")]
-impl Portable for crate::types::Event {
-    fn bytes(&self) -> &[u8] {
-        self.payload()
-    }
-
-    fn from_parts(tag: &str, payload: &[u8]) -> Option<Self> {
-        Some(Self::new(tag, payload.to_vec()))
-    }
-}
+use crate::types::{Gap, Queue};
 
 /// How one end of a link behaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +49,13 @@ pub enum Notice {
     Incompatible(u8),
     /// The counters, at each heartbeat, since a running link cannot be asked for them.
     Stats(Stats),
+    /// The link hears its own frames, as on a looped cable or two-wire RS-485, and ignores them. It is
+    /// reported once for each stream.
+    Echo,
+    /// The two buses have different types of event, so none crosses. Calls still do.
+    WrongEvents,
+    /// The peer has called the endpoint of this name with other types, and has been refused.
+    WrongTypes(&'static str),
 }
 
 /// A link's counters, over all its sessions.
@@ -104,8 +73,8 @@ pub struct Stats {
     pub overflowed: u64,
     /// Events that were refused as too large for the peer, or for a frame.
     pub too_large: u64,
-    /// Events for a peer that then restarted, without having said what became of them. Some
-    /// may be among the two counts above as well.
+    /// Events for a peer that then restarted, without having said what became of them, and events
+    /// that were still queued when the link ended. Some may be among the two counts above as well.
     pub stranded: u64,
     /// Frames that were damaged.
     pub corrupt_frames: u64,

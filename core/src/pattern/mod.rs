@@ -24,5 +24,7 @@ pub use self::one::Pattern;
 pub use self::owned::PatternBuf;
 #[cfg(feature = "regex")]
 pub use self::regex::{Regex, RegexError};
+#[cfg(feature = "link")]
+pub(crate) use self::set::sealed;
 pub use self::set::{AsPattern, Patterns};
 pub(crate) use self::topic::TopicMatcher;

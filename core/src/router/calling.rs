@@ -39,7 +39,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         let endpoint = self.endpoints.find(signature).ok_or(Ended::Unheard)?;
         let scope = self.scope_of_endpoint(endpoint);
         if self.endpoints.slots[endpoint].signature.unwrap().types != signature.types {
-            return Err(Error::WrongTypes);
+            return Err(Ended::WrongTypes.into());
         }
         let key = match self.join_as_waiter(scope, (Purpose::CallWaiting, 0), deadline) {
             Err(Error::Ended(Ended::Closed | Ended::ScopeTimedOut)) => Err(Ended::Unheard.into()),

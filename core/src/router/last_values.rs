@@ -20,7 +20,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ) -> Result<Position, Error> {
         let place = self.place_to_retain(lent)?;
         let position = self.publish_lent(lent, deferred)?;
-        self.retain_newest(place);
+        self.retain_newest(place, false);
         Ok(position)
     }
 
@@ -34,7 +34,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     ) -> Option<bool> {
         let place = self.place_to_retain(lent).ok()?;
         self.publish_directly_and(lent, deferred, budget, |router, event| {
-            router.retained.put(&mut router.store, place, event);
+            router.retained.put(&mut router.store, place, event, false);
         })
     }
 
@@ -50,9 +50,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     /// Retains the event that has just been accepted.
-    pub(crate) fn retain_newest(&mut self, place: RetainedPlace) {
+    pub(crate) fn retain_newest(&mut self, place: RetainedPlace, is_relayed: bool) {
         if let Some(event) = self.store.newest() {
-            self.retained.put(&mut self.store, place, event);
+            self.retained.put(&mut self.store, place, event, is_relayed);
         }
     }
 
@@ -69,7 +69,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     #[inline]
-    fn find_retained(&self, tag: &str) -> RetainedPlace {
+    pub(super) fn find_retained(&self, tag: &str) -> RetainedPlace {
         let hash = self.index.hash_of_tag(tag);
         (
             self.retained.find(&self.store, hash, |found| {

@@ -23,6 +23,8 @@ mod key;
 mod last_values;
 mod lazy_clock;
 mod lifecycle;
+#[cfg(feature = "link")]
+mod linking;
 #[cfg(feature = "_audit")]
 mod model_calls;
 mod parking;
@@ -53,6 +55,8 @@ pub(crate) use self::deferred::wake;
 pub(crate) use self::group::Handover;
 pub(crate) use self::key::{CallKey, KeyKind, RawKey, ReservationKey};
 pub use self::key::{Key, ScopeId, SubscriptionKey, TimerKey, WaitKey};
+#[cfg(feature = "link")]
+pub(crate) use self::linking::{EARLY_SERIAL_BITS, RetainedEvent};
 pub(crate) use self::parking::{Parking, Read};
 pub(crate) use self::pressure::{Ask, Patience, Sender};
 pub(crate) use self::records::endpoint::Signature;

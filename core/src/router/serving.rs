@@ -80,16 +80,17 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         }
     }
 
-    /// Ends a call with `reply`, or with none as unanswered, unless its caller has gone. Returns the
+    /// Ends a call with `reply`, or if there is none with `reason`, unless its caller has gone. Returns the
     /// caller's waker.
     #[cfg_attr(feature = "alloc", inline(always))]
     pub(crate) fn answer<R: 'static>(
         &mut self,
         call: CallKey,
         reply: &mut Option<R>,
+        reason: Ended,
     ) -> Option<Waker> {
         let (id, slot) = self.find_pending_call(call)?;
-        let mut state = State::ended(Ended::Unanswered);
+        let mut state = State::ended(reason);
         if reply.is_some() {
             let mailbox = self.endpoints.slots[call.endpoint()].mailbox();
             mailbox.with(|table| shift(reply, typed(table.places(slot).1)));

@@ -84,6 +84,8 @@ pub struct Router<E, S: Storage> {
     /// The ticks of the own deadlines of scopes, and then of listeners whose scopes cap theirs.
     pub(super) uncapped: S::Uncapped<u64>,
     pub(super) lazy_clock: S::HeapOnly<LazyClock>,
+    #[cfg(feature = "link")]
+    pub(super) link_sessions: u16,
     pub(super) storage: S,
 }
 
@@ -175,6 +177,8 @@ impl<E: Tagged, S: Storage> Router<E, S> {
             wheel: Wheel::EMPTY,
             uncapped: Arena::EMPTY,
             lazy_clock: Arena::EMPTY,
+            #[cfg(feature = "link")]
+            link_sessions: 0,
             storage,
         }
     }

@@ -22,6 +22,22 @@ pub struct Gauge {
     pub capacity: usize,
 }
 
+#[cfg(feature = "link")]
+impl postcard_schema::Schema for Gauge {
+    const SCHEMA: &'static postcard_schema::schema::NamedType = {
+        use postcard_schema::schema::{DataModelType, NamedType, NamedValue};
+
+        // That crate has no schema for `usize`, so this cannot be derived.
+        const SIZE: &NamedType = &NamedType { name: "usize", ty: &DataModelType::Usize };
+        const FIELDS: &[&NamedValue] = &[
+            &NamedValue { name: "used", ty: SIZE },
+            &NamedValue { name: "peak", ty: SIZE },
+            &NamedValue { name: "capacity", ty: SIZE },
+        ];
+        &NamedType { name: "Gauge", ty: &DataModelType::Struct(FIELDS) }
+    };
+}
+
 /// One scope or listener, as a walk over the router finds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]

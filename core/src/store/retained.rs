@@ -12,11 +12,17 @@ pub(crate) struct RetainedSlot {
     event: MaybeId,
     filing: Filing,
     order: Neighbours,
+    /// It was sent for someone else, as a link sends its peer's.
+    pub(crate) is_relayed: bool,
 }
 
 impl Blank for RetainedSlot {
-    const BLANK: Self =
-        Self { event: MaybeId::NONE, filing: Filing::BLANK, order: Neighbours::NONE };
+    const BLANK: Self = Self {
+        event: MaybeId::NONE,
+        filing: Filing::BLANK,
+        order: Neighbours::NONE,
+        is_relayed: false,
+    };
 }
 
 impl Chained for RetainedSlot {
@@ -81,6 +87,7 @@ impl<S: Storage> Retained<S> {
         store: &mut Store<E, S>,
         (slot, hash): (Option<Id>, Count),
         event: Id,
+        is_relayed: bool,
     ) {
         let id = match slot {
             Some(id) => {
@@ -94,7 +101,8 @@ impl<S: Storage> Retained<S> {
             }
         };
         store.events[event].refs.retain(Retention::Pinned, &mut store.pinned);
-        self.slots[id].event = event.some();
+        let slot = &mut self.slots[id];
+        (slot.event, slot.is_relayed) = (event.some(), is_relayed);
         match core::mem::replace(&mut self.newest, id.some()).get() {
             Some(last) => list::insert_after(self.slots.all_mut(), last, id, |it| &mut it.order),
             None => list::push(&mut self.oldest, self.slots.all_mut(), id, |it| &mut it.order),

@@ -66,8 +66,6 @@ pub enum Error {
     OutOfMemory,
     /// The [`Endpoint`](crate::Endpoint) has a server already, or the slots for its calls do.
     AlreadyServed,
-    /// The [`Endpoint`](crate::Endpoint) of that name is served with other types of request or reply.
-    WrongTypes,
 }
 
 impl Error {
@@ -122,9 +120,6 @@ impl fmt::Display for Error {
             Self::AlreadyServed => {
                 f.write_str("the endpoint or its slots are being served already; drop that server first")
             }
-            Self::WrongTypes => f.write_str(
-                "the endpoint is served with other types; declare it once, for the server and its callers",
-            ),
             Self::Deadlock => f.write_str(
                 "the sender is waiting for a full subscription that no other task reads; read it in another task, or give the send a deadline",
             ),
@@ -167,8 +162,6 @@ pub enum Quantity {
     Roster,
     /// The capacity for requests.
     Requests,
-    /// The number of topic patterns that a link wants.
-    LinkTopics,
     /// The capacity for calls.
     Calls,
 }
@@ -190,7 +183,6 @@ impl fmt::Display for Quantity {
             Self::Runs => "cap on runs",
             Self::Roster => "size of the roster",
             Self::Requests => "capacity for requests",
-            Self::LinkTopics => "number of topic patterns that a link wants",
             Self::Calls => "capacity for calls",
         })
     }
@@ -264,10 +256,18 @@ pub enum Ended {
     FilterPanicked,
     /// Nobody was listening for the request, or serving the endpoint.
     Unheard,
-    /// The server took the call, and dropped it with no reply.
+    /// The server took the call and dropped it with no reply, or a link has lost the call or its reply.
     Unanswered,
     /// Its scope or the bus is being [drained](crate::Scope::drain).
     Drained,
+    /// The [`Endpoint`](crate::Endpoint) of that name is served with other types of request or reply.
+    WrongTypes,
+    /// The other end of the link has restarted. It may or may not have handled the call.
+    PeerRestarted,
+    /// The bus at the other end of the link had no room for the call, and has not handled it.
+    PeerFull,
+    /// The request or the reply does not fit in the link's frames, or cannot be serialised.
+    TooLarge,
 }
 
 impl fmt::Display for Ended {
@@ -281,8 +281,12 @@ impl fmt::Display for Ended {
             Self::Overflowed => "it fell behind or had no room for an event, and was closed",
             Self::FilterPanicked => "the filter panicked",
             Self::Unheard => "nobody is listening for the request",
-            Self::Unanswered => "the server dropped the call without replying",
+            Self::Unanswered => "the server dropped the call, or a link lost it or its reply",
             Self::Drained => "the scope or the bus has been told to drain",
+            Self::WrongTypes => "the endpoint is served with other types; declare it once, for the server and its callers",
+            Self::PeerRestarted => "the other end of the link has restarted",
+            Self::PeerFull => "the other end of the link has no room for the call; raise its `Limits::waits`",
+            Self::TooLarge => "the request or the reply does not fit in a frame; raise `FRAME` at both ends of the link",
         })
     }
 }

@@ -21,6 +21,8 @@ pub(crate) use self::counters::Total;
 pub use self::error::{Ended, Error, Quantity, RecvError, Refused};
 #[cfg(feature = "postcard")]
 pub use self::event::PayloadError;
+#[cfg(feature = "link")]
+pub(crate) use self::event::decode;
 pub use self::event::{Delivery, InlineEvent, Tagged};
 #[cfg(feature = "alloc")]
 pub use self::event::{Event, Weigh};

@@ -126,6 +126,23 @@ impl From<tokio::time::Instant> for Deadline {
     }
 }
 
+#[cfg(feature = "embassy")]
+impl From<embassy_time::Duration> for Deadline {
+    #[inline]
+    fn from(duration: embassy_time::Duration) -> Self {
+        Self::After(duration_of(duration.as_ticks(), embassy_time::TICK_HZ as u32))
+    }
+}
+
+#[cfg(feature = "embassy")]
+impl From<embassy_time::Instant> for Deadline {
+    /// The time that is left until then on embassy's clock, so convert it where it is used.
+    #[inline]
+    fn from(instant: embassy_time::Instant) -> Self {
+        instant.saturating_duration_since(embassy_time::Instant::now()).into()
+    }
+}
+
 /// A number of ticks, exact to a billionth of one, so that adding periods does not drift.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ticks {

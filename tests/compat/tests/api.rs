@@ -19,12 +19,14 @@ const PARTS: [&str; 6] = [
 ];
 
 /// Their types are promised along with ours. No other crate's may be in a signature.
-const PUBLIC_DEPENDENCIES: [&str; 8] = [
+const PUBLIC_DEPENDENCIES: [&str; 10] = [
     "bytes",
     "defmt",
+    "embassy_time",
     "embedded_io",
     "embedded_io_async",
     "futures_core",
+    "postcard_schema",
     "serde_core",
     "serde_json",
     "tokio",

@@ -1,6 +1,7 @@
 //! Firmware in the field outlives a release: its frames and its payloads still have to be read.
 
-use std::task::{Context, Waker};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,7 +10,7 @@ use tagbus_compat::{bytes, transcript};
 use tagbus_edge_protocol::{Job, Reading, Return, Start};
 use tagbus_std::link::{Link, Notice, Options};
 use tagbus_std::simulated::Bus;
-use tagbus_std::{Event, Limits, Pattern};
+use tagbus_std::{Ended, Endpoint, Event, Limits, Pattern};
 
 const HELLO: u8 = 0;
 
@@ -36,18 +37,20 @@ fn replace_number(hello: &mut Vec<u8>, number: usize, with: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_session_with_a_peer_of_0_1_goes_as_it_did() {
+    const PING: Endpoint<(), ()> = Endpoint::new("ping");
     let bus: Bus = Bus::new(Limits::default());
     let scope = bus.scope("test").unwrap();
     let mut arrived = scope.subscribe(Pattern::prefix("edge/"), 9).unwrap();
     let wants = [Pattern::prefix("edge/"), Pattern::glob("x/?/*")];
-    let mut link: Link<_, _> =
-        Link::new(bus.scope("link").unwrap(), wants, Options::DEFAULT).unwrap();
+    let link = Link::<_, _>::builder(bus.scope("link").unwrap(), wants);
+    // That peer knows neither calls nor retained events, and has to be sent no frame for them.
+    let mut link = link.forward(bus.serve(PING, 1).unwrap()).build(Options::DEFAULT).unwrap();
+    let (mut ping, cx) = (bus.call(PING, (), None), &mut Context::from_waker(Waker::noop()));
+    assert!(Pin::new(&mut ping).poll(cx).is_pending());
     let (mut id, mut notices) = (Vec::new(), Vec::new());
 
     for (step, text) in transcript("0.1/link.txt") {
-        _ = link.poll(&mut Context::from_waker(Waker::noop()), |notice: Notice| {
-            notices.push(format!("{notice:?}"))
-        });
+        _ = link.poll(cx, |notice: Notice| notices.push(format!("{notice:?}")));
         let (tag, payload) = text.split_once(' ').unwrap_or_default();
         match step.as_str() {
             "hears" => match body_of(&bytes(&text)) {
@@ -67,6 +70,9 @@ fn a_session_with_a_peer_of_0_1_goes_as_it_did() {
                 assert!(body.starts_with(&body_of(&bytes(&text))), "{body:02x?} for {text}");
                 link.consume_output(usize::MAX);
             }
+            "offers" if tag == "job/7" => {
+                _ = bus.publish_retained(Event::new(tag, bytes(payload))).unwrap()
+            }
             "offers" => _ = bus.publish(Event::new(tag, bytes(payload))).unwrap(),
             "publishes" => {
                 assert_eq!(
@@ -79,6 +85,8 @@ fn a_session_with_a_peer_of_0_1_goes_as_it_did() {
         }
     }
     assert_eq!((link.stats().received, link.stats().sent, link.output()), (2, 5, &[][..]));
+    let failure = Pin::new(&mut ping).poll(cx).map_err(|it| it.error);
+    assert_eq!(failure, Poll::Ready(Err(Ended::Unheard.into())));
 }
 
 fn assert_is<T: Serialize + DeserializeOwned>(payload: Vec<u8>, value: Value) {

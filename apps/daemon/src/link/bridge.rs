@@ -78,7 +78,12 @@ impl Bridge {
             match handled {
                 Ok(None) => {}
                 Ok(Some(event)) if !self.hub.reactor.admit(&event, &self.link.id) => {}
-                Ok(Some(event)) => _ = self.hub.publish(&self.scope, event, Room::default()).await,
+                Ok(Some(event)) => {
+                    if let Err(error) = self.hub.publish(&self.scope, event, Room::default()).await
+                    {
+                        warn!(id = self.link.id, "an edge minion's event is lost: {error}");
+                    }
+                }
                 Err(RecvError::Gap(gap)) => {
                     warn!(id = self.link.id, "on the way to an edge minion, {gap}")
                 }

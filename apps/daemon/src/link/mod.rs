@@ -51,6 +51,12 @@ async fn keep_dialling(hub: Arc<Hub>, config: LinkConfig, mut link: Link<Pattern
         Notice::Incompatible(version) => {
             warn!(id, version, "an edge minion speaks another version of the link")
         }
+        Notice::Echo => {
+            warn!(id, "the line to an edge minion echoes; check its cable and its transceiver")
+        }
+        Notice::WrongEvents => {
+            warn!(id, "an edge minion has typed events, and the daemon takes only bytes")
+        }
         _ => {}
     };
     loop {

@@ -1,6 +1,8 @@
 //! The future of one call.
 
+use core::borrow::Borrow;
 use core::fmt;
+use core::marker::PhantomData;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
@@ -33,12 +35,30 @@ impl<H: Host> Bus<H> {
         request: Q,
         deadline: D,
     ) -> impl Future<Output = Result<R, CallError<Q>>> + Unpin + use<'_, H, Q, R, D> {
-        Call { bus: self, endpoint, request: Some(request), stage: Stage::New(deadline) }
+        Call::<H, _, _, _, _>::new(self, endpoint, request, deadline)
+    }
+
+    /// Starts a call with no deadline, which has to be polled before anything wakes its task.
+    #[cfg(feature = "link")]
+    pub(crate) fn start_owned_call<Q, R>(
+        &self,
+        endpoint: Endpoint<Q, R>,
+        request: Q,
+    ) -> Result<OwnedCall<H, Q, R>, CallError<Q>> {
+        let mut call = Call::new(self.clone(), endpoint, request, Deadline::Never);
+        match call.start(Ticked::of::<H>(Deadline::Never), Waker::noop()) {
+            Ok(()) => Ok(call),
+            Err(error) => Err(call.fail(error)),
+        }
     }
 }
 
-struct Call<'a, H: Host, Q: 'static, R: 'static, D> {
-    bus: &'a Bus<H>,
+#[cfg(feature = "link")]
+pub(crate) type OwnedCall<H, Q, R> = Call<H, Bus<H>, Q, R, Deadline>;
+
+pub(crate) struct Call<H: Host, B: Borrow<Bus<H>>, Q: 'static, R: 'static, D> {
+    bus: B,
+    host: PhantomData<fn() -> H>,
     endpoint: Endpoint<Q, R>,
     /// It is here until the server has room, and comes back if the server never takes it.
     request: Option<Q>,
@@ -52,12 +72,23 @@ enum Stage<D> {
     Finished,
 }
 
-impl<H: Host, Q: 'static, R: 'static, D> Call<'_, H, Q, R, D> {
+impl<H: Host, B: Borrow<Bus<H>>, Q: 'static, R: 'static, D> Call<H, B, Q, R, D> {
+    #[inline]
+    fn new(bus: B, endpoint: Endpoint<Q, R>, request: Q, deadline: D) -> Self {
+        Self {
+            bus,
+            host: PhantomData,
+            endpoint,
+            request: Some(request),
+            stage: Stage::New(deadline),
+        }
+    }
+
     #[inline(never)]
     fn start_at_once(&mut self, deadline: Ticked, waker: &Waker) -> Option<CallKey> {
         let (signature, mut server) = (self.endpoint.signature(), None);
         let waker = &mut Some(waker.clone());
-        let key = self.bus.try_starting(
+        let key = self.bus.borrow().try_starting(
             deadline,
             #[inline(always)]
             |router, at| {
@@ -74,10 +105,12 @@ impl<H: Host, Q: 'static, R: 'static, D> Call<'_, H, Q, R, D> {
     fn start_in_general(&mut self, deadline: Ticked, waker: &Waker) -> Result<CallKey, Error> {
         let (signature, mut server) = (self.endpoint.signature(), None);
         let waker = &mut Some(waker.clone());
-        let started =
-            self.bus.register(deadline.counted_from(self.bus.now()).into(), |router, at| {
+        let started = self.bus.borrow().register(
+            deadline.counted_from(self.bus.borrow().now()).into(),
+            |router, at| {
                 router.start_call::<Q, R>((&signature, at), &mut self.request, waker, &mut server)
-            });
+            },
+        );
         wake(server);
         started
     }
@@ -91,7 +124,7 @@ impl<H: Host, Q: 'static, R: 'static, D> Call<'_, H, Q, R, D> {
         waker: Option<&Waker>,
     ) -> Poll<Ended> {
         let mut aftermath = Aftermath::default();
-        let (reason, has_chores) = self.bus.host.lock(
+        let (reason, has_chores) = self.bus.borrow().host.lock(
             #[inline(always)]
             |state| {
                 let values = (&mut self.request, reply);
@@ -108,7 +141,7 @@ impl<H: Host, Q: 'static, R: 'static, D> Call<'_, H, Q, R, D> {
         wake(aftermath.next_caller.take());
         wake(aftermath.watcher.take());
         if has_chores {
-            self.bus.catch_up(Goal::NOTHING);
+            self.bus.borrow().catch_up(Goal::NOTHING);
         }
         reason
     }
@@ -138,9 +171,11 @@ impl<H: Host, Q: 'static, R: 'static, D> Call<'_, H, Q, R, D> {
 }
 
 /// The request is only ever moved, never pinned.
-impl<H: Host, Q, R, D> Unpin for Call<'_, H, Q, R, D> {}
+impl<H: Host, B: Borrow<Bus<H>>, Q, R, D> Unpin for Call<H, B, Q, R, D> {}
 
-impl<H: Host, Q: 'static, R: 'static, D: Into<Deadline>> Future for Call<'_, H, Q, R, D> {
+impl<H: Host, B: Borrow<Bus<H>>, Q: 'static, R: 'static, D: Into<Deadline>> Future
+    for Call<H, B, Q, R, D>
+{
     type Output = Result<R, CallError<Q>>;
 
     #[inline]
@@ -175,7 +210,7 @@ impl<H: Host, Q: 'static, R: 'static, D: Into<Deadline>> Future for Call<'_, H, 
     }
 }
 
-impl<H: Host, Q: 'static, R: 'static, D> Drop for Call<'_, H, Q, R, D> {
+impl<H: Host, B: Borrow<Bus<H>>, Q: 'static, R: 'static, D> Drop for Call<H, B, Q, R, D> {
     #[inline]
     fn drop(&mut self) {
         if let Stage::Started(key) = self.stage {

@@ -32,15 +32,19 @@ pub struct Endpoint<Q, R> {
     types: PhantomData<fn(Q) -> R>,
 }
 
+/// FNV-1a, which a link's frames also have. Names come from the program, so it needs no key.
+pub(crate) const fn hash_of_name(name: &str) -> u64 {
+    let (mut hash, mut rest) = (0xcbf2_9ce4_8422_2325_u64, name.as_bytes());
+    while let [byte, after @ ..] = rest {
+        (hash, rest) = ((hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3), after);
+    }
+    hash
+}
+
 impl<Q, R> Endpoint<Q, R> {
     /// Declares an endpoint. One bus has at most one server for each name.
     pub const fn new(name: &'static str) -> Self {
-        // FNV-1a. Names come from the program, so the hash needs no key.
-        let (mut hash, mut rest) = (0xcbf2_9ce4_8422_2325_u64, name.as_bytes());
-        while let [byte, after @ ..] = rest {
-            (hash, rest) = ((hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3), after);
-        }
-        Self { name, hash: scramble(hash), types: PhantomData }
+        Self { name, hash: scramble(hash_of_name(name)), types: PhantomData }
     }
 
     /// Its name.

@@ -9,7 +9,11 @@ mod server;
 mod static_slots;
 
 pub use self::call::CallError;
+#[cfg(feature = "link")]
+pub(crate) use self::call::OwnedCall;
 pub use self::endpoint::Endpoint;
+#[cfg(feature = "link")]
+pub(crate) use self::endpoint::hash_of_name;
 pub use self::server::{Caller, Server};
 #[cfg(feature = "critical-section")]
 pub use self::static_slots::CallSlots;

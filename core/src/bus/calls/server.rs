@@ -63,7 +63,7 @@ impl<H: Host> Scope<H> {
 pub struct Server<H: Host, Q, R> {
     bus: Bus<H>,
     key: CallKey,
-    endpoint: Endpoint<Q, R>,
+    pub(crate) endpoint: Endpoint<Q, R>,
     ended: Option<Ended>,
 }
 
@@ -202,7 +202,16 @@ impl<H: Host, R: Send + 'static> Caller<H, R> {
     #[inline]
     pub fn reply(mut self, reply: R) {
         if let (Some(key), mut reply) = (self.key.take(), Some(reply)) {
-            wake(self.bus.host.lock(|state| state.router.answer(key, &mut reply)));
+            wake(
+                self.bus.host.lock(|state| state.router.answer(key, &mut reply, Ended::Unanswered)),
+            );
+        }
+    }
+
+    #[cfg(feature = "link")]
+    pub(crate) fn fail(mut self, reason: Ended) {
+        if let Some(key) = self.key.take() {
+            self.bus.fail_call(key, reason);
         }
     }
 
@@ -228,8 +237,8 @@ impl<H: Host, R: Send + 'static> Caller<H, R> {
 
 impl<H: Host> Bus<H> {
     #[cold]
-    fn leave_unanswered(&self, call: CallKey) {
-        wake(self.host.lock(|state| state.router.answer::<()>(call, &mut None)));
+    fn fail_call(&self, call: CallKey, reason: Ended) {
+        wake(self.host.lock(|state| state.router.answer::<()>(call, &mut None, reason)));
     }
 }
 
@@ -237,7 +246,7 @@ impl<H: Host, R> Drop for Caller<H, R> {
     #[inline]
     fn drop(&mut self) {
         if let Some(key) = self.key {
-            self.bus.leave_unanswered(key);
+            self.bus.fail_call(key, Ended::Unanswered);
         }
     }
 }

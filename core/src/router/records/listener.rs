@@ -120,7 +120,7 @@ pub(crate) enum Precedence {
 pub(crate) struct State(u8);
 
 impl State {
-    const REASONS: [Ended; 10] = [
+    const REASONS: [Ended; 14] = [
         Ended::TimedOut,
         Ended::ScopeTimedOut,
         Ended::Closed,
@@ -131,6 +131,10 @@ impl State {
         Ended::Unheard,
         Ended::Unanswered,
         Ended::Drained,
+        Ended::WrongTypes,
+        Ended::PeerRestarted,
+        Ended::PeerFull,
+        Ended::TooLarge,
     ];
     pub(crate) const OPEN: Self = Self(u8::MAX);
     /// It has what it was waiting for.
@@ -150,6 +154,10 @@ impl State {
             Ended::Unheard => 7,
             Ended::Unanswered => 8,
             Ended::Drained => 9,
+            Ended::WrongTypes => 10,
+            Ended::PeerRestarted => 11,
+            Ended::PeerFull => 12,
+            Ended::TooLarge => 13,
         })
     }
 

@@ -17,5 +17,7 @@ pub use self::shared::Event;
 pub use self::tagged::{Delivery, Tagged};
 #[cfg(feature = "postcard")]
 pub use self::typed::PayloadError;
+#[cfg(feature = "link")]
+pub(crate) use self::typed::decode;
 #[cfg(feature = "alloc")]
 pub use self::weigh::Weigh;
