@@ -12,7 +12,7 @@ use nrf51_pac::Interrupt;
 use crate::{peripherals, set};
 
 /// Room for all that the link's flow control lets a host send ahead.
-pub const RECEIVE_BUFFER_LEN: usize = 640;
+pub const RECEIVE_BUFFER_LEN: usize = 768;
 
 static RECEIVED: Pipe<CriticalSectionRawMutex, RECEIVE_BUFFER_LEN> = Pipe::new();
 static WRITER: AtomicWaker = AtomicWaker::new();

@@ -3,31 +3,33 @@
 #![no_std]
 #![no_main]
 
+mod job_events;
 mod jobs;
 mod sensors;
 mod state;
 
-use board::clock::Micros;
 use board::interrupt;
 use embassy_executor::Spawner;
 use embassy_futures::select::select5;
-use embassy_time::{Instant, Timer};
 use protocol::Start;
 use tagbus_core::link::{Link, Notice, Options};
-use tagbus_core::{Bus, Error, Gap, InlineEvent, Pattern, Queue, StaticBus, inline_storage};
+use tagbus_core::{
+    Bus, CallSlots, Embassy, Error, Gap, Host, InlineEvent, Pattern, Patterns, Queue, StaticBus,
+    inline_storage,
+};
 
 type Event = InlineEvent<28, 68>;
 
 inline_storage! {
-    struct Pools { scopes: 6, waits: 4, subscriptions: 4, timers: 4, holding_patterns: 1, events: 12 }
+    struct Pools { scopes: 8, waits: 14, endpoints: 2, patterns: 8, holding_patterns: 1, events: 12 }
 }
 
-static STATE: StaticBus<Event, Pools, Micros> = StaticBus::new();
-const BUS: Bus<&StaticBus<Event, Pools, Micros>> = STATE.bus();
+static STATE: StaticBus<Event, Pools, Embassy> = StaticBus::new();
+const BUS: Bus<&StaticBus<Event, Pools, Embassy>> = STATE.bus();
 
 const FRAME_LEN: usize = 128;
 const WINDOW: usize = 4;
-const _: () = assert!(board::uart::RECEIVE_BUFFER_LEN >= (WINDOW + 1) * FRAME_LEN);
+const _: () = assert!(board::uart::RECEIVE_BUFFER_LEN >= (WINDOW + 2) * FRAME_LEN);
 
 #[interrupt]
 fn UART0() {
@@ -48,7 +50,7 @@ async fn main(spawner: Spawner) {
         select5(
             link(),
             jobs::serve(),
-            jobs::serve_clock_jobs(),
+            job_events::serve(),
             jobs::work_off_data(),
             sensors::report(),
         )
@@ -59,25 +61,38 @@ async fn main(spawner: Spawner) {
 
 #[embassy_executor::task]
 async fn drive() {
-    BUS.drive_with(|at| Timer::at(Instant::from_ticks(at.ticks()))).await;
+    BUS.run_deadlines().await;
 }
 
-async fn link() -> Result<(), Error> {
+/// Out of line, or the copies that it makes would take stack for as long as the link runs.
+#[inline(never)]
+fn open_link(
+    wants: impl Patterns,
+) -> Link<impl Host<Event = Event>, impl Patterns, FRAME_LEN, WINDOW> {
+    static ASKS: CallSlots<(), u64, 2> = CallSlots::new();
+    let link = Link::builder(must(BUS.scope("link")), wants)
+        .expose(protocol::RUN)
+        .forward(must(BUS.serve_in(protocol::TIME, &ASKS)));
+    must(link.build(Options::DEFAULT.queue(Queue::new(6))))
+}
+
+fn must<T>(result: Result<T, Error>) -> T {
+    result.unwrap_or_else(|_| panic!("the pools have room for the link"))
+}
+
+async fn link() {
     let replies = BUS.reply_prefix();
-    let wants = [protocol::JOB, protocol::DATA, &replies].map(Pattern::prefix);
-    let options = Options::DEFAULT.queue(Queue::new(6));
-    let mut link = Link::<_, _, FRAME_LEN, WINDOW>::new(BUS.scope("link")?, wants, options)?;
+    let mut link = open_link([protocol::JOB, protocol::DATA, &replies].map(Pattern::prefix));
     let (reader, writer) = board::uart::split();
     link.run(reader, writer, |notice| match notice {
         Notice::Up => publish(protocol::START, &Start { boot_id: BUS.position().epoch as u32 }),
         Notice::Gap(Gap::Lost(events)) => {
             state::update(|state| add(&mut state.traffic.link_lost, events))
         }
-        Notice::Gap(_) => state::update(|state| add(&mut state.traffic.restarts, 1)),
+        Notice::Gap(Gap::Restarted) => state::update(|state| add(&mut state.traffic.restarts, 1)),
         _ => {}
     })
     .await;
-    Ok(())
 }
 
 /// Every payload here fits an event, and the store has room for all that cannot be evicted.

@@ -1,4 +1,4 @@
-//! What the three probes share. Each is the same embassy firmware around a different router.
+//! What the probes share. Each is the same embassy firmware around a different router.
 //!
 //! The job: an interrupt publishes pulses and a task follows them. `WAITS` waits with a
 //! deadline are served by one event, then left to time out, then cancelled. A timer paces it all.
@@ -7,6 +7,8 @@
 
 #[cfg(feature = "gauge")]
 mod gauge;
+#[cfg(any(feature = "calls", feature = "gathers", feature = "link", feature = "topics"))]
+pub mod parts;
 
 use core::hint::black_box;
 

@@ -1,5 +1,6 @@
 //! The firmware on an emulated micro:bit, checked from a tokio host.
 
+mod calls;
 mod rig;
 
 use std::num::NonZeroU32;
@@ -170,6 +171,8 @@ async fn the_host_finds_it_again_after_a_reset() {
     assert_eq!(host.run(Job::Ping).await, Return::Pong);
     let mut notices = host.notices.borrow().clone();
     notices.retain(|notice| !matches!(notice, Notice::Stats(_) | Notice::Gap(Gap::Lost(_))));
+    // It may have published before the link was first up.
+    notices.retain(|&notice| notice != Notice::Gap(Gap::Uncounted));
     assert_eq!(notices, [Notice::Up, Notice::Down, Notice::Gap(Gap::Restarted), Notice::Up]);
 }
 

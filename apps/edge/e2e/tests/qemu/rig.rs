@@ -73,7 +73,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// Returns once the minion has announced itself.
+    /// Returns once the minion has announced itself. Its link carries calls, though `TIME` has no server.
     pub async fn attach(device: &mut Device) -> Self {
         let bus: Bus = Bus::new(Limits::default());
         let scope = bus.scope("test").unwrap();
@@ -88,7 +88,9 @@ impl Host {
         tasks.spawn(carry(from_host, to_device, is_noisy.clone()));
 
         let wants = Pattern::prefix(protocol::FROM_MINION);
-        let mut link = Link::new(bus.scope("link").unwrap(), wants, Options::DEFAULT).unwrap();
+        let link = Link::builder(bus.scope("link").unwrap(), wants).expose(protocol::TIME);
+        let mut link =
+            link.forward(bus.serve(protocol::RUN, 16).unwrap()).build(Options::DEFAULT).unwrap();
         let (told, notices) = watch::channel(Vec::new());
         tasks.spawn(async move {
             link::run(&mut link, near, |notice| told.send_modify(|notices| notices.push(notice)))

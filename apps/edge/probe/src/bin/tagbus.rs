@@ -23,6 +23,7 @@ inline_storage! {
         // With the 16 bytes in each of 20 patterns, that makes 512.
         pattern_bytes: 192,
         events: 8, queue_entries: 12,
+        endpoints: if cfg!(feature = "calls") { 2 } else { 0 },
     }
 }
 
@@ -64,6 +65,10 @@ async fn main(spawner: Spawner) {
             assert!(wait.await.err() == expected);
         }
         while pulses.recv().await.is_err() {}
+    }
+    #[cfg(any(feature = "calls", feature = "gathers", feature = "link", feature = "topics"))]
+    if black_box(false) {
+        must(probe::parts::use_them(&BUS.bus()).await);
     }
     probe::finish()
 }
