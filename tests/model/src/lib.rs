@@ -1,7 +1,7 @@
 //! A naive router, and a driver that holds the real one to it.
 //!
 //! [`check`] reads any bytes as a choice of limits and a script of operations. The script may also
-//! be one for a bus: for its senders that wait for room, its calls, or its workers.
+//! be one for a bus: for its senders that wait for room, its calls, its requests by key, or its workers.
 
 #[cfg(feature = "heap")]
 mod calls;
@@ -13,6 +13,7 @@ mod operation;
 #[cfg(test)]
 mod paused;
 mod pools;
+mod requests;
 mod scopes;
 mod scripted;
 mod senders;
@@ -47,10 +48,11 @@ pub fn check(script: &[u8]) {
         Driver::new(Router::<_, S>::new(), is_indexed).run(choices);
     }
     let mut choices = Choices::new(script);
-    match choices.below(10) {
+    match choices.below(11) {
         0 => inline::<Searched>(false, choices),
         1 => inline::<SearchedWithAll>(false, choices),
         2 | 3 => senders::check(choices),
+        10 => requests::check(choices),
         4 => workers::check(choices),
         #[cfg(feature = "heap")]
         5 => calls::check(choices),

@@ -19,13 +19,19 @@ pub struct Scripted<S: Storage>(Rc<Shared<S>>);
 struct Shared<S: Storage> {
     state: RefCell<BusState<Note, S>>,
     now: Cell<Instant>,
+    slack: u64,
 }
 
 impl<S: Storage> Scripted<S> {
     pub fn bus(router: Router<Note, S>) -> Bus<Self> {
+        Self::with_slack(router, 0)
+    }
+
+    pub fn with_slack(router: Router<Note, S>, slack: u64) -> Bus<Self> {
         Bus::from_host(Self(Rc::new(Shared {
             state: BusState::new(router).into(),
             now: Instant::ZERO.into(),
+            slack,
         })))
     }
 
@@ -50,6 +56,10 @@ impl<S: Storage> Host for Scripted<S> {
 
     fn now(&self) -> Instant {
         self.0.now.get()
+    }
+
+    fn clock_slack(&self) -> u64 {
+        self.0.slack
     }
 
     fn lock<R>(&self, work: impl FnOnce(&mut BusState<Note, S>) -> R) -> R {
