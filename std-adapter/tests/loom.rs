@@ -351,11 +351,13 @@ fn readers_of_a_log_wait_and_leave_while_an_event_goes_round() {
 #[test]
 fn a_reader_that_leaves_its_log_for_a_new_pattern_misses_no_event() {
     check_both(|bus, scope| {
-        let [_leader, mut follower] = [(); 2].map(|()| scope.subscribe("x", 2).unwrap());
-        let publisher = publish(bus, "x");
-        assert_eq!(follower.add_pattern("y"), Ok(true));
-        assert!(follower.recv().block().is_ok() && publisher.join().unwrap());
-        assert!(follower.try_recv() == Ok(None));
+        let [_leader, follower, _last] = [(); 3].map(|()| scope.subscribe("x", 2).unwrap());
+        // It waits for the first event, so only the second can be going round when it leaves.
+        let _slows_the_first = scope.subscribe("other", 1).unwrap();
+        let widener = spawn(move || (follower.add_pattern("y"), follower));
+        assert!(["other", "x"].iter().all(|tag| bus.publish(tag).is_ok()));
+        let (is_added, mut follower) = widener.join().unwrap();
+        assert_eq!((is_added, follower.try_recv_many(&mut Vec::new(), 9)), (Ok(true), Ok(1)));
     });
 }
 
@@ -522,7 +524,8 @@ fn a_retained_event_against_a_new_reader() {
 #[test]
 fn a_producer_against_a_listener_that_comes() {
     check_both(|bus, scope| {
-        let listener = bus.clone();
+        // `Bus::wait` would go on to detach its scope, and so wake the producer anyway.
+        let listener = bus.scope("listener").unwrap();
         let listener = spawn(move || listener.wait("x", None).unwrap().block().is_ok());
         scope.until_heard("x", None).block().unwrap();
         bus.publish("x").unwrap();
@@ -533,7 +536,8 @@ fn a_producer_against_a_listener_that_comes() {
 #[test]
 fn a_scopes_new_deadline_against_the_listener_under_its_cursor() {
     check(|_, scope| {
-        let [kept, dropped] = [(); 2].map(|()| scope.wait("x", None).unwrap());
+        // The sweep's first step passes the newest, and leaves the cursor on the next.
+        let [kept, dropped, _newest] = [(); 3].map(|()| scope.wait("x", None).unwrap());
         let dropper = spawn(move || drop(dropped));
         scope.set_deadline(NEAR).unwrap();
         assert_eq!(kept.block().err(), Some(Ended::ScopeTimedOut));
