@@ -167,7 +167,7 @@ impl<S: Storage> Connection<'_, S> {
         self.bus.host().advance(1);
         for place in (0..self.requests.len()).rev() {
             if self.requests[place].due[0].abs_diff(self.now()) <= 1
-                && self.requests[place].id.count_ones() % 2 == 0
+                && self.requests[place].id.count_ones().is_multiple_of(2)
             {
                 self.poll(place);
             }
