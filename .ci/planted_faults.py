@@ -26,7 +26,7 @@ FAULTS = [
     ),
     Fault(
         "a waker is kept although another task has polled since",
-        "core/src/router/lifecycle.rs",
+        "core/src/router/stepped/lifecycle.rs",
         "is_some_and(|known| known.will_wake(waker))",
         "is_some()",
     ),
@@ -38,7 +38,7 @@ FAULTS = [
     ),
     Fault(
         "a shutdown overtakes an event that was accepted",
-        "core/src/router/step.rs",
+        "core/src/router/stepped/step.rs",
         "Some(event) = self.store.current() {",
         "Some(event) = self.store.current().filter(|_| self.unswept().is_none()) {",
     ),
@@ -50,13 +50,13 @@ FAULTS = [
     ),
     Fault(
         "a reader that makes room does not tell the held publisher",
-        "core/src/router/pressure/gates.rs",
+        "core/src/router/stepped/pressure/gates.rs",
         "self.pressure.has_eased |= has_line && !is_full;",
         "",
     ),
     Fault(
         "room in the store does not wake the first sender",
-        "core/src/router/pressure/line.rs",
+        "core/src/router/stepped/pressure/line.rs",
         "&& self.obstacle(self.pressure.store_need()).is_none()",
         "&& false",
     ),
@@ -68,13 +68,13 @@ FAULTS = [
     ),
     Fault(
         "a member of a log that leaves a waker is not visited",
-        "core/src/router/lifecycle.rs",
+        "core/src/router/stepped/lifecycle.rs",
         "logs.start_visiting(queue);",
         "_ = (logs, queue);",
     ),
     Fault(
         "a member leaves its log while an event goes round",
-        "core/src/router/patterns.rs",
+        "core/src/router/stepped/patterns.rs",
         "            self.check_delivered()?;\n            self.stop_sharing(queue);",
         "            self.stop_sharing(queue);",
     ),
@@ -86,7 +86,7 @@ FAULTS = [
     ),
     Fault(
         "the driver sleeps on when the clock turns lazy",
-        "core/src/router/lazy_clock.rs",
+        "core/src/router/stepped/lazy_clock.rs",
         "self.deadline_floor().min(self.lazy_clock_alarm())",
         "self.deadline_floor()",
     ),
@@ -116,7 +116,7 @@ FAULTS = [
     ),
     Fault(
         "a sweep skips the rest of a scope when its listener has gone",
-        "core/src/router/sweep.rs",
+        "core/src/router/stepped/sweep.rs",
         "Some(_) => Some(scope.0),",
         "Some(_) => self.scope_after(scope.0, root.0),",
     ),
@@ -125,6 +125,18 @@ FAULTS = [
         "core/src/bus/host.rs",
         "driver.wake();",
         "drop(driver);",
+    ),
+    Fault(
+        "a flat router uses a slot again before it has woken the last task there",
+        "core/src/router/flat/listeners.rs",
+        "(vacant - self.to_wake).next()",
+        "{ vacant }.next()",
+    ),
+    Fault(
+        "a new deadline does not wake the driver of a flat router",
+        "core/src/bus/locking.rs",
+        "} else if is_stuck || state.needs_driver() {",
+        "} else if is_stuck {",
     ),
 ]
 

@@ -1,24 +1,26 @@
 //! The pairs of adapter and executor that the suite runs on.
 
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::executor::ThreadPool;
-use tagbus_core::adapter::Launch;
-use tagbus_core::raw::Heap;
-use tagbus_core::{Bus, Limits, Tagged};
+use tagbus_core::{Bus, Clock, Host, Limits, StaticBus, Tagged, inline_storage};
 use tagbus_tests::secs;
 
 pub trait Executor: 'static {
-    type Host<E: Tagged + Send + 'static>: Launch<Event = E, Storage = Heap> + Send + Sync + 'static;
+    type Host<E: Tagged + Send + 'static>: Host<Event = E> + Send + Sync + 'static;
 
     fn block_on(future: impl Future<Output = ()>);
 
     fn detach(future: impl Future<Output = ()> + Send + 'static);
 
     fn bus<E: Tagged + Send + 'static>() -> Bus<Self::Host<E>> {
-        Bus::new(Limits::default())
+        Self::bus_with(Limits::default())
     }
+
+    fn bus_with<E: Tagged + Send + 'static>(limits: Limits) -> Bus<Self::Host<E>>;
 
     /// The handle gives the task's output, or goes on with its panic.
     fn spawn<T: Send + 'static>(
@@ -52,6 +54,10 @@ pub type TokioManyThreads = Tokio<3>;
 impl<const WORKERS: usize> Executor for Tokio<WORKERS> {
     type Host<E: Tagged + Send + 'static> = tagbus_tokio::Tokio<E>;
 
+    fn bus_with<E: Tagged + Send + 'static>(limits: Limits) -> Bus<Self::Host<E>> {
+        Bus::new(limits)
+    }
+
     fn block_on(future: impl Future<Output = ()>) {
         let runtime = match WORKERS {
             0 => tokio::runtime::Builder::new_current_thread().enable_time().build(),
@@ -72,6 +78,10 @@ pub struct FuturesPool;
 
 impl Executor for FuturesPool {
     type Host<E: Tagged + Send + 'static> = tagbus_std::Threaded<E>;
+
+    fn bus_with<E: Tagged + Send + 'static>(limits: Limits) -> Bus<Self::Host<E>> {
+        Bus::new(limits)
+    }
 
     fn block_on(future: impl Future<Output = ()>) {
         futures::executor::block_on(future);
@@ -95,11 +105,52 @@ thread_local! {
 impl Executor for SmolOneThread {
     type Host<E: Tagged + Send + 'static> = tagbus_std::Threaded<E>;
 
+    fn bus_with<E: Tagged + Send + 'static>(limits: Limits) -> Bus<Self::Host<E>> {
+        Bus::new(limits)
+    }
+
     fn block_on(future: impl Future<Output = ()>) {
         SMOL.with(|executor| smol::block_on(executor.run(future)));
     }
 
     fn detach(future: impl Future<Output = ()> + Send + 'static) {
         SMOL.with(|executor| executor.spawn(future).detach());
+    }
+}
+
+/// A device's bus in the largest storage that is flat, with threads in place of interrupts.
+pub struct FlatStaticBus;
+
+inline_storage! {
+    pub struct Pools { scopes: 8, waits: 12, subscriptions: 8, timers: 4, patterns: 24, events: 24, queue_entries: 24 }
+}
+
+static BOOT: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+impl Clock for FlatStaticBus {
+    const TICKS_PER_SECOND: u32 = 1_000_000;
+
+    fn ticks() -> u64 {
+        BOOT.elapsed().as_micros() as u64
+    }
+}
+
+impl Executor for FlatStaticBus {
+    type Host<E: Tagged + Send + 'static> = &'static StaticBus<E, Pools, Self>;
+
+    fn bus_with<E: Tagged + Send + 'static>(_: Limits) -> Bus<Self::Host<E>> {
+        let bus = Box::leak(Box::new(StaticBus::new())).bus();
+        let sleep =
+            |at: tagbus_core::Instant| smol::Timer::at(*BOOT + Duration::from_micros(at.ticks()));
+        std::thread::spawn(move || smol::block_on(bus.drive_with(sleep)));
+        bus
+    }
+
+    fn block_on(future: impl Future<Output = ()>) {
+        FuturesPool::block_on(future);
+    }
+
+    fn detach(future: impl Future<Output = ()> + Send + 'static) {
+        FuturesPool::detach(future);
     }
 }

@@ -36,15 +36,11 @@ run_suite!(
     [
         a_request_is_answered_by_another_task,
         replies_by_key_reach_their_callers_in_any_order,
-        many_callers_share_a_small_server_until_it_drains,
-        workers_share_every_job_once_although_some_leave,
-        a_slow_reader_of_last_values_ends_with_the_newest,
         a_deadline_can_be_one_of_stds_instants,
         no_deadline_fires_early,
         no_deadline_fires_early_on_a_busy_bus,
         an_earlier_deadline_wakes_a_sleeping_driver,
         a_gather_streams_replies_and_names_the_missing,
-        a_holding_reader_gets_everything_in_order_from_many_publishers,
         received_and_lost_add_up_under_concurrent_publishers,
         a_pattern_swap_leaves_no_gap,
         futures_that_lose_a_select_lose_no_event,
@@ -55,14 +51,31 @@ run_suite!(
         a_periodic_timer_keeps_to_its_grid,
         loop_1_a_task_that_feeds_itself_starves_nobody,
         a_panicking_waker_disturbs_nobody_else,
-        a_panicking_filter_ends_only_its_own_listener,
         a_panicking_drop_leaves_the_bus_usable,
         a_panicking_clone_leaves_the_event_in_place,
-        dropping_the_last_handle_drops_every_payload,
         an_idle_bus_wakes_nobody,
     ] on
     tokio_one_thread: TokioOneThread,
     tokio_many_threads: TokioManyThreads,
     futures_pool: FuturesPool,
-    smol_one_thread: SmolOneThread
+    smol_one_thread: SmolOneThread,
+    flat_static_bus: FlatStaticBus
 );
+
+/// These need parts that flat storage does not have, or a bus that can be dropped.
+mod on_the_heap {
+    run_suite!(
+        [
+            many_callers_share_a_small_server_until_it_drains,
+            workers_share_every_job_once_although_some_leave,
+            a_slow_reader_of_last_values_ends_with_the_newest,
+            a_holding_reader_gets_everything_in_order_from_many_publishers,
+            a_panicking_filter_ends_only_its_own_listener,
+            dropping_the_last_handle_drops_every_payload,
+        ] on
+        tokio_one_thread: TokioOneThread,
+        tokio_many_threads: TokioManyThreads,
+        futures_pool: FuturesPool,
+        smol_one_thread: SmolOneThread
+    );
+}

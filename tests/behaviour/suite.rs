@@ -11,13 +11,19 @@ use futures::future::{join_all, ready};
 use futures::{FutureExt, StreamExt, poll, select};
 use tagbus_core::adapter::Drive;
 use tagbus_core::{
-    Ended, Endpoint, Event, Filter, Gap, Outcome, Overflow, Pattern, Pool, Queue, Quota, Tagged,
+    Bus, Ended, Endpoint, Event, Filter, Gap, Host, Outcome, Overflow, Pattern, Pool, Queue, Quota,
+    Tagged,
 };
 use tagbus_tests::{OnDrop, Task, in_use, millis, secs, waker_fn};
 
 use crate::executors::Executor;
 
 const LONG: std::time::Duration = secs(3600);
+
+/// `wanted`, or as many as a small bus has room for.
+fn up_to(wanted: usize, pool: Pool, bus: &Bus<impl Host>) -> usize {
+    bus.gauge(pool).capacity.min(wanted)
+}
 
 pub async fn a_request_is_answered_by_another_task<X: Executor>() {
     let bus = X::bus::<Event<(String, u32)>>();
@@ -120,7 +126,7 @@ pub async fn a_deadline_can_be_one_of_stds_instants<X: Executor>() {
 
 pub async fn no_deadline_fires_early<X: Executor>() {
     let scope = X::bus::<&str>().scope("test").unwrap();
-    let timed = (0..200).map(|n| {
+    let timed = (0..up_to(200, Pool::Waits, scope.bus()) as u64).map(|n| {
         let (start, duration) = (Instant::now(), std::time::Duration::from_micros(n * 137));
         let wait = scope.wait("never", duration).unwrap();
         X::spawn(async move {
@@ -134,7 +140,7 @@ pub async fn no_deadline_fires_early<X: Executor>() {
 pub async fn no_deadline_fires_early_on_a_busy_bus<X: Executor>() {
     let scope = X::bus::<&str>().scope("test").unwrap();
     let start = |_| (Instant::now(), scope.wait("never", millis(120)).unwrap());
-    let mut waits = Vec::from_iter((0..5000).map(start));
+    let mut waits = Vec::from_iter((0..up_to(5000, Pool::Waits, scope.bus())).map(start));
     // The newest first, whose deadline may have been left for the driver to count.
     while let Some((start, wait)) = waits.pop() {
         assert_eq!(wait.await, Err(Ended::TimedOut));
@@ -146,16 +152,17 @@ pub async fn replies_by_key_reach_their_callers_in_any_order<X: Executor>() {
     let connection = X::bus::<&str>().scope("connection").unwrap();
     let pending = Arc::new(connection.requests::<Box<u32>>(50).unwrap());
     let (wire, incoming) = futures::channel::mpsc::unbounded();
-    let callers = Vec::from_iter((0..50).map(|caller| {
-        let (pending, wire) = (pending.clone(), wire.clone());
-        X::spawn(async move {
-            for number in caller..caller + 40 {
-                let (id, response) = pending.start(LONG).unwrap();
-                wire.unbounded_send((id, number)).unwrap();
-                assert_eq!(response.await, Ok(Box::new(number * 2)));
-            }
-        })
-    }));
+    let callers =
+        Vec::from_iter((0..up_to(50, Pool::Waits, connection.bus()) as u32).map(|caller| {
+            let (pending, wire) = (pending.clone(), wire.clone());
+            X::spawn(async move {
+                for number in caller..caller + 40 {
+                    let (id, response) = pending.start(LONG).unwrap();
+                    wire.unbounded_send((id, number)).unwrap();
+                    assert_eq!(response.await, Ok(Box::new(number * 2)));
+                }
+            })
+        }));
     drop(wire);
     let mut bursts = incoming.ready_chunks(50);
     while let Some(burst) = bursts.next().await {
@@ -224,7 +231,8 @@ pub async fn received_and_lost_add_up_under_concurrent_publishers<X: Executor>()
     let bus = X::bus::<&str>();
     let scope = bus.scope("readers").unwrap();
     // More readers than one step serves, so that fan-outs pause and overlap.
-    let readers = (0..100).map(|room| {
+    let reader_count = up_to(100, Pool::Subscriptions, &bus);
+    let readers = (0..reader_count).map(|room| {
         let mut reader = scope.subscribe("x", 1 + room).unwrap();
         X::spawn(async move {
             let mut accounted = 0;
@@ -250,18 +258,20 @@ pub async fn received_and_lost_add_up_under_concurrent_publishers<X: Executor>()
     });
     join_all(publishers).await;
     bus.shutdown();
-    assert_eq!(join_all(readers).await, [2000; 100]);
+    assert_eq!(join_all(readers).await, vec![2000; reader_count]);
 }
 
 pub async fn a_pattern_swap_leaves_no_gap<X: Executor>() {
     let bus = X::bus::<&str>();
     let scope = bus.scope("test").unwrap();
-    let _crowd: Vec<_> = (0..300).map(|_| scope.subscribe("a/b", 1).unwrap()).collect();
+    let (crowd, events) =
+        (up_to(300, Pool::Subscriptions, &bus) - 1, up_to(2000, Pool::QueueEntries, &bus) / 2);
+    let _crowd: Vec<_> = (0..crowd).map(|_| scope.subscribe("a/b", 1).unwrap()).collect();
     let (mut old, mut new) = (Pattern::prefix("a/"), Pattern::suffix("/b"));
     let mut reader = scope.subscribe(old, Queue::SHARED).unwrap();
     let publisher =
-        std::thread::spawn(move || (0..1000).for_each(|_| assert!(bus.publish("a/b").is_ok())));
-    for sequence in 1..=1000 {
+        std::thread::spawn(move || (0..events).for_each(|_| assert!(bus.publish("a/b").is_ok())));
+    for sequence in 1..=events as u64 {
         assert_eq!((reader.add_pattern(new), reader.remove_pattern(old)), (Ok(true), Ok(true)));
         (old, new) = (new, old);
         assert_eq!(reader.recv().await.unwrap().position.sequence, sequence);
@@ -274,12 +284,13 @@ pub async fn futures_that_lose_a_select_lose_no_event<X: Executor>() {
     let scope = bus.scope("test").unwrap();
     let (mut reader, mut end) =
         (scope.subscribe("x", 500).unwrap(), scope.wait("end", LONG).unwrap());
+    let events = up_to(500, Pool::Events, &bus) as u64 - 1;
     let _publisher = X::spawn(async move {
-        (0..500).for_each(|_| assert!(bus.publish("x").is_ok()));
+        (0..events).for_each(|_| assert!(bus.publish("x").is_ok()));
         bus.publish("end").unwrap();
     });
     let (mut received, mut has_ended) = (0, false);
-    while received < 500 || !has_ended {
+    while received < events || !has_ended {
         select! {
             delivery = reader.recv().fuse() => {
                 received += 1;
@@ -315,18 +326,12 @@ async fn every_task_ends_with<X: Executor>(
     let bus = X::bus::<&str>();
     let outer = bus.scope("outer").unwrap();
     let scope = outer.scope("inner").unwrap();
-    let _holder = scope.subscribe("held", Queue::new(1).overflow(Overflow::Hold)).unwrap();
-    bus.publish("held").unwrap();
     let (mut reader, mut periodic) = (scope.subscribe("x", 1).unwrap(), scope.every(LONG).unwrap());
     let mut job = scope.gather("ret/", ["a"], LONG).unwrap();
-    let tasks = [
+    let mut tasks = vec![
         X::spawn(scope.wait("x", LONG).unwrap().map(Result::err)),
         X::spawn(scope.timer(LONG).unwrap().map(Result::err)),
         X::spawn(scope.run(pending::<()>()).unwrap().map(Result::err)),
-        X::spawn(scope.send("held").map(|sent| match sent.unwrap_err().error {
-            tagbus_core::Error::Ended(reason) => Some(reason),
-            _ => None,
-        })),
         X::spawn(async move { reader.next().await.map_or(reader.ended(), |_| None) }),
         X::spawn(async move { periodic.tick().await.err() }),
         X::spawn(async move {
@@ -336,9 +341,19 @@ async fn every_task_ends_with<X: Executor>(
             })
         }),
     ];
+    let can_hold = bus.gauge(Pool::HoldingPatterns).capacity > 0;
+    let _holder = can_hold.then(|| {
+        let holder = scope.subscribe("held", Queue::new(1).overflow(Overflow::Hold)).unwrap();
+        bus.publish("held").unwrap();
+        tasks.push(X::spawn(scope.send("held").map(|sent| match sent.unwrap_err().error {
+            tagbus_core::Error::Ended(reason) => Some(reason),
+            _ => None,
+        })));
+        holder
+    });
     scope.timer(millis(5)).unwrap().await.unwrap();
     stop(&outer);
-    assert_eq!(join_all(tasks).await, [Some(reason); 7]);
+    assert_eq!(join_all(tasks).await, vec![Some(reason); 6 + usize::from(can_hold)]);
 }
 
 pub async fn closing_a_scope_wakes_its_tasks_with_the_reason<X: Executor>() {
@@ -471,7 +486,7 @@ pub async fn a_panicking_clone_leaves_the_event_in_place<X: Executor>() {
 }
 
 pub async fn dropping_the_last_handle_drops_every_payload<X: Executor>() {
-    let bus = tagbus_core::Bus::<X::Host<_>>::new(tagbus_core::Limits::default().history_events(1));
+    let bus = X::bus_with(tagbus_core::Limits::default().history_events(1));
     let (dropped, was_dropped) = futures::channel::oneshot::channel();
     let scope = bus.scope("test").unwrap();
     let _ = scope.timer(millis(1)).unwrap().await;

@@ -13,6 +13,8 @@ use crate::types::{Limits, LimitsError, Pool};
 pub struct Heap(pub(crate) Limits);
 
 impl Arenas for Heap {
+    type Flat<T: Blank> = [T; 0];
+    type Stepped<T: Blank> = [T; 1];
     type Scopes<T: Blank> = Vec<T>;
     type Listeners<T: Blank> = Vec<T>;
     type Subscriptions<T: Blank> = Vec<T>;
@@ -39,7 +41,10 @@ impl Arenas for Heap {
     type HeapOnly<T: Blank> = [T; 1];
     type Logs<T: Blank> = Vec<T>;
 
+    const UNSET: Self = Self(Limits::SMALL);
     const PARTS: Parts = Parts {
+        flat: false,
+        queues: true,
         quotas: true,
         filters: true,
         pressure: true,

@@ -35,11 +35,11 @@ macro_rules! inline_storage {
             pub const __LENGTHS: $crate::__private::ArenaLengths = $crate::__private::ArenaLengths::inline(&$name::__LIMITS);
         }
 
-        impl $crate::__private::Constant for $name {
-            const VALUE: Self = $name;
-        }
+        impl $crate::__private::Constant for $name {}
 
         impl $crate::__private::Arenas for $name {
+            type Flat<T: $crate::__private::Blank> = [T; $name::__LENGTHS.is_flat as usize];
+            type Stepped<T: $crate::__private::Blank> = [T; !$name::__LENGTHS.is_flat as usize];
             type Scopes<T: $crate::__private::Blank> = [T; $name::__LENGTHS.scopes];
             type Listeners<T: $crate::__private::Blank> = [T; $name::__LENGTHS.listeners];
             type Subscriptions<T: $crate::__private::Blank> = [T; $name::__LENGTHS.subscriptions];
@@ -67,6 +67,7 @@ macro_rules! inline_storage {
             type Logs<T: $crate::__private::Blank> = [T; 0];
 
             const PARTS: $crate::__private::Parts = $name::__LENGTHS.parts();
+            const UNSET: Self = $name;
 
             fn limits(&self) -> &$crate::Limits {
                 &$name::__LIMITS

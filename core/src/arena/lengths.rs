@@ -4,6 +4,9 @@ use super::storage::Parts;
 use crate::types::sizes::SLOTS_MAX;
 use crate::types::{Limits, LimitsError, Pool};
 
+/// Up to this many slots in each pool, a whole call keeps interrupts off for about as long as a step.
+const FLAT_SLOTS_MAX: usize = 24;
+
 // Up to these sizes, a search is about as quick as a lookup, and far smaller.
 const SEARCHED_DEADLINES_MAX: usize = 32;
 const SEARCHED_PATTERNS_MAX: usize = 32;
@@ -13,6 +16,7 @@ const SEARCHED_BACKLOGS_MAX: usize = 8;
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct ArenaLengths {
+    pub is_flat: bool,
     pub scopes: usize,
     pub listeners: usize,
     pub subscriptions: usize,
@@ -40,6 +44,7 @@ impl ArenaLengths {
         let listeners =
             limits.waits.saturating_add(limits.subscriptions).saturating_add(limits.timers);
         let lengths = Self {
+            is_flat: false,
             scopes: limits.scopes,
             listeners,
             subscriptions: limits.subscriptions,
@@ -89,6 +94,8 @@ impl ArenaLengths {
 
     pub const fn parts(&self) -> Parts {
         Parts {
+            flat: self.is_flat,
+            queues: self.subscriptions > 0,
             quotas: self.quotas > 0,
             filters: self.filters > 0,
             pressure: self.gates > 0,
@@ -100,11 +107,30 @@ impl ArenaLengths {
         }
     }
 
+    /// A budget below the default asks for shorter holds of the lock than a flat table can give.
+    const fn fit_a_flat_table(&self, limits: &Limits) -> bool {
+        let is_small = self.scopes <= FLAT_SLOTS_MAX
+            && self.listeners <= FLAT_SLOTS_MAX
+            && self.patterns <= FLAT_SLOTS_MAX
+            && self.chunks <= FLAT_SLOTS_MAX
+            && self.events <= FLAT_SLOTS_MAX
+            && self.entries <= FLAT_SLOTS_MAX
+            && self.subscriptions <= SEARCHED_BACKLOGS_MAX;
+        let optional_slots = self.quotas
+            | self.filters
+            | limits.holding_patterns
+            | self.history
+            | self.retained
+            | self.endpoints;
+        is_small && optional_slots == 0 && limits.step_budget >= Limits::SMALL.step_budget
+    }
+
     /// # Panics
     /// If a pool is too large, which in a constant fails the build.
     pub const fn inline(limits: &Limits) -> Self {
         match Self::of(limits) {
             Ok(lengths) => Self {
+                is_flat: lengths.fit_a_flat_table(limits),
                 buckets: if lengths.patterns > SEARCHED_PATTERNS_MAX { lengths.buckets } else { 0 },
                 ranks: if lengths.ranks > SEARCHED_BACKLOGS_MAX { lengths.ranks } else { 0 },
                 wheels: (lengths.listeners > SEARCHED_DEADLINES_MAX) as usize,
@@ -141,6 +167,32 @@ mod tests {
         assert_eq!(structures(largest_searched.patterns(33)), [true, false, false]);
         assert_eq!(structures(largest_searched.subscriptions(9).waits(19)), [false, true, false]);
         assert_eq!(structures(largest_searched.timers(5)), [false, false, true]);
+    }
+
+    #[test]
+    fn only_small_storage_with_no_optional_part_is_flat() {
+        let (small, is_flat) = (Limits::SMALL, |limits| ArenaLengths::inline(&limits).is_flat);
+        assert!(
+            is_flat(small)
+                && is_flat(small.scopes(24).events(24).queue_entries(24).step_budget(99))
+        );
+        let others = [
+            small.scopes(25),
+            small.timers(5),
+            small.patterns(25).pattern_bytes(0),
+            small.pattern_bytes(2000),
+            small.events(25),
+            small.queue_entries(25),
+            small.waits(0).subscriptions(9),
+            small.quotas(1),
+            small.filters(1),
+            small.holding_patterns(1),
+            small.history_events(1),
+            small.retained(1),
+            small.endpoints(1),
+            small.step_budget(3),
+        ];
+        assert_eq!(others.map(is_flat), [false; 14]);
     }
 
     #[test]

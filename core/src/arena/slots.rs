@@ -69,6 +69,10 @@ impl Serial {
     pub(crate) const VACANT: Self = Self(0);
 }
 
+impl Blank for Serial {
+    const BLANK: Self = Self::VACANT;
+}
+
 /// A slot that can join a singly linked list, which is all that a vacant one needs.
 pub(crate) trait Chained {
     fn next_mut(&mut self) -> &mut MaybeId;

@@ -26,6 +26,8 @@ impl<S: Storage + Constant> InlineStorage for S {}
 
 #[doc(hidden)]
 pub trait Arenas {
+    type Flat<T: Blank>: Arena<Item = T>;
+    type Stepped<T: Blank>: Arena<Item = T>;
     type Scopes<T: Blank>: Arena<Item = T>;
     type Listeners<T: Blank>: Arena<Item = T>;
     type Subscriptions<T: Blank>: Arena<Item = T>;
@@ -53,6 +55,8 @@ pub trait Arenas {
     type Logs<T: Blank>: Arena<Item = T>;
 
     const PARTS: Parts;
+    /// What a blank router has. On the heap, the real limits take its place.
+    const UNSET: Self;
 
     fn limits(&self) -> &Limits;
 }
@@ -61,6 +65,9 @@ pub trait Arenas {
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Parts {
+    /// It is small, and has none of the parts below but queues.
+    pub flat: bool,
+    pub queues: bool,
     pub quotas: bool,
     pub filters: bool,
     pub pressure: bool,
@@ -73,9 +80,7 @@ pub struct Parts {
 }
 
 #[doc(hidden)]
-pub trait Constant {
-    const VALUE: Self;
-}
+pub trait Constant {}
 
 /// The unused state of a slot. It is all zeroes, so that a `static` router lands in `.bss`.
 #[doc(hidden)]

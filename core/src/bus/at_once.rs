@@ -1,39 +1,21 @@
 //! The commonest calls, tried in one hold of the lock with no steps and no retries.
 //!
 //! Each gives up at anything out of the ordinary, and its caller then goes through `locking`, which
-//! has the errors too. Without `alloc` that is the only way, since flash counts for more than time.
+//! has the errors too. Without `alloc` that is the only way, since flash counts for more than time. A
+//! flat router has no short ways either.
 
 use core::task::{Poll, Waker};
 
 use super::handle::Bus;
 use super::host::Host;
-use super::locking::RouterOf;
+use super::locking::{RouterOf, SteppedOf};
+use super::ticked::Ticked;
 use crate::arena::Budget;
 use crate::router::{Aim, Deferred, Goal, Key, Parking, Read};
-use crate::types::{Deadline, Instant, Position};
+use crate::types::{Instant, Position};
 
 /// A shorter duration than this many times the clock's slack is counted exactly.
 const SLACKS_MIN: u64 = 100;
-
-/// A deadline in ticks, which the compiler can often work out at the call.
-#[derive(Clone, Copy)]
-pub(super) struct Ticked {
-    ticks: u64,
-    is_duration: bool,
-}
-
-impl Ticked {
-    #[inline]
-    pub(super) fn of<H: Host>(deadline: Deadline) -> Self {
-        let ticks = Bus::<H>::resolve(deadline, Instant::ZERO).ticks();
-        Self { ticks, is_duration: matches!(deadline, Deadline::After(_)) }
-    }
-
-    #[inline]
-    pub(super) fn counted_from(self, now: Instant) -> Instant {
-        if self.is_duration { now } else { Instant::ZERO }.plus(self.ticks)
-    }
-}
 
 impl<H: Host> Bus<H> {
     /// One attempt at publishing directly. `publish` returns whether it has left any work, or `None`
@@ -43,7 +25,7 @@ impl<H: Host> Bus<H> {
         &self,
         publish: impl FnOnce(&mut RouterOf<H>, &mut Deferred<H::Event>, &mut Budget) -> Option<bool>,
     ) -> Option<Position> {
-        if !cfg!(feature = "alloc") {
+        if !Self::HAS_SHORT_WAYS {
             return None;
         }
         let mut deferred = Deferred::new();
@@ -51,8 +33,8 @@ impl<H: Host> Bus<H> {
             #[inline(always)]
             |state| {
                 let discarded = state.router.goal().discarded;
-                state.router.has_news = true;
-                (state.router.allows_direct_delivery() && !state.reentry.is_too_deep())
+                *state.router.has_news() = true;
+                (state.router.stepped()?.allows_direct_delivery() && !state.reentry.is_too_deep())
                     .then_some(())?;
                 let budget = &mut Budget::new(state.router.limits().step_budget);
                 let has_left_work = publish(&mut state.router, &mut deferred, budget)?;
@@ -72,17 +54,18 @@ impl<H: Host> Bus<H> {
     pub(super) fn try_reading(
         &self,
         waker: Option<&Waker>,
-        read: impl FnOnce(&mut RouterOf<H>, Parking<'_>) -> Read,
+        read: impl FnOnce(&mut SteppedOf<H>, Parking<'_>) -> Read,
     ) -> Poll<Read> {
-        if !cfg!(feature = "alloc") {
+        if !Self::HAS_SHORT_WAYS {
             return Poll::Ready(Read::Other);
         }
         let mut replaced = None;
         let (read, has_chores) = self.host.lock(
             #[inline(always)]
             |state| {
-                let read = read(&mut state.router, (waker, &mut replaced));
-                (read, read == Read::Taken && state.router.has_chores_of_readers())
+                let router = state.router.known_stepped();
+                let read = read(router, (waker, &mut replaced));
+                (read, read == Read::Taken && router.has_chores_of_readers())
             },
         );
         if has_chores {
@@ -97,15 +80,18 @@ impl<H: Host> Bus<H> {
     pub(super) fn try_starting<K: Key>(
         &self,
         deadline @ Ticked { ticks, is_duration }: Ticked,
-        start: impl FnOnce(&mut RouterOf<H>, Instant) -> Option<K>,
+        start: impl FnOnce(&mut SteppedOf<H>, Instant) -> Option<K>,
     ) -> Option<K> {
+        if !Self::HAS_SHORT_WAYS {
+            return None;
+        }
         let slack = self.host.clock_slack();
         let may_defer = is_duration && slack > 0 && ticks / SLACKS_MIN >= slack;
         let now = if may_defer { Instant::ZERO } else { self.host.now() };
         let (key, has_left_work) = self.host.lock(
             #[inline(always)]
             |state| {
-                let router = &mut state.router;
+                let router = state.router.known_stepped();
                 let is_deferred = may_defer && router.defer_reading(slack, || self.host.now());
                 router.advance(now);
                 let at = deadline.counted_from(router.now());

@@ -6,7 +6,8 @@ use super::handle::Bus;
 use super::host::Host;
 use super::listening::Listening;
 use super::scope::Scope;
-use crate::types::{Deadline, Error};
+use super::ticked::Ticked;
+use crate::types::{Deadline, Error, Pool};
 
 impl<H: Host> Scope<H> {
     /// Waits until the bus [would hear](Bus::would_hear) `tag`, which may be at once. It takes a wait's
@@ -50,16 +51,20 @@ impl<H: Host> Scope<H> {
     }
 
     async fn until(&self, is_heard: bool, tag: &str, deadline: Deadline) -> Result<(), Error> {
-        let deadline = Bus::<H>::resolve(deadline, self.bus.now()).into();
+        let deadline = Ticked::at(Bus::<H>::resolve(deadline, self.bus.now()));
         loop {
             // It watches before it asks, so that no change can come in between.
-            let key = self.bus.register(deadline, |router, at| router.watch(self.id, tag, at))?;
+            let key = self.bus.register(deadline, |router, at| {
+                router.stepped_for(Pool::HoldingPatterns)?.watch(self.id, tag, at)
+            })?;
             let watcher = Listening::new(&self.bus, Some(key));
             if self.bus.would_hear(tag) == is_heard {
                 return Ok(());
             }
             poll_fn(|cx| {
-                H::cooperate(cx, |cx| watcher.poll(Some(cx.waker()), |it, key| it.is_stirred(key)))
+                H::cooperate(cx, |cx| {
+                    watcher.poll(Some(cx.waker()), |it, key| it.known_stepped().is_stirred(key))
+                })
             })
             .await?;
         }

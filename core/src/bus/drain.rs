@@ -3,9 +3,10 @@
 use super::handle::Bus;
 use super::host::Host;
 use super::scope::Scope;
+use super::ticked::Ticked;
 use super::trace::trace;
 use crate::router::ScopeId;
-use crate::types::{Deadline, Error, Instant};
+use crate::types::{Deadline, Error, Instant, Pool};
 
 impl<H: Host> Scope<H> {
     /// Moves the scope's deadline either way, though not past that of a scope around it. All that is in
@@ -17,10 +18,10 @@ impl<H: Host> Scope<H> {
     /// If the scope or the bus has ended. Inline storage has room for this only if it has some for
     /// [`quotas`](crate::Limits::quotas).
     pub fn set_deadline(&self, deadline: impl Into<Deadline>) -> Result<(), Error> {
-        let (deadline, now) = (deadline.into(), self.bus.host.now());
+        let (deadline, now) = (Ticked::of::<H>(deadline), self.bus.host.now());
         self.bus.retry(|router, _| {
             let deadline = Bus::<H>::start_clock(router, now, deadline);
-            router.set_scope_deadline(self.id, deadline)
+            router.stepped_for(Pool::Quotas)?.set_scope_deadline(self.id, deadline)
         })
     }
 
@@ -66,11 +67,13 @@ impl<H: Host> Bus<H> {
     /// # Errors
     /// As for [`Scope::drain`].
     pub fn drain(&self, deadline: impl Into<Deadline>) -> Result<(), Error> {
-        self.host.lock(|state| state.router.refuse_new_scopes())?;
+        self.host.lock(|state| state.router.stepped_for(Pool::Quotas)?.refuse_new_scopes())?;
         trace!(debug, "the bus is draining");
         let (deadline, mut cursor) = (Self::resolve(deadline.into(), self.now()), Some(0));
         while cursor.is_some() {
-            if let Some(scope) = self.host.lock(|state| state.router.next_outermost(&mut cursor)) {
+            if let Some(scope) =
+                self.host.lock(|state| state.router.known_stepped().next_outermost(&mut cursor))
+            {
                 self.drain_scope(scope, deadline)?;
             }
         }
@@ -78,7 +81,8 @@ impl<H: Host> Bus<H> {
     }
 
     fn drain_scope(&self, scope: ScopeId, deadline: Instant) -> Result<(), Error> {
-        match self.retry(|router, _| router.drain_scope(scope, deadline)) {
+        match self.retry(|router, _| router.stepped_for(Pool::Quotas)?.drain_scope(scope, deadline))
+        {
             Err(Error::Ended(_)) => Ok(()),
             outcome => outcome,
         }

@@ -42,14 +42,18 @@ impl<H: Host> Bus<H> {
         let mut deferred = Deferred::new();
         let (drive, _replaced) = self.host.lock(|state| {
             state.router.advance(now);
-            state.router.review_lazy_clock(self.host.clock_slack(), || self.host.now());
+            if let Some(router) = state.router.stepped() {
+                router.review_lazy_clock(self.host.clock_slack(), || self.host.now());
+            }
             if state.step(Goal::EVERYTHING, &mut deferred) && state.router.has_work() {
                 return (Drive::Again, None);
             }
             if state.router.shutdown_reason().is_some() {
                 return (Drive::Stop, None);
             }
-            state.router.raise_deadline_floor();
+            if let Some(router) = state.router.stepped() {
+                router.raise_deadline_floor();
+            }
             state.alarm = state.router.driver_alarm();
             (Drive::Sleep(state.alarm), state.driver.replace(waker.clone()))
         });

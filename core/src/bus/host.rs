@@ -68,12 +68,14 @@ pub trait Launch: Host {
 }
 
 /// What a [`Host`] keeps under its lock. Dropping it wakes the driver, which can then end.
+#[repr(C)]
 pub struct BusState<E, S: Storage> {
-    pub(super) router: Router<E, S>,
     /// The driver, while it sleeps, and when it will wake by itself.
     pub(super) driver: Option<Waker>,
     pub(super) alarm: Instant,
     pub(super) reentry: Reentry,
+    /// Last, so that a small core reaches the other fields in one instruction.
+    pub(super) router: Router<E, S>,
 }
 
 impl<E, S: Storage> BusState<E, S> {

@@ -19,9 +19,9 @@ impl<H: Host> Bus<H> {
     /// `None` unless this very event is the retained one of its tag.
     pub(crate) fn retention_of(&self, delivery: &Delivery<H::Event>) -> Option<RetainedEvent> {
         let (tag, sequence) = (delivery.tag(), delivery.position.sequence);
-        H::Storage::PARTS
-            .last_values
-            .then(|| self.host.lock(|state| state.router.retention_of(tag, sequence)))?
+        H::Storage::PARTS.last_values.then(|| {
+            self.host.lock(|state| state.router.known_stepped().retention_of(tag, sequence))
+        })?
     }
 }
 
@@ -30,6 +30,6 @@ impl<H: Host> Subscription<H> {
     /// the sequence number up to which it then reads them.
     pub(crate) fn start_from_retained(&self) -> Option<u64> {
         let key = self.slot.key.filter(|_| H::Storage::PARTS.last_values)?;
-        self.slot.bus.retry(|router, _| router.start_from_retained(key)).ok()?
+        self.slot.bus.retry(|router, _| router.known_stepped().start_from_retained(key)).ok()?
     }
 }

@@ -6,7 +6,9 @@ use core::task::{Poll, Waker};
 use super::handle::Bus;
 use super::host::Host;
 use super::locking::RouterOf;
+use super::ticked::Ticked;
 use super::trace::trace;
+use crate::arena::Arenas;
 use crate::router::{Aim, Goal, Key, KeyKind, RawKey, Received};
 use crate::types::{Deadline, Error, Instant};
 
@@ -95,7 +97,7 @@ impl<H: Host> Bus<H> {
                 let found = look(&mut state.router, key);
                 if found.is_nothing() {
                     replaced = waker.and_then(|waker| state.router.set_waker(key, waker));
-                } else if !state.router.has_reached(goal) {
+                } else if H::Storage::PARTS.flat || !state.router.has_reached(goal) {
                     unfinished = Some(goal.discarded);
                 }
                 found
@@ -111,14 +113,16 @@ impl<H: Host> Bus<H> {
     #[inline]
     pub(super) fn register<K: Key>(
         &self,
-        deadline: Deadline,
+        deadline: Ticked,
         mut add: impl FnMut(&mut RouterOf<H>, Instant) -> Result<K, Error>,
     ) -> Result<K, Error> {
         let now = self.host.now();
         let registered = self.retry(|router, deferred| {
             let deadline = Self::start_clock(router, now, deadline);
             let key = add(router, deadline)?;
-            router.expire_at_once(key.raw(), deadline, deferred);
+            if let Some(router) = router.stepped() {
+                router.expire_at_once(key.raw(), deadline, deferred);
+            }
             Ok(key)
         });
         if let Err(_error @ (Error::Full { .. } | Error::OverQuota { .. })) = registered {
@@ -128,14 +132,11 @@ impl<H: Host> Bus<H> {
     }
 
     /// Tells the router the time, and returns the instant of a deadline that counts from then.
-    #[inline]
-    pub(super) fn start_clock(
-        router: &mut RouterOf<H>,
-        now: Instant,
-        deadline: Deadline,
-    ) -> Instant {
+    #[cfg_attr(feature = "alloc", inline)]
+    #[cfg_attr(not(feature = "alloc"), inline(never))]
+    pub(super) fn start_clock(router: &mut RouterOf<H>, now: Instant, deadline: Ticked) -> Instant {
         router.advance(now);
-        Self::resolve(deadline, router.now())
+        deadline.counted_from(router.now())
     }
 
     #[inline]

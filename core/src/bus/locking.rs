@@ -6,12 +6,13 @@ use core::task::Waker;
 
 use super::handle::Bus;
 use super::host::{BusState, Host};
-use crate::arena::Storage;
-use crate::router::{Aim, Deferred, Goal, Router, catch_panic};
+use crate::arena::{Arenas, Storage};
+use crate::router::{Aim, Deferred, Goal, Router, Stepped, catch_panic};
 use crate::types::sizes::Count;
 use crate::types::{Error, Tagged};
 
 pub(super) type RouterOf<H> = Router<<H as Host>::Event, <H as Host>::Storage>;
+pub(super) type SteppedOf<H> = Stepped<<H as Host>::Event, <H as Host>::Storage>;
 
 #[cfg(feature = "alloc")]
 use core::convert::identity as shared;
@@ -86,12 +87,15 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
     /// There is one copy of the step, however many kinds of call there are.
     #[inline(never)]
     pub(super) fn step(&mut self, goal: Goal, deferred: &mut Deferred<E>) -> bool {
-        self.router.has_news = true;
+        *self.router.has_news() = true;
         self.router.step_towards(goal, deferred)
     }
 }
 
 impl<H: Host> Bus<H> {
+    /// Whether calls first try the ways in `at_once`.
+    pub(super) const HAS_SHORT_WAYS: bool = cfg!(feature = "alloc") && !H::Storage::PARTS.flat;
+
     /// Runs `work` under the lock, and then finishes what it has caused.
     #[inline]
     pub(super) fn run<R>(&self, work: impl FnOnce(&mut RouterOf<H>) -> R) -> R {
@@ -101,7 +105,7 @@ impl<H: Host> Bus<H> {
     /// Like [`Self::run`], for a call that is not done until `aim` is reached.
     #[inline]
     pub(super) fn run_towards<R>(&self, aim: Aim, work: impl FnOnce(&mut RouterOf<H>) -> R) -> R {
-        if !cfg!(feature = "alloc") {
+        if !Self::HAS_SHORT_WAYS {
             // A device has the work done by the one copy of `catch_up`, in another hold of the lock.
             let (goal, result) = self
                 .host
@@ -136,6 +140,12 @@ impl<H: Host> Bus<H> {
     #[inline]
     fn repeat(&self, mut is_busy: impl FnMut(&mut RouterOf<H>, &mut Deferred<H::Event>) -> bool) {
         let (mut deferred, mut is_retry) = (Deferred::new(), false);
+        while H::Storage::PARTS.flat {
+            let is_busy = self.host.lock(|state| is_busy(&mut state.router, &mut deferred));
+            if !(self.settle(&mut deferred) && is_busy) {
+                return;
+            }
+        }
         loop {
             let leftover = self.host.lock(|state| {
                 let start = state.begin_attempt(is_retry, &mut deferred);
@@ -169,8 +179,39 @@ impl<H: Host> Bus<H> {
     #[cfg_attr(feature = "alloc", cold)]
     pub(super) fn catch_up(&self, goal: Goal) {
         let mut deferred = Deferred::new();
+        if H::Storage::PARTS.flat {
+            self.settle(&mut deferred);
+            return;
+        }
         let leftover = self.host.lock(|state| state.work_towards(goal, &mut deferred));
         self.finish(leftover, &mut deferred);
+    }
+
+    /// All that a call leaves on a flat router is user code, and this runs it. Too deep inside such
+    /// code, it leaves the rest to the calls around it and returns false.
+    #[inline(never)]
+    fn settle(&self, deferred: &mut Deferred<H::Event>) -> bool {
+        let (mut has_left, mut is_stuck) = (false, false);
+        loop {
+            deferred.run();
+            self.host.lock(|state| {
+                if has_left {
+                    state.reentry.come_back();
+                }
+                let has_work = state.router.has_work();
+                has_left = has_work && state.may_retry();
+                is_stuck = has_work && !has_left;
+                if has_left {
+                    state.step(Goal::EVERYTHING, deferred);
+                } else if is_stuck || state.needs_driver() {
+                    deferred.wake(state.driver.take());
+                }
+            });
+            if !has_left {
+                deferred.run();
+                return !is_stuck;
+            }
+        }
     }
 
     /// Runs the user code that a step has set aside, and takes any further steps.

@@ -30,6 +30,7 @@ mod send;
 #[cfg(feature = "critical-section")]
 mod static_bus;
 mod subscription;
+mod ticked;
 mod timer;
 mod trace;
 mod unscoped;

@@ -28,7 +28,7 @@ impl<H: Host> Bus<H> {
             #[inline(always)]
             |router, deferred, budget| {
                 self.stamp(router);
-                router.publish_directly(&mut event, deferred, budget)
+                router.stepped()?.publish_directly(&mut event, deferred, budget)
             },
         );
         match published {
@@ -89,7 +89,11 @@ impl<H: Host> Bus<H> {
                 let mut has_left_work = None;
                 while has_left_work != Some(true) && deferred.has_room() && !budget.is_spent() {
                     self.stamp(router);
-                    match router.publish_directly(&mut unsent.next, deferred, budget) {
+                    match router.known_stepped().publish_directly(
+                        &mut unsent.next,
+                        deferred,
+                        budget,
+                    ) {
                         None => break,
                         outcome => (has_left_work, unsent.next) = (outcome, unsent.later.pop()),
                     }
@@ -121,7 +125,7 @@ impl<H: Host> Bus<H> {
     /// ```
     #[inline]
     pub fn would_hear(&self, tag: &str) -> bool {
-        let answer = self.host.lock(|state| state.router.would_hear_at_a_glance(tag));
+        let answer = self.host.lock(|state| state.router.stepped()?.would_hear_at_a_glance(tag));
         answer.unwrap_or_else(|| self.would_hear_after_steps(tag))
     }
 

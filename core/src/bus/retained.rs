@@ -29,12 +29,12 @@ impl<H: Host> Bus<H> {
         let mut event = Some(event);
         let direct = self.try_publishing(|router, deferred, budget| {
             self.stamp(router);
-            router.publish_retained_directly(&mut event, deferred, budget)
+            router.stepped()?.publish_retained_directly(&mut event, deferred, budget)
         });
         let published = direct.map(Ok).unwrap_or_else(|| {
             self.retry(|router, deferred| {
                 self.stamp(router);
-                router.publish_retained(&mut event, deferred)
+                router.stepped_to_retain()?.publish_retained(&mut event, deferred)
             })
         });
         published.map_err(|error| Self::refuse(error, event))
@@ -42,11 +42,11 @@ impl<H: Host> Bus<H> {
 
     /// The retained event of `tag`, if it has one.
     pub fn retained(&self, tag: &str) -> Option<Delivery<H::Event>> {
-        self.host.lock(|state| state.router.retained_event(tag))
+        self.host.lock(|state| state.router.stepped()?.retained_event(tag))
     }
 
     /// Lets the retained event of `tag` go, and returns whether there was one. No reader is told.
     pub fn clear_retained(&self, tag: &str) -> bool {
-        self.run(|router| router.clear_retained(tag))
+        self.run(|router| router.stepped().is_some_and(|it| it.clear_retained(tag)))
     }
 }

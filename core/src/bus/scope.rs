@@ -4,6 +4,7 @@ use core::fmt;
 
 use super::handle::Bus;
 use super::host::Host;
+use super::ticked::Ticked;
 use crate::router::{Aim, Gauge, Goal, ScopeId};
 use crate::types::{Deadline, Ended, Error, Instant, Label, Pool, Quota};
 
@@ -30,7 +31,7 @@ impl<H: Host> Bus<H> {
         quota: Quota,
         deadline: impl Into<Deadline>,
     ) -> Result<Scope<H>, Error> {
-        Scope::open(self, None, label.into(), quota, deadline.into())
+        Scope::open(self, None, label.into(), quota, Ticked::of::<H>(deadline))
     }
 
     /// Closes a scope by its id, as when a report shows that it was forgotten. Returns
@@ -38,13 +39,13 @@ impl<H: Host> Bus<H> {
     ///
     /// The caller frees all that the scope owns, in steps. Other calls go on meanwhile.
     pub fn close_scope(&self, id: ScopeId) -> bool {
-        if !cfg!(feature = "alloc") {
+        if !Self::HAS_SHORT_WAYS {
             return self.run_towards(Aim::TornDown(id), |router| router.close_scope(id));
         }
         let (was_open, unreached) = self.host.lock(|state| {
             let goal = Goal { aim: Aim::TornDown(id), ..state.router.goal() };
             let was_open = state.router.close_scope(id);
-            (was_open, state.router.has_cleanup().then_some(goal))
+            (was_open, state.router.known_stepped().has_cleanup().then_some(goal))
         });
         if let Some(goal) = unreached {
             self.catch_up(goal);
@@ -83,7 +84,7 @@ impl<H: Host> Scope<H> {
         parent: Option<ScopeId>,
         label: Label,
         quota: Quota,
-        deadline: Deadline,
+        deadline: Ticked,
     ) -> Result<Self, Error> {
         let now = bus.host.now();
         let id = bus.retry(|router, _| {
@@ -96,9 +97,9 @@ impl<H: Host> Scope<H> {
     /// Opens a scope with no quota and no deadline of its own.
     #[cfg_attr(feature = "alloc", inline(always))]
     fn open_plain(bus: &Bus<H>, parent: Option<ScopeId>, label: Label) -> Result<Self, Error> {
-        match cfg!(feature = "alloc").then(|| Self::open_at_once(bus, parent, &label)) {
+        match Bus::<H>::HAS_SHORT_WAYS.then(|| Self::open_at_once(bus, parent, &label)) {
             Some(Some(id)) => Ok(Self { bus: bus.clone(), id }),
-            _ => Self::open(bus, parent, label, Quota::UNLIMITED, Deadline::Never),
+            _ => Self::open(bus, parent, label, Quota::UNLIMITED, Ticked::NEVER),
         }
     }
 
@@ -108,11 +109,9 @@ impl<H: Host> Scope<H> {
         bus.host.lock(
             #[inline(always)]
             |state| {
-                parent.is_none_or(|parent| state.router.is_timeless(parent)).then_some(())?;
-                state
-                    .router
-                    .open_scope(parent, label.clone(), Quota::UNLIMITED, Instant::NEVER)
-                    .ok()
+                let router = state.router.stepped()?;
+                parent.is_none_or(|parent| router.is_timeless(parent)).then_some(())?;
+                router.open_scope(parent, label.clone(), Quota::UNLIMITED, Instant::NEVER).ok()
             },
         )
     }
@@ -138,7 +137,7 @@ impl<H: Host> Scope<H> {
         quota: Quota,
         deadline: impl Into<Deadline>,
     ) -> Result<Self, Error> {
-        Self::open(&self.bus, Some(self.id), label.into(), quota, deadline.into())
+        Self::open(&self.bus, Some(self.id), label.into(), quota, Ticked::of::<H>(deadline))
     }
 
     /// Closes the scope now, as dropping it would. It then refuses new work.
@@ -184,7 +183,7 @@ impl<H: Host> Scope<H> {
     /// How much of a pool the scope and those inside it use, with its quota as the capacity.
     /// It is `None` if the scope's own quota does not cap that pool, or the scope is closed.
     pub fn gauge(&self, pool: Pool) -> Option<Gauge> {
-        self.bus.host.lock(|state| state.router.quota_gauge(self.id, pool))
+        self.bus.host.lock(|state| state.router.stepped()?.quota_gauge(self.id, pool))
     }
 
     /// Its name in reports and for [`Bus::close_scope`].

@@ -135,10 +135,10 @@ impl<H: Host> Future for Sending<H> {
             if except.is_none() && !*is_retained && room.0.sender.is_new() {
                 let (bus, scope) = (&room.0.bus, room.0.sender.scope);
                 let published = bus.try_publishing(|router, deferred, budget| {
-                    router.is_timeless(scope).then_some(())?;
+                    router.stepped()?.is_timeless(scope).then_some(())?;
                     share = share_of_turn(router, weight);
                     bus.stamp(router);
-                    router.publish_directly(event, deferred, budget)
+                    router.stepped()?.publish_directly(event, deferred, budget)
                 });
                 if let Some(position) = published {
                     return Poll::Ready(Ok(position));
@@ -146,10 +146,12 @@ impl<H: Host> Future for Sending<H> {
             }
             room.0.attempt(|router, sender, deferred| {
                 share = share_of_turn(router, weight);
-                let place = is_retained.then(|| router.place_to_retain(event)).transpose()?;
+                let place = is_retained
+                    .then(|| router.stepped_to_retain()?.place_to_retain(event))
+                    .transpose()?;
                 let sent = router.send(sender, event, *except, cx.waker(), deferred)?;
                 if let (Poll::Ready(_), Some(place)) = (sent, place) {
-                    router.retain_newest(place, except.is_some());
+                    router.known_stepped().retain_newest(place, except.is_some());
                 }
                 Ok(sent)
             })

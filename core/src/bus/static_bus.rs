@@ -129,7 +129,7 @@ impl<E: Tagged, S: InlineStorage, C: Clock> Bus<&StaticBus<E, S, C>> {
             if state.router.has_work() {
                 state.step(Goal::EVERYTHING, &mut deferred);
             }
-            if !core::mem::take(&mut state.router.has_news) {
+            if !core::mem::take(state.router.has_news()) {
                 sleep(state.router.next_deadline());
             }
         });

@@ -11,13 +11,14 @@ use futures_core::{FusedStream, Stream};
 use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::scope::Scope;
+use super::ticked::Ticked;
 use super::trace::trace;
 use crate::arena::{Arenas, fill};
 use crate::pattern::{AsPattern, Filter, Patterns};
 use crate::router::{Read, Received, SubscriptionKey};
 use crate::store::Staged;
 use crate::types::{
-    Deadline, Delivery, Ended, Error, Gap, Instant, Position, Priority, Queue, QueueStats,
+    Deadline, Delivery, Ended, Error, Gap, Instant, Pool, Position, Priority, Queue, QueueStats,
     RecvError,
 };
 
@@ -57,7 +58,7 @@ impl<H: Host> Scope<H> {
         filter: Option<&Filter<H::Event>>,
         queue: Queue,
     ) -> Result<Subscription<H>, Error> {
-        let key = (self.bus).register(Deadline::Never, |router, deadline| {
+        let key = (self.bus).register(Ticked::NEVER, |router, deadline| {
             router.subscribe(self.id, &patterns, filter, queue, deadline)
         })?;
         Ok(Subscription { slot: Listening::new(&self.bus, Some(key)), ended: None, reader: 0 })
@@ -217,7 +218,9 @@ impl<H: Host> Subscription<H> {
     /// If the subscription has ended, or the storage has no `holding_patterns`.
     pub fn set_priority(&self, priority: Priority) -> Result<(), Error> {
         let key = self.slot.key.ok_or(Ended::Closed)?;
-        self.slot.bus.after_earlier_events(|router, _| router.set_priority(key, priority))
+        self.slot.bus.after_earlier_events(|router, _| {
+            router.stepped_for(Pool::HoldingPatterns)?.set_priority(key, priority)
+        })
     }
 
     /// Its counters, unless its scope has been closed.
@@ -256,7 +259,7 @@ impl<H: Host> Subscription<H> {
     fn change_reader(&mut self, task: usize) {
         self.reader = task;
         if let Some(key) = self.slot.key {
-            self.slot.bus.host.lock(|state| state.router.note_reader(key, task));
+            self.slot.bus.host.lock(|state| state.router.known_stepped().note_reader(key, task));
         }
     }
 

@@ -11,6 +11,7 @@ use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::locking::RouterOf;
 use super::scope::Scope;
+use super::ticked::Ticked;
 use crate::router::TimerKey;
 use crate::types::{Deadline, Ended, Error};
 
@@ -19,16 +20,21 @@ impl<H: Host> Scope<H> {
     ///
     /// # Errors
     /// If there is no room, or the scope or the bus has ended.
+    #[inline(always)]
     pub fn timer(&self, deadline: impl Into<Deadline>) -> Result<Timer<H>, Error> {
-        let key = self
-            .bus
-            .register(deadline.into(), |router, deadline| router.timer(self.id, deadline))?;
+        self.start_timer(Ticked::of::<H>(deadline))
+    }
+
+    fn start_timer(&self, deadline: Ticked) -> Result<Timer<H>, Error> {
+        let key = self.bus.register(deadline, |router, at| router.timer(self.id, at))?;
         Ok(Timer { slot: Listening::new(&self.bus, Some(key)), is_terminated: false })
     }
 
     /// A timer that a drain ends at once, since each firing would start new work.
     pub(crate) fn ticker(&self, deadline: impl Into<Deadline>) -> Result<Timer<H>, Error> {
-        let key = self.bus.register(deadline.into(), |router, at| router.ticker(self.id, at))?;
+        let key = self
+            .bus
+            .register(Ticked::of::<H>(deadline), |router, at| router.ticker(self.id, at))?;
         Ok(Timer { slot: Listening::new(&self.bus, Some(key)), is_terminated: false })
     }
 
@@ -61,7 +67,7 @@ impl<H: Host> Timer<H> {
         self.is_terminated = false;
         let reset =
             |router: &mut RouterOf<H>, deadline| Ok(router.reset(key, deadline).map(|()| key)?);
-        self.slot.bus.register(deadline.into(), reset).map(drop)
+        self.slot.bus.register(Ticked::of::<H>(deadline), reset).map(drop)
     }
 
     /// Whether it has fired.

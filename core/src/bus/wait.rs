@@ -7,10 +7,10 @@ use core::task::{Context, Poll, Waker};
 
 use futures_core::FusedFuture;
 
-use super::at_once::Ticked;
 use super::host::Host;
 use super::listening::{Listening, ready_now};
 use super::scope::Scope;
+use super::ticked::Ticked;
 use super::trace::trace;
 use crate::arena::fill;
 use crate::pattern::{Filter, Patterns};
@@ -28,13 +28,13 @@ impl<H: Host> Scope<H> {
     ///
     /// # Cancel safety
     /// Dropping the [`Wait`] loses any event that it was given. In `select!`, pass `&mut wait`.
-    #[cfg_attr(feature = "alloc", inline(always))]
+    #[inline(always)]
     pub fn wait(
         &self,
         patterns: impl Patterns,
         deadline: impl Into<Deadline>,
     ) -> Result<Wait<H>, Error> {
-        self.start_wait(patterns, None, deadline.into())
+        self.start_wait(patterns, None, Ticked::of::<H>(deadline))
     }
 
     /// Like [`wait`](Self::wait), passing over events that fail `filter`.
@@ -47,7 +47,7 @@ impl<H: Host> Scope<H> {
         filter: &Filter<H::Event>,
         deadline: impl Into<Deadline>,
     ) -> Result<Wait<H>, Error> {
-        self.start_wait(patterns, Some(filter), deadline.into())
+        self.start_wait(patterns, Some(filter), Ticked::of::<H>(deadline))
     }
 
     #[inline]
@@ -55,7 +55,7 @@ impl<H: Host> Scope<H> {
         &self,
         patterns: impl Patterns,
         filter: Option<&Filter<H::Event>>,
-        deadline: Deadline,
+        deadline: Ticked,
     ) -> Result<Wait<H>, Error> {
         let key = self.register_wait(patterns, filter, deadline)?;
         Ok(Wait(Listening::new(&self.bus, Some(key))))
@@ -66,11 +66,9 @@ impl<H: Host> Scope<H> {
         &self,
         patterns: impl Patterns,
         filter: Option<&Filter<H::Event>>,
-        deadline: Deadline,
+        deadline: Ticked,
     ) -> Result<WaitKey, Error> {
-        match cfg!(feature = "alloc")
-            .then(|| self.wait_at_once(&patterns, filter, Ticked::of::<H>(deadline)))
-        {
+        match cfg!(feature = "alloc").then(|| self.wait_at_once(&patterns, filter, deadline)) {
             Some(Some(key)) => Ok(key),
             _ => self.wait_in_general(patterns, filter, deadline),
         }
@@ -95,7 +93,7 @@ impl<H: Host> Scope<H> {
         &self,
         patterns: impl Patterns,
         filter: Option<&Filter<H::Event>>,
-        deadline: Deadline,
+        deadline: Ticked,
     ) -> Result<WaitKey, Error> {
         self.bus.register(deadline, |router, at| router.wait(self.id, &patterns, filter, at))
     }

@@ -10,10 +10,11 @@ use futures_core::{FusedStream, Stream};
 use super::handle::Bus;
 use super::host::Host;
 use super::listening::ready_now;
-use super::locking::RouterOf;
+use super::locking::SteppedOf;
 use super::subscription::{Subscription, outcome_of, stream_item};
+use super::ticked::Ticked;
 use crate::router::{Goal, Handover, SubscriptionKey, WaitKey, wake};
-use crate::types::{Deadline, Delivery, Ended, Error, Gap, QueueStats, RecvError};
+use crate::types::{Delivery, Ended, Error, Gap, Pool, QueueStats, RecvError};
 
 impl<H: Host> Subscription<H> {
     /// Makes this the subscription of a work group, and returns the group's first member.
@@ -63,7 +64,9 @@ type Next<H> = Result<Delivery<<H as Host>::Event>, RecvError>;
 
 impl<H: Host> Worker<H> {
     fn join(bus: &Bus<H>, subscription: SubscriptionKey) -> Result<Self, Error> {
-        let key = bus.register(Deadline::Never, |router, _| router.add_worker(subscription))?;
+        let key = bus.register(Ticked::NEVER, |router, _| {
+            router.stepped_for(Pool::HoldingPatterns)?.add_worker(subscription)
+        })?;
         Ok(Self { bus: bus.clone(), keys: (subscription, key), is_waiting: false, ended: None })
     }
 
@@ -118,11 +121,11 @@ impl<H: Host> Worker<H> {
     }
 
     #[inline]
-    fn in_group<R>(&self, work: impl FnOnce(&mut RouterOf<H>, &mut Handover) -> R) -> R {
+    fn in_group<R>(&self, work: impl FnOnce(&mut SteppedOf<H>, &mut Handover) -> R) -> R {
         let mut handover = Handover::default();
         let (result, unfinished) = self.bus.host.lock(|state| {
             let goal = state.router.goal();
-            let result = work(&mut state.router, &mut handover);
+            let result = work(state.router.known_stepped(), &mut handover);
             (result, (!state.router.has_reached(goal)).then_some(goal.discarded))
         });
         wake(handover.next.take());

@@ -39,9 +39,7 @@ impl<S: Storage> Index<S> {
     ) -> Id {
         let text = pattern.text.as_bytes();
         let mut ends = (0, 0);
-        if pattern.kind == Kind::Topic {
-            self.topics = pattern.topics;
-        }
+        self.searches.keep(pattern.kind, pattern.search);
         let Anchor { class, hash, edge } = match (pattern.kind, text.len()) {
             _ if !S::PARTS.hashing => Anchor::NONE,
             // These have only one anchor.

@@ -6,6 +6,8 @@
 //!
 //! There is one probe, and it can pause. Unfiling a pattern moves the probe past it, so a
 //! pattern that is filed for the whole of a probe is found whatever else comes and goes.
+//!
+//! A flat router has too few patterns for any of that, and keeps them in `rows`.
 
 mod anchor;
 #[cfg(feature = "_audit")]
@@ -15,6 +17,7 @@ mod filing;
 mod glance;
 mod lookup;
 mod probe;
+mod rows;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -22,5 +25,6 @@ mod text;
 mod twins;
 
 pub(crate) use self::entry::Owner;
+pub(crate) use self::rows::Rows;
 pub(crate) use self::table::Index;
 pub(crate) use self::text::extra_chunks;

@@ -5,9 +5,9 @@ use core::hash::Hasher;
 use super::anchor::{Class, Totals};
 use super::entry::Entry;
 use super::probe::Probe;
-use super::text::Chunk;
+use super::text::{Chunk, Scratch};
 use crate::arena::{Arena, Budget, Id, MaybeId, Slots, Storage, bucket_of};
-use crate::pattern::{Pattern, TopicMatcher};
+use crate::pattern::{Pattern, Searches};
 use crate::types::Words;
 use crate::types::sizes::Count;
 
@@ -28,7 +28,7 @@ pub(crate) struct Index<S: Storage> {
     pub(super) everywhere: MaybeId,
     pub(super) totals: S::IndexTotals<Totals>,
     pub(super) probe: Probe,
-    pub(super) topics: TopicMatcher,
+    pub(super) searches: Searches,
     pub(crate) seed: u64,
 }
 
@@ -62,7 +62,7 @@ impl<S: Storage> Index<S> {
         everywhere: MaybeId::NONE,
         totals: Arena::EMPTY,
         probe: Probe::IDLE,
-        topics: TopicMatcher::ABSENT,
+        searches: Searches::NONE,
         seed: 0,
     };
 
@@ -84,7 +84,7 @@ impl<S: Storage> Index<S> {
     #[inline]
     pub(crate) fn verify(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
         let len = entry.len.into();
-        // A device would sooner copy a few bytes than have the code twice.
+        // A host keeps the scratch off the stack of the common case. A device has the code once.
         match entry.text.whole(len).filter(|_| cfg!(feature = "alloc")) {
             Some(text) => self.matches(entry, text, tag, budget),
             None => self.verify_long(entry, tag, budget),
@@ -93,8 +93,12 @@ impl<S: Storage> Index<S> {
 
     #[cfg_attr(feature = "alloc", inline(never))]
     fn verify_long(&self, entry: &Entry, tag: &[u8], budget: &mut Budget) -> bool {
-        let matches = &mut |text: &[u8]| self.matches(entry, text, tag, budget);
-        self.chunks.load(&entry.text, entry.len.into(), matches)
+        self.matches(
+            entry,
+            self.chunks.read(&entry.text, entry.len.into(), &mut Scratch::new()),
+            tag,
+            budget,
+        )
     }
 
     #[inline]
@@ -114,7 +118,7 @@ impl<S: Storage> Index<S> {
             (text, tag) = (middle, rest);
         }
         budget.spend(text.len() * tag.len() / 1024);
-        entry.kind.search(text, tag, self.topics, !S::PARTS.hashing || entry.ends.0 == 0)
+        self.searches.run(entry.kind, text, tag, !S::PARTS.hashing || entry.ends.0 == 0)
     }
 
     #[cfg_attr(feature = "alloc", inline(always))]
@@ -125,8 +129,9 @@ impl<S: Storage> Index<S> {
         // Foldhash multiplies in 128 bits, which takes a small core kilobytes of code.
         #[cfg(not(feature = "alloc"))]
         let mut hasher = hash32::Murmur3Hasher::default();
+        // Its state is 32 bits, so a wider key would add nothing.
         #[cfg(not(feature = "alloc"))]
-        hasher.write_u64(self.seed);
+        hasher.write_u32((self.seed ^ self.seed >> 32) as u32);
         match Words::of(bytes) {
             Some(Words(words)) => {
                 words.iter().for_each(|it| hasher.write_u128(u128::from_ne_bytes(**it)))

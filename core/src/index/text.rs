@@ -12,6 +12,8 @@ pub(crate) fn extra_chunks(len: usize) -> usize {
     if len <= CHUNK_LEN { 0 } else { (len - 1) / CHUNK_LEN }
 }
 
+pub(super) type Scratch = heapless::Vec<[u8; CHUNK_LEN], { PATTERN_LEN_MAX.div_ceil(CHUNK_LEN) }>;
+
 pub(crate) struct Chunk {
     bytes: [u8; CHUNK_LEN],
     pub(super) next: MaybeId,
@@ -68,6 +70,22 @@ impl<A: Arena<Item = Chunk>> Slots<A> {
         len
     }
 
+    /// A text in one piece. A long one is laid out in `scratch`.
+    #[inline]
+    pub(super) fn read<'a>(
+        &self,
+        first: &'a Chunk,
+        len: usize,
+        scratch: &'a mut Scratch,
+    ) -> &'a [u8] {
+        match first.whole(len) {
+            Some(text) => text,
+            // Storage with no chunks has no longer text, and is spared the code.
+            None if self.arena.as_ref().is_empty() => &[],
+            None => self.lay_out(first, len, scratch),
+        }
+    }
+
     /// Lends a text to `read`, laid out in one piece. Not inlined, so that only its callers
     /// pay for that stack.
     #[inline(never)]
@@ -77,13 +95,18 @@ impl<A: Arena<Item = Chunk>> Slots<A> {
         len: usize,
         read: &mut dyn FnMut(&[u8]) -> bool,
     ) -> bool {
-        let mut scratch = heapless::Vec::<_, { PATTERN_LEN_MAX.div_ceil(CHUNK_LEN) }>::new();
+        read(self.lay_out(first, len, &mut Scratch::new()))
+    }
+
+    #[inline]
+    fn lay_out<'a>(&self, first: &Chunk, len: usize, scratch: &'a mut Scratch) -> &'a [u8] {
+        scratch.clear();
         let mut next = Some(first);
         while let Some(chunk) = next {
             // No stored pattern is longer than the scratch.
             _ = scratch.push(chunk.bytes);
             next = self.at(chunk.next);
         }
-        read(&scratch.as_flattened()[..len])
+        &scratch.as_flattened()[..len]
     }
 }

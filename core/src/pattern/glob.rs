@@ -27,7 +27,21 @@ pub(super) fn has_literal(glob: &[u8]) -> bool {
     core::iter::from_fn(|| tokens.next()).any(|token| matches!(token, Token::Byte(_)))
 }
 
-pub(super) fn matches(glob: &[u8], mut tag: &[u8]) -> bool {
+/// Most tags differ within the plain text at the start, which takes no tokens to compare.
+#[inline]
+pub(super) fn matches(glob: &[u8], tag: &[u8]) -> bool {
+    for (&wanted, &found) in glob.iter().zip(tag) {
+        if matches!(wanted, b'*' | b'?' | b'[') {
+            break;
+        } else if wanted != found {
+            return false;
+        }
+    }
+    matches_tokens(glob, tag)
+}
+
+#[inline(never)]
+fn matches_tokens(glob: &[u8], mut tag: &[u8]) -> bool {
     let mut tokens = Tokens::new(glob);
     let mut retry = None;
     loop {

@@ -1,7 +1,5 @@
 //! The ways in which a pattern's text is compared with a tag.
 
-use super::glob;
-use super::topic::TopicMatcher;
 use crate::types::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,33 +29,4 @@ impl Kind {
         };
         part.is_some_and(|part| Words::are_equal(text, part))
     }
-
-    /// For the kinds whose text may be anywhere in the tag. `is_start` is false if text that both begin
-    /// with has been cut off.
-    #[inline]
-    pub(crate) fn search(
-        self,
-        text: &[u8],
-        tag: &[u8],
-        topics: TopicMatcher,
-        is_start: bool,
-    ) -> bool {
-        match self {
-            Self::Glob => glob::matches(text, tag),
-            Self::Topic => topics.matches(text, tag, is_start),
-            _ => contains(tag, text),
-        }
-    }
-}
-
-/// Whether `needle`, which is not empty, occurs anywhere.
-fn contains(haystack: &[u8], needle: &[u8]) -> bool {
-    let mut rest = haystack;
-    while let [first, after @ ..] = rest {
-        if Some(first) == needle.first() && rest.starts_with(needle) {
-            return true;
-        }
-        rest = after;
-    }
-    false
 }

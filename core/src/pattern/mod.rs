@@ -11,6 +11,7 @@ mod outline;
 mod owned;
 #[cfg(feature = "regex")]
 mod regex;
+mod search;
 mod set;
 mod topic;
 
@@ -24,7 +25,7 @@ pub use self::one::Pattern;
 pub use self::owned::PatternBuf;
 #[cfg(feature = "regex")]
 pub use self::regex::{Regex, RegexError};
+pub(crate) use self::search::Searches;
 #[cfg(feature = "link")]
 pub(crate) use self::set::sealed;
 pub use self::set::{AsPattern, Patterns};
-pub(crate) use self::topic::TopicMatcher;

@@ -6,7 +6,8 @@ use super::error::PatternError;
 use super::glob;
 #[cfg(feature = "regex")]
 use super::regex::Regex;
-use super::topic::{self, TopicMatcher};
+use super::search::Search;
+use super::topic;
 
 use super::glob::Literal;
 use super::kind::Kind;
@@ -34,7 +35,7 @@ pub struct Pattern<'a> {
     pub(crate) text: &'a str,
     /// With a regex, `kind` and `text` describe a superset of its matches.
     regex: Option<&'a Regex>,
-    pub(crate) topics: TopicMatcher,
+    pub(crate) search: Search,
 }
 
 impl<'a> Pattern<'a> {
@@ -47,7 +48,7 @@ impl<'a> Pattern<'a> {
     pub(crate) const fn new(kind: Kind, text: &'a str) -> Self {
         let matches_all = text.is_empty() && !matches!(kind, Kind::Exact);
         let kind = if matches_all { Kind::Prefix } else { kind };
-        Self { kind, text, regex: None, topics: TopicMatcher::ABSENT }
+        Self { kind, text, regex: None, search: Search::ABSENT }
     }
 
     /// Matches this tag and no other.
@@ -67,7 +68,7 @@ impl<'a> Pattern<'a> {
 
     /// Matches tags that have `text` anywhere in them.
     pub const fn contains(text: &'a str) -> Self {
-        Self::new(Kind::Contains, text)
+        Self { search: Search::CONTAINS, ..Self::new(Kind::Contains, text) }
     }
 
     /// Matches whole tags as Python's `fnmatchcase` does.
@@ -83,7 +84,7 @@ impl<'a> Pattern<'a> {
         let (inner, starts_open) =
             inner.strip_prefix('*').map_or((inner, false), |inner| (inner, true));
         if glob::find_special(inner.as_bytes()).is_some() {
-            return Self::new(Kind::Glob, glob);
+            return Self { search: Search::GLOB, ..Self::new(Kind::Glob, glob) };
         }
         let kind = match (starts_open, is_open_ended) {
             (false, false) => Kind::Exact,
@@ -91,7 +92,7 @@ impl<'a> Pattern<'a> {
             (true, false) => Kind::Suffix,
             (true, true) => Kind::Contains,
         };
-        Self::new(kind, inner)
+        Self { search: Search::CONTAINS, ..Self::new(kind, inner) }
     }
 
     /// Matches whole tags as a topic filter of MQTT 5 does. Slashes divide a tag into levels.
@@ -117,8 +118,8 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    pub(super) const fn checked_topic(filter: &'a str) -> Self {
-        Self { topics: TopicMatcher::LINKED, ..Self::new(Kind::Topic, filter) }
+    const fn checked_topic(filter: &'a str) -> Self {
+        Self { search: Search::TOPIC, ..Self::new(Kind::Topic, filter) }
     }
 
     /// Matches the tags that `regex` matches.
@@ -146,7 +147,7 @@ impl<'a> Pattern<'a> {
             #[cfg(feature = "regex")]
             Some(regex) => regex.is_match(tag),
             _ => self.kind.matches(self.text.as_bytes(), tag.as_bytes(), |text, tag| {
-                self.kind.search(text, tag, self.topics, true)
+                self.search.run(self.kind, text, tag, true)
             }),
         }
     }

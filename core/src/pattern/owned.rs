@@ -41,7 +41,6 @@ impl PatternBuf {
     /// The pattern, for matching a tag or taking it apart.
     pub fn as_pattern(&self) -> Pattern<'_> {
         match &self.0 {
-            Owned::Text(Kind::Topic, text) => Pattern::checked_topic(text),
             Owned::Text(kind, text) => Pattern::new(*kind, text),
             #[cfg(feature = "regex")]
             Owned::Regex(regex) => Pattern::regex(regex),

@@ -27,32 +27,8 @@ pub(super) const fn check(filter: &[u8]) -> Result<bool, PatternError> {
     Ok(has_wildcard)
 }
 
-/// The code that matches topics. A pattern brings it along, so only firmware that has one links it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TopicMatcher(Option<Matches>);
-
-type Matches = fn(&[u8], &[u8], bool) -> bool;
-
-impl TopicMatcher {
-    pub(crate) const ABSENT: Self = Self(None);
-    pub(super) const LINKED: Self = Self(Some(matches));
-
-    pub(super) fn matches(self, filter: &[u8], tag: &[u8], is_start: bool) -> bool {
-        self.0.is_some_and(|matches| matches(filter, tag, is_start))
-    }
-}
-
-/// It follows from a pattern's kind, and so tells no two patterns apart.
-impl PartialEq for TopicMatcher {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Eq for TopicMatcher {}
-
 /// `is_start` is false if text that both begin with has been cut off.
-fn matches(mut filter: &[u8], mut tag: &[u8], is_start: bool) -> bool {
+pub(super) fn matches(mut filter: &[u8], mut tag: &[u8], is_start: bool) -> bool {
     if let (true, [b'+' | b'#', ..], [b'$', ..]) = (is_start, filter, tag) {
         return false;
     }

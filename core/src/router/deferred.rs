@@ -6,7 +6,7 @@ use core::task::Waker;
 
 use heapless::Vec;
 
-use super::records::mailbox::Mailbox;
+use super::mailbox::Mailbox;
 use super::reentry::descend;
 use super::unwind::catch_panic;
 use crate::pattern::Predicate;

@@ -6,7 +6,17 @@
 use core::num::NonZeroU64;
 
 use crate::arena::{Id, Serial};
+use crate::types::Error;
 use crate::types::sizes::Count;
+
+/// Counts on from the `last` serial. At a billion a second, the numbers last 584 years; after that
+/// they are refused, and never wrap.
+#[inline]
+pub(super) fn next_serial(last: &mut u64) -> Result<NonZeroU64, Error> {
+    let serial = NonZeroU64::new(last.wrapping_add(1)).ok_or(Error::Exhausted)?;
+    *last = serial.get();
+    Ok(serial)
+}
 
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

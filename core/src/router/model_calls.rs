@@ -4,17 +4,35 @@ use core::task::Poll;
 use std::vec::Vec;
 
 use super::deferred::Deferred;
+use super::front::{Router, either};
 use super::key::{ReservationKey, ScopeId, SubscriptionKey, WaitKey};
-use super::parking::Read;
-use super::pressure::{Ask, Patience, Sender};
-use super::records::received::Received;
-use super::state::Router;
+use super::received::Received;
+use super::sender::{Ask, Patience, Sender};
+use super::stepped::Read;
 use crate::arena::{Budget, Storage};
 use crate::store::{Peek, Staged};
-use crate::types::{Delivery, Ended, Error, Gap, Instant, Position, Priority, Tagged};
+use crate::types::{Delivery, Ended, Error, Gap, Instant, Pool, Position, Priority, Tagged};
 
 #[doc(hidden)]
 impl<E: Tagged, S: Storage> Router<E, S> {
+    /// Panics if anything is inconsistent.
+    pub fn audit(&mut self) {
+        either!(mut self, engine => engine.audit());
+    }
+
+    pub fn start_counting_at(&mut self, serial: u64, sequence: u64) {
+        either!(mut self, engine => engine.start_counting_at(serial, sequence));
+    }
+
+    /// Among equal backlogs, the one with the lowest number is evicted from.
+    pub fn eviction_order(&self, key: SubscriptionKey) -> Option<usize> {
+        either!(self, engine => engine.eviction_order(key))
+    }
+
+    pub fn model_is_flat(&self) -> bool {
+        S::PARTS.flat
+    }
+
     pub fn model_publish_gap(&mut self, gap: Gap) -> Result<Position, Error> {
         self.publish_gap(gap)
     }
@@ -23,7 +41,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub fn model_publish_directly(&mut self, event: E) -> bool {
         let had_work = self.has_work();
         let budget = &mut Budget::new(self.limits().step_budget);
-        let has_left_work = self.publish_directly(&mut Some(event), &mut Deferred::new(), budget);
+        let has_left_work = self
+            .stepped()
+            .and_then(|it| it.publish_directly(&mut Some(event), &mut Deferred::new(), budget));
         assert!(
             had_work || has_left_work != Some(false) || !self.has_work(),
             "work is left untold"
@@ -34,16 +54,18 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     pub fn model_publish_retained(&mut self, event: E, is_direct: bool) -> Result<Position, Error> {
         let (lent, deferred) = (&mut Some(event), &mut Deferred::new());
         let budget = &mut Budget::new(self.limits().step_budget);
-        if is_direct && self.publish_retained_directly(lent, deferred, budget).is_some() {
-            return Ok(self.position());
+        let router = self.stepped_to_retain()?;
+        if is_direct && router.publish_retained_directly(lent, deferred, budget).is_some() {
+            return Ok(router.position());
         }
-        self.publish_retained(lent, deferred)
+        router.publish_retained(lent, deferred)
     }
 
     /// Returns the event that it has cleared.
     pub fn model_clear_retained(&mut self, tag: &str) -> Option<Delivery<E>> {
-        let event = self.retained_event(tag);
-        assert_eq!(self.clear_retained(tag), event.is_some());
+        let router = self.stepped()?;
+        let event = router.retained_event(tag);
+        assert_eq!(router.clear_retained(tag), event.is_some());
         event
     }
 
@@ -53,15 +75,16 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         deadline: Instant,
         drains: bool,
     ) -> Result<(), Error> {
+        let router = self.stepped_for(Pool::Quotas)?;
         if drains {
-            self.drain_scope(scope, deadline)
+            router.drain_scope(scope, deadline)
         } else {
-            self.set_scope_deadline(scope, deadline)
+            router.set_scope_deadline(scope, deadline)
         }
     }
 
-    pub fn model_is_sweeping(&self) -> bool {
-        self.is_sweeping()
+    pub fn model_is_sweeping(&mut self) -> bool {
+        self.stepped().is_some_and(|it| it.is_sweeping())
     }
 
     pub fn model_detach(&mut self, scope: ScopeId) {
@@ -69,11 +92,13 @@ impl<E: Tagged, S: Storage> Router<E, S> {
     }
 
     pub fn model_would_hear(&mut self, tag: &str) -> Result<bool, Error> {
-        self.would_hear_at_a_glance(tag).map_or_else(|| self.would_hear(tag), Ok)
+        self.stepped()
+            .and_then(|it| it.would_hear_at_a_glance(tag))
+            .map_or_else(|| self.would_hear(tag), Ok)
     }
 
     pub fn model_set_priority(&mut self, key: SubscriptionKey, to: Priority) -> Result<(), Error> {
-        self.set_priority(key, to)
+        self.stepped_for(Pool::HoldingPatterns)?.set_priority(key, to)
     }
 
     /// The key is only for [`Self::model_give_back`].
@@ -113,8 +138,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// As a bus reads.
     pub fn model_recv(&mut self, key: SubscriptionKey) -> Received<E> {
+        let Some(router) = self.stepped() else { return self.recv(key) };
         let mut received = Received::Empty;
-        match self.recv_or_park(key, (None, &mut None), |it| received = Received::Event(it)) {
+        match router.recv_or_park(key, (None, &mut None), |it| received = Received::Event(it)) {
             Read::Other => self.recv(key),
             Read::Taken | Read::Parked => received,
         }
@@ -122,8 +148,9 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
     /// As a bus takes.
     pub fn model_take(&mut self, key: WaitKey) -> Poll<Result<Delivery<E>, Ended>> {
+        let Some(router) = self.stepped() else { return self.take(key) };
         let mut outcome = Poll::Pending;
-        match self.take_or_park(key, (None, &mut None), |it| outcome = Poll::Ready(Ok(it))) {
+        match router.take_or_park(key, (None, &mut None), |it| outcome = Poll::Ready(Ok(it))) {
             Read::Other => self.take(key),
             Read::Taken | Read::Parked => outcome,
         }

@@ -85,7 +85,7 @@ impl<S: Storage> Queues<S> {
                     .map(|&entry| self.entries[entry].ordinal())
                     .is_sorted_by(|a, b| a < b)
             );
-            let len_max = if backlog.keeps_latest::<S>() {
+            let len_max = if backlog.keeps_latest() {
                 self.latest.queues[id].tags_max
             } else {
                 backlog.len_max

@@ -8,9 +8,9 @@
 use super::events::Retention;
 use super::missed::{Missed, Uncounted};
 use super::ranking::Measure;
-use crate::arena::{Blank, Chained, Fifo, Id, MaybeId, Storage};
+use crate::arena::{Arena, Blank, Chained, Fifo, Id, MaybeId, Storage};
 use crate::types::sizes::Count;
-use crate::types::{Overflow, Priority};
+use crate::types::{Gap, Overflow, Priority};
 
 /// The top two bits of an entry's ordinal are the mark. The rest last 146 years at a billion a second.
 const MARK_SHIFT: u32 = 62;
@@ -60,7 +60,7 @@ pub(crate) struct Replay {
     pub(crate) through: u64,
 }
 
-pub(crate) struct Backlog {
+pub(crate) struct Backlog<S: Storage> {
     pub(super) entries: Fifo,
     pub(crate) len: Count,
     pub(crate) len_max: Count,
@@ -76,7 +76,7 @@ pub(crate) struct Backlog {
     /// The uncounted gap that the reader meets next, if any.
     pub(super) gap_ahead: Uncounted,
     /// The newest event that was offered, so that a second matching pattern changes nothing.
-    pub(crate) last_offered: u64,
+    pub(super) last_offered: S::Stepped<u64>,
     pub(crate) replay: Replay,
     /// The reader has yet to be told that its position came from another epoch.
     pub(crate) restarted: bool,
@@ -88,7 +88,7 @@ pub(crate) struct Backlog {
     pub(crate) listener: MaybeId,
 }
 
-impl Blank for Backlog {
+impl<S: Storage> Blank for Backlog<S> {
     const BLANK: Self = Self {
         entries: Fifo::EMPTY,
         len: 0,
@@ -101,7 +101,7 @@ impl Blank for Backlog {
         accounted: 0,
         lost: 0,
         gap_ahead: Uncounted::NONE,
-        last_offered: 0,
+        last_offered: Arena::EMPTY,
         replay: Replay { after: 0, through: 0 },
         restarted: false,
         is_timestamped: false,
@@ -110,17 +110,31 @@ impl Blank for Backlog {
     };
 }
 
-impl Chained for Backlog {
+impl<S: Storage> Chained for Backlog<S> {
     fn next_mut(&mut self) -> &mut MaybeId {
         &mut self.listener
     }
 }
 
-impl Backlog {
+impl<S: Storage> Backlog<S> {
     /// The listener of a backlog that is in use.
     #[inline]
     pub(crate) fn owner(&self) -> Id {
         Id(self.listener.index() as Count)
+    }
+
+    #[inline]
+    pub(crate) fn was_offered(&self, sequence: u64) -> bool {
+        self.last_offered.as_ref().first() == Some(&sequence)
+    }
+
+    /// Returns whether that is news.
+    #[inline]
+    pub(crate) fn note_offer(&mut self, sequence: u64) -> bool {
+        self.last_offered
+            .as_mut()
+            .iter_mut()
+            .all(|last| core::mem::replace(last, sequence) != sequence)
     }
 
     #[inline]
@@ -129,7 +143,7 @@ impl Backlog {
     }
 
     #[inline]
-    pub(crate) fn keeps_latest<S: Storage>(&self) -> bool {
+    pub(crate) fn keeps_latest(&self) -> bool {
         S::PARTS.last_values && self.overflow == Overflow::KeepLatest
     }
 
@@ -146,6 +160,16 @@ impl Backlog {
     #[inline]
     pub(crate) fn is_in_history(&self) -> bool {
         self.replay.after < self.replay.through || self.restarted
+    }
+
+    /// For a reader that is in history: moves it past the events up to `evicted`, and returns the gap
+    /// that it meets, if any.
+    pub(crate) fn skip_history(&mut self, evicted: u64) -> Option<Gap> {
+        let gap = if self.restarted { Gap::Restarted } else { Gap::Evicted };
+        (self.restarted || self.replay.after < evicted).then(|| {
+            (self.replay.after, self.restarted) = (evicted.min(self.replay.through), false);
+            gap
+        })
     }
 
     /// Whether it has neither an event nor a gap, unless history has some.
@@ -201,16 +225,16 @@ impl Backlog {
     }
 
     /// How strong a candidate for eviction it is. It is zero if it has nothing to lose.
-    pub(super) fn rank<S: Storage>(&self, measure: Measure) -> usize {
+    pub(super) fn rank(&self, measure: Measure) -> usize {
         match (self.retention(), measure) {
             (Retention::Pinned, _) => 0,
-            (Retention::Evictable, Measure::Events) => self.rank_of::<S>(self.len as usize),
-            (Retention::Evictable, Measure::Bytes) => self.rank_of::<S>(self.bytes),
+            (Retention::Evictable, Measure::Events) => self.rank_of(self.len as usize),
+            (Retention::Evictable, Measure::Bytes) => self.rank_of(self.bytes),
         }
     }
 
     #[inline]
-    pub(super) fn rank_of<S: Storage>(&self, size: usize) -> usize {
+    pub(super) fn rank_of(&self, size: usize) -> usize {
         let goes_first = S::PARTS.pressure && self.priority == Priority::Expendable && size > 0;
         if goes_first { size.saturating_add(usize::MAX / 2) } else { size }
     }

@@ -1,8 +1,10 @@
 //! The stored events, their reference counts, and the room that they take.
 
-use crate::arena::{Blank, Chained, Fifo, Id, MaybeId, Meter, Serial, Slots, Storage, ZeroOption};
+use crate::arena::{
+    Arena, Blank, Chained, Fifo, Id, MaybeId, Meter, Serial, Slots, Storage, ZeroOption,
+};
 use crate::types::sizes::Count;
-use crate::types::{Delivery, Instant, Limits, Pool, Position, Total};
+use crate::types::{Delivery, Error, Instant, Limits, Pool, Position, Quantity, Tagged, Total};
 
 /// Whether the store may take a reference back when it runs out of room.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,20 +52,26 @@ impl Room {
     }
 }
 
-pub(crate) struct Stored<E> {
+pub(crate) struct Stored<E, S: Storage> {
     pub(crate) value: ZeroOption<E>,
     sequence: Serial,
     pub(crate) at: Instant,
-    /// The router's serial at admission. A listener with a higher one joined later.
-    pub(crate) serial: Serial,
+    /// The router's serial at admission, unless it delivers every event at once.
+    serial: S::Stepped<Serial>,
     pub(crate) refs: RefCounts,
     pub(super) next: MaybeId,
 }
 
-impl<E> Stored<E> {
+impl<E, S: Storage> Stored<E, S> {
     #[inline]
     pub(crate) fn sequence(&self) -> u64 {
         self.sequence.0
+    }
+
+    /// Whether the listener with this serial had joined when the event was admitted.
+    #[inline]
+    pub(crate) fn came_after(&self, listener: Serial) -> bool {
+        self.serial.as_ref().iter().all(|&serial| listener <= serial)
     }
 
     #[inline]
@@ -120,18 +128,18 @@ impl RefCounts {
     }
 }
 
-impl<E> Blank for Stored<E> {
+impl<E, S: Storage> Blank for Stored<E, S> {
     const BLANK: Self = Self {
         value: ZeroOption::None,
         sequence: Serial::VACANT,
         at: Instant::ZERO,
-        serial: Serial::VACANT,
+        serial: Arena::EMPTY,
         refs: RefCounts { weight: 0, references: 0, pins: 0 },
         next: MaybeId::NONE,
     };
 }
 
-impl<E> Chained for Stored<E> {
+impl<E, S: Storage> Chained for Stored<E, S> {
     #[inline]
     fn next_mut(&mut self) -> &mut MaybeId {
         &mut self.next
@@ -139,7 +147,7 @@ impl<E> Chained for Stored<E> {
 }
 
 pub(crate) struct Store<E, S: Storage> {
-    pub(crate) events: Slots<S::Events<Stored<E>>>,
+    pub(crate) events: Slots<S::Events<Stored<E, S>>>,
     pub(crate) bytes: Meter<usize>,
     /// The sequence number of the newest event.
     pub(crate) sequence: u64,
@@ -151,7 +159,7 @@ pub(crate) struct Store<E, S: Storage> {
     pub(crate) delivered: Total,
 }
 
-impl<E: Clone, S: Storage> Store<E, S> {
+impl<E, S: Storage> Store<E, S> {
     pub(crate) const EMPTY: Self = Self {
         events: Slots::EMPTY,
         bytes: Meter::NO_BYTES,
@@ -161,7 +169,23 @@ impl<E: Clone, S: Storage> Store<E, S> {
         pinned: Room::NONE,
         delivered: Total::ZERO,
     };
+}
 
+impl<E: Tagged, S: Storage> Store<E, S> {
+    /// The checks that waiting cannot help with. Returns the event's weight.
+    #[inline]
+    pub(crate) fn check(&self, event: &E, limits: &Limits) -> Result<usize, Error> {
+        let weight = event.weight();
+        Error::check_size(Quantity::TagLen, event.tag().len(), limits.tag_len.into())?;
+        Error::check_size(Quantity::Weight, weight, limits.event_bytes)?;
+        if self.sequence == u64::MAX {
+            return Err(Error::Exhausted);
+        }
+        Ok(weight)
+    }
+}
+
+impl<E: Clone, S: Storage> Store<E, S> {
     /// The pool that does not have `room` as things stand.
     #[inline]
     pub(crate) fn shortage(&self, room: Room, limits: &Limits) -> Option<Pool> {
@@ -186,11 +210,13 @@ impl<E: Clone, S: Storage> Store<E, S> {
     pub(crate) fn insert(&mut self, event: E, weight: usize, at: Instant, serial: u64) -> Id {
         self.sequence += 1;
         self.bytes.add(weight);
+        let mut serial_if_stepped = S::Stepped::<Serial>::EMPTY;
+        serial_if_stepped.as_mut().fill(Serial(serial));
         self.events.insert(Stored {
             value: ZeroOption::Some(event),
             sequence: Serial(self.sequence),
             at,
-            serial: Serial(serial),
+            serial: serial_if_stepped,
             refs: RefCounts { weight, references: 1, pins: 0 },
             next: MaybeId::NONE,
         })
@@ -240,7 +266,7 @@ impl<E: Clone, S: Storage> Store<E, S> {
     }
 
     #[inline]
-    pub(crate) fn current_event(&self) -> Option<&Stored<E>> {
+    pub(crate) fn current_event(&self) -> Option<&Stored<E, S>> {
         self.events.at(self.pending.head())
     }
 

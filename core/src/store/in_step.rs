@@ -84,7 +84,7 @@ impl<S: Storage> Queues<S> {
         let [logs] = self.logs.as_mut() else { return };
         let (backlog, member) = (&self.backlogs[queue], &mut logs.members[queue]);
         let Some(log) = logs.slots.at_mut(member.log) else { return };
-        self.ranking.grew(queue, [credit.events, credit.bytes].map(|it| backlog.rank_of::<S>(it)));
+        self.ranking.grew(queue, [credit.events, credit.bytes].map(|it| backlog.rank_of(it)));
         credit.spend(refs.weight);
         log.credit.limit_to(credit);
         log.in_step += 1;
@@ -111,7 +111,8 @@ impl<S: Storage> Queues<S> {
         let (backlog, member) = (&mut self.backlogs[queue], &mut logs.members[queue]);
         let Some(log) = logs.slots.at_mut(member.log) else { return };
         backlog.matched += read;
-        (backlog.accounted, backlog.last_offered) = (backlog.matched, log.last_appended);
+        backlog.accounted = backlog.matched;
+        backlog.note_offer(log.last_appended);
         (backlog.len, backlog.bytes) = (unread.events as Count, unread.bytes);
         for event in (member.next.events..).map_while(|offset| log.event_at(offset)) {
             let entry = self.entries.insert(QueueEntry::new(backlog.matched, event));

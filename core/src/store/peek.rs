@@ -3,6 +3,7 @@
 use super::events::Store;
 use super::missed::Uncounted;
 use super::queues::Queues;
+use super::staged::Staged;
 use crate::arena::{Id, Storage};
 
 /// How far a reader has peeked.
@@ -21,11 +22,33 @@ struct Bookmark {
 }
 
 impl<S: Storage> Queues<S> {
+    /// Copies the queued events after `peek` while they fit `staged` and `weight_left`.
+    /// It stops at a gap, and finds nothing while there is history to read.
+    #[inline]
+    pub(crate) fn peek<E: Clone>(
+        &self,
+        queue: Id,
+        peek: &mut Peek,
+        (store, epoch): (&Store<E, S>, u64),
+        weight_left: &mut usize,
+        staged: &mut Staged<E>,
+    ) {
+        self.walk(queue, peek, |id| {
+            let has_room = *weight_left > 0 && staged.room() > 0;
+            if has_room {
+                let stored = &store.events[id];
+                staged.push(stored.deliver(id, stored.value().clone(), epoch));
+                *weight_left = weight_left.saturating_sub(stored.refs.weight);
+            }
+            has_room
+        });
+    }
+
     /// Shows `look` the events after `peek`, up to a gap, for as long as it returns true.
     #[inline]
-    pub(crate) fn peek(&self, id: Id, peek: &mut Peek, mut look: impl FnMut(Id) -> bool) {
+    fn walk(&self, id: Id, peek: &mut Peek, mut look: impl FnMut(Id) -> bool) {
         // An event could be replaced between the look and `consume`.
-        if self.backlogs[id].is_in_history() || self.backlogs[id].keeps_latest::<S>() {
+        if self.backlogs[id].is_in_history() || self.backlogs[id].keeps_latest() {
             return;
         }
         if let Some((member, log)) = self.logs().and_then(|logs| logs.in_step(id)) {

@@ -1,6 +1,6 @@
 //! All subscriptions' queues: lists of references to stored events, from one shared pool.
 
-use super::backlog::{Backlog, QueueEntry};
+use super::backlog::{Backlog, QueueEntry, Replay};
 use super::events::{RefCounts, Retention, Room, Store};
 use super::logs::{Logs, Member};
 use super::missed::{Missed, Uncounted};
@@ -8,7 +8,7 @@ use super::notes::{Latest, LatestQueue};
 use super::ranking::{Measure, Ranking, Row};
 use crate::arena::{Arena, Blank, Fifo, Id, Meter, Slots, Storage};
 use crate::types::sizes::{Count, saturate};
-use crate::types::{Delivery, Gap, Priority, Queue, Start, Total};
+use crate::types::{Delivery, Gap, Position, Priority, Queue, QueueStats, Start, Total};
 
 /// What became of an event that a queue was offered.
 pub(crate) enum Offer {
@@ -27,7 +27,7 @@ pub(crate) enum Largest {
 }
 
 pub(crate) struct Queues<S: Storage> {
-    pub(crate) backlogs: Slots<S::Subscriptions<Backlog>>,
+    pub(crate) backlogs: Slots<S::Subscriptions<Backlog<S>>>,
     pub(crate) entries: Slots<S::Entries<QueueEntry>>,
     pub(crate) ranking: Ranking<S::Ranks<Row>>,
     /// One, or none in inline storage.
@@ -57,8 +57,20 @@ impl<S: Storage> Queues<S> {
         discarded_len: 0,
     };
 
-    pub(crate) fn open(&mut self, queue: &Queue, listener: Id) -> Id {
+    /// `newest` is the position of the router's newest event.
+    pub(crate) fn open(&mut self, queue: &Queue, listener: Id, newest: Position) -> Id {
+        let through = newest.sequence;
+        let (after, restarted) = match queue.start {
+            Start::Now => (through, false),
+            Start::Beginning | Start::Retained => (0, false),
+            Start::After(seen) if seen.epoch == newest.epoch && seen.sequence <= through => {
+                (seen.sequence, false)
+            }
+            Start::After(_) => (0, true),
+        };
         let id = self.backlogs.insert(Backlog {
+            replay: Replay { after, through },
+            restarted,
             len_max: saturate(queue.events),
             bytes_max: queue.bytes,
             overflow: queue.overflow,
@@ -74,7 +86,7 @@ impl<S: Storage> Queues<S> {
             let latest = self.latest.queues.occupy(id);
             *latest = LatestQueue::BLANK;
             latest.starts_retained = queue.start == Start::Retained;
-            if self.backlogs[id].keeps_latest::<S>() {
+            if self.backlogs[id].keeps_latest() {
                 latest.tags_max = core::mem::replace(&mut self.backlogs[id].len_max, 1);
             }
         }
@@ -95,6 +107,19 @@ impl<S: Storage> Queues<S> {
         Meter { used: self.entries_used(), peak }
     }
 
+    pub(crate) fn stats(&self, queue: Id) -> QueueStats {
+        let (backlog, (read, unread)) = (&self.backlogs[queue], self.in_log(queue));
+        let holes = self.latest.queues.get(queue).map_or(0, |latest| latest.holes);
+        let matched = backlog.matched - holes + read;
+        QueueStats {
+            matched: matched + unread.events as u64,
+            received: matched - backlog.lost - u64::from(backlog.len),
+            lost: backlog.lost,
+            queued: backlog.len as usize + unread.events,
+            queued_bytes: backlog.bytes + unread.bytes,
+        }
+    }
+
     pub(crate) fn close(&mut self, id: Id) {
         self.empty(id);
         self.timestamped -= Count::from(self.backlogs[id].is_timestamped);
@@ -108,7 +133,7 @@ impl<S: Storage> Queues<S> {
         backlog.priority = priority;
         self.protected += Count::from(backlog.is_protected());
         if S::PARTS.ranking {
-            self.ranking.grew(id, Measure::ALL.map(|measure| backlog.rank::<S>(measure)));
+            self.ranking.grew(id, Measure::ALL.map(|measure| backlog.rank(measure)));
         }
     }
 
@@ -155,7 +180,7 @@ impl<S: Storage> Queues<S> {
         }
         refs.retain(Retention::Evictable, pinned);
         if S::PARTS.ranking {
-            self.ranking.grew(id, [len as usize, bytes].map(|size| backlog.rank_of::<S>(size)));
+            self.ranking.grew(id, [len as usize, bytes].map(|size| backlog.rank_of(size)));
         }
         Offer::Queued
     }
@@ -200,7 +225,7 @@ impl<S: Storage> Queues<S> {
 
     #[inline]
     pub(super) fn after_front_has_left(&mut self, id: Id) {
-        if S::PARTS.last_values && self.backlogs[id].keeps_latest::<S>() {
+        if S::PARTS.last_values && self.backlogs[id].keeps_latest() {
             self.pass_holes(id);
         }
     }
@@ -299,7 +324,7 @@ impl<S: Storage> Queues<S> {
         if !S::PARTS.ranking {
             let mut largest = (Largest::Nothing, 0);
             for id in (0..self.backlogs.meter().peak).map(Id) {
-                let size = self.backlogs[id].rank::<S>(measure);
+                let size = self.backlogs[id].rank(measure);
                 if size > largest.1 {
                     largest = (Largest::Found(id), size);
                 }
@@ -308,9 +333,7 @@ impl<S: Storage> Queues<S> {
         }
         match self.ranking.top(measure) {
             None | Some((_, 0)) => Largest::Nothing,
-            Some((id, ceiling)) if ceiling == self.backlogs[id].rank::<S>(measure) => {
-                Largest::Found(id)
-            }
+            Some((id, ceiling)) if ceiling == self.backlogs[id].rank(measure) => Largest::Found(id),
             Some(_) => Largest::Unknown,
         }
     }
@@ -320,7 +343,7 @@ impl<S: Storage> Queues<S> {
         if let (true, Some((id, _))) = (S::PARTS.ranking, self.ranking.top(measure)) {
             // In step, it could grow again without the ranking being told.
             self.set_apart(id);
-            self.ranking.lower_top(measure, self.backlogs[id].rank::<S>(measure));
+            self.ranking.lower_top(measure, self.backlogs[id].rank(measure));
         }
     }
 }

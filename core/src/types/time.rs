@@ -48,6 +48,12 @@ impl Instant {
         Self(self.0.saturating_add(ticks))
     }
 
+    /// A router's time after it is told `reading`. It never goes back, and never reaches `NEVER`.
+    #[inline]
+    pub(crate) fn advanced_to(self, reading: Self) -> Self {
+        reading.min(Self(u64::MAX - 1)).max(self)
+    }
+
     /// Ticks since `earlier`, or zero if that is not earlier.
     pub const fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)

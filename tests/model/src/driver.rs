@@ -215,7 +215,9 @@ impl<S: Storage> Driver<S> {
                 self.real.model_consume(reader, count.min(peeked.len()));
                 self.naive.consume(key, count.min(peeked.len()));
             }
-            Operation::Reserve { scope, bytes } if self.has_pressure() => {
+            Operation::Reserve { scope, bytes }
+                if self.has_pressure() || cfg!(feature = "heap") =>
+            {
                 self.settle_if_it_matters(bytes);
                 let id = self.scopes[scope];
                 let real = self.patiently(|real| real.model_reserve(id, bytes));

@@ -24,9 +24,22 @@ use tagbus_core::raw::{InlineStorage, Router};
 
 use crate::choices::Choices;
 use crate::driver::Driver;
+use crate::naive::Note;
 
 inline_storage! {
     struct Searched { scopes: 3, waits: 2, subscriptions: 3, timers: 1, events: 3, queue_entries: 4, step_budget: 1 }
+}
+
+inline_storage! {
+    struct Flat { scopes: 4, waits: 4, subscriptions: 3, timers: 2, patterns: 8, events: 4, event_bytes: 30, queue_entries: 6 }
+}
+
+inline_storage! {
+    struct LargestFlat { scopes: 24, waits: 12, subscriptions: 8, timers: 4, patterns: 24, events: 24, queue_entries: 24 }
+}
+
+inline_storage! {
+    struct FlatWithoutQueues { waits: 6, subscriptions: 0, pattern_bytes: 0, events: 2, queue_entries: 0 }
 }
 
 inline_storage! {
@@ -47,8 +60,16 @@ pub fn check(script: &[u8]) {
     fn inline<S: InlineStorage>(is_indexed: bool, choices: Choices<'_>) {
         Driver::new(Router::<_, S>::new(), is_indexed).run(choices);
     }
+    fn flat<S: InlineStorage>(choices: Choices<'_>) {
+        assert!(Router::<Note, S>::new().model_is_flat());
+        inline::<S>(false, choices);
+    }
     let mut choices = Choices::new(script);
-    match choices.below(11) {
+    match choices.below(14) {
+        11 => flat::<Flat>(choices),
+        12 if choices.one_in(4) => flat::<FlatWithoutQueues>(choices),
+        12 => flat::<Flat>(choices),
+        13 => flat::<LargestFlat>(choices),
         0 => inline::<Searched>(false, choices),
         1 => inline::<SearchedWithAll>(false, choices),
         2 | 3 => senders::check(choices),

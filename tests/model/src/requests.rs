@@ -24,6 +24,10 @@ inline_storage! {
     struct Pools { waits: 8, step_budget: 1 }
 }
 
+inline_storage! {
+    struct Flat { waits: 8 }
+}
+
 /// The id that it answers, and a count of the values that are alive.
 type Value = (u64, Arc<()>);
 
@@ -58,6 +62,9 @@ pub fn check(mut choices: Choices<'_>) {
         let bus =
             Scripted::with_slack(Router::with_limits(limits).unwrap(), choices.among(&[0, 1, 1]));
         return run(&bus, &mut choices);
+    }
+    if choices.one_in(2) {
+        return run(&Scripted::bus(Router::<_, Flat>::new()), &mut choices);
     }
     run(&Scripted::bus(Router::<_, Pools>::new()), &mut choices);
 }

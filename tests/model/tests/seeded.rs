@@ -2,7 +2,7 @@
 
 #[test]
 fn the_router_agrees_with_the_model() {
-    let scripts = std::env::var("SCRIPTS").map_or(3000, |count| count.parse().unwrap());
+    let scripts = std::env::var("SCRIPTS").map_or(3600, |count| count.parse().unwrap());
     for seed in 0..scripts {
         let mut script = vec![0; 2000];
         fastrand::Rng::with_seed(seed).fill(&mut script);

@@ -7,9 +7,9 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
 use super::endpoint::Endpoint;
-use crate::bus::at_once::Ticked;
 use crate::bus::handle::Bus;
 use crate::bus::host::Host;
+use crate::bus::ticked::Ticked;
 use crate::bus::trace::trace;
 use crate::router::{Aftermath, CallKey, Goal, wake};
 use crate::types::{Deadline, Ended, Error};
@@ -46,7 +46,7 @@ impl<H: Host> Bus<H> {
         request: Q,
     ) -> Result<OwnedCall<H, Q, R>, CallError<Q>> {
         let mut call = Call::new(self.clone(), endpoint, request, Deadline::Never);
-        match call.start(Ticked::of::<H>(Deadline::Never), Waker::noop()) {
+        match call.start(Ticked::NEVER, Waker::noop()) {
             Ok(()) => Ok(call),
             Err(error) => Err(call.fail(error)),
         }
@@ -106,8 +106,11 @@ impl<H: Host, B: Borrow<Bus<H>>, Q: 'static, R: 'static, D> Call<H, B, Q, R, D> 
         let (signature, mut server) = (self.endpoint.signature(), None);
         let waker = &mut Some(waker.clone());
         let started = self.bus.borrow().register(
-            deadline.counted_from(self.bus.borrow().now()).into(),
+            Ticked::at(deadline.counted_from(self.bus.borrow().now())),
             |router, at| {
+                // A flat router has no endpoints.
+                let refusal = router.shutdown_reason().unwrap_or(Ended::Unheard);
+                let router = router.stepped().ok_or(refusal)?;
                 router.start_call::<Q, R>((&signature, at), &mut self.request, waker, &mut server)
             },
         );
@@ -129,8 +132,8 @@ impl<H: Host, B: Borrow<Bus<H>>, Q: 'static, R: 'static, D> Call<H, B, Q, R, D> 
             |state| {
                 let values = (&mut self.request, reply);
                 (
-                    state.router.poll_call(key, values, waker, &mut aftermath),
-                    state.router.has_chores_of_callers(),
+                    state.router.known_stepped().poll_call(key, values, waker, &mut aftermath),
+                    state.router.known_stepped().has_chores_of_callers(),
                 )
             },
         );
@@ -188,7 +191,7 @@ impl<H: Host, B: Borrow<Bus<H>>, Q: 'static, R: 'static, D: Into<Deadline>> Futu
                 else {
                     return Poll::Pending;
                 };
-                match self.start(Ticked::of::<H>(deadline.into()), cx.waker()) {
+                match self.start(Ticked::of::<H>(deadline), cx.waker()) {
                     Ok(()) => Poll::Pending,
                     Err(error) => Poll::Ready(Err(self.fail(error))),
                 }

@@ -12,9 +12,10 @@ use super::endpoint::Endpoint;
 use crate::bus::handle::Bus;
 use crate::bus::host::Host;
 use crate::bus::scope::Scope;
+use crate::bus::ticked::Ticked;
 use crate::router::mailbox::Mailbox;
 use crate::router::{CallKey, Deferred, Goal, Incoming, wake};
-use crate::types::{Deadline, Ended, Error};
+use crate::types::{Ended, Error, Pool};
 
 #[cfg(feature = "alloc")]
 impl<H: Host> Bus<H> {
@@ -77,8 +78,12 @@ impl<H: Host, Q: Send + 'static, R: Send + 'static> Server<H, Q, R> {
         mailbox: Mailbox,
     ) -> Result<Self, Error> {
         let (bus, mut mailbox) = (scope.bus.clone(), Some(mailbox));
-        let key = bus.register(Deadline::Never, |router, _| {
-            router.serve_endpoint(scope.id, endpoint.signature(), &mut mailbox)
+        let key = bus.register(Ticked::NEVER, |router, _| {
+            router.stepped_for(Pool::Endpoints)?.serve_endpoint(
+                scope.id,
+                endpoint.signature(),
+                &mut mailbox,
+            )
         })?;
         scope.disown();
         Ok(Self { bus, key, endpoint, ended: None })
@@ -123,7 +128,13 @@ impl<H: Host, Q: Send + 'static, R: Send + 'static> Server<H, Q, R> {
             let mut replaced = None;
             let incoming = self.bus.host.lock(
                 #[inline(always)]
-                |state| state.router.next_call::<Q, R>(self.key, request, (waker, &mut replaced)),
+                |state| {
+                    state.router.known_stepped().next_call::<Q, R>(
+                        self.key,
+                        request,
+                        (waker, &mut replaced),
+                    )
+                },
             );
             match incoming {
                 Incoming::Call(key) => return Poll::Ready(Some(key)),
@@ -147,8 +158,10 @@ impl<H: Host, Q, R> Drop for Server<H, Q, R> {
     fn drop(&mut self) {
         let mut deferred = Deferred::new();
         loop {
-            let stopped =
-                self.bus.host.lock(|state| state.router.stop_serving(self.key, &mut deferred));
+            let stopped = self
+                .bus
+                .host
+                .lock(|state| state.router.known_stepped().stop_serving(self.key, &mut deferred));
             deferred.run();
             if stopped.is_ready() {
                 return self.bus.catch_up(Goal::NOTHING);
@@ -202,9 +215,9 @@ impl<H: Host, R: Send + 'static> Caller<H, R> {
     #[inline]
     pub fn reply(mut self, reply: R) {
         if let (Some(key), mut reply) = (self.key.take(), Some(reply)) {
-            wake(
-                self.bus.host.lock(|state| state.router.answer(key, &mut reply, Ended::Unanswered)),
-            );
+            wake(self.bus.host.lock(|state| {
+                state.router.known_stepped().answer(key, &mut reply, Ended::Unanswered)
+            }));
         }
     }
 
@@ -231,14 +244,17 @@ impl<H: Host, R: Send + 'static> Caller<H, R> {
 
     fn poll_gone(&self, mut waker: Option<Waker>) -> Poll<()> {
         let Some(key) = self.key else { return Poll::Ready(()) };
-        self.bus.host.lock(|state| state.router.watch_caller(key, &mut waker))
+        self.bus.host.lock(|state| state.router.known_stepped().watch_caller(key, &mut waker))
     }
 }
 
 impl<H: Host> Bus<H> {
     #[cold]
     fn fail_call(&self, call: CallKey, reason: Ended) {
-        wake(self.host.lock(|state| state.router.answer::<()>(call, &mut None, reason)));
+        wake(
+            self.host
+                .lock(|state| state.router.known_stepped().answer::<()>(call, &mut None, reason)),
+        );
     }
 }
 

@@ -16,6 +16,7 @@ use super::guarded::Guarded;
 use super::host::Host;
 use super::listening::ready_now;
 use super::scope::Scope;
+use crate::bus::ticked::Ticked;
 use crate::pattern::Pattern;
 use crate::router::{WaitKey, wake};
 use crate::types::sizes::SLOTS_MAX;
@@ -102,7 +103,7 @@ impl<H: Host, T, const N: usize> Requests<H, T, N> {
         &self,
         deadline: impl Into<Deadline>,
     ) -> Result<(u64, Response<'_, H, T, N>), Error> {
-        let wait = self.scope.register_wait([Pattern::ALL; 0], None, deadline.into())?;
+        let wait = self.scope.register_wait([Pattern::ALL; 0], None, Ticked::of::<H>(deadline))?;
         let inserted = self.table.with(|table| table.insert(wait));
         let id = inserted.inspect_err(|_| self.scope.bus.release(wait))?;
         Ok((id, Response { requests: self, id, wait: Some(wait), has_waited: false }))
@@ -117,7 +118,7 @@ impl<H: Host, T, const N: usize> Requests<H, T, N> {
     pub fn finish(&self, id: u64, value: T) -> Result<(), Unexpected<T>> {
         let end = |wait| {
             self.scope.bus.host.lock(|state| {
-                state.router.has_news = true;
+                *state.router.has_news() = true;
                 state.router.cancel_if_listening(wait)
             })
         };

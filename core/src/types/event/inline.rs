@@ -17,6 +17,8 @@ use crate::types::error::{Error, Quantity};
 /// # Ok::<(), tagbus_core::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
+// A small core copies whole words several times as fast as it does bytes.
+#[repr(align(4))]
 pub struct InlineEvent<const TAG: usize, const PAYLOAD: usize> {
     tag: String<TAG, u8>,
     payload: Vec<u8, PAYLOAD, u16>,

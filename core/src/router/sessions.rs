@@ -1,0 +1,34 @@
+//! The count of a router's sessions with its links' peers.
+
+use super::front::{Router, either};
+use crate::arena::Storage;
+use crate::types::Tagged;
+
+/// A bus with no epoch numbers its requests within this many bits until its first session.
+pub(crate) const EARLY_SERIAL_BITS: usize = 16;
+
+/// The count of sessions starts again after this, so that reply tags stay short.
+const SESSIONS_MAX: u16 = 0xfff;
+
+impl<E: Tagged, S: Storage> Router<E, S> {
+    pub(crate) fn link_sessions(&self) -> u16 {
+        self.link_sessions
+    }
+
+    /// Counts a session, and returns whether it has skipped serials.
+    ///
+    /// A bus with no epoch has the same reply tags after each boot. So at its first session, it skips
+    /// ahead by the peer's count of sessions, which was lower for each boot before.
+    pub(crate) fn count_link_session(&mut self, sessions_of_peer: u16) -> bool {
+        let floor = u64::from(sessions_of_peer) << EARLY_SERIAL_BITS;
+        let is_first_without_epoch = self.position().epoch == 0 && self.link_sessions == 0;
+        let serial = either!(mut self, engine => &mut engine.serial);
+        let skips = is_first_without_epoch && *serial < floor;
+        if skips {
+            *serial = floor;
+        }
+        self.link_sessions =
+            if self.link_sessions < SESSIONS_MAX { self.link_sessions + 1 } else { 1 };
+        skips
+    }
+}
