@@ -140,13 +140,14 @@ impl<H: Host> Bus<H> {
     #[inline]
     fn repeat(&self, mut is_busy: impl FnMut(&mut RouterOf<H>, &mut Deferred<H::Event>) -> bool) {
         let (mut deferred, mut is_retry) = (Deferred::new(), false);
-        while H::Storage::PARTS.flat {
-            let is_busy = self.host.lock(|state| is_busy(&mut state.router, &mut deferred));
-            if !(self.settle(&mut deferred) && is_busy) {
+        loop {
+            if H::Storage::PARTS.flat {
+                let is_busy = self.host.lock(|state| is_busy(&mut state.router, &mut deferred));
+                if self.settle(&mut deferred) && is_busy {
+                    continue;
+                }
                 return;
             }
-        }
-        loop {
             let leftover = self.host.lock(|state| {
                 let start = state.begin_attempt(is_retry, &mut deferred);
                 is_retry = is_busy(&mut state.router, &mut deferred) && state.may_retry();
