@@ -116,7 +116,7 @@ paths:
                   type: object
                   required: [tag]
                   additionalProperties: false
-                  properties: {tag: {type: string, minLength: 1, maxLength: 4096}, data: {type: object}}
+                  properties: {tag: {type: string, minLength: 1, maxLength: 65535}, data: {type: object}}
                 - {type: array, maxItems: 10000, items: *new_event}
           application/x-yaml: *new_events
       responses: *done
@@ -146,7 +146,7 @@ paths:
       summary: Wait for the next event that matches
       parameters:
         - {name: tag, in: query, required: true, schema: *patterns}
-        - &timeout {name: timeout, in: query, description: As 5s or 1m30s., schema: {type: string, default: 60s}}
+        - &timeout {name: timeout, in: query, description: As 5s or 1m30s., schema: {type: string, default: 50s}}
       responses:
         "200":
           description: The event.
@@ -260,11 +260,13 @@ components:
         fun: {type: [string, "null"]}
         complete: {type: boolean}
         announced: {type: boolean}
+        roster_known: {type: boolean}
         expected: *names
         returned: *names
         failed: *names
         missing: *names
         unknown: *names
+        working: *names
         unexpected: *names
         duration_s: {type: [number, "null"]}
         returns: {type: object, description: "Each return's data, by minion."}

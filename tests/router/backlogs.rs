@@ -233,3 +233,18 @@ fn whatever_happens_a_reader_loses_only_while_it_is_unprotected() {
         assert_eq!(used(Pool::Waits) + used(Pool::QueueEntries), 0, "seed {seed}");
     }
 }
+
+#[test]
+fn a_bound_in_bytes_can_be_set_for_the_events_to_come_and_lifted_again() {
+    let (bus, scope) = start(Limits::default());
+    let mut reader = scope.subscribe("x", Queue::SHARED).unwrap();
+    let send = |numbers: std::ops::Range<u64>| {
+        numbers.for_each(|it| _ = bus.publish(heavy("x", it, 100)).unwrap())
+    };
+    send(0..4);
+    reader.set_bytes(250).unwrap();
+    send(4..5);
+    reader.set_bytes(usize::MAX).unwrap();
+    send(5..7);
+    assert_eq!(drain(&mut reader), "Lost(3) 3 4 5 6");
+}

@@ -7,10 +7,12 @@ use anyhow::{Context, Result, anyhow};
 use tagbus_daemon::{Config, LinkConfig, Reloads};
 use tagbus_gateway::{InDaemon, Listening, listen_address};
 use tagbus_salt::internal::Release;
-use tagbus_service::file::{ConfigFile, Settings};
+use tagbus_service::file::{ConfigError, ConfigFile, Settings};
 use tagbus_service::{log, units};
 
 use crate::{Status, gateway, service, setup};
+
+const TABLES_OF_THE_BUS: [&str; 5] = ["readers", "client", "link", "nats", "gateway"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -120,26 +122,58 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> Result<Status> {
-    let (mut config, mut http) =
-        args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
-    if let Some(address) = args.gateway {
-        let http = http.get_or_insert_default();
-        http.listen = address.unwrap_or(http.listen);
-    }
-    args.override_in(&mut config)?;
-    let mut installed = None;
-    if config.salt_config.is_some() && config.salt_version.is_none() && !config.attach {
-        let problem = "the master's release sets its framing, and salt-master is not on the PATH to tell; give --salt-version";
-        installed = Some(setup::installed_release()?.context(problem)?);
-        config.salt_version = installed;
-    }
-    if args.check || http.is_some() {
+/// The settings of a start, checked.
+struct Start {
+    config: Config,
+    http: Option<tagbus_gateway::Config>,
+    installed: Option<Release>,
+}
+
+impl Start {
+    fn of(args: &Args, file: Option<&ConfigFile>) -> Result<Self> {
+        let name = || args.config.as_deref().unwrap_or(Path::new("")).display().to_string();
+        let (mut config, mut http) =
+            file.map(settings_in).transpose().with_context(name)?.unwrap_or_default();
+        if let Some(address) = args.gateway {
+            let http = http.get_or_insert_default();
+            http.listen = address.unwrap_or(http.listen);
+        }
+        args.override_in(&mut config)?;
+        let mut installed = None;
+        if config.salt_config.is_some() && config.salt_version.is_none() && !config.attach {
+            let problem = "the master's release sets its framing, and salt-master is not on the PATH to tell; give --salt-version";
+            installed = Some(setup::installed_release()?.context(problem)?);
+            config.salt_version = installed;
+        }
         let sock_dir = tagbus_daemon::check(&config)?;
         if let Some(http) = &mut http {
             http.share_process(sock_dir, config.salt_config.clone());
         }
+        Ok(Self { config, http, installed })
     }
+
+    /// A master has no bus without its daemon, so a mistake in a rule costs only the rules.
+    fn of_master(args: &Args, file: &ConfigFile, refusal: anyhow::Error) -> Result<Self> {
+        match Self::of(args, Some(&file.with_only(&TABLES_OF_THE_BUS))) {
+            Ok(mut start) if start.config.salt_version.is_some() && !start.config.attach => {
+                start.config.rules_refused = Some(format!("{refusal:#}"));
+                Ok(start)
+            }
+            _ => Err(refusal),
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let file = args
+        .config
+        .as_deref()
+        .map(|path| ConfigFile::read(path).with_context(|| path.display().to_string()))
+        .transpose()?;
+    let Start { config, http, installed } = match (Start::of(&args, file.as_ref()), file) {
+        (Err(refusal), Some(file)) if !args.check => Start::of_master(&args, &file, refusal)?,
+        (start, _) => start?,
+    };
     let http = http.map(gateway::prepare).transpose()?;
     if args.check {
         return service::report_good(args.json);
@@ -147,7 +181,9 @@ pub fn run(args: Args) -> Result<Status> {
 
     let (http, as_json) = (http.map(gateway::listen).transpose()?, args.json);
     let (reloaded, reloads) = tokio::sync::mpsc::channel(1);
+    let renewal = http.as_ref().and_then(Listening::renewal);
     let stop = service::stop_signal(move || {
+        renewal.iter().for_each(|renew| renew());
         _ = reloaded.blocking_send(args.read_again(installed).map_err(|it| format!("{it:#}")));
     })?;
     let _flusher = log::start(config.log, as_json);
@@ -159,9 +195,13 @@ pub fn run(args: Args) -> Result<Status> {
 }
 
 pub fn read_config(path: &Path) -> Result<(Config, Option<tagbus_gateway::Config>)> {
-    let both = ConfigFile::read(path)
-        .and_then(|file| Ok((file.settings()?, file.settings::<InDaemon>()?.gateway)));
-    both.with_context(|| path.display().to_string())
+    ConfigFile::read(path)
+        .and_then(|file| settings_in(&file))
+        .with_context(|| path.display().to_string())
+}
+
+fn settings_in(file: &ConfigFile) -> Result<(Config, Option<tagbus_gateway::Config>), ConfigError> {
+    Ok((file.settings()?, file.settings::<InDaemon>()?.gateway))
 }
 
 /// The gateway has a thread of its own, so that TLS and JSON take no time from the daemon's.

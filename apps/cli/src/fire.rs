@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tagbus_salt::client::{Error, Master};
-use tagbus_salt::internal::check_tag;
+use tagbus_salt::internal::{check_publishable, loss};
 use tagbus_salt::{Data, Event, json};
 
 use crate::recording::Recording;
@@ -78,7 +78,7 @@ fn read_data(words: &[String]) -> Result<Data> {
 
 /// Salt's readers take it for granted that data is a map with a stamp.
 fn prepare(tag: &str, data: Data) -> Result<Event> {
-    check_tag(tag)?;
+    check_publishable(tag)?;
     ensure!(
         data.value()?.is_map(),
         "an event's data must be an object, since Salt's readers expect one"
@@ -93,6 +93,10 @@ async fn fire_all(master: &mut Master, file: &Path, args: &Args) -> Result<(usiz
         while let Some(event) = recording.next_buffered() {
             let tag = event.tag().to_owned();
             match prepare(&tag, event.into_payload()) {
+                Err(_) if tag == loss::TAG => output::warn(format_args!(
+                    "{}: the recording lacks events here",
+                    recording.place()
+                )),
                 Ok(event) => batch.push(event),
                 Err(error) => recording.reject(recording.place(), error),
             }

@@ -68,7 +68,11 @@ pub fn run(args: Args) -> Result<Status> {
         return service::report_good(args.json);
     }
     let gateway = listen(gateway)?;
-    let stop = service::stop_signal(tagbus_service::log::note_hangup)?;
+    let renewal = gateway.renewal();
+    let stop = service::stop_signal(move || match &renewal {
+        Some(renew) => renew(),
+        None => tagbus_service::log::note_hangup(),
+    })?;
     let _flusher = tagbus_service::log::start(level, args.json);
     service::on_one_thread(gateway.run(stop))??;
     Ok(Status::Done)

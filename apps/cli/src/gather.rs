@@ -5,13 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use tagbus_daemon::Stats;
 use tagbus_salt::client::{Master, Start};
-use tagbus_salt::internal::{JobTag, Watch};
-use tagbus_salt::{MatchType, TagPattern};
-use tagbus_tokio::Bus;
+use tagbus_salt::internal::{Job, JobTag, Syndics, Tracker};
+use tagbus_tokio::{Bus, Queue};
 
 use crate::live;
 use crate::returns::Returns;
 use crate::{Status, flags, output, signals};
+
+/// With no config to say whether there are syndics, their events in history have this long to arrive.
+const HISTORY_TIME: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,38 +52,38 @@ pub fn run(args: &Args) -> Result<Status> {
     let minions: Vec<_> = minions.filter(|id| !id.is_empty()).collect();
 
     live::runtime()?.block_on(async {
-        let its_events = TagPattern::new(MatchType::Startswith, &JobTag::prefix(&args.jid))?;
-        let feed = master.feed(&[its_events], Start::History).await?;
+        let feed = master.feed(&live::tags_of_job(&args.jid)?, Start::History).await?;
         let bus = Bus::try_new(args.bus.frames.bus_limits())?;
         let scope = bus.scope("gather")?;
-        let mut job = Watch::open(&scope, &args.jid, &minions, args.timeout)?;
-        let (coverage, start) = (master.coverage(), master.coverage().mark());
+        let mut tracker = Tracker::new(&args.jid, master.syndics().unwrap_or(Syndics::Maybe(HISTORY_TIME)));
+        if !minions.is_empty() {
+            tracker.choose(minions.iter().map(String::as_str));
+        }
+        let mut job = Job::watch(&scope, tracker, Queue::SHARED, args.timeout)?;
         live::mirror(feed, &bus)?;
 
         let mut returns = Returns::new(args.json, None);
         while let Some(reply) = job.next().await? {
             returns.show(&reply)?;
         }
-        let is_whole = job.is_complete();
-        let mut job = job.into_summary();
-        // History has no holes, so if it has a job's announcement it has all that followed.
-        let has_missed_start = !job.announced && coverage.may_lack_start_of(&job.jid);
-        if has_missed_start || !coverage.is_whole_since(start) {
-            job.doubt();
+        let may_lack_start = master.coverage().may_lack_start_of(&args.jid);
+        if may_lack_start {
+            job.tracker.miss_start();
         }
-        if !is_whole && is_cut_off(&master).await {
+        if job.tracker.ends_at().is_none() && is_cut_off(&master).await {
             output::warn("this site is cut off from others, where returns may be waiting; see `tagbus stats`");
-            job.doubt();
+            job.tracker.miss();
         }
-        let knows_expected = is_whole || job.announced || !minions.is_empty();
-        if !is_whole && has_missed_start {
+        let job = job.summary();
+        if !job.complete && !job.announced && may_lack_start {
             output::warn("the bus's history does not reach back to the job's start; `salt-run jobs.lookup_jid` has any earlier returns");
         }
-        if !knows_expected {
-            output::warn("the job's announcement was not seen, so who is to answer is not known; check its id, or give --minions");
+        match (job.roster_known, job.announced) {
+            (true, _) => {}
+            (false, false) => output::warn("the job's announcement was not seen, so who is to answer is not known; check its id, or give --minions"),
+            (false, true) => output::warn("who is to answer is not known: Salt has trimmed the list, or batches or syndics have yet to report; give --minions or a longer --timeout"),
         }
-        returns.finish(&job, knows_expected)?;
-        Ok(if is_whole && job.is_success() { Status::Done } else { Status::Incomplete })
+        returns.finish(&job)
     })
 }
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tagbus_salt::Event;
 use tagbus_salt::client::{Feed, Master, Notice};
-use tagbus_tokio::Bus;
+use tagbus_salt::{Event, MatchType, TagPattern};
+use tagbus_tokio::{Bus, Gap};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{output, recording};
@@ -68,10 +68,23 @@ pub async fn sleep(time: Option<Duration>) {
     }
 }
 
+/// What a feed has to bring for one job to be followed.
+pub fn tags_of_job(jid: &str) -> Result<[TagPattern; 2]> {
+    Ok([
+        TagPattern::new(MatchType::Find, &format!("/{jid}/"))?,
+        TagPattern::new(MatchType::Endswith, jid)?,
+    ])
+}
+
 /// Publishes a feed's events on `bus` from now on, and says where some are missing.
 pub fn mirror(mut feed: Feed, bus: &Bus<Event>) -> Result<()> {
     let scope = bus.scope("feed")?;
-    let notify = |notice| {
+    let bus = bus.clone();
+    let notify = move |notice: Notice| {
+        if notice.is_loss() || notice == Notice::Disconnected {
+            // It fails only once the bus has shut down.
+            _ = bus.publish_gap(Gap::Uncounted);
+        }
         if notice != Notice::HistoryIncomplete {
             output::warn(notice);
         }

@@ -5,7 +5,6 @@ mod fire;
 mod flags;
 mod gateway;
 mod gather;
-mod lines;
 mod listen;
 mod live;
 mod manual;

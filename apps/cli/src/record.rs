@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tagbus_salt::client::{Notice, Start};
-use tagbus_salt::internal::native;
+use tagbus_salt::internal::loss::Loss;
 use tagbus_salt::{Event, Framing, encode};
+use tagbus_tokio::Gap;
 
 use crate::listen::{Ending, Sink, follow};
 use crate::selection::{self, Selection};
@@ -122,13 +123,13 @@ impl Sink for Tape {
 
     /// A recording shows its own gaps.
     fn notice(&mut self, notice: Notice) -> Result<()> {
-        let count = match notice {
-            Notice::Gap(gap) => gap.count(),
-            Notice::SiteGap { count, .. } => count,
-            _ if notice.is_loss() => None,
+        let loss = match notice {
+            Notice::Gap(gap) => Loss::from(gap),
+            Notice::SiteGap { count, .. } => Loss { count, ..Gap::Uncounted.into() },
+            _ if notice.is_loss() => Gap::Uncounted.into(),
             _ => return Ok(()),
         };
-        self.event(&native::lost_event(count))
+        self.event(&loss.to_event())
     }
 
     fn flush(&mut self) -> Result<()> {

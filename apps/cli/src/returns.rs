@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tagbus_salt::internal::JobData;
+use tagbus_salt::internal::{JobData, JobTag};
 use tagbus_salt::{Event, Summary, Value};
 use tagbus_tokio::{Reply, Standing};
 
+use crate::Status;
 use crate::output::{self, Colour, Inert};
 
 const INDENT: usize = 4;
@@ -36,19 +37,24 @@ impl Returns {
         Self { out: output::stdout(), as_json, bar }
     }
 
+    /// For a job whose minions are still being listed.
+    pub fn expect(&self, expected: usize) {
+        self.bar.set_length(expected as u64);
+    }
+
     pub fn show(&mut self, reply: &Reply<Event>) -> Result<()> {
         self.bar.inc((reply.standing == Standing::Counted).into());
+        let sender = JobTag::sender_of(reply.tag());
         self.bar.suspend(|| {
             match reply.payload().value() {
-                Err(error) => output::warn(format_args!(
-                    "cannot read the return of {}: {error}",
-                    reply.sender()
-                )),
+                Err(error) => {
+                    output::warn(format_args!("cannot read the return of {}: {error}", sender))
+                }
                 Ok(_) if self.as_json => output::event(&mut self.out, reply, true)?,
                 Ok(data) => {
                     let has_failed = JobData::read(reply.payload())?.has_failed();
                     let colour = if has_failed { Colour::Red } else { Colour::Green };
-                    writeln!(self.out, "{}:", colour.paint(Inert(reply.sender())))?;
+                    writeln!(self.out, "{}:", colour.paint(Inert(sender)))?;
                     write_nested(&mut self.out, data.get("return").unwrap_or(data), INDENT, "")?;
                 }
             }
@@ -56,14 +62,20 @@ impl Returns {
         })
     }
 
-    pub fn finish(mut self, job: &Summary, knows_expected: bool) -> Result<()> {
+    /// Returns the command's status.
+    pub fn finish(mut self, job: &Summary) -> Result<Status> {
+        self.write_summary(job)?;
+        Ok(if job.is_success() { Status::Done } else { Status::Incomplete })
+    }
+
+    fn write_summary(&mut self, job: &Summary) -> Result<()> {
         self.bar.finish_and_clear();
         if self.as_json {
             output::json_line(&mut self.out, job)?;
             return Ok(self.out.flush()?);
         }
         let (returned, expected) = (job.returned.len(), job.expected.len());
-        let of = if knows_expected { expected.to_string() } else { "an unknown number".into() };
+        let of = if job.roster_known { expected.to_string() } else { "an unknown number".into() };
         writeln!(self.out, "job {}: {returned} of {of} returned", Inert(&job.jid))?;
         let groups: [(_, Vec<&str>); 4] = [
             ("failed", job.failed.iter().collect()),

@@ -65,8 +65,15 @@ def _stand_back(reason: str, opts: Any) -> None:
     with contextlib.suppress(OSError):
         os.unlink(os.path.join(opts["sock_dir"], "tagbus.ipc"))
         for _ in range(DAEMON_PATIENCE_S * 5):
-            socket.create_connection(("127.0.0.1", int(opts["tcp_master_pull_port"])), 1).close()
+            _knock(opts)
             time.sleep(0.2)
+
+
+def _knock(opts: Any) -> None:
+    """Connects to the pull port, at the address where this master's processes will."""
+    is_ipv6 = opts.get("ipv6") and salt.version.__saltstack_version__.major > 3006
+    host = "::1" if is_ipv6 else "127.0.0.1"
+    socket.create_connection((host, int(opts["tcp_master_pull_port"])), 1).close()
 
 
 def _obstacle(opts: Any) -> str:
@@ -88,6 +95,11 @@ def _obstacle(opts: Any) -> str:
     ports = [int(opts["tcp_master_pub_port"]), int(opts["tcp_master_pull_port"])]
     if greeting.get("tcp_ports") != (ports if opts["ipc_mode"] == "tcp" else None):
         return "the daemon has another ipc_mode or other ports; give it --salt-config"
+    try:
+        if opts["ipc_mode"] == "tcp":
+            _knock(opts)
+    except OSError:
+        return "the daemon does not know of this master's ipv6; give it --salt-config"
     return ""
 
 

@@ -5,7 +5,7 @@
 
 use tagbus_tokio::Limits;
 
-use crate::{Config, jobs};
+use crate::Config;
 
 /// What a stored event costs beyond its weight: its slot, its place in history, and the
 /// allocator's headers.
@@ -44,7 +44,7 @@ impl Shares {
 
     pub(crate) fn limits(&self, config: &Config) -> Limits {
         // The last three are the reactor, the bridge to NATS and the unfinished frames.
-        let owners = config.max_clients + jobs::open_max(config) + config.links.len() + 3;
+        let owners = config.max_clients + config.links.len() + 4;
         let history = config.history_bytes();
         Limits::default()
             .filters(FILTERS_SPARE + owners)

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use tagbus_salt::Framing;
-use tagbus_salt::internal::{MasterConfig, PULL_SOCKET, Release, native};
+use tagbus_salt::internal::{MasterConfig, PULL_SOCKET, Release, Syndics, native};
+use tagbus_salt::{ConfigError, Framing};
 
 use crate::{Config, Error};
 
@@ -15,6 +15,11 @@ pub(crate) struct Endpoints {
     /// It has been told of a master's config or release.
     pub(crate) may_serve_master: bool,
     pub(crate) tcp_ports: Option<(u16, u16)>,
+    /// Whether those are on `::1` too, where Salt looks for them from 3007 on.
+    pub(crate) is_ipv6: bool,
+    /// The files of the master's config that are broken.
+    pub(crate) skipped: Vec<ConfigError>,
+    pub(crate) syndics: Syndics,
     pub(crate) pub_framing: Framing,
     pub(crate) pub_mode: u32,
     /// Whether users other than the owner are meant to reach the directory.
@@ -56,6 +61,9 @@ impl Endpoints {
             is_stand_alone,
             may_serve_master: master.is_some() || config.salt_version.is_some(),
             tcp_ports: config.is_tcp.unwrap_or(its_ports.is_some()).then_some(ports),
+            is_ipv6: master.is_some_and(|master| master.is_ipv6),
+            skipped: master.map(|master| master.skipped.clone()).unwrap_or_default(),
+            syndics: master.map_or(Syndics::None, |master| master.syndics),
             pub_framing: config.salt_version.map_or(Framing::Bare, Release::pub_framing),
             pub_mode: if is_shared { 0o660 } else { 0o600 },
             has_other_users,

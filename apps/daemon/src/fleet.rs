@@ -2,7 +2,7 @@
 //! see of the other sites.
 
 use tagbus_salt::Event;
-use tagbus_salt::internal::native::LOST_TAG;
+use tagbus_salt::internal::loss;
 use tagbus_tokio::{Filter, Pattern};
 
 pub(crate) use self::bridge::{Bridge, check, start};
@@ -17,7 +17,7 @@ pub(crate) fn salts_view(config: &Config, endpoints: &Endpoints) -> Option<Filte
     Some(Filter::new(move |event: &Event| {
         let tag = event.tag();
         event.payload().site().is_none()
-            || shown.iter().any(|glob| tag == LOST_TAG || Pattern::glob(glob).matches(tag))
+            || shown.iter().any(|glob| tag == loss::TAG || Pattern::glob(glob).matches(tag))
     }))
 }
 
@@ -28,7 +28,7 @@ mod bridge {
     pub(crate) use tagbus_nats::Bridge;
     use tagbus_nats::{Daemon, Home};
     use tagbus_salt::Event;
-    use tagbus_salt::internal::native;
+    use tagbus_salt::internal::loss;
     use tagbus_tokio::Tagged;
 
     use crate::hub::Hub;
@@ -63,10 +63,9 @@ mod bridge {
     impl Daemon for Local {
         async fn publish(&self, scope: &Scope, event: Event) -> Result<(), String> {
             let (hub, site) = (&self.0, event.payload().site().unwrap_or_default());
-            if native::is_site_gap(&event) {
-                hub.reactor.note_gap();
-                hub.jobs.note_site_gap();
-            } else if !hub.reactor.admit(&event, &format_args!("site {site}")) {
+            if loss::is_of_site(&event) {
+                hub.note_gap();
+            } else if !hub.lets_in(&event, &format_args!("site {site}")) {
                 return Ok(());
             }
             hub.heap.note_read(event.weight());

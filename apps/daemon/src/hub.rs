@@ -4,9 +4,11 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tagbus_reactor::{Outlet, Reactor};
 use tagbus_salt::Event;
+use tagbus_salt::internal::JobTag;
 use tagbus_tokio::{Error, Filter, Tagged};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::warn;
 
 use crate::admission::HoldClock;
 use crate::budget::Shares;
@@ -62,7 +64,7 @@ impl Hub {
             heap: Heap::new(config.budget),
             clients: Clients::default(),
             counters: Counters::new(),
-            jobs: Jobs::new(config),
+            jobs: Jobs::new(config, endpoints.syndics),
             bridge: OnceLock::new(),
             salts_view: fleet::salts_view(config, &endpoints),
             stopping: CancellationToken::new(),
@@ -113,16 +115,44 @@ impl Hub {
         room: Room,
     ) -> Result<(), Error> {
         self.counters.note_event(&event);
-        // A job is ended by the site that has announced it.
-        if self.config.job_done && event.payload().site().is_none() {
-            self.follow_job(&event);
-        }
+        let of_job =
+            (self.config.job_done && JobTag::parse(event.tag()).is_some()).then(|| event.clone());
         // The rest of `room` is its turn, which ends only once the event is in the store.
         let sending = match room.reservation {
             Some(reservation) => reservation.send(event),
             None => scope.send(event),
         };
-        self.admit(sending.deadline(None)).await.map(drop).map_err(|refused| refused.error)
+        self.admit(sending.deadline(None)).await.map_err(|refused| refused.error)?;
+        if let Some(event) = &of_job
+            && let Some(tag) = JobTag::parse(event.tag())
+        {
+            self.jobs.see(tag, event.payload());
+        }
+        Ok(())
+    }
+
+    /// Says that an event has not reached the bus, so that no job calls a minion missing.
+    pub(crate) fn note_gap(&self) {
+        self.reactor.note_gap();
+        self.jobs.note_gap();
+    }
+
+    /// Whether the `[[limit]]`s let an event from outside in.
+    pub(crate) fn lets_in(&self, event: &Event, source: &dyn std::fmt::Display) -> bool {
+        let is_let_in = self.reactor.admit(event, source);
+        if let (false, Some(tag)) = (is_let_in, JobTag::parse(event.tag())) {
+            self.jobs.note_dropped(tag.jid());
+        }
+        is_let_in
+    }
+
+    pub(crate) async fn end_jobs(self: Arc<Self>, scope: Scope) {
+        loop {
+            let done = self.jobs.next_done().await;
+            if let Err(error) = self.publish_whole(&scope, done.clone()).await {
+                warn!(tag = done.tag(), "a job gets no done event: {error}");
+            }
+        }
     }
 
     /// An event that the daemon has made may be large, so it is held to the limits of a frame.

@@ -1,89 +1,94 @@
 //! Ends each job on the bus with one `tagbus/job/<jid>/done` event.
 
-use std::collections::HashSet;
-use std::error::Error;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use tagbus_salt::internal::{Job, JobData, JobTag};
-use tagbus_salt::{Data, Event};
+use tagbus_salt::internal::{Board, BoardLimits, JobData, JobTag, Syndics};
+use tagbus_salt::{Data, Event, Summary};
 use tagbus_service::lock;
-use tokio::sync::Semaphore;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use crate::Config;
-use crate::hub::Hub;
 
-/// A job takes about as much memory as this many names, so it counts as at least that many.
-const PLACES_MIN: u32 = 50;
+/// A job takes about as much memory as this many names.
+const NAMES_IN_A_JOB: usize = 50;
 
-pub(crate) fn open_max(config: &Config) -> usize {
-    if config.job_done { config.max_job_minions.div_ceil(PLACES_MIN) as usize } else { 0 }
-}
+const REMEDY: &str = "too many are open; raise max_job_minions or lower job_timeout";
 
 pub(crate) struct Jobs {
-    open: Mutex<HashSet<String>>,
-    /// One for each minion that an open job expects.
-    places: Arc<Semaphore>,
-    site_gaps: AtomicU64,
+    board: Mutex<Board>,
+    began: Instant,
+    /// A job has finished, or is due at another time.
+    changed: Notify,
 }
 
 impl Jobs {
-    pub(crate) fn new(config: &Config) -> Self {
-        let places = config.max_job_minions.max(PLACES_MIN) as usize;
+    pub(crate) fn new(config: &Config, syndics: Syndics) -> Self {
+        let minions = NAMES_IN_A_JOB.max(config.max_job_minions as usize);
+        let limits =
+            BoardLimits { timeout: config.job_timeout, jobs: minions / NAMES_IN_A_JOB, minions };
         Self {
-            open: Mutex::default(),
-            places: Arc::new(Semaphore::new(places)),
-            site_gaps: 0.into(),
+            board: Board::new(limits, syndics).into(),
+            began: Instant::now(),
+            changed: Notify::new(),
         }
     }
 
-    /// Returns for any open job may be among what did not arrive from another site.
-    #[cfg(feature = "nats")]
-    pub(crate) fn note_site_gap(&self) {
-        self.site_gaps.fetch_add(1, Relaxed);
+    /// Returns for any open job may be among events that are missing.
+    pub(crate) fn note_gap(&self) {
+        lock(&self.board).miss();
+    }
+
+    pub(crate) fn note_dropped(&self, jid: &str) {
+        lock(&self.board).miss_of(jid);
+    }
+
+    /// Takes in an event that has just been published.
+    pub(crate) fn see(&self, tag: JobTag<'_>, data: &Data) {
+        let (mut board, jid) = (lock(&self.board), tagbus_service::excerpt(tag.jid(), 64));
+        let (due, given_up) = (board.next_due(), board.totals().given_up);
+        board.advance(self.began.elapsed());
+        // A job is ended by the site that has announced it.
+        let is_announcement =
+            matches!(tag, JobTag::New { .. } | JobTag::Batch { stage: "new", .. })
+                && data.site().is_none();
+        if is_announcement && board.finished_len() > board.totals().jobs.capacity {
+            warn!(jid, "a job will get no done event: {REMEDY}");
+        } else if is_announcement || board.is_open(tag.jid()) {
+            let data = JobData::read(data).unwrap_or_default();
+            if let Err(error) = board.see(tag, &data, data.stamp()) {
+                warn!(jid, "a job's done event will lack minions: {error}");
+            }
+        }
+        if board.totals().given_up > given_up {
+            warn!("gave up the oldest job: {REMEDY}");
+        }
+        if board.finished_len() > 0 || board.next_due() != due {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Waits for a job to end, and returns its done event.
+    pub(crate) async fn next_done(&self) -> Event {
+        loop {
+            let now = self.began.elapsed();
+            let due = {
+                let mut board = lock(&self.board);
+                board.advance(now);
+                if let Some((_, job)) = board.take_finished() {
+                    return done(&job);
+                }
+                board.next_due()
+            };
+            tokio::select! {
+                () = self.changed.notified() => {}
+                () = sleep(due.unwrap_or_default().saturating_sub(now)), if due.is_some() => {}
+            }
+        }
     }
 }
 
-impl Hub {
-    /// If `event` announces a job, listens for its returns before the event is published.
-    pub(crate) fn follow_job(self: &Arc<Self>, event: &Event) {
-        if let Some(JobTag::New { jid }) = JobTag::parse(event.tag())
-            && !lock(&self.jobs.open).contains(jid)
-            && let Err(error) = self.open_job(jid, event.payload())
-        {
-            warn!(jid = tagbus_service::excerpt(jid, 64), "a job will get no done event: {error}");
-        }
-    }
-
-    fn open_job(self: &Arc<Self>, jid: &str, data: &Data) -> Result<(), Box<dyn Error>> {
-        let data = JobData::read(data)?;
-        let places = u32::try_from(data.expected().count())?.max(PLACES_MIN);
-        let places = (self.jobs.places.clone().try_acquire_many_owned(places))
-            .map_err(|_| "too many are open; raise max_job_minions or lower job_timeout")?;
-        let scope = self.bus.scope("job")?;
-        let mut job = Job::open(&scope, jid, self.config.job_timeout)?;
-        job.limit_unexpected(places.num_permits());
-        job.announce(&data, data.stamp())?;
-        lock(&self.jobs.open).insert(jid.into());
-
-        let (hub, site_gaps) = (self.clone(), self.jobs.site_gaps.load(Relaxed));
-        tokio::spawn(async move {
-            while job.next().await.is_some() {}
-            let mut summary = job.into_summary();
-            if hub.jobs.site_gaps.load(Relaxed) != site_gaps {
-                summary.doubt();
-            }
-            lock(&hub.jobs.open).remove(&summary.jid);
-            let done = Event::new(
-                format!("tagbus/job/{}/done", summary.jid),
-                Data::from_serde(&summary).stamped(),
-            );
-            if let Err(error) = hub.publish_whole(&scope, done).await {
-                warn!(jid = summary.jid, "a job gets no done event: {error}");
-            }
-            drop((scope, places));
-        });
-        Ok(())
-    }
+fn done(job: &Summary) -> Event {
+    Event::new(format!("tagbus/job/{}/done", job.jid), Data::from_serde(job).stamped())
 }

@@ -36,7 +36,7 @@ use sd_notify::NotifyState;
 use tagbus_service::file::Settings;
 use tagbus_service::{lock, log, process};
 use tagbus_tokio::Pool;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use self::config::Policies;
 pub use self::config::{Config, LinkConfig};
@@ -132,8 +132,16 @@ pub async fn run(
     for link in &hub.config.links {
         link::attach(&hub, link)?;
     }
+    if config.job_done {
+        tokio::spawn(hub.clone().end_jobs(hub.bus.scope("job")?));
+    }
     fleet::start(&hub).map_err(Error::Settings)?;
     hub.reactor.load(&config.rules(), jobs);
+    if let Some(problem) = &config.rules_refused {
+        error!(problem, "no rule is in force; mend the config, and reload it");
+        hub.reactor.note_reload(Some(tagbus_service::excerpt(problem, 2000).into()));
+    }
+    hub.endpoints.skipped.iter().for_each(|file| warn!("{file}; Salt skips it too"));
     drop(config);
     process::trim();
     let (endpoints, budget) = (&hub.endpoints, hub.config.budget);

@@ -9,8 +9,9 @@ use serde::Serialize;
 use socket2::SockRef;
 use tagbus_salt::TagPattern;
 use tagbus_salt::client::Start;
+use tagbus_salt::internal::loss;
 use tagbus_salt::internal::native::{
-    Greeting, LINE_LEN_MAX, LOST_TAG, PatternText, Request, read_line, write_line,
+    Greeting, LINE_LEN_MAX, PatternText, Request, read_line, write_line,
 };
 use tagbus_tokio::Pattern;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -120,7 +121,7 @@ fn subscribe(
     if patterns.is_empty() {
         patterns.push(Pattern::ALL);
     } else if connection.hub.config.nats.as_ref().is_some_and(|nats| !nats.import.is_empty()) {
-        patterns.push(Pattern::exact(LOST_TAG));
+        patterns.push(Pattern::exact(loss::TAG));
     }
     let queue = start.apply_to(connection.policy.queue());
     Ok((connection.scope.subscribe(patterns, queue)?, room))

@@ -31,9 +31,10 @@ pub(crate) fn prepare(
     let refusal = |error| format!("{rule} runs a job, and {error}");
     let master = Master::locate(Some(dir), running.salt_config.as_deref()).map_err(refusal)?;
     let config = master.config().map_err(refusal)?;
-    if config.has_syndics {
+    if config.is_for(dir) && config.transport != "zeromq" {
         Err(format!(
-            "{rule} runs a job, but a master with `order_masters` cannot say who will answer"
+            "{rule} runs a job, but the master's transport is {}, and only zeromq is supported",
+            config.transport
         ))
     } else if config.is_for(dir) || !running.links.is_empty() {
         Ok(Some(master))

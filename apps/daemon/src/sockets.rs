@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
@@ -58,6 +58,14 @@ impl Sockets {
             _ = fs::remove_file(&path);
             let listener = match port {
                 Some(port) => {
+                    let address = SocketAddr::from((Ipv6Addr::LOCALHOST, port));
+                    match endpoints.is_ipv6.then(|| listen_on_port(address)) {
+                        // The machine has no IPv6, so Salt cannot use it either.
+                        Some(Err(error)) if error.kind() != io::ErrorKind::AddrInUse => {}
+                        Some(listener) => listeners
+                            .push((door, Listener::Tcp(listener.map_err(failure(address))?))),
+                        None => {}
+                    }
                     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
                     Listener::Tcp(listen_on_port(address).map_err(failure(address))?)
                 }
@@ -188,7 +196,7 @@ fn check_not_live(path: &Path) -> Result<(), Error> {
 }
 
 fn listen_on_port(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = TcpSocket::new_v4()?;
+    let socket = if address.is_ipv6() { TcpSocket::new_v6()? } else { TcpSocket::new_v4()? };
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG.into())

@@ -1,12 +1,13 @@
 //! What all requests share.
 
 use std::ops::Deref;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
 use tagbus_salt::client::Master;
-use tagbus_salt::internal::Outbox;
-use tagbus_tokio::{Limits, Pool, Queue};
+use tagbus_salt::internal::{Outbox, Syndics};
+use tagbus_service::lock;
+use tagbus_tokio::{Limits, Pool, Position, Queue};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -16,6 +17,7 @@ use crate::buffers::Buffers;
 use crate::refusal::Refusal;
 use crate::status::{Counters, MasterHealth};
 use crate::streams::LargeEvents;
+use crate::timeline::Timeline;
 use crate::upstream::{self, Upstream};
 use crate::{Bus, Config, Error, Reservation};
 
@@ -30,7 +32,9 @@ pub(crate) struct Shared {
     pub(crate) bus: Bus,
     pub(crate) master: Master,
     pub(crate) has_master: bool,
+    pub(crate) syndics: Syndics,
     pub(crate) upstream: Upstream,
+    timeline: Mutex<Timeline>,
     pub(crate) outbox: Outbox<Reservation>,
     pub(crate) sessions: Sessions,
     pub(crate) attempts: Attempts,
@@ -52,7 +56,9 @@ impl App {
         let bus = Bus::try_new(limits(&config))?;
         bus.prefault();
         let app = Self(Arc::new(Shared {
+            syndics: master.syndics().unwrap_or(Syndics::None),
             upstream: Upstream::new(&bus),
+            timeline: Mutex::default(),
             outbox: Outbox::start(master.clone()),
             sessions: Sessions::new(&bus, &config)?,
             attempts: Attempts::new(config.max_login_failures),
@@ -82,6 +88,18 @@ impl App {
         Queue::new(self.config.budget / EVENT_SHARE * 3 / 4).bytes(self.config.budget / 2)
     }
 
+    /// Where history starts for a token that may read only what came after `since`.
+    pub(crate) fn history_floor(
+        &self,
+        since: Option<SystemTime>,
+    ) -> Result<Option<Position>, Refusal> {
+        // While the feed is catching up, older events are still to come.
+        self.upstream.check()?;
+        Ok(since.map(|since| {
+            lock(&self.timeline).position_at(since, (SystemTime::now(), self.bus.position()))
+        }))
+    }
+
     /// Roughly, the memory that clients are making it use.
     pub(crate) fn load_bytes(&self) -> usize {
         self.bus.gauge(Pool::EventBytes).used
@@ -104,7 +122,7 @@ const EVENT_SHARE: usize = 1024;
 /// A quarter of the budget goes to the slots of events and of queues.
 fn limits(config: &Config) -> Limits {
     let (requests, events) = (config.max_connections, config.budget / EVENT_SHARE);
-    // A job has a scope of its own inside its request's, and a second gather for its questions.
+    // A job has a scope of its own inside its request's, and a second subscription for its questions.
     let listeners = 2 * requests + 16;
     let history = config.history_bytes();
     Limits::default()
@@ -112,7 +130,7 @@ fn limits(config: &Config) -> Limits {
         .quotas(SESSIONS_MAX + 1)
         .waits(requests + 16)
         .subscriptions(listeners)
-        .timers(listeners)
+        .timers(2 * listeners)
         .filters(listeners)
         .patterns(4 * requests + 1024)
         .unanchored_patterns(1024)

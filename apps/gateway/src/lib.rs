@@ -19,18 +19,21 @@ mod salt_api;
 mod server;
 mod status;
 mod streams;
+mod timeline;
 mod upstream;
 
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use self::server::tls::Tls;
+use sd_notify::NotifyState;
 use tagbus_salt::client::Master;
 use tagbus_service::file::Settings;
 use tagbus_service::{log, process};
-use tokio_rustls::TlsAcceptor;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use self::app::App;
 pub use self::config::{Config, InDaemon, listen_address};
@@ -91,7 +94,7 @@ pub struct Gateway {
     master: Master,
     /// Whether there is a master behind the bus, to check passwords and run jobs.
     has_master: bool,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Tls>>,
     made_token: Option<String>,
 }
 
@@ -123,7 +126,7 @@ impl Gateway {
         let made_token = (config.tokens.is_empty() && !has_users).then(auth::new_secret);
         made_token.iter().for_each(|secret| config.add_token("made", secret));
         let files = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
-        let tls = files.map(|(cert, key)| server::tls::acceptor(cert, key)).transpose()?;
+        let tls = files.map(|(cert, key)| Tls::read(cert, key).map(Arc::new)).transpose()?;
         Ok(Self { has_master: salt.is_some(), config, master, tls, made_token })
     }
 
@@ -145,6 +148,15 @@ impl Gateway {
 }
 
 impl Listening {
+    /// What reads the certificate and its key again, if it has any.
+    pub fn renewal(&self) -> Option<impl Fn() + Send + use<>> {
+        let tls = self.gateway.tls.clone()?;
+        Some(move || match tls.read_again() {
+            Ok(()) => info!("read the certificate again"),
+            Err(problem) => error!("{problem}; the old certificate stays in use"),
+        })
+    }
+
     /// Serves until `stop` completes. It is meant for a runtime of one thread.
     ///
     /// # Errors
@@ -166,12 +178,20 @@ impl Listening {
                 max_connections = app.config.max_connections,
                 "the gateway is ready"
             );
+            if !app.config.is_in_daemon {
+                _ = sd_notify::notify(&[NotifyState::Ready]);
+                app.master
+                    .config()
+                    .iter()
+                    .flat_map(|salt| &salt.skipped)
+                    .for_each(|file| warn!("{file}; Salt skips it too"));
+            }
             if !has_master && !app.master.coverage().is_daemon() {
                 warn!(
                     "no master's config was found for this bus, so there are no logins or jobs; name its directory with -c"
                 );
             }
-            server::serve(&app, listener, tls).await
+            server::serve(&app, listener, tls.as_deref()).await
         };
         tokio::select! {
             () = stop => {}

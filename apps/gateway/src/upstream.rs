@@ -73,11 +73,11 @@ impl Upstream {
         state.is_up && state.last_gap <= position.sequence
     }
 
-    /// Whether a job whose announcement was not seen may have had returns that were not either.
-    pub(crate) fn may_have_missed(&self, master: &Master, jid: &str) -> bool {
-        let state = self.state();
-        let is_recent = JobTag::start_of(jid).is_some_and(|start| Some(start) >= state.attached_at);
-        state.gaps > 0 || !is_recent && master.coverage().may_lack_start_of(jid)
+    /// Whether a job may have begun before the events that the gateway has had.
+    pub(crate) fn may_lack_start_of(&self, master: &Master, jid: &str) -> bool {
+        let is_recent =
+            JobTag::start_of(jid).is_some_and(|start| Some(start) >= self.state().attached_at);
+        !is_recent && master.coverage().may_lack_start_of(jid)
     }
 }
 

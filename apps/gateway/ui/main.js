@@ -7,10 +7,10 @@ import * as usage from "./usage.js";
 
 const POLL_MS = 2000;
 const TYPING_MS = 250;
+// It shows that a request is from this page, even behind a proxy that rewrites `Host`.
+const POST = { method: "POST", headers: { "X-Requested-With": "tagbus" } };
 
 let feed = null;
-// Where the jobs resume after a break.
-let after = "";
 // Null until the gateway has said.
 let isSignedIn = null;
 let pollTimer;
@@ -26,16 +26,14 @@ function openFeed() {
   if (!isSignedIn || document.hidden) return;
   const pattern = byId("pattern").value.trim();
   byId("no-events").textContent = pattern ? "No recent tag matches. A pattern covers the whole tag; * matches any text." : "No events yet.";
-  feed = new EventSource(`ui/feed?${new URLSearchParams({ ...(pattern && { tag: pattern }), after })}`);
+  feed = new EventSource(`ui/feed?${new URLSearchParams(pattern ? { tag: pattern } : {})}`);
   feed.onopen = events.restart;
   feed.onmessage = ({ data }) => {
     const update = JSON.parse(data);
     events.add(update);
-    jobs.add(update.jobs);
-    jobs.show();
-    after = update.after ?? after;
+    if (update.jobs) jobs.show(update.jobs);
   };
-  // The next poll opens it again, from the right place.
+  // The next poll opens it again.
   feed.onerror = closeFeed;
 }
 
@@ -51,9 +49,8 @@ function setSignedIn(signedIn) {
   for (const part of [document.querySelector("main"), byId("sign-out"), byId("summary"), byId("state")]) part.hidden = !signedIn;
   if (signedIn) return;
   closeFeed();
-  after = "";
   events.clear();
-  jobs.clear();
+  jobs.show([]);
   fetch("healthz").then((reply) => reply.json()).then(({ master }) => (byId("by-password").hidden = master === "none"), () => {});
 }
 
@@ -66,7 +63,6 @@ async function poll() {
     if (!reply.ok) throw new RangeError(stats.return);
     setSignedIn(true);
     usage.show(stats);
-    jobs.show();
     if (!stats.gateway.bus_up) setState("bus down", "bad");
     else if (stats.gateway.master_up === false) setState("master down", "bad");
     else setState("live", "good");
@@ -83,7 +79,7 @@ async function signIn(event) {
   const form = event.target;
   let problem = "";
   try {
-    const reply = await fetch("login", { method: "POST", body: new URLSearchParams(new FormData(form)) });
+    const reply = await fetch("login", { ...POST, body: new URLSearchParams(new FormData(form)) });
     if (!reply.ok) problem = (await reply.json()).return;
   } catch {
     problem = "the gateway cannot be reached";
@@ -96,7 +92,7 @@ async function signIn(event) {
 
 byId("by-password").addEventListener("submit", signIn);
 byId("by-token").addEventListener("submit", signIn);
-byId("sign-out").addEventListener("click", () => fetch("logout", { method: "POST" }).finally(poll));
+byId("sign-out").addEventListener("click", () => fetch("logout", POST).finally(poll));
 byId("pattern").addEventListener("input", () => {
   clearTimeout(typingTimer);
   typingTimer = setTimeout(() => {

@@ -130,14 +130,18 @@ impl JobAction {
             let guard = command.filter(|_| !DATA_KEYWORDS.contains(&name.as_str()));
             Ok((name.clone(), shape.fill(context, guard)?))
         };
-        Ok(Job {
+        let job = Job {
             function: self.function.clone(),
             target: self.target.fill(context)?,
             target_type: self.target.kind,
             args: self.args.iter().map(arg).collect::<Result<_, String>>()?,
             kwargs: self.kwargs.iter().map(kwarg).collect::<Result<_, String>>()?,
             waits: self.waits,
-        })
+        };
+        // A request to the master has the arguments this many levels down.
+        Data::try_from_serde(&[[&job]], usize::MAX)
+            .map_err(|problem| format!("cannot send the arguments: {problem}"))?;
+        Ok(job)
     }
 }
 

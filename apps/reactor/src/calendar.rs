@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::config::Splay;
+use crate::cron;
 
 /// A clock that goes back further than this was wrong, and its past is forgotten. After a smaller
 /// step, no run is repeated. Vixie cron draws the line at the same place.
@@ -18,13 +19,17 @@ const MISSED_MAX: u64 = 10_000;
 
 /// A cron line, and the zone that it is read in.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Times {
+pub struct Times {
     cron: Cron,
     zone: TimeZone,
 }
 
 impl Times {
-    pub(crate) fn parse(line: &str, zone: Option<&str>) -> Result<Self, String> {
+    /// With no `zone`, it is the machine's.
+    ///
+    /// # Errors
+    /// What is wrong with either.
+    pub fn parse(line: &str, zone: Option<&str>) -> Result<Self, String> {
         let zone = match zone.map(str::trim) {
             Some(name) => TimeZone::get(name).map_err(|_| {
                 format!("the timezone {name:?} is not known here; expected one such as \"Europe/Berlin\" or \"UTC\", and tzdata installed")
@@ -45,7 +50,7 @@ impl Times {
         }
         let read = |rule| {
             let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(rule).build();
-            parser.parse(line).map_err(|error| {
+            parser.parse(&cron::spell_out(line)).map_err(|error| {
                 format!("cannot use the cron {line:?} ({error}); expected five fields, such as \"30 2 * * *\"")
             })
         };
@@ -61,7 +66,8 @@ impl Times {
         }
     }
 
-    fn after(&self, time: SystemTime) -> Option<SystemTime> {
+    /// The first time after `time`.
+    pub fn after(&self, time: SystemTime) -> Option<SystemTime> {
         let second = Timestamp::from_second(Timestamp::try_from(time).ok()?.as_second()).ok()?;
         let next =
             self.cron.find_next_occurrence(&second.to_zoned_datetime(self.zone.clone()), false);

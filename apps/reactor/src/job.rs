@@ -17,7 +17,6 @@ pub(crate) async fn run<W: World>(
     run: &Run<'_, W>,
     master: &Master,
     job: Job,
-    may_have_missed: impl Fn() -> bool,
 ) -> Outcome {
     let Job { function, target, target_type, args, kwargs, waits } = job;
     let spelt = target.join(",");
@@ -45,10 +44,7 @@ pub(crate) async fn run<W: World>(
             running.stop_waiting();
             while let Ok(Some(_)) = running.next().await {}
         }
-        let job = summary.insert(Box::new(running.into_summary()));
-        if may_have_missed() {
-            job.doubt();
-        }
+        summary = Some(Box::new(running.into_summary()));
     }
     let outcome = match (ended, summary.as_deref()) {
         _ if run.scope.ended().is_some() => Outcome::cancelled(),
@@ -90,6 +86,7 @@ fn describe(job: &Summary, first_failure: Option<String>) -> String {
     let parts = [
         list("did not return", job.missing.iter().chain(job.unknown.iter()).collect()),
         list("failed", job.failed.iter().collect()),
+        (!job.roster_known).then(|| "who was to answer is not known".into()),
         first_failure,
     ];
     format!("in the job {}: {}", job.jid, Vec::from_iter(parts.into_iter().flatten()).join("; "))

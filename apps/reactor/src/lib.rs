@@ -13,6 +13,7 @@ mod action;
 mod calendar;
 mod chain;
 mod config;
+mod cron;
 mod dry_run;
 mod engine;
 mod job;
@@ -24,6 +25,7 @@ mod template;
 mod trigger;
 mod workers;
 
+pub use self::calendar::Times;
 pub use self::config::{Limit, Options, Reaction, Rules, Schedule, Worker};
 pub use self::dry_run::{DryRun, Step};
 pub use self::live::{Outlet, Reactor};

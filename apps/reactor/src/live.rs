@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
 use tagbus_salt::Event;
 use tagbus_salt::client::Master;
-use tagbus_salt::internal::{JobTag, Origin, Outbox};
+use tagbus_salt::internal::{Coverage, JobTag, Origin, Outbox};
 use tagbus_service::lock;
 use tagbus_tokio::{StartError, Tokio};
 use tokio::time::{sleep, timeout};
@@ -59,8 +58,8 @@ struct Live {
     echoes: Mutex<BTreeMap<String, (String, Chain)>>,
     master: Mutex<Option<Master>>,
     pools: Pools,
-    /// Places at which events from outside may be missing.
-    gaps: AtomicU64,
+    /// Where events from outside may be missing. It outlasts a reload, as jobs in flight do.
+    coverage: Arc<Coverage>,
 }
 
 impl Reactor {
@@ -74,7 +73,7 @@ impl Reactor {
             echoes: Mutex::default(),
             master: None.into(),
             pools: Pools::default(),
-            gaps: 0.into(),
+            coverage: Arc::default(),
         };
         let engine = Engine::new(live, options)?;
         Ok(Self {
@@ -87,7 +86,8 @@ impl Reactor {
 
     /// Puts checked rules in force, whose jobs go to `master`. Those that are unchanged go on.
     pub fn load(&self, rules: &Rules<'_>, master: Option<Master>) {
-        *lock(&self.engine.world.master) = master;
+        let world = &self.engine.world;
+        *lock(&world.master) = master.map(|master| master.with_coverage(world.coverage.clone()));
         lock(&self.watch).load(rules.limits, rules.options);
         self.engine.load(rules).into_iter().for_each(|task| _ = self.tasks.spawn(task));
         self.engine.world.pools.load(rules.workers);
@@ -113,7 +113,11 @@ impl Reactor {
 
     /// Counts an event from outside towards a storm. Returns false if a `[[limit]]` drops it.
     pub fn admit(&self, event: &Event, source: &dyn Display) -> bool {
-        lock(&self.watch).admit(event, source, || self.engine.now())
+        let is_admitted = lock(&self.watch).admit(event, source, || self.engine.now());
+        if !is_admitted && JobTag::parse(event.tag()).is_some() {
+            self.note_gap();
+        }
+        is_admitted
     }
 
     /// Whether [`offer`](Self::offer) would do anything.
@@ -136,7 +140,7 @@ impl Reactor {
 
     /// Says that events may be missing, so that no job in flight calls a minion silent.
     pub fn note_gap(&self) {
-        self.engine.world.gaps.fetch_add(1, Relaxed);
+        self.engine.world.note_gap();
     }
 
     /// Watches for storms, and for steps of the wall clock. It never ends.
@@ -225,6 +229,10 @@ impl World for Live {
         SystemTime::now()
     }
 
+    fn note_gap(&self) {
+        self.coverage.note_gap();
+    }
+
     async fn publish(
         engine: &Engine<Self>,
         event: Event,
@@ -260,11 +268,8 @@ impl World for Live {
 
     async fn run_job(engine: &Engine<Self>, run: &Run<'_, Self>, job: Job) -> Outcome {
         let master = lock(&engine.world.master).clone();
-        let (gaps, before) = (&engine.world.gaps, engine.world.gaps.load(Relaxed));
         match master {
-            Some(master) => {
-                crate::job::run(engine, run, &master, job, || gaps.load(Relaxed) != before).await
-            }
+            Some(master) => crate::job::run(engine, run, &master, job).await,
             None => Outcome::cancelled(),
         }
     }

@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use tagbus_core::Tagged;
-use tagbus_salt::internal::native::LOST_TAG;
-use tagbus_salt::internal::{CLUSTER_PREFIX, Entries, check_tag};
+use tagbus_salt::internal::{Entries, check_publishable};
 use tagbus_salt::{Data, Event};
 
 use crate::chain::Chain;
@@ -68,14 +67,7 @@ pub(crate) fn report(tag: impl Into<String>, data: &impl Serialize) -> Event {
 }
 
 pub(crate) fn check_fired_tag(tag: &str) -> Result<(), String> {
-    let problem = match check_tag(tag) {
-        Err(error) => error.to_string(),
-        Ok(()) if tag.len() > u16::MAX.into() => "a tag may have at most 65535 bytes".into(),
-        Ok(()) if tag.starts_with(CLUSTER_PREFIX) => "Salt keeps such tags from readers".into(),
-        Ok(()) if tag == LOST_TAG => "that is how the bus tells its readers of a gap".into(),
-        Ok(()) => return Ok(()),
-    };
-    Err(format!("cannot fire {:?}: {problem}", excerpt(tag)))
+    check_publishable(tag).map_err(|problem| format!("cannot fire {:?}: {problem}", excerpt(tag)))
 }
 
 /// The data of an event from a rule or a worker, without any stamp that it has copied.

@@ -8,7 +8,11 @@ use std::time::Duration;
 use std::{env, fs};
 
 use crate::Data;
-use crate::yaml::Yaml;
+use crate::job::Syndics;
+use crate::yaml::{Yaml, YamlError};
+
+const SOCK_DIR: &str = "/var/run/salt/master";
+const CACHE_DIR: &str = "/var/cache/salt/master";
 
 const FILE_LEN_MAX: u64 = 16 << 20;
 const INCLUDED_FILES_MAX: usize = 10_000;
@@ -20,10 +24,14 @@ const INCLUDE_DEPTH_MAX: usize = 32;
 pub struct MasterConfig {
     /// The file that they were read from, unless they are Salt's defaults.
     pub file: Option<PathBuf>,
+    /// The included files that are broken. Salt logs those, and goes on without them.
+    pub skipped: Vec<ConfigError>,
     /// Where its sockets are, with `root_dir` applied.
     pub sock_dir: PathBuf,
     /// With `ipc_mode: tcp`, the ports that stand in for the pub and pull sockets.
     pub tcp_ports: Option<(u16, u16)>,
+    /// Whether it has `ipv6`. From 3007 on, those ports are then on `::1`.
+    pub is_ipv6: bool,
     /// Where it takes requests.
     pub request_address: SocketAddr,
     /// Where it keeps its keys for clients.
@@ -34,6 +42,8 @@ pub struct MasterConfig {
     pub has_other_users: bool,
     /// Its `external_auth`: what each user may do, by the module that lets them in.
     pub external_auth: Data,
+    /// Whether a user who has entries there by name has those under `*` too.
+    pub is_acl_permissive: bool,
     /// Its `netapi_enable_clients`, if that is set.
     pub netapi_clients: Option<Vec<String>>,
     /// How long a job waits before it asks who is still working.
@@ -43,7 +53,7 @@ pub struct MasterConfig {
     /// Whether it is one of a cluster.
     pub is_cluster: bool,
     /// Whether other masters are below it.
-    pub has_syndics: bool,
+    pub syndics: Syndics,
     /// Where it looks for further modules.
     pub module_dirs: Vec<String>,
     /// Its file server's backends.
@@ -102,7 +112,13 @@ impl MasterConfig {
     /// What is wrong with it.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let mut settings = Settings::default();
-        settings.add(bytes).and_then(|()| settings.interpret())
+        settings.add(bytes).map_err(|problem| problem.to_string())?;
+        settings.interpret()
+    }
+
+    /// Whether it has `order_masters`.
+    pub fn has_syndics(&self) -> bool {
+        self.syndics != Syndics::None
     }
 
     /// Whether this is the config of the master whose sockets are in `sock_dir`.
@@ -115,16 +131,16 @@ impl MasterConfig {
         let mut settings = Settings::default();
         // Salt needs no main file beside its included ones.
         if file.exists() || !file.with_extension("d").is_dir() {
-            settings.add_file(file)?;
+            settings.add_file(file).map_err(|problem| problem.in_file(file))?;
         }
         let default = settings.list("default_include").unwrap_or(vec!["master.d/*.conf".into()]);
-        let mut walk = Walk { files_left: INCLUDED_FILES_MAX, ignored };
+        let mut walk = Walk { files_left: INCLUDED_FILES_MAX, ignored, skipped: Vec::new() };
         for patterns in [default, settings.list("include").unwrap_or_default()] {
             settings.0.extend(Settings::included(&patterns, file, INCLUDE_DEPTH_MAX, &mut walk)?.0);
         }
         let config =
             settings.interpret().map_err(|problem| ConfigError { file: file.into(), problem })?;
-        Ok(Self { file: Some(file.into()), ..config })
+        Ok(Self { file: Some(file.into()), skipped: walk.skipped, ..config })
     }
 }
 
@@ -138,6 +154,28 @@ impl Default for MasterConfig {
 struct Walk<'a> {
     files_left: usize,
     ignored: &'a str,
+    skipped: Vec<ConfigError>,
+}
+
+/// Why a file cannot be used.
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+    #[error("it is larger than the limit of {FILE_LEN_MAX} bytes")]
+    TooLarge,
+    #[error("it is not in UTF-8")]
+    NotText,
+    #[error(transparent)]
+    Yaml(#[from] YamlError),
+    #[error("it is not a map of settings")]
+    NotAMap,
+}
+
+impl Problem {
+    fn in_file(self, file: &Path) -> ConfigError {
+        ConfigError { file: file.into(), problem: self.to_string() }
+    }
 }
 
 #[derive(Default)]
@@ -172,7 +210,14 @@ impl Settings {
             }
             walk.files_left -= 1;
             let mut own = Self::default();
-            own.add_file(&file)?;
+            match own.add_file(&file) {
+                Ok(()) => {}
+                Err(Problem::Yaml(error)) if error.is_invalid() => {
+                    walk.skipped.push(Problem::Yaml(error).in_file(&file))
+                }
+                Err(problem @ Problem::NotAMap) => walk.skipped.push(problem.in_file(&file)),
+                Err(problem) => return Err(problem.in_file(&file)),
+            }
             let patterns = own.list("include").unwrap_or_default();
             own.0.extend(Self::included(&patterns, &file, depth_left - 1, walk)?.0);
             for (key, value) in own.0 {
@@ -182,28 +227,28 @@ impl Settings {
         Ok(all)
     }
 
-    fn add_file(&mut self, file: &Path) -> Result<(), ConfigError> {
-        let read = || -> io::Result<_> {
-            let mut bytes = Vec::new();
-            fs::File::open(file)?.take(FILE_LEN_MAX + 1).read_to_end(&mut bytes)?;
-            Ok(bytes)
-        };
-        let added = read().map_err(|error| error.to_string()).and_then(|bytes| self.add(&bytes));
-        added.map_err(|problem| ConfigError { file: file.into(), problem })
+    fn add_file(&mut self, file: &Path) -> Result<(), Problem> {
+        let mut bytes = Vec::new();
+        fs::File::open(file)?.take(FILE_LEN_MAX + 1).read_to_end(&mut bytes)?;
+        self.add(&bytes)
     }
 
-    fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
+    fn add(&mut self, bytes: &[u8]) -> Result<(), Problem> {
         if bytes.len() as u64 > FILE_LEN_MAX {
-            return Err(format!("it is larger than the limit of {FILE_LEN_MAX} bytes"));
+            return Err(Problem::TooLarge);
         }
-        let text = str::from_utf8(bytes).map_err(|_| "it is not in UTF-8")?;
-        let entries = match Yaml::parse(text.trim_start_matches('\u{feff}'))? {
-            Yaml::Null => Vec::new(),
+        let entries = match Yaml::parse(str::from_utf8(bytes).map_err(|_| Problem::NotText)?)? {
             Yaml::Map(entries) => entries,
-            _ => return Err("it is not a map of settings".into()),
+            other if !other.is_truthy() => Vec::new(),
+            _ => return Err(Problem::NotAMap),
         };
         self.0.extend(entries.into_iter().filter_map(|(key, value)| Some((key.to_text()?, value))));
         Ok(())
+    }
+
+    /// Whether Python would take it for true.
+    fn is_set(&self, key: &str) -> bool {
+        self.0.get(key).is_some_and(Yaml::is_truthy)
     }
 
     fn list(&self, key: &str) -> Option<Vec<String>> {
@@ -212,7 +257,7 @@ impl Settings {
 
     fn text(&self, key: &str) -> Result<Option<String>, String> {
         match self.0.get(key) {
-            None | Some(Yaml::Null) => Ok(None),
+            None | Some(Yaml::Null | Yaml::Bool(false)) => Ok(None),
             Some(value) => {
                 value.to_text().map(Some).ok_or_else(|| format!("{key} must be one value"))
             }
@@ -239,14 +284,10 @@ impl Settings {
 
     fn interpret(&self) -> Result<MasterConfig, String> {
         let root: PathBuf = self.get("root_dir", "/".into())?;
-        let under_root = |key, default: &str| {
-            let path: PathBuf = self.get(key, default.into())?;
-            let is_inside = path.starts_with(&root);
-            Ok::<_, String>(if is_inside {
-                path
-            } else {
-                root.join(path.strip_prefix("/").unwrap_or(&path))
-            })
+        let root = std::path::absolute(&root).unwrap_or(root);
+        let under_root = |path: &Path| match path.starts_with(&root) {
+            true => path.into(),
+            false => root.join(path.strip_prefix("/").unwrap_or(path)),
         };
         let interface = self.get("interface", String::new())?;
         let interface = interface.trim_matches(['[', ']']).parse().ok();
@@ -258,16 +299,25 @@ impl Settings {
             group => group.one_or_many().iter().filter_map(Yaml::to_text).collect(),
         };
         let groups = self.entries("nodegroups");
+        let cache_dir = self.get("cachedir", String::from(CACHE_DIR))?;
+        let mut sock_dir = self.get("sock_dir", String::from(SOCK_DIR))?;
+        // Salt's way of keeping a socket's path short.
+        if sock_dir.chars().count() > cache_dir.chars().count() + 10 {
+            sock_dir = Path::new(&cache_dir).join(".salt-unix").display().to_string();
+        }
         Ok(MasterConfig {
             file: None,
-            sock_dir: under_root("sock_dir", "/var/run/salt/master")?,
+            skipped: Vec::new(),
+            sock_dir: under_root(Path::new(&sock_dir)),
+            is_ipv6: self.0.get("ipv6") == Some(&Yaml::Bool(true)),
+            is_acl_permissive: self.is_set("permissive_acl"),
             tcp_ports: (self.get("ipc_mode", String::new())? == "tcp").then_some(ports),
             request_address: (
                 host.unwrap_or(Ipv4Addr::LOCALHOST.into()),
                 self.get("ret_port", 4506)?,
             )
                 .into(),
-            cache_dir: under_root("cachedir", "/var/cache/salt/master")?,
+            cache_dir: under_root(Path::new(&cache_dir)),
             user: self.get("user", "root".into())?,
             has_other_users: ["publisher_acl", "external_auth"]
                 .iter()
@@ -278,8 +328,11 @@ impl Settings {
             netapi_clients: self.list("netapi_enable_clients"),
             timeout: self.seconds("timeout", 5.0)?,
             gather_job_timeout: self.seconds("gather_job_timeout", 10.0)?,
-            is_cluster: !self.get("cluster_id", String::new())?.is_empty(),
-            has_syndics: self.0.get("order_masters") == Some(&Yaml::Bool(true)),
+            is_cluster: self.is_set("cluster_id"),
+            syndics: match self.is_set("order_masters") {
+                true => Syndics::Some(self.seconds("syndic_wait", Syndics::WAIT.as_secs_f64())?),
+                false => Syndics::None,
+            },
             module_dirs: self.list("module_dirs").unwrap_or_default(),
             fileserver_backend: self.list("fileserver_backend").unwrap_or(vec!["roots".into()]),
             transport: self.get("transport", "zeromq".into())?,

@@ -224,7 +224,7 @@ pub fn encode(event: &Event, framing: Framing, out: &mut impl BufMut) -> Result<
     Ok(())
 }
 
-/// Appends a frame up to its data, for a caller that has [checked](check_tag) the tag and sends
+/// Appends a frame up to its data, for a caller that has checked the tag and sends
 /// the data from where it lies.
 ///
 /// # Errors

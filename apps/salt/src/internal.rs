@@ -3,6 +3,7 @@
 //! None of this is part of the API, and nor are the methods that are hidden from the docs. Those
 //! crates depend on this exact version.
 
+pub use crate::acl::Acl;
 pub use crate::arguments::Arguments;
 #[cfg(feature = "client")]
 pub use crate::client::{
@@ -17,12 +18,19 @@ pub use crate::config::MasterConfig;
 pub use crate::data::{DEPTH_MAX, Entries, Place};
 pub use crate::decoder::FRAME_LEN_DEFAULT;
 pub use crate::frame::{check_tag, encode_head, has_frame};
-pub use crate::job::{Job, JobData, JobTag, Watch};
+pub use crate::job::{
+    Board, BoardLimits, BoardTotals, Ending, Job, JobData, JobTag, Syndics, Tracker,
+};
 pub use crate::json::read::parse_plain;
 pub use crate::json::write::Plain;
 pub use crate::origin::Origin;
 pub use crate::release::{Release, UnknownRelease};
+pub use crate::tag::{TagError, check_publishable};
 pub use crate::traffic::{TagCount, Traffic};
+
+pub mod loss {
+    pub use crate::loss::*;
+}
 
 pub mod native {
     pub use crate::native::*;
@@ -37,6 +45,3 @@ pub const PUB_SOCKET: &str = "master_event_pub.ipc";
 
 /// The socket that its writers connect to.
 pub const PULL_SOCKET: &str = "master_event_pull.ipc";
-
-/// A publisher keeps the events whose tags start with this from its readers.
-pub const CLUSTER_PREFIX: &str = "cluster/peer";

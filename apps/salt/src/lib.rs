@@ -21,6 +21,7 @@
 
 #![warn(missing_debug_implementations, clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+mod acl;
 mod arguments;
 #[cfg(feature = "client")]
 pub mod client;
@@ -32,12 +33,14 @@ mod frame;
 pub mod internal;
 mod job;
 pub mod json;
+mod loss;
 mod matching;
 mod msgpack;
 mod native;
 mod origin;
 mod release;
 mod stamp;
+mod tag;
 mod traffic;
 mod yaml;
 

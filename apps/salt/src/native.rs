@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tagbus_core::{Gap, Position, Queue};
 
 use crate::internal::Origin;
-use crate::{Data, Decoder, Event, Framing};
+use crate::{Decoder, Event, Framing};
 
 /// The socket's name, beside Salt's.
 pub const SOCKET: &str = "tagbus.ipc";
@@ -30,25 +30,11 @@ pub const LINE_LEN_MAX: usize = 1 << 20;
 /// The tag under which an edge minion takes jobs, before its id.
 pub const LINK_JOB_PREFIX: &str = "tagbus/link/job/";
 
-/// What a reader of the pub socket gets in place of events that it lost, with their `count`. One
-/// that has a [site](Data::site) stands for events that did not arrive from there.
-pub const LOST_TAG: &str = "tagbus/lost";
-
 const HEADER_LEN: usize = 9;
 
 /// The record that names the site of the event after it.
 const SITE_KIND: u8 = 4;
 const SITE_LEN_MAX: u64 = 255;
-
-/// The event that stands for `count` lost ones, or for an unknown number.
-pub fn lost_event(count: Option<u64>) -> Event {
-    Event::new(LOST_TAG, Data::from_serde(&serde_json::json!({ "count": count })).stamped())
-}
-
-/// Whether an event stands for those that did not arrive from another site.
-pub fn is_site_gap(event: &Event) -> bool {
-    event.tag() == LOST_TAG && event.payload().site().is_some()
-}
 
 /// Where a stand-alone daemon has its sockets.
 pub fn runtime_dir() -> PathBuf {

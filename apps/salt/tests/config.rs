@@ -38,7 +38,7 @@ fn included_files_merge_among_themselves_and_replace_the_main_ones_settings() {
 fn a_config_that_cannot_be_used_says_where_and_why() {
     let bomb = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
     for (text, expected) in [
-        ("a: 1\nb: [", "line 3"),
+        ("a: 1\nb: [", "line 2"),
         ("ret_port: many", "ret_port cannot be \"many\""),
         ("user: a\nuser: b", "line 2: a key is given twice"),
         ("include: master", "includes itself"),
@@ -48,4 +48,66 @@ fn a_config_that_cannot_be_used_says_where_and_why() {
         let error = read(&[("master", text)]).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn no_mangled_yaml_makes_the_parser_panic() {
+    let pieces = [
+        "a",
+        "é",
+        "😀",
+        " ",
+        "\t",
+        "\n",
+        "\r\n",
+        "\n  ",
+        "\u{85}",
+        "\u{2028}",
+        "\u{feff}",
+        "\0",
+        ":",
+        ": ",
+        "- ",
+        "? ",
+        ",",
+        "[",
+        "]",
+        "{",
+        "}",
+        "'",
+        "\"",
+        "\\",
+        "\\u",
+        "\\Ud800",
+        "#",
+        "&a ",
+        "*a",
+        "<<: ",
+        "!",
+        "!!",
+        "!<",
+        "%",
+        "%C3",
+        "%YAML 1.1",
+        "%TAG ",
+        "|",
+        ">",
+        "+",
+        "9",
+        "---",
+        "...",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    let texts = (0..50_000).map(|_| {
+        String::from_iter((0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]))
+    });
+    assert!(texts.filter(|text| MasterConfig::parse(text.as_bytes()).is_ok()).count() > 1000);
+}
+
+#[test]
+fn a_broken_included_file_is_skipped_and_named() {
+    let config =
+        read(&[("master", "user: 'main'# note"), ("master.d/a.conf", "user: a\nuser: b")]).unwrap();
+    assert_eq!(config.user, "main");
+    assert!(config.skipped[0].to_string().ends_with("a.conf: line 2: a key is given twice"));
 }

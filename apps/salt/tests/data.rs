@@ -77,8 +77,6 @@ fn a_line_that_is_no_event_says_why() {
         (r#"[{"tag": "t", "data": {}}]"#, "on each line"),
         (r#"{"tag": "t", "data": {}} x"#, "not JSON"),
         ("{", "one whole"),
-        (r#"{"tag": "t", "data": [NaN]}"#, "$float"),
-        (r#"{"tag": "t", "data": -Infinity}"#, "$float"),
     ] {
         let message = json::parse_event(line.as_bytes()).unwrap_err().to_string();
         assert!(message.contains(expected), "{line}: {message}");
@@ -97,7 +95,7 @@ fn only_announcements_and_returns_are_job_tags() {
         "salt/job/1/sub/a/error/f",
         "salt/job//new",
         "salt/job/1/ret/",
-        "salt/run/1/new",
+        "salt/run/1/progress",
     ] {
         assert_eq!(JobTag::parse(tag), None, "{tag}");
     }

@@ -1,5 +1,6 @@
 //! Reads a TOML file of settings, and says where it is wrong.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,25 @@ impl ConfigFile {
         Ok(Self { bytes, dir: path.with_file_name("") })
     }
 
+    /// The same with no tables but these, so that a mistake in another does not matter.
+    #[must_use]
+    pub fn with_only(&self, tables: &[&str]) -> Self {
+        let Ok(text) = decode(&self.bytes) else {
+            return Self { bytes: self.bytes.clone(), dir: self.dir.clone() };
+        };
+        let mut is_kept = true;
+        let lines = text.lines().filter(|line| {
+            let name =
+                line.trim_start().strip_prefix('[').map(|rest| rest.trim_start_matches(['[', ' ']));
+            if let Some(name) = name.filter(|name| name.starts_with(char::is_alphabetic)) {
+                is_kept =
+                    name.split(['.', ']', ' ']).next().is_some_and(|name| tables.contains(&name));
+            }
+            is_kept
+        });
+        Self { bytes: Vec::from_iter(lines).join("\n").into(), dir: self.dir.clone() }
+    }
+
     /// Its settings. Relative paths among them start from the file's own directory.
     ///
     /// # Errors
@@ -68,18 +88,19 @@ pub trait Settings: DeserializeOwned {
     /// # Errors
     /// If it is not TOML, or a key or value is wrong.
     fn parse(bytes: &[u8]) -> Result<Self, ConfigError> {
-        if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..] = bytes {
-            return Err(ConfigError::whole("it is in UTF-16; save it as UTF-8"));
-        }
-        let text = str::from_utf8(bytes).map_err(|error| ConfigError {
-            line: Some(line_at(bytes, error.valid_up_to())),
-            problem: "this is not UTF-8; save the file as UTF-8".into(),
-        })?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
         let config: Self = toml::from_str(&text).map_err(|error| {
             let line = error.span().map(|span| line_at(text.as_bytes(), span.start));
             let source = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
-            ConfigError { line, problem: explain::<Self>(error.message(), source) }
+            let named = error
+                .span()
+                .and_then(|span| text.get(span))
+                .map(|key| key.trim_matches(['"', '\'']));
+            let problem = match unknown_key::<Self>(&text).filter(|(key, _)| named == Some(key)) {
+                Some((key, valid)) => explain_key::<Self>(&key, valid),
+                None => format!("{}{}", error.message(), hint_for(source)),
+            };
+            ConfigError { line, problem }
         })?;
         config.check().map_err(|(key, problem)| {
             let first_word = |line: &str| {
@@ -96,11 +117,25 @@ pub trait Settings: DeserializeOwned {
 /// # Errors
 /// If it cannot be read, or is empty, over 1 MiB or not text.
 pub fn read_secret(path: &Path) -> Result<String, String> {
-    let bytes = read_up_to(path, 1)?;
-    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-    match text.ok_or("it is not in UTF-8")?.trim_start_matches('\u{feff}').trim() {
+    match read_text(path)?.trim() {
         "" => Err("it is empty".into()),
         secret => Ok(secret.into()),
+    }
+}
+
+fn read_text(path: &Path) -> Result<String, String> {
+    decode(&read_up_to(path, 1)?).map(Cow::into_owned).map_err(|_| "it is not in UTF-8".into())
+}
+
+/// Reads UTF-8, or whatever a byte order mark says.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ConfigError> {
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    match text.find(|it| it == '\0' || has_errors && it == char::REPLACEMENT_CHARACTER) {
+        Some(offset) => {
+            let problem = "this is not UTF-8; save the file as UTF-8".into();
+            Err(ConfigError { line: Some(line_at(text.as_bytes(), offset)), problem })
+        }
+        None => Ok(text),
     }
 }
 
@@ -118,28 +153,31 @@ fn line_at(text: &[u8], offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
 }
 
-/// Serde lists the keys that it expected, in backquotes after the one that it met.
-fn explain<T: Settings>(message: &str, source: &str) -> String {
-    let unknown =
-        message.strip_prefix("unknown field `").and_then(|it| it.rsplit_once("`, expected"));
-    let Some((key, expected)) = unknown else {
-        let hint = match source {
-            _ if source.contains(['“', '”', '‘', '’']) => "; use straight quotes",
-            _ if source.starts_with("```") => "; remove the lines of ``` around it",
-            _ if source.contains('\u{a0}') => "; replace its no-break space with a plain one",
-            _ if !source.contains('=') && source.contains(": ") => {
-                "; this is TOML, so write key = \"value\""
-            }
-            _ if message.ends_with("map, expected a sequence") => {
-                "; give it double brackets, [[like this]]"
-            }
-            _ if source.trim().starts_with("[[reactor]]") => "; a rule is written [[reaction]]",
-            _ if message.ends_with("expected a string") => "; put it in quotes",
-            _ => "",
-        };
-        return format!("{message}{hint}");
-    };
-    let valid: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+/// The first key that `T` does not know, with those that it does in that place.
+fn unknown_key<T: Settings>(text: &str) -> Option<(String, &'static [&'static str])> {
+    match toml::from_str::<serde_value::Value>(text).ok()?.deserialize_into::<T>() {
+        Err(serde_value::DeserializerError::UnknownField(key, valid)) => Some((key, valid)),
+        _ => None,
+    }
+}
+
+/// What people most often get wrong in a line that looks like this.
+fn hint_for(line: &str) -> &'static str {
+    match line.trim() {
+        _ if line.contains(['“', '”', '‘', '’']) => "; use straight quotes",
+        _ if line.starts_with("```") => "; remove the lines of ``` around it",
+        _ if line.contains('\u{a0}') => "; replace its no-break space with a plain one",
+        _ if !line.contains('=') && line.contains(": ") => {
+            "; this is TOML, so write key = \"value\""
+        }
+        "[[reactor]]" => "; a rule is written [[reaction]]",
+        "[client]" | "[link]" | "[reaction]" | "[schedule]" | "[worker]" | "[limit]"
+        | "[token]" | "[gateway.token]" => "; give it double brackets, [[like this]]",
+        _ => "",
+    }
+}
+
+fn explain_key<T: Settings>(key: &str, valid: &[&str]) -> String {
     if let Some((_, hint)) = T::HINTS.iter().find(|(keys, _)| keys.split(' ').any(|it| it == key)) {
         return format!("unknown key `{key}`; {hint}");
     } else if let Some(place) = place_of::<T>(key) {
@@ -156,10 +194,7 @@ fn explain<T: Settings>(message: &str, source: &str) -> String {
 
 /// Where a key belongs, if it is right for another part of the file.
 fn place_of<T: Settings>(key: &str) -> Option<&'static str> {
-    let is_known_in = |table: &str| {
-        let probe = toml::from_str::<T>(&format!("{table}\n{key:?} = []"));
-        !probe.is_err_and(|error| error.message().starts_with("unknown field"))
-    };
+    let is_known_in = |table: &str| unknown_key::<T>(&format!("{table}\n{key:?} = []")).is_none();
     let is_plain = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     T::PLACES.iter().find(|(table, _)| is_plain && is_known_in(table)).map(|(_, place)| *place)
 }

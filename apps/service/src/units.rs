@@ -29,10 +29,7 @@ pub fn size(text: &str) -> Result<usize, String> {
 
 /// A size for people, such as `1.5 MiB`.
 pub fn show_size(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog2() / 10).min(4);
-    let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
-    format!("{} {unit}", number.strip_suffix(".0").unwrap_or(&number))
+    bytesize::ByteSize(bytes).display().iec().to_string().replace(".0 ", " ")
 }
 
 /// Reads a string or a number of a config file with `parse`.

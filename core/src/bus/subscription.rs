@@ -223,6 +223,18 @@ impl<H: Host> Subscription<H> {
         })
     }
 
+    /// Changes its [bound in bytes](crate::Queue::bytes) for the events to come. A server can so
+    /// bound a client only while its socket is full. One that [holds](crate::Overflow::Hold) keeps its bound.
+    ///
+    /// # Errors
+    /// As for [`set_priority`](Self::set_priority).
+    pub fn set_bytes(&self, bytes: usize) -> Result<(), Error> {
+        let key = self.slot.key.ok_or(Ended::Closed)?;
+        self.slot.bus.after_earlier_events(|router, _| {
+            router.stepped_for(Pool::HoldingPatterns)?.set_bytes(key, bytes)
+        })
+    }
+
     /// Its counters, unless its scope has been closed.
     pub fn stats(&self) -> Option<QueueStats> {
         self.slot.bus.run(|router| router.queue_stats(self.slot.key?))

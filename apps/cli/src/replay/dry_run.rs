@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use tagbus_reactor::{DryRun, Step};
 use tagbus_salt::Event;
-use tagbus_salt::internal::{JobData, native};
+use tagbus_salt::internal::{JobData, loss};
 
-use super::clock::Clock;
+use super::events::{self, Player};
 use crate::output::{self, Inert};
 use crate::recording::Recording;
 use crate::{Status, daemon, stats};
@@ -21,39 +21,12 @@ const DETAILS_LEN_MAX: usize = 200;
 
 pub fn run(mut recording: Recording, config: &Path, as_json: bool) -> Result<Status> {
     let (config, _) = daemon::read_config(config)?;
-    let (mut out, mut clock) = (output::stdout(), Clock::new(SILENCE_MAX));
-    let mut show = |step: Step| match as_json {
-        true => output::json_line(&mut out, &step),
-        false => write_step(&mut out, &step),
-    };
-    let mut next = read(&mut recording)?;
-    let start = next.as_ref().and_then(|first| first.1).unwrap_or_else(SystemTime::now);
-    let mut rules = DryRun::new(&config.rules(), start)?;
-    while let Some((event, stamp)) = next {
-        next = read(&mut recording)?;
-        let following = next.as_ref().and_then(|next| next.1);
-        let is_stray = |&stamp: &_| {
-            clock.is_leap(stamp) && following.is_some_and(|next| clock.is_stray(stamp, next))
-        };
-        if let Some(stamp) = stamp.filter(|it| !is_stray(it)) {
-            let is_leap = clock.is_leap(stamp);
-            let elapsed = clock.observe(stamp).unwrap_or_default();
-            if elapsed == SILENCE_MAX {
-                output::warn(
-                    "the recording has a silence of over a year; the rest of it is left out",
-                );
-            }
-            rules.advance(elapsed, &mut show)?;
-            if is_leap {
-                rules.set_time(stamp);
-            }
-        }
-        if event.tag() == native::LOST_TAG {
-            output::warn("the recording has a gap, so the rules may have done more");
-        }
-        rules.offer(event, &mut show)?;
-    }
-    let counts = rules.finish(&mut show)?;
+    let mut player = Rules { config, dry_run: None, out: output::stdout(), as_json };
+    events::play(&mut recording, SILENCE_MAX, &mut player)?;
+    _ = player.begin(SystemTime::now())?;
+    let Rules { dry_run, mut out, .. } = player;
+    let counts =
+        dry_run.expect("it has begun").finish(&mut |step| show(&mut out, &step, as_json))?;
     match as_json {
         true => _ = stats::reactor::write_rules(&mut io::stderr(), &counts),
         false => stats::reactor::write_rules(&mut out, &counts)?,
@@ -66,18 +39,56 @@ pub fn run(mut recording: Recording, config: &Path, as_json: bool) -> Result<Sta
     Ok(recording.finish(if has_trouble { Status::Incomplete } else { Status::Done }))
 }
 
-fn read(recording: &mut Recording) -> Result<Option<(Event, Option<SystemTime>)>> {
-    loop {
-        while let Some(event) = recording.next_buffered() {
-            match JobData::read(event.payload()).map(|data| data.stamp()) {
-                Ok(stamp) => return Ok(Some((event, stamp))),
-                Err(error) => recording.reject(recording.place(), error),
-            }
-        }
-        if !recording.fill()? {
-            return Ok(None);
-        }
+struct Rules {
+    config: tagbus_daemon::Config,
+    /// It begins at the first event.
+    dry_run: Option<DryRun>,
+    out: output::Stdout,
+    as_json: bool,
+}
+
+impl Rules {
+    fn begin(
+        &mut self,
+        time: SystemTime,
+    ) -> Result<(&mut DryRun, impl FnMut(Step) -> io::Result<()>)> {
+        let dry_run = match &mut self.dry_run {
+            Some(dry_run) => dry_run,
+            none => none.insert(DryRun::new(&self.config.rules(), time)?),
+        };
+        Ok((dry_run, |step| show(&mut self.out, &step, self.as_json)))
     }
+}
+
+impl Player for Rules {
+    fn advance(&mut self, elapsed: Duration, stamp: SystemTime, is_leap: bool) -> Result<()> {
+        if elapsed == SILENCE_MAX {
+            output::warn("the recording has a silence of over a year; the rest of it is left out");
+        }
+        let (rules, mut show) = self.begin(stamp)?;
+        rules.advance(elapsed, &mut show)?;
+        if is_leap {
+            rules.set_time(stamp);
+        }
+        Ok(())
+    }
+
+    fn play(
+        &mut self,
+        event: &Event,
+        _: &JobData<'_>,
+        _: Option<SystemTime>,
+    ) -> Result<Result<(), String>> {
+        if event.tag() == loss::TAG {
+            output::warn("the recording has a gap, so the rules may have done more");
+        }
+        let (rules, mut show) = self.begin(SystemTime::now())?;
+        Ok(Ok(rules.offer(event.clone(), &mut show)?))
+    }
+}
+
+fn show(out: &mut impl Write, step: &Step, as_json: bool) -> io::Result<()> {
+    if as_json { output::json_line(out, step) } else { write_step(out, step) }
 }
 
 fn write_step(out: &mut impl Write, step: &Step) -> io::Result<()> {

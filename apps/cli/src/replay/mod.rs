@@ -1,28 +1,32 @@
-//! `tagbus replay`: routes a recording by its own clock, and follows each job with a gather.
+//! `tagbus replay`: follows the jobs of a recording by its own clock.
 
 mod clock;
 mod dry_run;
-mod job;
+mod events;
 mod table;
-mod tracker;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use tagbus_salt::Event;
-use tagbus_salt::internal::JobData;
-use tagbus_std::simulated::Bus;
+use tagbus_salt::internal::{Board, BoardLimits, JobData, JobTag, Syndics, loss};
 
-use self::clock::Clock;
-use self::tracker::Tracker;
-use crate::recording::{self, Place, Recording};
+use self::events::Player;
+use self::table::Totals;
+use crate::recording::{self, Recording};
 use crate::{Status, flags, output};
+
+/// Over all open jobs.
+const MINIONS_MAX: usize = 20_000_000;
+
+/// A syndic forwards twice a second, so a pipe that is quiet for this long has none behind it.
+const QUIET: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A raw capture, or JSON Lines of {"tag", "data"}; - is standard input
+    /// A recording, such as a raw capture or JSON Lines of {"tag", "data"}; - is standard input
     file: PathBuf,
 
     /// In place of the jobs, show what the rules in this daemon's config would have done
@@ -51,66 +55,25 @@ pub fn run(args: &Args) -> Result<Status> {
         return dry_run::run(recording, config, args.json);
     }
     let max_jobs = args.max_jobs as usize;
-    let bus = Bus::try_new(args.recording.bus_limits().subscriptions(max_jobs))?;
-    let mut tracker = Tracker::new(bus.scope("replay")?, args.timeout, max_jobs);
-    let mut clock = Clock::new(args.timeout);
-
-    let mut out = output::stdout();
+    let limits = BoardLimits { timeout: args.timeout, jobs: max_jobs, minions: MINIONS_MAX };
+    let board = Board::new(limits, Syndics::Maybe(Syndics::WAIT));
+    let mut jobs =
+        Jobs { board, totals: Totals::default(), out: output::stdout(), as_json: args.json };
     if !args.json {
-        table::write_heading(&mut out)?;
+        table::write_heading(&mut jobs.out)?;
     }
-    let print_finished = |tracker: &mut Tracker, out: &mut BufWriter<_>| {
-        tracker.take_finished().try_for_each(|job| match args.json {
-            true => output::json_line(out, &job),
-            false => table::write_job(out, &job),
-        })
-    };
+    events::play(&mut recording, args.timeout.max(Syndics::WAIT), &mut jobs)?;
+    jobs.board.finish_all();
+    jobs.print_finished()?;
 
-    // An event whose stamp leaps is held back until the next shows whether time really did.
-    let mut held = None::<Leap>;
-    loop {
-        while let Some(event) = recording.next_buffered() {
-            let place = recording.place();
-            let data = match JobData::read(event.payload()) {
-                Ok(data) => data,
-                Err(error) => {
-                    recording.reject(place, error);
-                    continue;
-                }
-            };
-            let stamp = data.stamp();
-            if let Some(mut leap) = held.take() {
-                leap.stamp.take_if(|leap| stamp.is_some_and(|next| clock.is_stray(*leap, next)));
-                leap.route(&mut recording, &mut clock, &mut tracker)?;
-            }
-            if stamp.is_some_and(|stamp| clock.is_leap(stamp)) {
-                held = Some(Leap { event, stamp, place });
-            } else if let Err(error) = route(&event, &data, stamp, &mut clock, &mut tracker) {
-                recording.reject(place, format_args!("{error:#}"));
-            }
-            print_finished(&mut tracker, &mut out)?;
-        }
-        out.flush()?;
-        if !recording.fill()? {
-            break;
-        }
-    }
-    if let Some(leap) = held {
-        leap.route(&mut recording, &mut clock, &mut tracker)?;
-    }
-    // Whoever has not answered by the end of the recording is missing.
-    bus.shutdown();
-    tracker.read_returns();
-    print_finished(&mut tracker, &mut out)?;
-
-    let totals = tracker.into_totals();
-    let pools: Vec<_> = bus.gauges().collect();
+    let Jobs { board, totals, mut out, .. } = jobs;
+    let given_up = board.totals().given_up;
     if args.json {
         out.flush()?;
-        _ = table::write_summary(&mut io::stderr(), &totals, &pools);
+        _ = table::write_summary(&mut io::stderr(), &totals, &board.totals());
     } else {
         writeln!(out)?;
-        table::write_summary(&mut out, &totals, &pools)?;
+        table::write_summary(&mut out, &totals, &board.totals())?;
         out.flush()?;
     }
     if totals.gaps > 0 {
@@ -119,45 +82,66 @@ pub fn run(args: &Args) -> Result<Status> {
             totals.gaps
         ));
     }
-    if totals.given_up > 0 {
+    if given_up > 0 {
         output::warn(format_args!(
-            "{} jobs were given up because more than {max_jobs} were open; raise --max-jobs or lower --timeout",
-            totals.given_up
+            "{given_up} jobs were given up because more than {max_jobs} were open; raise --max-jobs or lower --timeout"
         ));
     }
-    Ok(recording.finish(if totals.given_up > 0 { Status::Incomplete } else { Status::Done }))
+    Ok(recording.finish(if given_up > 0 { Status::Incomplete } else { Status::Done }))
 }
 
-struct Leap {
-    event: Event,
-    stamp: Option<SystemTime>,
-    place: Place,
+struct Jobs {
+    board: Board,
+    totals: Totals,
+    out: output::Stdout,
+    as_json: bool,
 }
 
-impl Leap {
-    fn route(
-        self,
-        recording: &mut Recording,
-        clock: &mut Clock,
-        tracker: &mut Tracker,
-    ) -> Result<()> {
-        let data = JobData::read(self.event.payload())?;
-        if let Err(error) = route(&self.event, &data, self.stamp, clock, tracker) {
-            recording.reject(self.place, format_args!("{error:#}"));
+impl Jobs {
+    fn print_finished(&mut self) -> Result<()> {
+        while let Some((_, job)) = self.board.take_finished() {
+            self.totals.jobs += 1;
+            self.totals.with_failures += u64::from(!job.failed.is_empty());
+            self.totals.with_missing += u64::from(!job.missing.is_empty());
+            match self.as_json {
+                true => output::json_line(&mut self.out, &job)?,
+                false => table::write_job(&mut self.out, &job)?,
+            }
         }
         Ok(())
     }
 }
 
-fn route(
-    event: &Event,
-    data: &JobData<'_>,
-    stamp: Option<SystemTime>,
-    clock: &mut Clock,
-    tracker: &mut Tracker,
-) -> Result<()> {
-    if let Some(elapsed) = stamp.and_then(|stamp| clock.observe(stamp)) {
-        tracker.advance(elapsed);
+impl Player for Jobs {
+    fn advance(&mut self, elapsed: Duration, _: SystemTime, _: bool) -> Result<()> {
+        self.board.advance(self.board.now().saturating_add(elapsed));
+        Ok(())
     }
-    tracker.publish(event, data, stamp)
+
+    fn play(
+        &mut self,
+        event: &Event,
+        data: &JobData<'_>,
+        stamp: Option<SystemTime>,
+    ) -> Result<Result<(), String>> {
+        self.totals.events += 1;
+        if event.tag() == loss::TAG {
+            self.totals.gaps += 1;
+            self.board.miss();
+        }
+        let seen =
+            JobTag::parse(event.tag()).map_or(Ok(()), |tag| self.board.see(tag, data, stamp));
+        self.print_finished()?;
+        Ok(seen.map_err(|error| format!("cannot follow the job: {error}")))
+    }
+
+    fn pause(&mut self, recording: &Recording) -> Result<()> {
+        self.out.flush()?;
+        if recording.stays_quiet_for(QUIET) {
+            self.board.settle();
+            self.print_finished()?;
+            self.out.flush()?;
+        }
+        Ok(())
+    }
 }

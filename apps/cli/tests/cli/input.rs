@@ -1,4 +1,4 @@
-use crate::{capture, events, tagbus};
+use crate::{capture, events, file, tagbus};
 
 const LISTEN: [&str; 3] = ["listen", "--from", "-"];
 
@@ -60,11 +60,9 @@ fn a_bad_frame_is_named_by_offset_and_the_good_ones_still_come_out() {
 
 #[test]
 fn a_file_that_cannot_be_read_says_why() {
-    let utf16: Vec<_> = "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (path, input, expected) in [
         ("no such file", &[][..], "cannot open no such file"),
         (env!("CARGO_MANIFEST_DIR"), &[], env!("CARGO_MANIFEST_DIR")),
-        ("-", &utf16, "save it as UTF-8"),
         ("-", b"\x1f\x8b\x08\x00", "zcat"),
     ] {
         let run = tagbus(&["replay", path], input);
@@ -83,4 +81,38 @@ fn damage_at_the_start_does_not_hide_the_format() {
     let mut frames = std::fs::read(capture("3006.29.pub.bin")).unwrap();
     frames[0] = b'{';
     assert_eq!(tagbus(&LISTEN, frames).tags().len(), 108);
+}
+
+#[test]
+fn every_form_that_events_are_saved_in_gives_the_same_ones() {
+    let array: serde_json::Value = serde_json::from_str(&file("array.json")).unwrap();
+    let forms =
+        ["state-event.txt", "state-event-pretty.txt", "array.json", "saved-stream.txt"].map(file);
+    for form in
+        forms.into_iter().chain([format!("{array:#}"), format!("{:#}\n{:#}", array[0], array[1])])
+    {
+        let from_windows = format!("\u{feff}\r\n{}", form.replace('\n', " \r\n"));
+        let utf_16 = Vec::from_iter(from_windows.encode_utf16().flat_map(u16::to_le_bytes));
+        for input in [form.trim_end().into(), from_windows.into_bytes(), utf_16] {
+            let run = tagbus(&LISTEN, input);
+            assert_eq!(
+                (run.code, &*run.stdout),
+                (0, "app/a\t{\"n\":1}\napp/b\t{\"hosts\":[\"web-1\"]}\n"),
+                "{form}{}",
+                run.stderr
+            );
+        }
+    }
+}
+
+#[test]
+fn pythons_own_numbers_are_read() {
+    let run = tagbus(&LISTEN, r#"{"tag": "NaN", "data": [NaN, -Infinity, -1]}"#);
+    assert_eq!(run.stdout, "NaN\t[{\"$float\":\"nan\"},{\"$float\":\"-inf\"},-1]\n");
+}
+
+#[test]
+fn a_record_that_breaks_off_over_several_lines_costs_only_itself() {
+    let run = tagbus(&LISTEN, "a\t{\n    \"n\": 1,\nb\t{\n}\n");
+    assert_eq!((run.code, run.tags(), run.stderr.contains("line 1")), (2, vec!["b"], true));
 }

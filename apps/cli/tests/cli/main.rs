@@ -11,6 +11,11 @@ fn capture(name: &str) -> String {
     format!("{}/../salt/captures/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
+fn file(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/cli/files/{name}", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
+}
+
 struct Run {
     code: i32,
     stdout: String,

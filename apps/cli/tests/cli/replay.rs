@@ -76,7 +76,7 @@ fn the_table_has_the_jobs_and_shows_every_pool_given_back() {
         "edge-1"
     ]));
     let pools = &rows[rows.iter().position(|row| row.first() == Some(&"POOL")).unwrap() + 1..];
-    assert!(pools.contains(&vec!["subscriptions", "3", "0", "10000"]));
+    assert!(pools[0][0] == "jobs" && pools[0][1] != "0" && pools[0][3] == "10000", "{pools:?}");
     assert!(pools.iter().all(|pool| pool[2] == "0"));
 }
 
@@ -185,4 +185,30 @@ fn a_recorded_gap_makes_the_silent_of_open_jobs_unknown() {
     let jobs = run.json();
     assert_eq!([&jobs[0]["unknown"], &jobs[1]["missing"]], [&serde_json::json!(["a"]); 2]);
     assert!(run.code == 0 && run.stderr.contains("gaps in the recording: 1"));
+}
+
+#[test]
+fn a_job_behind_a_syndic_has_the_syndics_minions() {
+    let jobs = tagbus(&["replay", "-", "--json"], crate::file("syndic.jsonl")).json();
+    assert_eq!(
+        [&jobs[0]["failed"], &jobs[0]["missing"], &jobs[0]["complete"]],
+        [&json!(["a"]), &json!(["b"]), &json!(false)]
+    );
+}
+
+#[test]
+fn a_job_whose_roster_was_trimmed_is_not_complete() {
+    let jobs = tagbus(&["replay", "-", "--json"], crate::file("trimmed.jsonl")).json();
+    assert_eq!([&jobs[0]["roster_known"], &jobs[0]["complete"]], [false, false]);
+}
+
+#[test]
+fn a_stamp_that_is_no_time_is_named() {
+    let run =
+        tagbus(&["replay", "-"], r#"{"tag": "salt/job/1/new", "data": {"_stamp": "28/02/2026"}}"#);
+    assert!(
+        run.stderr.contains("line 1: the _stamp \"28/02/2026\" is not a time"),
+        "{}",
+        run.stderr
+    );
 }

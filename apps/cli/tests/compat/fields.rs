@@ -56,7 +56,10 @@ fn busy_daemon() -> (Daemon, Vec<String>) {
         (daemon.subscribe(&["wait", "tagbus/storm", "--json"]), Vec::new());
     for (cause, report) in reports {
         let mut reader = daemon.reader();
-        (0..2).for_each(|_| daemon.writer().send(cause, json!({"fun": "a.b", "minions": []})));
+        (0..2).for_each(|_| daemon.writer().send(cause, json!({"fun": "a.b", "minions": ["a"]})));
+        if cause.starts_with("salt/") {
+            daemon.writer().send("salt/job/1/ret/a", json!({}));
+        }
         lines.extend(fields_of(report, [reader.next_of(report).1]));
     }
     crate::rig::until("there is a storm", || {

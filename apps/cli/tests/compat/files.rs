@@ -57,11 +57,17 @@ fn the_configs_of_0_1_are_good() {
     }
 }
 
+#[test]
+fn the_configs_of_0_2_are_good() {
+    Home::new().check("gateway.toml", &text("0.2/gateway.toml")).expect(0);
+}
+
 /// The refusal of an unknown key names those that its table has.
 #[test]
 fn every_key_is_listed_and_is_in_a_fixture() {
     let (home, mut keys) = (Home::new(), Vec::new());
-    let fixtures = CONFIGS.map(|name| text(&format!("0.1/{name}"))).concat();
+    let fixtures =
+        CONFIGS.map(|name| text(&format!("0.1/{name}"))).concat() + &text("0.2/gateway.toml");
     for name in &CONFIGS[..2] {
         let config = text(&format!("0.1/{name}"));
         for table in config.lines().filter(|line| line.starts_with('[')).chain([""]) {

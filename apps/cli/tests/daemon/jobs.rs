@@ -152,9 +152,9 @@ fn each_job_gets_one_done_event() {
     let daemon =
         Daemon::start("job_done = true\njob_timeout = '2s'\nhistory = 0\nmax_job_minions = 100");
     let mut listener =
-        daemon.subscribe(&["listen", "tagbus/job/*", "last", "--json", "--count", "3"]);
+        daemon.subscribe(&["listen", "tagbus/job/*", "last", "--json", "--count", "4"]);
     let mut writer = daemon.writer();
-    for jid in ["7", "7", "8", "9"] {
+    for jid in ["9", "7", "7", "8"] {
         announce(&mut writer, jid, &["a", "b"]);
     }
     for (jid, minion, retcode) in [("7", "a", 1), ("8", "a", 0), ("8", "b", 0), ("8", "b", 1)] {
@@ -168,10 +168,11 @@ fn each_job_gets_one_done_event() {
     let events = listener.finish().json();
     assert_eq!(
         Value::from_iter(events.iter().map(|it| it["tag"].clone())),
-        json!(["tagbus/job/8/done", "tagbus/job/7/done", "last"])
+        json!(["tagbus/job/9/done", "tagbus/job/8/done", "tagbus/job/7/done", "last"])
     );
-    assert_eq!(lists(&events[0]["data"]), json!([["a", "b"], [], [], []]));
-    assert_eq!(lists(&events[1]["data"]), json!([["a"], ["a"], ["b"], []]));
+    assert_eq!(lists(&events[0]["data"]), json!([[], [], [], ["a", "b"]]), "there is room for two");
+    assert_eq!(lists(&events[1]["data"]), json!([["a", "b"], [], [], []]));
+    assert_eq!(lists(&events[2]["data"]), json!([["a"], ["a"], ["b"], []]));
     daemon.process.await_stderr("raise max_job_minions");
-    daemon.await_idle();
+    daemon.stats_when(|stats| stats["pools"]["event_bytes"]["used"] == 0);
 }

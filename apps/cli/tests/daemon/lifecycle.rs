@@ -195,3 +195,25 @@ fn systemd_is_told_when_it_is_ready_alive_and_stopping() {
     let first: serde_json::Value = serde_json::from_str(log.lines().next().unwrap()).unwrap();
     assert_eq!(first["message"], "listening");
 }
+
+#[test]
+fn a_master_with_ipv6_finds_its_ports_at_either_loopback_address() {
+    let (home, ports) =
+        (TempDir::new().unwrap(), [crate::rig::free_port(), crate::rig::free_port()]);
+    let user =
+        String::from_utf8(std::process::Command::new("id").arg("-un").output().unwrap().stdout)
+            .unwrap();
+    let master = serde_json::json!({"root_dir": home.path(), "user": user.trim(), "ipc_mode": "tcp", "ipv6": true,
+        "tcp_master_pub_port": ports[0], "tcp_master_pull_port": ports[1]});
+    std::fs::write(home.path().join("master"), master.to_string()).unwrap();
+    let args = ["daemon", "-c", home.path().to_str().unwrap(), "--salt-version", "3008.4"];
+    let daemon = Process::start(&mut crate::rig::tagbus(home.path(), &args));
+    daemon.await_stderr("listening");
+    for host in ["::1", "127.0.0.1"] {
+        let has_address = std::net::TcpListener::bind((host, 0)).is_ok();
+        assert_eq!(
+            ports.map(|port| std::net::TcpStream::connect((host, port)).is_ok()),
+            [has_address; 2]
+        );
+    }
+}

@@ -168,3 +168,21 @@ fn stalled_readers_leave_a_slow_one_the_room_that_it_needs() {
         assert_eq!({ slow }.finish().expect(0).stderr, "");
     }
 }
+
+#[test]
+fn a_reader_that_keeps_up_loses_nothing_to_a_small_backlog() {
+    let daemon = Daemon::start("[readers]\nbacklog = 1000");
+    let mut reader = daemon.reader();
+    flood(&daemon, 50, 1000);
+    assert_eq!(reader.read_up_to(50, drop), 0);
+}
+
+#[test]
+fn no_writer_can_forge_a_loss() {
+    let daemon = Daemon::start("");
+    let (mut reader, mut writer) = (daemon.reader(), daemon.writer());
+    daemon.run(&["fire", "tagbus/lost", "count=5"]).expect(2).saying("choose another tag");
+    writer.send("tagbus/lost", serde_json::json!({"count": 5}));
+    writer.send("after", serde_json::json!({}));
+    assert_eq!(reader.next().tag(), "after");
+}

@@ -102,7 +102,7 @@ fn the_cookie_counts_for_no_other_sites_page() {
     };
     let cookie = login(&gateway.stranger).header("set-cookie").unwrap().to_owned();
     assert!(
-        cookie.ends_with("; Path=/; HttpOnly; SameSite=Strict") && !cookie.contains(TOKEN),
+        cookie.ends_with("; HttpOnly; SameSite=Strict; Path=/") && !cookie.contains(TOKEN),
         "{cookie}"
     );
     let browser = gateway.stranger.with("Cookie", cookie.split(';').next().unwrap());
@@ -157,4 +157,20 @@ fn no_credential_reaches_the_log_or_a_stream() {
     gateway.process.await_stderr(r#"route="/" status="200""#);
     let log = gateway.process.stderr() + &gateway.process.stdout();
     assert!(![&token, TOKEN, "sesame"].iter().any(|secret| log.contains(secret)), "{log}");
+}
+
+#[test]
+fn history_starts_at_a_salt_users_login_unless_their_runners_reach_further() {
+    let (daemon, _master, gateway) = crate::start_with_master(json!({}), "");
+    let start = gateway.admin.get("/events").block().unwrap().field("id").unwrap().to_owned();
+    daemon.writer().send("before", json!({}));
+    gateway.await_events(1);
+    let [bob, alice] =
+        ["bob", "alice"].map(|name| gateway.stranger.with_token(&gateway.log_in(name)));
+    daemon.writer().send("after", json!({}));
+    gateway.await_events(2);
+    for (user, expected) in [(bob, ["tagbus/lost", "after"]), (alice, ["before", "after"])] {
+        let mut stream = user.with("Last-Event-ID", &start).events("/events");
+        assert_eq!([stream.event().tag(), stream.event().tag()], expected);
+    }
 }

@@ -75,7 +75,6 @@ fn no_tag_or_payload_ends_or_forges_a_stream() {
         json!({"tag": tag, "data": odd}),
         json!({"tag": "keys", "data": {"1": "a", "null": {"$float": "nan"}}}),
         json!({"tag": "broken", "data": {}, "error": "the event's data is not msgpack"}),
-        json!({"tag": "tagbus/lost", "data": {"count": 5}}),
         json!({"tag": "large", "data": {"n": 0, "pad": "x".repeat(3 << 20)}}),
         json!({"tag": "plain", "data": {"n": 1, "pad": ""}}),
     ];
@@ -121,9 +120,10 @@ fn the_last_id_resumes_or_tells_of_the_gap() {
     read(&mut stream, 8..108);
     let mut late = gateway.admin.with("Last-Event-ID", &id).events("/events");
     let gap = late.event();
+    let (gap, stamp) = (gap.json(), gap.json()["data"]["_stamp"].take());
     assert_eq!(
-        gap.json(),
-        json!({"tag": "tagbus/lost", "gap": "evicted", "data": {"count": null}})
+        gap,
+        json!({"tag": "tagbus/lost", "gap": "evicted", "data": {"count": null, "reason": "evicted", "_stamp": stamp}})
     );
     let oldest = late.event().json()["data"]["n"].as_u64().unwrap();
     read(&mut late, oldest + 1..108);
@@ -189,9 +189,10 @@ fn stalled_clients_share_a_large_event_and_are_closed_in_time() {
     fire(&daemon, 0..1, 8 << 20);
     read(&mut reading, 0..1);
     daemon.writer().send_all([filler("other", 1, 13 << 20)]);
+    let gap = reading.event().json();
     assert_eq!(
-        reading.event().json(),
-        json!({"tag": "tagbus/lost", "gap": "lost", "data": {"count": 1}})
+        json!([gap["tag"], gap["gap"], gap["data"]["reason"], gap["data"]["count"]]),
+        json!(["tagbus/lost", "lost", "lost", 1])
     );
     drop(reading);
     gateway.await_idle();
@@ -210,4 +211,25 @@ fn a_websocket_needs_a_token_and_frees_its_place_however_it_ends() {
     garbled.0.get_mut().write_all(&[0xff; 64]).unwrap();
     drop(abrupt);
     gateway.await_idle();
+}
+
+#[test]
+fn a_loss_that_has_one_of_the_gateways_own_inside_it_has_no_count() {
+    let (daemon, gateway) = start("budget = '4MiB'");
+    let (mut stalled, mut reading) =
+        (gateway.admin.events("/events"), gateway.admin.events("/events"));
+    for start in (0..4000).step_by(40) {
+        if start == 2000 {
+            daemon.writer().send_all([filler("too-large", 0, 3 << 20)]);
+            assert_eq!(reading.event().json()["gap"], "upstream");
+        }
+        fire(&daemon, start..start + 40, 10_000);
+        read(&mut reading, start..start + 40);
+    }
+    let counts =
+        std::iter::repeat_with(|| stalled.event().json()).take_while(|it| it["data"]["n"] != 3999);
+    let counts = Vec::from_iter(
+        counts.filter(|it| it["gap"].is_string()).map(|it| it["data"]["count"].clone()),
+    );
+    assert!(counts.contains(&json!(null)), "{counts:?}");
 }

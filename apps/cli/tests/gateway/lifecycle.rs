@@ -58,7 +58,10 @@ fn it_serves_https_to_curl() {
         Process::start(Command::new(words[0]).args(&words[1..]).current_dir(daemon.home.path()))
             .finish()
     };
-    run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1").expect(0);
+    let renew = || {
+        run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1").expect(0)
+    };
+    renew();
     std::fs::write(daemon.home.path().join("secret"), "\u{feff}from-a-file\r\n").unwrap();
     let config =
         "tls_cert = 'cert.pem'\ntls_key = 'key.pem'\n[[token]]\nname = 'a'\nsecret_file = 'secret'";
@@ -69,6 +72,17 @@ fn it_serves_https_to_curl() {
             .expect(0);
     assert!(reply.stdout.contains("SameSite=Strict; Secure"), "{reply:?}");
     gateway.stranger.get("/healthz").refused(400, "use https://");
+
+    renew();
+    let health = || run(&format!("curl -sS --noproxy * --cacert cert.pem {url}/healthz")).code;
+    assert_ne!(health(), 0);
+    gateway.process.signal(Signal::HUP);
+    gateway.process.await_stderr("read the certificate again");
+    assert_eq!(health(), 0);
+    daemon.write("key.pem", "half written");
+    gateway.process.signal(Signal::HUP);
+    gateway.process.await_stderr("the old certificate stays in use");
+    assert_eq!(health(), 0);
 }
 
 #[test]
@@ -165,4 +179,35 @@ fn it_runs_inside_the_daemon_by_flag_or_table() {
         .finish()
         .expect(2)
         .saying("line 3: unknown key `lisen`");
+}
+
+#[test]
+fn systemd_is_told_when_it_is_ready() {
+    let daemon = Daemon::start("");
+    let path = daemon.home.path().join("notify");
+    let systemd = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
+    systemd.set_read_timeout(Some(crate::rig::PATIENCE)).unwrap();
+    let _gateway =
+        Gateway::start(daemon.command(&["gateway", "--listen", "0"]).env("NOTIFY_SOCKET", path));
+    let mut message = [0; 7];
+    systemd.recv(&mut message).unwrap();
+    assert_eq!(&message, b"READY=1");
+}
+
+#[test]
+fn a_proxy_may_keep_its_connection_and_rewrite_the_host() {
+    let (_daemon, gateway) = start("header_timeout = '500ms'");
+    let page =
+        gateway.stranger.with("Origin", "http://salt.example").with("X-Requested-With", "tagbus");
+    assert!(page.post("/login", json!({"token": TOKEN})).header("set-cookie").is_some());
+
+    let mut connection = gateway.stranger.connect();
+    for _ in 0..2 {
+        connection = connection
+            .send(&gateway.stranger.request("GET", "/healthz", b""))
+            .reply()
+            .expect(200)
+            .finish();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
 }

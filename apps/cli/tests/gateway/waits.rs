@@ -67,7 +67,7 @@ fn closing_the_socket_frees_a_wait_or_stream_on_a_silent_bus() {
     let open: Vec<_> =
         paths.iter().cycle().take(100).map(|path| gateway.admin.start("GET", path, b"")).collect();
     gateway.await_used("waits", 25);
-    gateway.await_used("subscriptions", 125);
+    gateway.await_used("subscriptions", 100);
     drop(open);
     assert_eq!(gateway.await_idle(), before);
 }
@@ -89,7 +89,7 @@ fn a_gather_has_returns_from_before_it_began_and_names_the_rest() {
     let mut job = gateway.admin.get("/gather?jid=1&timeout=100ms").json();
     let fields = job.as_object_mut().unwrap();
     assert_eq!(fields.remove("returns").unwrap()["b"], json!({"return": "b", "retcode": 1}));
-    assert_eq!(fields.remove("complete").unwrap(), false);
+    assert_eq!(fields["complete"], false);
     assert_eq!(
         [&job["returned"], &job["failed"], &job["missing"]],
         [&json!(["a", "b"]), &json!(["b"]), &json!(["c"])]

@@ -150,3 +150,18 @@ fn tls_checks_both_ends() {
     is_refused(&server.url(), &format!("tls_ca = {ca:?}"), "cannot connect");
     is_refused(&Server::start("").url(), &format!("tls_ca = {ca:?}"), "cannot connect");
 }
+
+#[test]
+fn a_rotated_password_is_read_for_the_next_connection() {
+    let (dir, mut server) =
+        (TempDir::new().unwrap(), Server::start("authorization { user: ann, password: first }"));
+    let settings = format!("user = 'ann'\npassword_file = {}", file(&dir, "secret", "first"));
+    let east = site(&server.url(), "east", &format!("export = '*'\n{settings}"));
+    east.nats_when(|stats| stats["connected"] == true);
+    server.stop_and("sed -i s/first/second/ nats.conf");
+    server.restart();
+    east.process.await_stderr("disconnected");
+    file(&dir, "secret", "second");
+    send(&east, 0..1, 0);
+    east.nats_when(|stats| stats["exported"] == 1);
+}

@@ -138,3 +138,29 @@ fn an_exporter_that_is_put_back_from_a_snapshot_gives_out_no_number_twice() {
     assert_eq!(gap(&mut reader), json!(["east", "restarted", null]));
     assert_eq!(read(&mut reader, 6..8), 0);
 }
+
+#[test]
+fn a_stream_whose_limits_were_changed_between_restarts_is_the_same_stream() {
+    let mut server = Server::start("");
+    let (east, west) = pair([&server.url(); 2], "");
+    let mut reader = west.reader();
+    server.stop_and("true");
+    server.restart();
+    let mut config = server.stream_of("east")["config"].take();
+    config["max_bytes"] = json!(1 << 29);
+    assert_eq!(server.call("STREAM.UPDATE.tagbus_v1_east", config)["config"]["max_bytes"], 1 << 29);
+    server.stop_and("true");
+    server.restart();
+    send(&east, 1..2, 0);
+    assert_eq!(read(&mut reader, 1..2), 0);
+}
+
+#[test]
+fn imports_keep_to_the_servers_limit_on_a_request() {
+    let settings = "jetstream { store_dir: store, limits { max_request_batch: 10 } }";
+    let server = Server::start_on(crate::rig::free_port(), settings);
+    let (east, west) = pair([&server.url(); 2], "");
+    let mut reader = west.reader();
+    send(&east, 1..100, 0);
+    assert_eq!(read(&mut reader, 1..100), 0);
+}

@@ -17,6 +17,11 @@ fn an_error_gives_the_line_and_the_remedy() {
         (reaction("fire = 'x'\nwhen = 'data.a =='"), "line 9: cannot read `data.a ==`"),
         (reaction("fire = 'x'\nwhen = 'fun == 1'"), "write data.fun"),
         (reaction("fire = '{{ tag | uper }}'"), "uper is unknown"),
+        (
+            reaction("fire = 'x'\nwhen = 'data.a == 1 and data.id is match(1)'"),
+            "test match is unknown",
+        ),
+        (reaction("fire = '{{ data.a and data.b | map(\"yaml\") }}'"), "filter yaml is unknown"),
         (reaction("fire = '{{ tag'"), "has no }}"),
         (reaction("fire = '{% if a %}'"), "no {% blocks %}"),
         (reaction("fire = ''"), "must not be empty"),

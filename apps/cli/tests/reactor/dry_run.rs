@@ -264,3 +264,21 @@ fn a_rule_can_match_topics() {
         replay(&rule("home/#/door"), &events, &[]).expect(2).stderr.contains("misplaced wildcard")
     );
 }
+
+#[test]
+fn whether_a_field_may_be_missing_is_decided_by_the_expression_and_not_its_words() {
+    for (expression, expected) in [
+        ("'/srv/' ~ data.default_dir", None),
+        ("'undefined ' ~ data.dir", None),
+        ("data.dir if data.id", None),
+        ("data.dir ~ ' if '", None),
+        ("data.a.b | d('x')", Some("-x")),
+        ("' else ' if data.dir", Some("-")),
+        ("(data.id if data.dir is defined)", Some("-")),
+    ] {
+        let config =
+            format!("[[reaction]]\nname = 'r'\non = 'a'\nfire = \"-{{{{ {expression} }}}}\"");
+        let steps = replay(&config, &[at("00:00:00", "a")], &["--json"]).json();
+        assert_eq!(steps[0]["details"]["tag"].as_str(), expected, "{expression}: {steps:?}");
+    }
+}

@@ -75,3 +75,47 @@ fn a_reaction_to_each_return_of_a_rules_job_is_not_counted() {
     daemon.writer().send("start", json!({}));
     assert_eq!(daemon.reactor_when(|it| it["totals"]["done"] == 3 || it["loops"] != 0)["loops"], 0);
 }
+
+#[test]
+fn arguments_that_are_nested_too_deep_fail_only_their_own_run() {
+    let (daemon, _master) = start(
+        "[[reaction]]\nname = 'j'\non = 'in'\nrun = 'test.arg'\ntarget = 'web-1'\nkwargs.pillar = '{{ data }}'",
+    );
+    let (mut reader, mut writer) = (daemon.reader(), daemon.writer());
+    for (depth, expected) in [(128, "failed"), (127, "failed"), (100, "done")] {
+        writer.send("in", (0..depth).fold(json!(1), |inner, _| json!({"a": inner})));
+        assert_eq!(reader.next_of("tagbus/*").1["outcome"], expected, "{depth}");
+    }
+}
+
+#[test]
+fn a_job_rule_is_refused_for_a_transport_that_it_cannot_use() {
+    let daemon = Daemon::start("");
+    let _master = SimulatedMaster::start(&daemon, json!({"transport": "tcp"}));
+    daemon.write("job.toml", "[[reaction]]\nname = 'j'\non = 'a'\nrun = 'test.ping'\ntarget = '*'");
+    let mut check =
+        daemon.command(&["daemon", "--check", "--attach", "-c", "salt", "--config", "job.toml"]);
+    crate::rig::Process::start(check.current_dir(daemon.home.path()))
+        .finish()
+        .expect(2)
+        .saying("only zeromq");
+}
+
+#[test]
+fn a_return_that_the_reactor_has_no_room_for_is_not_missing() {
+    let daemon = Daemon::start_with("[reactor]\nbudget = '1MiB'", |command| {
+        command.env("SALT_MASTER_CONFIG", command.get_current_dir().unwrap().join("salt/master"));
+    });
+    let master = SimulatedMaster::start(&daemon, json!({}));
+    master.state.lock().unwrap().takes_key = true;
+    daemon.reload("[reactor]\nbudget = '1MiB'\n[[reaction]]\nname = 'j'\non = 'in'\nrun = 'test.ping'\ntarget = 'web-9'\ntimeout = '3s'");
+    let (mut reader, mut writer) = (daemon.reader(), daemon.writer());
+    writer.send("in", json!({}));
+    let new = reader.next_of("salt/job/*/new").0;
+    writer.send(
+        &new.replace("new", "ret/web-9"),
+        json!({"retcode": 0, "return": "x".repeat(2 << 20)}),
+    );
+    let job = reader.next_of("tagbus/*").1["job"].take();
+    assert_eq!([&job["missing"], &job["unknown"]], [&json!([]), &json!(["web-9"])]);
+}

@@ -133,3 +133,20 @@ fn a_change_does_not_debounce_again_what_has_settled() {
         daemon.reactor_when(|it| it["totals"]["queued"] == 0 && it["totals"]["running"] == 0);
     assert_eq!([&stats["totals"]["done"], &stats["totals"]["debounced"]], [4, 0]);
 }
+
+#[test]
+fn a_master_has_its_bus_whatever_is_wrong_with_the_rules() {
+    let good = "[[reaction]]\nname = 'r'\non = 'a'\nfire = 'b'\n";
+    for rule in
+        [good.replace("fire", "fier"), good.replace("'b'", "'b"), good.replace("'b'", "'{{ b'")]
+    {
+        let config = |rule| format!("salt_version = '3008.4'\n{rule}[readers]\nhold = 0");
+        let daemon = Daemon::start(&config(&*rule));
+        daemon.process.await_stderr("no rule is in force");
+        assert!(daemon.reactor()["reload_error"].as_str().unwrap().contains("line"));
+        let mut reader = daemon.reader();
+        daemon.reload(&config(good));
+        daemon.run(&["fire", "a"]).expect(0);
+        assert_eq!(reader.next_of("b").0, "b");
+    }
+}

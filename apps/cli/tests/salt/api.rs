@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::compare;
 use crate::lab::{Lab, install};
 use crate::rig::http::Client;
 use crate::rig::{Gateway, TOKEN, free_port, until};
+use crate::{access, compare};
 
 pub fn check(release: &'static str) {
     let port = free_port();
@@ -15,6 +15,7 @@ pub fn check(release: &'static str) {
         "sharedsecret": "sesame",
         "external_auth": {"sharedsecret": {
             "alice": [".*", "@runner", "@jobs"], "bob": [{"web-*": ["test.sleep"]}], "*": ["test.echo"],
+            "carol": [{"web-1": ["test.ping"]}],
         }},
         // rest_tornado gives up on a minion after this long, however it is doing.
         "gather_job_timeout": 60,
@@ -31,6 +32,7 @@ pub fn check(release: &'static str) {
     pepper(&lab, &gateway, port);
     drop(salt_api);
     curl(&lab, &gateway);
+    access::check(&lab);
     assert_eq!(gateway.admin.get("/stats").json()["publisher"], "salt");
 
     let bob = gateway.stranger.with_token(&gateway.log_in("bob"));

@@ -49,14 +49,16 @@ impl Lab {
             "nodegroups": {"webs": ["web-1"], "others": "not N@webs"},
         });
         lab.configure("master", "master", [master, master_settings]);
-        for id in MINIONS {
-            let minion = json!({
-                "id": id, "master": "127.0.0.1", "master_port": ports[1], "publish_port": ports[0],
-                "acceptance_wait_time": 1, "grains": {"role": &id[..id.len() - 2]},
-            });
-            lab.configure(id, "minion", [minion, json!({})]);
-        }
+        MINIONS.iter().for_each(|id| lab.configure_minion(id, ports));
         lab
+    }
+
+    fn configure_minion(&self, id: &str, ports: [u16; 2]) {
+        let minion = json!({
+            "id": id, "master": "127.0.0.1", "master_port": ports[1], "publish_port": ports[0],
+            "acceptance_wait_time": 1, "grains": {"role": &id[..id.len() - 2]},
+        });
+        self.configure(id, "minion", [minion, json!({})]);
     }
 
     fn configure(&self, name: &str, role: &str, settings: [Value; 2]) {
@@ -124,6 +126,44 @@ impl Lab {
         self.start_master();
         self.minions = MINIONS.map(|id| self.start_minion(id)).into();
         self.await_minions();
+    }
+
+    /// Puts `db-1` behind a syndic, and returns that and its master.
+    pub fn start_all_with_syndic(&mut self) -> [Process; 2] {
+        let ports = [free_port(), free_port()];
+        let lower = json!({
+            "interface": "127.0.0.1", "publish_port": ports[0], "ret_port": ports[1], "id": "lower",
+            "auto_accept": true, "worker_threads": 3, "syndic_master": "127.0.0.1", "syndic_master_port": self.ports[1],
+        });
+        self.configure("lower", "master", [lower, json!({})]);
+        self.configure(
+            "lower",
+            "minion",
+            [
+                json!({"id": "lower", "acceptance_wait_time": 1, "publish_port": self.ports[0]}),
+                json!({}),
+            ],
+        );
+        self.configure_minion("db-1", ports);
+        self.start_master();
+        // The syndic of 3008.4 forwards nothing here: its requests to the master time out.
+        let venv = install(if self.release == "3008.4" { "3007.16" } else { self.release });
+        let start = |program: &str, name, flags: &[&str]| {
+            let (program, dir) = (venv.join("bin").join(program), self.path(name));
+            self.start(&[&[program.to_str().unwrap(), "-c", dir.to_str().unwrap()], flags].concat())
+        };
+        let master = start("salt-master", "lower", &[]);
+        until("the lower master listens", || TcpStream::connect(("127.0.0.1", ports[1])).is_ok());
+        let syndic = start("salt-syndic", "lower", &[]);
+        self.minions = vec![
+            start("salt-minion", "db-1", &["--disable-keepalive"]),
+            self.start_minion("web-1"),
+        ];
+        until("both minions answer", || {
+            let ping = self.run(&["tagbus", "run", "*-1", "test.ping"]);
+            ping.code == 0 && MINIONS.iter().all(|id| ping.stdout.contains(id))
+        });
+        [syndic, master]
     }
 
     pub fn start_minion(&self, id: &str) -> Process {

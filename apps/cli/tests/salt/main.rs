@@ -1,16 +1,19 @@
 //! The daemon and the commands with real Salt, which `.ci/install-salt` installs from PyPI.
 
+mod access;
 mod api;
 mod arguments;
 mod commands;
 mod compare;
 mod edge;
 mod lab;
+mod oracles;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod rules;
 mod sites;
 mod tools;
+mod verdicts;
 
 use std::os::unix::fs::MetadataExt;
 
@@ -72,6 +75,16 @@ macro_rules! releases {
             #[test]
             fn the_daemon_replaces_the_publisher() {
                 super::adopt($release);
+            }
+
+            #[test]
+            fn jobs_get_salts_verdicts_even_behind_a_syndic() {
+                super::verdicts::check($release);
+            }
+
+            #[test]
+            fn a_masters_config_means_what_it_does_to_salt() {
+                super::oracles::check_configs($release);
             }
 
             #[test]

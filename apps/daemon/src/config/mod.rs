@@ -8,6 +8,7 @@ mod tests;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use tagbus_reactor::{Limit, Options, Reaction, Rules, Schedule, Worker};
 use tagbus_salt::internal::{FRAME_LEN_DEFAULT, Release};
@@ -84,6 +85,9 @@ pub struct Config {
     #[serde(rename = "limit")]
     limits: Vec<Limit>,
     pub(crate) reactor: Options,
+    /// Why it has none of its file's rules.
+    #[serde(skip)]
+    pub rules_refused: Option<String>,
     /// The gateway reads this table for itself.
     gateway: Option<toml::Value>,
 }
@@ -117,6 +121,7 @@ impl Default for Config {
             workers: Vec::new(),
             limits: Vec::new(),
             reactor: Options::default(),
+            rules_refused: None,
             gateway: None,
         }
     }
@@ -263,7 +268,9 @@ impl Settings for Config {
 
 /// Not as a number, where 3006.30 would be 3006.3.
 fn release<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Release>, D::Error> {
-    String::deserialize(input)?.parse().map(Some).map_err(serde::de::Error::custom)
+    let text = String::deserialize(input)
+        .map_err(|_| Error::custom("expected a string; put it in quotes"))?;
+    text.parse().map(Some).map_err(Error::custom)
 }
 
 fn is_tcp<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {

@@ -35,13 +35,14 @@ pub(crate) struct Policy {
     /// The longest that it may hold writers back before it has caught up.
     pub(crate) hold: Duration,
     pub(crate) closes: bool,
-    backlog: usize,
+    /// It counts only while the socket is full. What comes in a burst is no fault of the reader.
+    pub(crate) backlog: usize,
 }
 
 impl Policy {
     pub(crate) fn queue(&self) -> Queue {
         let overflow = if self.closes { Overflow::Close } else { Overflow::DropOldest };
-        Queue::SHARED.bytes(self.backlog).overflow(overflow)
+        Queue::SHARED.overflow(overflow)
     }
 
     /// How often a client that is stuck is looked at.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use tagbus_edge_protocol as protocol;
-use tagbus_salt::internal::{JobTag, check_tag, native};
+use tagbus_salt::internal::{JobTag, check_publishable, native};
 use tagbus_salt::{Data, Event, Value};
 use tagbus_tokio::{Error, Event as DeviceEvent, Overflow, Pattern, Queue, RecvError};
 use tracing::warn;
@@ -96,7 +96,7 @@ impl Bridge {
     fn take_from_device(&mut self, event: &DeviceEvent) -> Option<Event> {
         let (tag, id) = (event.tag(), &self.link.id);
         if !self.link.publish.iter().any(|glob| Pattern::glob(glob).matches(tag))
-            || check_tag(tag).is_err()
+            || check_publishable(tag).is_err()
         {
             warn!(id, tag, "an edge minion may not publish this tag");
             return None;

@@ -5,7 +5,8 @@ use std::io::{self, IoSlice};
 
 use socket2::SockRef;
 use tagbus_salt::internal::encode_head;
-use tagbus_salt::internal::native::{self, Record};
+use tagbus_salt::internal::loss::Loss;
+use tagbus_salt::internal::native::Record;
 use tagbus_salt::{Framing, encode};
 use tagbus_tokio::Gap;
 use tokio::net::UnixStream;
@@ -28,7 +29,7 @@ impl Dialect {
         match self {
             Self::Native => Record::write_gap(gap, &mut bytes),
             Self::Salt(framing) => {
-                _ = encode(&native::lost_event(gap.count()), framing, &mut bytes);
+                _ = encode(&Loss::from(gap).to_event(), framing, &mut bytes);
             }
         }
         bytes

@@ -22,7 +22,8 @@ pub(super) struct Conduct {
 }
 
 impl Conduct {
-    pub(super) fn begin(connection: &Connection, lost_before: u64) -> Self {
+    pub(super) fn begin(connection: &Connection, events: &Subscription, lost_before: u64) -> Self {
+        _ = events.set_bytes(connection.policy.backlog);
         Self {
             last_progress: Instant::now(),
             unread: None,
@@ -83,6 +84,7 @@ impl Conduct {
 
     /// It has caught up. Returns how many events it has lost in all.
     pub(super) fn end(self, connection: &Connection, events: &Subscription) -> u64 {
+        _ = events.set_bytes(usize::MAX);
         if self.standing != Standing::Live {
             set_standing(Standing::Live, connection, events);
         }

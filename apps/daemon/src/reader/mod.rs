@@ -89,7 +89,7 @@ impl Reader {
                 let Written { left, has_progressed, is_full } = self.write(unfinished, is_probe)?;
                 in_hand = left;
                 if is_full && self.conduct.is_none() {
-                    self.conduct = Some(Conduct::begin(&self.connection, self.lost));
+                    self.conduct = Some(Conduct::begin(&self.connection, &self.events, self.lost));
                 }
                 let lost = self
                     .conduct

@@ -3,60 +3,46 @@
 //! A full socket has room again only when tens of kilobytes have been read, so by writing alone
 //! a reader that takes a few events a second could not be told from one that has stopped.
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use netlink_packet_core::{NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_sock_diag::SockDiagMessage;
+use netlink_packet_sock_diag::unix::{ShowFlags, StateFlags, UnixRequest, UnixResponse};
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use tokio::net::UnixStream;
 
-// From <linux/netlink.h>, <linux/sock_diag.h> and <linux/unix_diag.h>.
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
-const NLM_F_REQUEST: u16 = 1;
-const AF_UNIX: u8 = 1;
-const REQUEST_LEN: u32 = 40;
-/// A netlink header, and a `unix_diag_msg`.
-const REPLY_HEAD_LEN: usize = 32;
-
-/// The flag that asks for something, and the attribute that it comes in.
-const PEER: (u32, u16) = (0x04, 2);
-const QUEUE_LEN: (u32, u16) = (0x10, 4);
+const NO_COOKIE: [u8; 8] = [0xff; 8];
 
 /// `None` for TCP, for a reader in another network namespace, and where the kernel does not tell.
 pub(super) fn unread_bytes(socket: &UnixStream) -> Option<u32> {
     let own = rustix::fs::fstat(socket).ok()?.st_ino.try_into().ok()?;
-    ask(ask(own, PEER)?, QUEUE_LEN)
+    ask(ask(own, ShowFlags::PEER)?.peer()?, ShowFlags::RQLEN)?.receive_queue_size()
 }
 
-fn ask(inode: u32, (flag, attribute): (u32, u16)) -> Option<u32> {
-    let request = [
-        &REQUEST_LEN.to_ne_bytes()[..],
-        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
-        &NLM_F_REQUEST.to_ne_bytes(),
-        &[0; 8],
-        &[AF_UNIX, 0, 0, 0],
-        // Any state.
-        &[0xff; 4],
-        &inode.to_ne_bytes(),
-        &flag.to_ne_bytes(),
-        // No cookie.
-        &[0xff; 8],
-    ];
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let kernel = rustix::net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::RAW,
-        flags,
-        Some(netlink::SOCK_DIAG),
-    )
-    .ok()?;
-    rustix::net::send(&kernel, &request.concat(), SendFlags::empty()).ok()?;
-    let mut reply = [0; 256];
-    let (len, _) = rustix::net::recv(&kernel, &mut reply, RecvFlags::empty()).ok()?;
+fn ask(inode: u32, show_flags: ShowFlags) -> Option<Box<UnixResponse>> {
+    let request =
+        UnixRequest { state_flags: StateFlags::all(), inode, show_flags, cookie: NO_COOKIE };
+    let mut request = NetlinkMessage::from(SockDiagMessage::UnixRequest(request));
+    request.header.flags = NLM_F_REQUEST;
+    request.finalize();
+    let mut bytes = vec![0; request.buffer_len()];
+    request.serialize(&mut bytes);
 
-    let half_word =
-        |bytes: &[u8], at: usize| Some(u16::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
-    let mut rest = reply
-        .get(REPLY_HEAD_LEN..len)
-        .filter(|_| half_word(&reply, 4) == Some(SOCK_DIAG_BY_FAMILY))?;
-    while half_word(rest, 2)? != attribute {
-        rest = rest.get(usize::from(half_word(rest, 0)?).max(4).next_multiple_of(4)..)?;
+    let kernel = Socket::new(NETLINK_SOCK_DIAG).ok()?;
+    kernel.set_non_blocking(true).and_then(|()| kernel.send(&bytes, 0)).ok()?;
+    match NetlinkMessage::deserialize(&kernel.recv_from_full().ok()?.0).ok()?.payload {
+        NetlinkPayload::InnerMessage(SockDiagMessage::UnixResponse(reply)) => Some(reply),
+        _ => None,
     }
-    Some(u32::from_ne_bytes(*rest.get(4..)?.first_chunk()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    #[tokio::test]
+    async fn what_lies_in_the_peers_socket_is_counted() {
+        let (mut ours, _theirs) = tokio::net::UnixStream::pair().unwrap();
+        ours.write_all(&[0; 123]).await.unwrap();
+        assert_eq!(super::unread_bytes(&ours), Some(123));
+    }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use socket2::SockRef;
-use tagbus_salt::internal::CLUSTER_PREFIX;
+use tagbus_salt::internal::check_publishable;
 use tagbus_salt::internal::native::Receipt;
 use tagbus_salt::{Decoder, FrameProblem};
 use tracing::warn;
@@ -184,6 +184,9 @@ impl Writer {
                 Ok(Some(event)) => event,
                 Ok(None) => break,
                 Err(error) => {
+                    if let FrameProblem::TooLarge { .. } = error.problem {
+                        self.connection.hub.note_gap();
+                    }
                     let remedy = match error.problem {
                         FrameProblem::TooLarge { .. } => "; raise max_frame and the budget",
                         _ if self.decoder.has_given_up() => "; closing the connection",
@@ -197,13 +200,12 @@ impl Writer {
             if room.bytes > 0 {
                 *buffer = BytesMut::from(&buffer[..]);
             }
-            if event.tag().starts_with(CLUSTER_PREFIX) {
-                self.receipt
-                    .refuse(format_args!("tags under {CLUSTER_PREFIX} are kept from readers"));
+            if let Err(error) = check_publishable(event.tag()) {
+                self.receipt.refuse(error);
                 continue;
             }
             let Connection { hub, scope, client, .. } = &self.connection;
-            if !hub.reactor.admit(&event, &client.peer) {
+            if !hub.lets_in(&event, &client.peer) {
                 self.receipt.refuse("it is past a [[limit]] in the daemon's config");
                 continue;
             }

@@ -56,7 +56,7 @@ impl Caller {
             app.master.log_in(password).await?.ok_or_else(|| Refusal::unauthorized(wrong))
         };
         let login = app.attempt(peer.0, user, login).await?;
-        Ok((Self(app.sessions.admit(&login)?), login))
+        Ok((Self::admit(app, &login)?, login))
     }
 
     async fn look_up(app: &App, token: &str) -> Result<Self, Refusal> {
@@ -66,7 +66,14 @@ impl Caller {
         }
         let login = app.master.log_in(&Credentials::Token { token: token.into() }).await?;
         let login = login.filter(|login| login.token == token).ok_or_else(bad_token)?;
-        app.sessions.admit(&login).map(Self)
+        Self::admit(app, &login)
+    }
+
+    fn admit(app: &App, login: &Login) -> Result<Self, Refusal> {
+        let session = app.sessions.admit(login, app.master.acl(login))?;
+        // Its history starts here, and not at its first stream. If the bus is down, it starts later.
+        _ = app.history_floor(session.grant.events_since);
+        Ok(Self(session))
     }
 
     async fn of_request(app: &App, request: &Parts, in_query: bool) -> Result<Self, Refusal> {

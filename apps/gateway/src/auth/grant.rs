@@ -1,8 +1,10 @@
-//! The tags that a token may read and publish.
+//! What a token may read and publish.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tagbus_salt::Event;
+use tagbus_salt::internal::Acl;
 use tagbus_tokio::{Filter, Pattern};
 
 #[derive(Clone)]
@@ -11,6 +13,12 @@ pub(crate) struct Grant {
     pub(crate) publish: Globs,
     /// Passes what it may read.
     pub(crate) filter: Filter<Event>,
+    /// If it limits what the token may read.
+    pub(crate) acl: Option<Arc<Acl>>,
+    /// History from before this is not the token's to read.
+    pub(crate) events_since: Option<SystemTime>,
+    /// The same, for the history of jobs.
+    pub(crate) jobs_since: Option<SystemTime>,
 }
 
 #[derive(Clone)]
@@ -26,12 +34,36 @@ impl Grant {
         } else {
             Filter::new(move |event: &Event| globs.allow(event.tag()))
         };
-        Self { read, publish: Globs(publish.into()), filter }
+        Self {
+            read,
+            publish: Globs(publish.into()),
+            filter,
+            acl: None,
+            events_since: None,
+            jobs_since: None,
+        }
     }
 
-    /// As with salt-api: every event, and hooks.
-    pub(super) fn of_salt_users() -> Self {
-        Self::new(&["*".into()], &["salt/netapi/hook".into(), "salt/netapi/hook/*".into()])
+    /// As with salt-api: hooks, and every event from the login on. Of what came before, the user gets
+    /// only what the master would give them too.
+    pub(super) fn of_salt_user(acl: Acl, login_at: SystemTime, follows_acl: bool) -> Self {
+        let mut grant =
+            Self::new(&["*".into()], &["salt/netapi/hook".into(), "salt/netapi/hook/*".into()]);
+        grant.jobs_since = (!acl.reads_all_jobs()).then_some(login_at);
+        if !acl.runs_all_runners() {
+            grant.events_since = Some(login_at);
+            if follows_acl {
+                let acl = Arc::new(acl);
+                grant.acl = Some(acl.clone());
+                grant.filter = Filter::new(move |event: &Event| acl.allows(event));
+            }
+        }
+        grant
+    }
+
+    /// Whether it may read every live event.
+    pub(crate) fn reads_all(&self) -> bool {
+        self.read.cover("") && self.acl.is_none()
     }
 }
 

@@ -6,6 +6,7 @@ use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
+use cookie::{Cookie, SameSite};
 use serde::Serialize;
 use serde_json::json;
 use tagbus_salt::Data;
@@ -109,8 +110,13 @@ pub(crate) async fn log_out(
 fn set_cookie(response: &mut Response, app: &App, request: &HeaderMap, token: &str) {
     let is_secure =
         app.config.tls_cert.is_some() || text(request, "x-forwarded-proto") == Some("https");
-    let secure = if is_secure { "; Secure" } else { "" };
-    let age = if token.is_empty() { "; Max-Age=0" } else { "" };
-    let cookie = format!("{COOKIE}={token}; Path=/; HttpOnly; SameSite=Strict{secure}{age}");
-    response.headers_mut().extend(HeaderValue::try_from(cookie).map(|it| (header::SET_COOKIE, it)));
+    let cookie = Cookie::build((COOKIE, token))
+        .path("/")
+        .http_only(true)
+        .same_site(SameSite::Strict)
+        .secure(is_secure);
+    let cookie = if token.is_empty() { cookie.removal() } else { cookie };
+    response
+        .headers_mut()
+        .extend(HeaderValue::try_from(cookie.to_string()).map(|it| (header::SET_COOKIE, it)));
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, header};
+use cookie::Cookie;
 
 use crate::refusal::Refusal;
 
@@ -32,14 +33,13 @@ pub(crate) fn presented(request: &Parts, in_query: bool) -> Result<Option<Cow<'_
     if let Some(token) = text(headers, HEADER).or_else(bearer).map(Cow::from).or_else(queried) {
         return Ok(Some(token));
     }
-    let cookies =
-        headers.get_all(header::COOKIE).iter().flat_map(|it| it.as_bytes().split(|&it| it == b';'));
-    let cookie = cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
-    match cookie.into_iter().find(|(name, _)| *name == COOKIE) {
+    let lines =
+        headers.get_all(header::COOKIE).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
+    match lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE) {
         Some(_) if is_from_elsewhere(headers) => Err(Refusal::forbidden(
             "the cookie counts only on the gateway's own pages; send the token as X-Auth-Token",
         )),
-        cookie => Ok(cookie.map(|(_, token)| token.trim_matches('"').into())),
+        cookie => Ok(cookie.map(|cookie| cookie.value_trimmed().to_owned().into())),
     }
 }
 
@@ -49,12 +49,13 @@ pub(super) fn is_from_elsewhere(headers: &HeaderMap) -> bool {
     if let Some(site) = text(headers, "sec-fetch-site") {
         return !matches!(site, "same-origin" | "none");
     }
-    headers.contains_key(header::ORIGIN) && {
-        let origin = text(headers, "origin").and_then(|origin| origin.split_once("://"));
-        origin
-            .zip(text(headers, "host"))
-            .is_none_or(|((_, origin), host)| !origin.eq_ignore_ascii_case(host))
+    // A proxy may have rewritten `Host`. No other origin's page can set a header and use the cookie.
+    if headers.contains_key("x-requested-with") || !headers.contains_key(header::ORIGIN) {
+        return false;
     }
+    let origin = text(headers, "origin").and_then(|origin| origin.split_once("://"));
+    let mut hosts = ["host", "x-forwarded-host"].into_iter().filter_map(|name| text(headers, name));
+    !origin.is_some_and(|(_, origin)| hosts.any(|host| origin.eq_ignore_ascii_case(host)))
 }
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use ring::digest::{SHA256, digest};
-use tagbus_salt::internal::{Credentials, Login};
+use tagbus_salt::internal::{Acl, Credentials, Login};
 use tagbus_service::lock;
 use tagbus_tokio::{Error, Gauge, Quota, ScopeId};
 use tracing::warn;
@@ -52,7 +52,7 @@ pub(crate) struct Sessions {
     bus: Bus,
     quota: Quota,
     recheck: Duration,
-    salt_users: Grant,
+    follows_acl: bool,
 }
 
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Sessions {
             bus: bus.clone(),
             quota,
             recheck: config.token_recheck,
-            salt_users: Grant::of_salt_users(),
+            follows_acl: config.events_follow_acl,
         };
         for token in &config.tokens {
             if token.expires.is_some_and(|time| time <= SystemTime::now()) {
@@ -104,19 +104,19 @@ impl Sessions {
     }
 
     /// Takes in a token that the master has vouched for.
-    pub(super) fn admit(&self, login: &Login) -> Result<Arc<Session>, Refusal> {
+    pub(super) fn admit(&self, login: &Login, acl: Acl) -> Result<Arc<Session>, Refusal> {
         // Another request may have got here first, or logged it out.
         if let Some(session) = self.find(&login.token)? {
             return Ok(session);
         }
-        let life = Duration::try_from_secs_f64(login.expire).ok();
-        let expires = life.and_then(|life| SystemTime::UNIX_EPOCH.checked_add(life));
-        let expires = expires.filter(|&it| it > SystemTime::now()).ok_or_else(bad_token)?;
+        let expires =
+            time_of(login.expire).filter(|&it| it > SystemTime::now()).ok_or_else(bad_token)?;
+        let start = time_of(login.start).ok_or_else(bad_token)?;
         self.make_room()?;
         let bus = &self.bus;
         Ok(lock(&self.table).insert(Session {
             name: login.name.clone(),
-            grant: self.salt_users.clone(),
+            grant: Grant::of_salt_user(acl, start, self.follows_acl),
             origin: Origin::Master {
                 credentials: Credentials::Token { token: login.token.clone() },
                 checked_at: Instant::now().into(),
@@ -241,4 +241,8 @@ fn digest_of(secret: &str) -> Digest {
 
 fn time_until(time: SystemTime) -> Duration {
     time.duration_since(SystemTime::now()).unwrap_or_default()
+}
+
+fn time_of(seconds_since_1970: f64) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds_since_1970).ok()?)
 }

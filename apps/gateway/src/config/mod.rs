@@ -69,10 +69,11 @@ pub struct Config {
     pub(crate) token_recheck: Duration,
     #[serde(deserialize_with = "tagbus_service::texts::list")]
     pub(crate) cors_origins: Vec<String>,
+    pub(crate) events_follow_acl: bool,
     #[serde(rename = "token")]
     pub(crate) tokens: Vec<Token>,
     #[serde(skip)]
-    is_in_daemon: bool,
+    pub(crate) is_in_daemon: bool,
 }
 
 impl Default for Config {
@@ -98,6 +99,7 @@ impl Default for Config {
             send_timeout: Duration::from_secs(60),
             token_recheck: Duration::from_secs(60),
             cors_origins: Vec::new(),
+            events_follow_acl: false,
             tokens: Vec::new(),
             is_in_daemon: false,
         }

@@ -46,8 +46,8 @@ impl fmt::Debug for Secret {
 /// Serde's own complaint would quote the value.
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let secret =
-            String::deserialize(input).map_err(|_| D::Error::custom("expected a string"))?;
+        let secret = String::deserialize(input)
+            .map_err(|_| D::Error::custom("expected a string; put it in quotes"))?;
         Ok(Self(secret.trim().into()))
     }
 }

@@ -108,11 +108,14 @@ impl Payload {
 }
 
 fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let is_blank = text.trim_ascii().is_empty();
     let kind = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    let text = || str::from_utf8(bytes).map_err(|_| Refusal::bad("the body is not in UTF-8"));
+    let text = || {
+        (!is_malformed).then_some(&*text).ok_or_else(|| Refusal::bad("the body is not in UTF-8"))
+    };
     let data = match kind.as_str() {
-        _ if bytes.trim_ascii().is_empty() => Ok(Data::from_serde(&serde_json::Map::new())),
+        _ if is_blank => Ok(Data::from_serde(&serde_json::Map::new())),
         "application/x-www-form-urlencoded" => {
             if text()?.trim_start().starts_with(['{', '[']) {
                 return Err(Refusal::bad(

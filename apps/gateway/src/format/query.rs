@@ -14,7 +14,9 @@ use tagbus_service::units;
 use crate::refusal::Refusal;
 
 const PATTERNS_MAX: usize = 64;
-const TIMEOUT_DEFAULT: Duration = Duration::from_secs(60);
+
+/// Proxies give up on a reply after a minute.
+const TIMEOUT_DEFAULT: Duration = Duration::from_secs(50);
 
 /// Each name with its values, in their order.
 pub(crate) struct Query(pub(crate) BTreeMap<String, Vec<String>>);

@@ -5,20 +5,20 @@ use axum::response::Response;
 use futures_util::stream;
 use serde::Serialize;
 use tagbus_salt::Summary;
-use tagbus_salt::internal::{Entries, JobTag, Plain, Watch};
-use tagbus_tokio::Tagged;
+use tagbus_salt::internal::{Entries, Job, JobTag, Plain, Tracker};
+use tagbus_tokio::{Queue, Tagged};
 
 use crate::app::App;
 use crate::auth::Caller;
 use crate::format::{Format, Query, Wanted};
 use crate::refusal::Refusal;
-use crate::streams::Heartbeat;
 use crate::streams::lines::{self, Line};
+use crate::streams::{Heartbeat, starting_at};
 use crate::{Host, Reply, Scope};
 
 struct Gathering {
     app: App,
-    watch: Watch<Host>,
+    job: Job<Host>,
     scope: Scope,
     _caller: Caller,
 }
@@ -27,7 +27,6 @@ struct Gathering {
 struct Gathered<R> {
     #[serde(flatten)]
     job: Summary,
-    complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     returns: Option<R>,
 }
@@ -52,10 +51,20 @@ pub(super) async fn gather(
             "this needs a token that may read {returns}*, and without `minions` also {new}"
         )));
     }
-    app.upstream.check()?;
+    let floor = app.history_floor(caller.grant.jobs_since)?;
     let scope = caller.open("GET /gather")?;
-    let watch = Watch::open(&scope, jid, &minions, timeout)?;
-    let gathering = Gathering { app, watch, scope, _caller: caller };
+    let mut tracker = Tracker::new(jid, app.syndics);
+    if !minions.is_empty() {
+        tracker.choose(minions.iter().map(String::as_str));
+    }
+    if floor.is_some_and(|it| it.sequence > 0) || app.upstream.may_lack_start_of(&app.master, jid) {
+        tracker.miss_start();
+    }
+    let mut job = Job::watch(&scope, tracker, starting_at(Queue::SHARED, floor), timeout)?;
+    if let Some(acl) = caller.grant.acl.clone() {
+        job.see_only(move |event| acl.allows(event));
+    }
+    let gathering = Gathering { app, job, scope, _caller: caller };
     match wanted {
         Wanted::Whole(format) => gathering.whole(format).await,
         Wanted::Lines => gathering.streamed(),
@@ -71,13 +80,14 @@ impl Gathering {
             replies.push(reply);
         }
         drop(room);
-        let returns =
-            replies.iter().map(|reply| (reply.sender(), reply.payload().value().ok().map(Plain)));
+        let returns = replies
+            .iter()
+            .map(|reply| (JobTag::sender_of(reply.tag()), reply.payload().value().ok().map(Plain)));
         format.reply(&app, &self.end(Some(Entries(returns))))
     }
 
     fn streamed(self) -> Result<Response, Refusal> {
-        self.watch.unprotect();
+        self.job.unprotect();
         let heartbeat = Heartbeat::start(&self.app, &self.scope)?;
         let lines = stream::unfold(Some(self), async |gathering| {
             let mut gathering: Self = gathering?;
@@ -92,21 +102,15 @@ impl Gathering {
     }
 
     async fn next(&mut self) -> Result<Option<Reply>, Refusal> {
-        let reply = self.watch.next().await?;
+        let reply = self.job.next().await?;
         self.scope.ended().map_or(Ok(reply), |reason| Err(reason.into()))
     }
 
-    fn end<R>(self, returns: Option<R>) -> Gathered<R> {
-        let (upstream, watch) = (&self.app.upstream, self.watch);
-        let (complete, is_cut, start) =
-            (watch.is_complete(), watch.is_history_cut(), watch.start());
-        let mut job = watch.into_summary();
-        // History has no holes, so if it has a job's announcement it has all that followed.
-        let has_missed_start =
-            !job.announced && (is_cut || upstream.may_have_missed(&self.app.master, &job.jid));
-        if has_missed_start || !upstream.is_whole_since(start) {
-            job.doubt();
+    fn end<R>(mut self, returns: Option<R>) -> Gathered<R> {
+        // Whether events were lost meanwhile shows only when the bus is back.
+        if !self.app.upstream.state().is_up {
+            self.job.tracker.miss();
         }
-        Gathered { job, complete, returns }
+        Gathered { job: self.job.summary(), returns }
     }
 }

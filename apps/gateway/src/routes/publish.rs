@@ -7,8 +7,7 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::json;
-use tagbus_salt::internal::native::LOST_TAG;
-use tagbus_salt::internal::{CLUSTER_PREFIX, DEPTH_MAX, check_tag};
+use tagbus_salt::internal::{DEPTH_MAX, check_publishable};
 use tagbus_salt::{Data, Event, Value};
 
 use crate::app::App;
@@ -17,7 +16,6 @@ use crate::format::{Format, Payload, Query, path_after};
 use crate::refusal::Refusal;
 
 const EVENTS_MAX: usize = 10_000;
-const TAG_LEN_MAX: usize = 4096;
 
 #[derive(Serialize)]
 struct Hook<'a> {
@@ -113,16 +111,8 @@ fn read_event(event: Value<'_>, caller: &Caller) -> Result<Event, Refusal> {
 }
 
 fn check(tag: &str, caller: &Caller) -> Result<(), Refusal> {
-    check_tag(tag).map_err(|error| Refusal::bad(error.to_string()))?;
-    if tag.len() > TAG_LEN_MAX {
-        Err(Refusal::bad(format!("the tag is longer than the limit of {TAG_LEN_MAX} bytes")))
-    } else if tag.starts_with(CLUSTER_PREFIX) {
-        Err(Refusal::bad(format!("Salt's bus drops tags that start with {CLUSTER_PREFIX}")))
-    } else if tag == LOST_TAG {
-        Err(Refusal::bad(format!(
-            "{LOST_TAG} is how the bus tells its readers of a gap; choose another tag"
-        )))
-    } else if !caller.grant.publish.allow(tag) {
+    check_publishable(tag).map_err(|error| Refusal::bad(error.to_string()))?;
+    if !caller.grant.publish.allow(tag) {
         let allowed = &caller.grant.publish.0;
         Err(Refusal::forbidden(format!(
             "this token may not publish {tag:?}; its patterns are {allowed:?}"

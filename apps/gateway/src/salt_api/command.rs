@@ -91,6 +91,15 @@ impl Command {
         };
         let (credentials, user) = (credentials.clone(), &*sender.name);
         let low = Lowstate::read(self.fields())?;
+        if sender.grant.acl.is_some()
+            && self.fields().get("jid").is_some()
+            && matches!(self.client, Client::Local)
+        {
+            // It could be that of another user's job, whose returns would then be shown.
+            return Err(Error::Refused(
+                "with events_follow_acl, a job's `jid` cannot be chosen".into(),
+            ));
+        }
         let wants_event = low.wants_full_return();
         match self.client {
             Client::Local => low.order(credentials, user).map(Work::Local),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde_json::json;
 use tagbus_salt::client::{Error, Order, Run};
 use tagbus_salt::{Data, Summary};
-use tagbus_tokio::{Position, Standing};
+use tagbus_tokio::Standing;
 
 use super::command::{Command, Senders, Work};
 use super::runner::Runner;
@@ -33,7 +33,7 @@ pub(super) struct Dispatch {
 }
 
 enum Running {
-    Job(Box<Run<Host>>, Position),
+    Job(Box<Run<Host>>),
     Runner { runner: Box<Runner>, wants_event: bool },
 }
 
@@ -78,7 +78,7 @@ impl Dispatch {
     /// value, so that the earlier results are not lost.
     pub(super) async fn next(&mut self) -> Option<Result<Step, Refusal>> {
         let step = match self.running.take() {
-            Some(Running::Job(job, start)) => Ok(self.follow_job(job, start).await),
+            Some(Running::Job(job)) => Ok(self.follow_job(job).await),
             Some(Running::Runner { runner, wants_event }) => {
                 let event = Box::pin(runner.finish(&self.app, &self.scope)).await;
                 event.map(|event| Step::RunnerEnded { event, wants_event })
@@ -129,12 +129,11 @@ impl Dispatch {
         let (master, value) = (&self.app.master, |value| Ok(Step::Value(value)));
         self.running = Some(match work {
             Work::Local(order) => {
-                let start = self.app.bus.position();
                 let job = master.run(&self.scope, &order).await.map_err(naming(&order))?;
                 if self.is_streamed {
                     job.unprotect();
                 }
-                Running::Job(Box::new(job), start)
+                Running::Job(Box::new(job))
             }
             Work::LocalAsync(order) => {
                 return match master.publish(&order).await {
@@ -154,7 +153,7 @@ impl Dispatch {
         Ok(Step::Started)
     }
 
-    async fn follow_job(&mut self, mut job: Box<Run<Host>>, start: Position) -> Step {
+    async fn follow_job(&mut self, mut job: Box<Run<Host>>) -> Step {
         let was_cut_short = loop {
             let next = tokio::select! {
                 biased;
@@ -166,17 +165,13 @@ impl Dispatch {
                 Ok(Some(reply)) if reply.standing != Standing::Counted => {}
                 Ok(Some(_)) if self.is_streamed && self.scope.ended().is_some() => break true,
                 Ok(Some(reply)) => {
-                    self.running = Some(Running::Job(job, start));
+                    self.running = Some(Running::Job(job));
                     return Step::Return(reply);
                 }
                 end => break end.is_err() || self.scope.ended().is_some(),
             }
         };
-        let mut summary = job.into_summary();
-        if was_cut_short || !self.app.upstream.is_whole_since(start) {
-            summary.doubt();
-        }
-        Step::JobEnded(Box::new(summary))
+        Step::JobEnded(Box::new(if was_cut_short { job.abandon() } else { job.into_summary() }))
     }
 }
 

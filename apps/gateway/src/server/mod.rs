@@ -5,8 +5,12 @@ pub(crate) mod tls;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use self::tls::Tls;
 use axum::Router;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::IntoResponse;
@@ -15,7 +19,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Type};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -33,6 +37,10 @@ const BUFFER_LEN_MAX: usize = 64 << 10;
 /// How long what a client still sends is read, so that closing does not reset away its answer.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// How long a connection may be idle after a request. It is longer than proxies keep theirs, so
+/// that none sends a request on one that is being closed.
+const IDLE_MAX: Duration = Duration::from_secs(75);
+
 /// The address that a request came from.
 #[derive(Clone, Copy)]
 pub(crate) struct Peer(pub(crate) IpAddr);
@@ -46,7 +54,7 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>) {
+pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<&Tls>) {
     let (open, full) = (routes::router(app), turning_away(app));
     loop {
         let (stream, peer) = match listener.accept().await {
@@ -71,7 +79,7 @@ pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAccep
         let connection = Connection { app: app.clone(), router, peer: Peer(peer.ip()), departure };
         match &tls {
             None => app.tasks.spawn(connection.serve(socket)),
-            Some(tls) => app.tasks.spawn(connection.secure(tls.clone(), socket)),
+            Some(tls) => app.tasks.spawn(connection.secure(tls.acceptor(), socket)),
         };
     }
 }
@@ -115,31 +123,50 @@ impl Connection {
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
         let Self { app, router, peer, departure } = self;
-        let service = service_fn(move |mut request: hyper::Request<Incoming>| {
-            request.extensions_mut().insert(peer);
-            router.clone().call(request)
-        });
-        let mut http = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(app.config.header_timeout)
-            .max_buf_size(BUFFER_LEN_MAX)
-            .title_case_headers(true)
-            .serve_connection(TokioIo::new(stream), service)
-            .with_upgrades();
-        let outcome = tokio::select! {
-            biased;
-            outcome = &mut http => outcome,
-            () = departure.wait() => return,
-            () = app.stopping.cancelled() => {
-                std::pin::Pin::new(&mut http).graceful_shutdown();
-                (&mut http).await
+        // The one byte is for noticing a request while hyper does not have the stream.
+        let (mut stream, mut departure) =
+            (BufReader::with_capacity(1, stream), pin!(departure.wait()));
+        let last_words = loop {
+            let has_served = AtomicBool::new(false);
+            let service = service_fn(|mut request: hyper::Request<Incoming>| {
+                has_served.store(true, Relaxed);
+                request.extensions_mut().insert(peer);
+                router.clone().call(request)
+            });
+            let mut http = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(app.config.header_timeout)
+                .max_buf_size(BUFFER_LEN_MAX)
+                .title_case_headers(true)
+                .serve_connection(TokioIo::new(stream), service)
+                .with_upgrades();
+            let outcome = tokio::select! {
+                biased;
+                outcome = &mut http => outcome,
+                () = &mut departure => return,
+                () = app.stopping.cancelled() => {
+                    std::pin::Pin::new(&mut http).graceful_shutdown();
+                    (&mut http).await
+                }
+            };
+            // This drops the request that was under way, and so frees all that it held.
+            let Some(http1::Parts { io, read_buf, .. }) = http.into_parts() else { return };
+            stream = io.into_inner();
+            if !outcome.is_err_and(|error| error.is_timeout()) {
+                break None;
+            } else if !read_buf.is_empty() {
+                break Some(too_slow(app.config.header_timeout));
+            }
+            drop(read_buf);
+            let idle =
+                timeout(IDLE_MAX.saturating_sub(app.config.header_timeout), stream.fill_buf());
+            if !has_served.load(Relaxed)
+                || !matches!(app.stopping.run_until_cancelled(idle).await, Some(Ok(Ok([_]))))
+            {
+                break None;
             }
         };
-        // This drops the request that was under way, and so frees all that it held.
-        let Some(parts) = http.into_parts() else { return };
-        let is_slow = outcome.is_err_and(|error| error.is_timeout()) && !parts.read_buf.is_empty();
-        let last_words = is_slow.then(|| too_slow(app.config.header_timeout));
-        let closing = timeout(LINGER, close(parts.io.into_inner(), last_words));
+        let closing = timeout(LINGER, close(stream, last_words));
         app.stopping.run_until_cancelled(Box::pin(closing)).await;
     }
 }

@@ -1,8 +1,9 @@
-//! Reads the certificate and its key.
+//! Reads the certificate and its key, at the start and when they are renewed.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
+use tagbus_service::lock;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -10,7 +11,33 @@ use tokio_rustls::rustls::{self, ServerConfig};
 
 use crate::Error;
 
-pub(crate) fn acceptor(cert_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Error> {
+pub(crate) struct Tls {
+    cert_file: PathBuf,
+    key_file: PathBuf,
+    acceptor: Mutex<TlsAcceptor>,
+}
+
+impl Tls {
+    pub(crate) fn read(cert_file: &Path, key_file: &Path) -> Result<Self, Error> {
+        Ok(Self {
+            cert_file: cert_file.into(),
+            key_file: key_file.into(),
+            acceptor: acceptor(cert_file, key_file)?.into(),
+        })
+    }
+
+    /// For the connections to come.
+    pub(crate) fn read_again(&self) -> Result<(), Error> {
+        *lock(&self.acceptor) = acceptor(&self.cert_file, &self.key_file)?;
+        Ok(())
+    }
+
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
+        lock(&self.acceptor).clone()
+    }
+}
+
+fn acceptor(cert_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Error> {
     let chain = read(cert_file, "a certificate", |pem| {
         let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>()?;
         if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) }
@@ -45,6 +72,6 @@ fn read<T>(
 ) -> Result<T, Error> {
     let failure = |problem| Error::File { file: file.into(), problem };
     let bytes = std::fs::read(file).map_err(|error| failure(error.to_string()))?;
-    parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+    parse(encoding_rs::UTF_8.decode(&bytes).0.as_bytes())
         .map_err(|_| failure(format!("expected {what}, in PEM")))
 }

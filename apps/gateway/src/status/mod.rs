@@ -4,6 +4,7 @@ mod health;
 mod metrics;
 pub(crate) mod page;
 mod page_feed;
+mod page_jobs;
 mod stats;
 
 use std::sync::LazyLock;

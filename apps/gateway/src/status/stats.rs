@@ -62,7 +62,7 @@ pub(crate) async fn stats(
     report.insert("reactor".into(), reactor);
     let holders = app.bus.usage().labels.into_iter().filter(|it| it.waits + it.subscriptions > 0);
     // Tags, commands and others' names are for those who may read everything.
-    let sees_all = caller.grant.read.cover("");
+    let sees_all = caller.grant.reads_all();
     let is_own =
         |usage: &LabelUsage| usage.label.rsplit_once(": ").is_some_and(|it| it.0 == caller.name);
     gateway.holders =

@@ -2,8 +2,8 @@
 
 use axum::http::HeaderMap;
 use serde_json::json;
-use tagbus_salt::internal::native::LOST_TAG;
-use tagbus_tokio::{Gap, Pattern, Position, RecvError};
+use tagbus_salt::internal::loss::{self, Loss};
+use tagbus_tokio::{Gap, Pattern, Position, Queue, RecvError};
 
 use super::Heartbeat;
 use crate::app::App;
@@ -37,14 +37,17 @@ impl Events {
         after: Option<Position>,
     ) -> Result<Self, Refusal> {
         let patterns = patterns_or_all(query, &caller)?;
-        app.upstream.check()?;
+        let floor = app.history_floor(caller.grant.events_since)?;
         let (mut queue, mut first, now) = (app.client_queue(), None, app.bus.position());
         if let Some(after) = after {
             let is_foreign = after.epoch != now.epoch || after.sequence > now.sequence;
-            first = is_foreign.then_some(Item::Gap(Gap::Restarted, None));
             // It may have had what the daemon retained from before this gateway started.
-            let start = app.upstream.state().history_end.unwrap_or(now);
-            queue = queue.after(if is_foreign { start } else { after });
+            let wanted =
+                if is_foreign { app.upstream.state().history_end.unwrap_or(now) } else { after };
+            let floor = floor.filter(|floor| floor.sequence > wanted.sequence);
+            let gap = is_foreign.then_some(Gap::Restarted).or(floor.map(|_| Gap::Evicted));
+            first = gap.map(|gap| Item::Gap(gap, None));
+            queue = queue.after(floor.unwrap_or(wanted));
         }
         let scope = caller.open(what)?;
         let subscription = scope.subscribe_where(patterns, &caller.grant.filter, queue)?;
@@ -84,14 +87,17 @@ impl Events {
 
 /// It looks like an event, but for `gap`, which no publisher can add.
 pub(super) fn write_gap(gap: Gap, app: &App, out: &mut Vec<u8>) {
-    let kind = match gap {
-        Gap::Lost(_) => "lost",
-        Gap::Restarted => "restarted",
-        Gap::Evicted => "evicted",
-        _ => "upstream",
-    };
-    app.counters.lost_events.inc_by(gap.count().unwrap_or(0));
-    write_ascii_json(&json!({"data": {"count": gap.count()}, "gap": kind, "tag": LOST_TAG}), out);
+    let loss = Loss::from(gap);
+    app.counters.lost_events.inc_by(loss.count.unwrap_or(0));
+    write_ascii_json(
+        &json!({"data": loss.to_event().payload(), "gap": loss.reason, "tag": loss::TAG}),
+        out,
+    );
+}
+
+/// A queue that starts with all the history that there is above `floor`.
+pub(crate) fn starting_at(queue: Queue, floor: Option<Position>) -> Queue {
+    floor.map_or(queue.with_history(), |floor| queue.after(floor))
 }
 
 /// The query's patterns, or else all that the caller may read.

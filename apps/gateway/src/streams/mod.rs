@@ -17,7 +17,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 
-pub(crate) use self::events::{patterns_or_all, resume_position};
+pub(crate) use self::events::{patterns_or_all, starting_at};
 pub(crate) use self::large::LargeEvents;
 use crate::Scope;
 use crate::app::App;

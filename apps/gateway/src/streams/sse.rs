@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use tagbus_salt::internal::native::LOST_TAG;
+use tagbus_salt::internal::loss;
 use tagbus_tokio::Gap;
 use tagbus_tokio::Position;
 
@@ -66,7 +66,7 @@ fn piece(mut item: Item, events: &mut Events) -> [Bytes; 3] {
             }
             Err((gap, position)) => {
                 out.truncate(start);
-                write_head(LOST_TAG, &mut out);
+                write_head(loss::TAG, &mut out);
                 write_gap(gap, app, &mut out);
                 write_tail(position, &mut out);
             }

@@ -3,10 +3,12 @@
 //! The client reconnects by itself, and drops what it had half written. So whoever was using the
 //! line starts over when it has been down.
 
+use std::error::Error;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::{Client, Event};
+use async_nats::{Client, Event, rustls};
 use tagbus_service::lock;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -72,8 +74,9 @@ pub(super) fn version(client: &Client) -> (u32, u32) {
 }
 
 async fn keep_up(shared: &Shared, login: &Login, line: &watch::Sender<Option<Client>>) {
+    let mut is_tls_first = false;
     loop {
-        match connect(shared, login).await {
+        match connect(shared, login, &mut is_tls_first).await {
             Ok((client, mut events)) => {
                 while let Some(event) = events.recv().await {
                     note(event, shared, login, &client, line);
@@ -88,6 +91,7 @@ async fn keep_up(shared: &Shared, login: &Login, line: &watch::Sender<Option<Cli
 async fn connect(
     shared: &Shared,
     login: &Login,
+    is_tls_first: &mut bool,
 ) -> Result<(Client, mpsc::Receiver<Event>), String> {
     let (sender, events) = mpsc::channel(1);
     let options = (login.options()?.name(format!("tagbus {}", shared.config.site)))
@@ -103,16 +107,19 @@ async fn connect(
             let sender = sender.clone();
             async move { _ = sender.send(event).await }
         });
+    let options = if *is_tls_first { options.tls_first() } else { options };
     let client = options.connect(&login.servers).await.map_err(|error| {
-        use async_nats::ConnectErrorKind::{Authentication, AuthorizationViolation};
-        match (error.kind(), error.to_string()) {
-            (Authentication | AuthorizationViolation, error) => {
+        use async_nats::ConnectErrorKind::{Authentication, AuthorizationViolation, TimedOut};
+        // A server with `handshake_first` says nothing until it has been greeted in TLS.
+        *is_tls_first = !*is_tls_first && error.kind() == TimedOut && login.wants_tls();
+        match error.kind() {
+            Authentication | AuthorizationViolation => {
                 format!("{error}; check `user` and `password`, `token` or `credentials`")
             }
-            (_, error) if error.contains("peer certificate") => {
+            _ if is_about_certificate(&error) => {
                 format!("{error}; check `tls_ca`, and that the certificate has the URL's host")
             }
-            (_, error) => error,
+            _ => error.to_string(),
         }
     })?;
     match version(&client) {
@@ -121,6 +128,13 @@ async fn connect(
         }
         _ => Ok((client, events)),
     }
+}
+
+fn is_about_certificate(error: &(dyn Error + 'static)) -> bool {
+    // An I/O error's source skips the error inside it.
+    let inside = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map(|it| it as _);
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || inside.or(error.source()).is_some_and(is_about_certificate)
 }
 
 fn note(

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use async_nats::{ConnectOptions, ServerAddr};
+use async_nats::{Auth, AuthError, ConnectOptions, ServerAddr};
+use nkeys::KeyPair;
 use percent_encoding::percent_decode_str;
 
 use crate::Config;
@@ -60,18 +61,20 @@ impl Login {
         ServerAddr::from_url(url).ok()
     }
 
-    /// Reads the files afresh.
+    pub(super) fn wants_tls(&self) -> bool {
+        self.config.tls_ca.is_some()
+            || self.config.tls_cert.is_some()
+            || self.servers.iter().any(ServerAddr::tls_required)
+    }
+
+    /// The secrets are read for each connection, so that they can be rotated.
     pub(super) fn options(&self) -> Result<ConnectOptions, String> {
-        let Config { user, password, token, credentials, tls_ca, tls_cert, tls_key, .. } =
-            self.config.clone();
-        let password = password.or(read_secret("password_file", &self.config.password_file)?);
-        let token = token.or(read_secret("token_file", &self.config.token_file)?);
-        let mut options = match (user.zip(password), token, credentials) {
-            (Some((user, password)), ..) => ConnectOptions::with_user_and_password(user, password),
-            (_, Some(token), _) => ConnectOptions::with_token(token),
-            (.., Some(path)) => with_credentials(&path)?,
-            _ => ConnectOptions::new(),
-        };
+        let Config { tls_ca, tls_cert, tls_key, .. } = self.config.clone();
+        let config = self.config.clone();
+        answer(&config, b"")?;
+        let mut options = ConnectOptions::with_auth_callback(move |nonce| {
+            std::future::ready(answer(&config, &nonce).map_err(AuthError::new))
+        });
         if let Some(ca) = tls_ca {
             check_pem("tls_ca", &ca, "CERTIFICATE")?;
             options = options.add_root_certificates(ca).require_tls(true);
@@ -85,16 +88,35 @@ impl Login {
     }
 }
 
-fn with_credentials(path: &Path) -> Result<ConnectOptions, String> {
-    match &*read("credentials", path)? {
-        seed if seed.starts_with("SU") && !seed.contains('\n') => {
-            Ok(ConnectOptions::with_nkey(seed.into()))
+/// What it tells a server that has sent `nonce`.
+fn answer(config: &Config, nonce: &[u8]) -> Result<Auth, String> {
+    let password = config.password.clone().or(read_secret("password_file", &config.password_file)?);
+    let token = config.token.clone().or(read_secret("token_file", &config.token_file)?);
+    let mut auth = Auth::new();
+    match (config.user.clone().zip(password), token, &config.credentials) {
+        (Some((user, password)), ..) => {
+            (auth.username, auth.password) = (Some(user), Some(password))
         }
-        // The client wants every line ended.
-        text => ConnectOptions::with_credentials(&format!("{text}\n")).map_err(|error| {
-            format!("{}: {error}; `credentials` is a .creds file or an NKey seed", path.display())
-        }),
+        (_, Some(token), _) => auth.token = Some(token),
+        (.., Some(path)) => {
+            let text = read("credentials", path)?;
+            let line_with =
+                |start| text.lines().map(str::trim).find(|line| line.starts_with(start));
+            let wrong = |error| {
+                format!(
+                    "{}: {error}; `credentials` is a .creds file or an NKey seed",
+                    path.display()
+                )
+            };
+            let key = KeyPair::from_seed(line_with("SU").unwrap_or_default()).map_err(wrong)?;
+            auth.signature = Some(key.sign(nonce).map_err(wrong)?);
+            // A JWT starts with `{"` in Base64.
+            auth.jwt = line_with("eyJ").map(String::from);
+            auth.nkey = auth.jwt.is_none().then(|| key.public_key());
+        }
+        _ => {}
     }
+    Ok(auth)
 }
 
 fn check_pem(key: &str, path: &Path, kind: &str) -> Result<(), String> {

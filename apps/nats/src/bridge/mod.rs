@@ -19,7 +19,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tagbus_core::{Error, OccupantKind, QueueStats, ScopeId};
 use tagbus_salt::Event;
-use tagbus_salt::internal::{CLUSTER_PREFIX, native};
+use tagbus_salt::internal::{check_publishable, native};
 use tagbus_service::lock;
 use tagbus_service::units::show_size;
 use tagbus_tokio::{Bus, Scope};
@@ -217,9 +217,7 @@ impl Shared {
 
 /// Whether a tag means something only on its own bus.
 fn stays_home(tag: &str) -> bool {
-    tag == native::LOST_TAG
-        || tag.starts_with(native::LINK_JOB_PREFIX)
-        || tag.starts_with(CLUSTER_PREFIX)
+    check_publishable(tag).is_err() || tag.starts_with(native::LINK_JOB_PREFIX)
 }
 
 fn too_large(len: usize, len_max: usize) -> String {

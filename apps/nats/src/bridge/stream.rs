@@ -31,11 +31,19 @@ pub(super) struct State {
     pub(super) first_time: Time,
     #[serde(rename = "last_seq")]
     pub(super) last_slot: u64,
+    #[serde(rename = "last_ts")]
+    last_time: Time,
 }
 
 impl Stream {
     pub(super) async fn find(client: &Client, name: &str) -> Result<Self, Failure> {
-        call(client, &format!("STREAM.INFO.{name}"), json!({})).await
+        let mut stream: Self = call(client, &format!("STREAM.INFO.{name}"), json!({})).await?;
+        // After a change of limits and a restart, a server gives the time of the change.
+        let State { first_time, last_time, last_slot, .. } = stream.state;
+        let stored =
+            [first_time.0, last_time.0].into_iter().filter(|&time| time > 0 && last_slot > 0);
+        stream.created = Time(stored.fold(stream.created.0, u64::min));
+        Ok(stream)
     }
 
     /// This site's stream of events, with those of its limits that the config sets.

@@ -33,7 +33,7 @@ use crate::config::{Kind, Options, PATTERNS_MAX, RULES_MAX, Rule, Rules};
 use crate::stats::{RuleStats, Stats};
 use crate::trigger::{self, Trigger};
 
-/// In flight, over all rules. Each takes a pattern.
+/// In flight, over all rules. Each takes up to two patterns.
 const JOBS_MAX: usize = 15_000;
 
 /// A return may come long after its run has ended, and is still part of its chain.
@@ -51,6 +51,9 @@ pub(crate) trait World: Sized + Send + Sync + 'static {
 
     /// Is told of each run as it begins.
     fn observe(_: &Engine<Self>, _: &Rule, _trigger: &str, _: &Deed) {}
+
+    /// Is told that an event has not reached the jobs in flight.
+    fn note_gap(&self) {}
 
     /// Puts an event on the bus outside. Returns it, unless it will come back from there by itself.
     fn publish(
@@ -115,12 +118,12 @@ struct Entry<W: World, S> {
 type Task = BoxFuture<'static, ()>;
 
 fn limits(options: &Options) -> Limits {
-    let (owners, patterns) = (RULES_MAX + JOBS_MAX, PATTERNS_MAX + JOBS_MAX);
+    let (owners, patterns) = (RULES_MAX + JOBS_MAX, PATTERNS_MAX + 2 * JOBS_MAX);
     let events = options.budget / trigger::OVERHEAD;
     Limits::default()
         .scopes(owners + 1)
         .subscriptions(owners)
-        .timers(3 * owners)
+        .timers(4 * owners)
         // Each run may be waiting to offer an event, and so may each of the daemon's writers.
         .waits(events + WRITERS_MAX)
         .patterns(patterns)
@@ -240,6 +243,9 @@ impl<W: World> Engine<W> {
     /// The rules take what matches at once, so this waits only for the processor.
     pub(crate) async fn offer(&self, trigger: Trigger) {
         if let Err(refused) = self.offers.send(trigger).deadline(None).await {
+            if JobTag::parse(refused.event.tag()).is_some() {
+                self.world.note_gap();
+            }
             let tag = crate::excerpt(refused.event.tag());
             warn!(tag, "no rule can see an event: {}; raise the reactor's budget", refused.error);
         }

@@ -5,7 +5,8 @@ use std::fmt::{self, Write};
 use minijinja::value::ValueKind;
 use minijinja::{ErrorKind, Value};
 
-use super::program::{Missing, Program};
+use super::program::{self, Missing, Program};
+use super::syntax::{self, Traits};
 use super::{Context, Guard, context};
 use crate::excerpt;
 
@@ -15,6 +16,7 @@ pub(super) const LEN_MAX: usize = 4096;
 pub(crate) struct Expression {
     source: Box<str>,
     program: Program,
+    pub(super) traits: Traits,
 }
 
 impl Expression {
@@ -32,8 +34,7 @@ impl Expression {
 
     /// One from between braces. If it provides for a missing field, it does so at any depth.
     pub(super) fn embedded(source: &str) -> Result<Self, String> {
-        let provides = ["default", "defined"].iter().any(|word| source.contains(word));
-        Self::compile(source, if provides { Missing::IsEmpty } else { Missing::Fails })
+        Self::compile(source, Missing::Fails)
     }
 
     fn compile(source: &str, missing: Missing) -> Result<Self, String> {
@@ -41,8 +42,15 @@ impl Expression {
         if source.len() > LEN_MAX {
             return Err(format!("an expression may have at most {LEN_MAX} bytes"));
         }
-        match Program::compile(source, missing) {
-            Ok(program) => Ok(Self { source: source.into(), program }),
+        let mut traits = syntax::read(source).0;
+        let missing = if traits.provides_for_missing { Missing::IsEmpty } else { missing };
+        // With an `else`, only a missing field leaves it without a value.
+        let closed = traits.lacks_else.then(|| format!("{source} else ''"));
+        let closed =
+            closed.and_then(|it| Some((Program::compile(&it, missing).ok()?, syntax::read(&it).0)));
+        traits = closed.as_ref().map_or(traits, |closed| closed.1);
+        match closed.map_or_else(|| Program::compile(source, missing), |closed| Ok(closed.0)) {
+            Ok(program) => Ok(Self { source: source.into(), program, traits }),
             Err(error) => Err(format!("cannot read `{source}`: {}", describe(&error))),
         }
     }
@@ -61,16 +69,11 @@ impl Expression {
             };
             return Err(format!("`{name}` means nothing in `{}`; {remedy}", self.source));
         }
-        match Program::compile(&self.source, Missing::IsEmpty).and_then(|it| it.run(().into())) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest) =>
-            {
-                Err(self.failure(format_args!(
-                    "{}; Salt's own are not here, and values need no `json` or `yaml`",
-                    describe(&error)
-                )))
-            }
-            _ => Ok(self),
+        match syntax::read(&self.source).1.iter().find_map(program::lack_of) {
+            Some(lack) => Err(self.failure(format_args!(
+                "{lack}; Salt's own are not here, and values need no `json` or `yaml`"
+            ))),
+            None => Ok(self),
         }
     }
 
@@ -98,10 +101,7 @@ impl Expression {
         };
         match self.program.run(context.variables()) {
             Ok(value) if !value.is_undefined() => Ok(value),
-            // An `if` with no `else`.
-            Ok(_) if self.source.contains(" if ") && !self.source.contains(" else ") => {
-                Ok("".into())
-            }
+            Ok(_) if self.traits.lacks_else => Ok("".into()),
             Ok(_) => Err(missing()),
             Err(error) if error.kind() == ErrorKind::UndefinedError => Err(missing()),
             Err(error) => Err(self.failure(describe(&error))),
@@ -116,8 +116,7 @@ impl Expression {
             }
             _ => _ = write!(text, "{value}"),
         }
-        // Other filters make or keep the mark of safety too, though not for a shell.
-        let is_falsely_safe = value.is_safe() && !matches!(self.last_filter(), "quote" | "safe");
+        let is_falsely_safe = value.is_safe() && !self.traits.is_mark_trusted;
         let unmarked = is_falsely_safe.then(|| Value::from(&*text));
         match guard.map_or(Ok(()), |guard| guard(unmarked.as_ref().unwrap_or(value), &text)) {
             Ok(()) => Ok(text),
@@ -126,10 +125,6 @@ impl Expression {
                     .failure(format_args!("{:?} {problem}", tagbus_service::excerpt(&text, 100))))
             }
         }
-    }
-
-    pub(super) fn last_filter(&self) -> &str {
-        self.source.rsplit_once('|').map_or("", |(_, name)| name.trim().trim_end_matches("()"))
     }
 
     fn failure(&self, problem: impl fmt::Display) -> String {

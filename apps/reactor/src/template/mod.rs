@@ -8,6 +8,7 @@ mod expression;
 mod ordering;
 mod program;
 mod shape;
+mod syntax;
 mod target;
 
 use minijinja::Value;
@@ -90,7 +91,7 @@ impl Template {
         self.0.iter().any(|piece| match piece {
             Piece::Value(value) => {
                 let is_enclosed = std::mem::take(&mut is_escaped) || open.is_some();
-                is_enclosed && value.last_filter() == "quote"
+                is_enclosed && value.traits.may_be_quoted
             }
             Piece::Text(text) => {
                 for mark in text.chars() {

@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use tagbus_service::lock;
 
+use super::syntax::Named;
 use super::{context, ordering};
 
 type Key = (String, Missing);
@@ -83,6 +84,17 @@ impl Program {
             .filter(|it| !known.contains(&it.as_str()))
             .min()
     }
+}
+
+/// The error that any use of this name would end in, if it does not exist.
+pub(super) fn lack_of(name: &Named) -> Option<String> {
+    let mut state = LENIENT.empty_state();
+    let (error, kind, name) = match name {
+        Named::Filter(name) => (state.apply_filter(name, &[]).err()?, "filter", name),
+        Named::Test(name) => (state.perform_test(name, &[]).err()?, "test", name),
+    };
+    matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest)
+        .then(|| format!("{kind} {name} is unknown"))
 }
 
 fn environment(undefined: UndefinedBehavior) -> Environment<'static> {

@@ -1,8 +1,9 @@
 //! A process's descendants, and their memory, as `/proc` tells.
 
-use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
+
+use procfs::process::{Process, all_processes};
 
 const MEMBERS_MAX: usize = 100_000;
 
@@ -21,40 +22,26 @@ pub(super) fn descendants(pid: u32) -> Vec<u32> {
 
 /// What is resident, and what is swapped out, as leaked memory soon is.
 pub(super) fn memory_under(pid: u32) -> usize {
-    let memory = |pid| status(pid, &["VmRSS:", "VmSwap:"]) << 10;
-    descendants(pid).into_iter().map(memory).sum()
+    let memory = |process: Process| {
+        // A process can make its status unreadable, with a name that is not UTF-8.
+        let swapped = process.status().ok().and_then(|status| status.vmswap).unwrap_or(0);
+        process.statm().map_or(0, |pages| pages.resident * procfs::page_size()) + (swapped << 10)
+    };
+    descendants(pid).into_iter().flat_map(|pid| Process::new(pid as i32)).map(memory).sum::<u64>()
+        as usize
 }
 
 fn children(pid: u32) -> Vec<u32> {
     if !*LISTS_CHILDREN {
         return children_by_search(pid);
     }
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
-    lists
-        .flat_map(|list| Vec::from_iter(list.split_whitespace().flat_map(str::parse::<u32>)))
-        .collect()
+    let threads = Process::new(pid as i32).and_then(|process| process.tasks());
+    threads.into_iter().flatten().flat_map(|thread| thread?.children()).flatten().collect()
 }
 
 fn children_by_search(pid: u32) -> Vec<u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let all = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    all.filter(|&other| status(other, &["PPid:"]) == pid as usize).collect()
-}
-
-/// The sum of these fields. A process may give itself a name that is not UTF-8.
-fn status(pid: u32, fields: &[&str]) -> usize {
-    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let number = |line: &str| {
-        fields
-            .iter()
-            .find_map(|it| line.strip_prefix(it))?
-            .split_whitespace()
-            .next()?
-            .parse::<usize>()
-            .ok()
-    };
-    String::from_utf8_lossy(&status).lines().filter_map(number).sum()
+    let all = all_processes().into_iter().flatten().flat_map(|process| process?.stat());
+    all.filter(|other| other.ppid == pid as i32).map(|child| child.pid as u32).collect()
 }
 
 #[cfg(test)]

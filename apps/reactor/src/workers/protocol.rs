@@ -28,7 +28,9 @@ pub(super) fn request_line(request: &Request) -> Result<Vec<u8>, String> {
 
 /// It is an error if the line is no answer at all, since the real one may be yet to come.
 pub(super) fn read_answer(line: &[u8]) -> Result<Answer, String> {
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(line);
+    // The parser says what is wrong with such bytes.
+    let line = if is_malformed { line } else { text.as_bytes() };
     let not_json = |error: &dyn std::fmt::Display| {
         let start = String::from_utf8_lossy(&line[..line.len().min(100)]);
         format!(

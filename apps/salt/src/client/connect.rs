@@ -1,7 +1,7 @@
 //! Connections to Salt's two sockets, and to the daemon's own.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -116,7 +116,13 @@ impl Master {
         let path = self.sock_dir.join(file);
         let attempts = async {
             if let Some(port) = port {
-                return Ok(Box::new(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?) as _);
+                // With `ipv6`, it depends on the release which of the two has the bus.
+                let both = [
+                    SocketAddr::from((Ipv6Addr::LOCALHOST, port)),
+                    (Ipv4Addr::LOCALHOST, port).into(),
+                ];
+                let is_ipv6 = self.config().is_ok_and(|config| config.is_ipv6);
+                return Ok(Box::new(TcpStream::connect(&both[usize::from(!is_ipv6)..]).await?) as _);
             }
             loop {
                 match UnixStream::connect(&path).await {

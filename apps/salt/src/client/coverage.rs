@@ -29,6 +29,11 @@ impl Coverage {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Events are missing at this point.
+    pub fn note_gap(&self) {
+        self.state().breaks += 1;
+    }
+
     /// The present moment.
     pub fn mark(&self) -> Mark {
         Mark(self.state().breaks)

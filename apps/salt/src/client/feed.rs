@@ -9,7 +9,7 @@ use tagbus_core::{Ended, Gap, Host, Position, Scope};
 use super::connect::Connection;
 use super::{Error, Master};
 use crate::native::{self, PatternText, Record, Records, Request, Start};
-use crate::{Decoder, Event, FrameProblem, TagPattern};
+use crate::{Decoder, Event, FrameProblem, TagPattern, loss};
 
 const RETRY_MIN: Duration = Duration::from_millis(25);
 const FIRST_RETRY_MAX: Duration = Duration::from_millis(100);
@@ -216,14 +216,15 @@ impl Feed {
                 let event = frames
                     .decode(&mut connection.input)
                     .map_err(|it| Notice::BadFrame(it.problem))?;
-                self.notices.extend(event.as_ref().and_then(told_loss));
+                self.notices
+                    .extend(event.as_ref().and_then(|event| told_loss(event, &self.master)));
                 Ok(event)
             }
             Some((connection, Source::Daemon { records, epoch })) => {
                 match records.decode(&mut connection.input) {
                     Ok(None) => Ok(None),
                     Ok(Some(Record::Event(sequence, event))) => {
-                        let is_gap = native::is_site_gap(&event);
+                        let is_gap = loss::is_of_site(&event);
                         let is_old = self.joined_at.is_some_and(|it| sequence <= it.sequence);
                         // Before all that history has of these patterns, it is only a late start.
                         if is_gap && is_old && self.start == Start::History {
@@ -231,7 +232,7 @@ impl Feed {
                         }
                         self.start = Start::After(Position { epoch: *epoch, sequence });
                         if is_gap {
-                            Err(Notice::SiteGap { count: lost_count(&event) })
+                            Err(Notice::SiteGap { count: loss::count_in(&event) })
                         } else {
                             Ok(Some(event))
                         }
@@ -314,17 +315,17 @@ impl Feed {
     }
 }
 
-/// A user who may not open the daemon's own socket is told of losses as Salt's readers are.
-fn told_loss(event: &Event) -> Option<Notice> {
-    let data = (event.tag() == native::LOST_TAG).then(|| event.payload().value().ok())??;
-    match data.get("site") {
-        Some(_) => Some(Notice::SiteGap { count: lost_count(event) }),
-        None => Some(Notice::Gap(Gap::Lost(lost_count(event)?))),
+/// A user who may not open the daemon's own socket is told of losses as Salt's readers are. On
+/// Salt's own publisher, any minion could have sent such an event.
+fn told_loss(event: &Event, master: &Master) -> Option<Notice> {
+    if event.tag() != loss::TAG || !master.sock_dir.join(native::SOCKET).exists() {
+        return None;
     }
-}
-
-fn lost_count(event: &Event) -> Option<u64> {
-    event.payload().value().ok()?.get("count")?.as_u64()
+    let count = loss::count_in(event);
+    Some(match event.payload().value().ok()?.get("site") {
+        Some(_) => Notice::SiteGap { count },
+        None => Notice::Gap(count.map_or(Gap::Uncounted, Gap::Lost)),
+    })
 }
 
 impl Drop for Feed {

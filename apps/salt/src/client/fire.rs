@@ -14,6 +14,7 @@ use super::connect::Connection;
 use super::{Error, Master};
 use crate::internal::JobData;
 use crate::native::{Receipt, Request};
+use crate::tag::check_publishable;
 use crate::{Data, Decoder, Event, Framing, encode};
 
 /// How long a publisher is given to read the first try to its end.
@@ -41,6 +42,8 @@ impl Master {
             return Ok(());
         };
         let all = frames(events, Framing::Prefixed)?;
+        let checked = events.iter().try_for_each(|event| check_publishable(event.tag()));
+        checked.map_err(|error| Error::Refused(error.to_string()))?;
         if let Some((mut daemon, _)) = self.ask(&Request::Publish).await? {
             daemon.write(&all).await?;
             daemon.end_writing().await?;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lowstate::as_text;
 use super::{Error, Master};
+use crate::acl::Acl;
 use crate::{Data, Value};
 
 /// What a user shows the master.
@@ -57,6 +58,8 @@ pub struct Login {
     pub eauth: String,
     #[serde(default)]
     groups: Vec<String>,
+    /// With `keep_acl_in_token`.
+    auth_list: Option<serde_json::Value>,
 }
 
 impl fmt::Debug for Login {
@@ -94,10 +97,31 @@ impl Master {
     /// The list of what the master's config allows a user, as salt-api reports it.
     #[doc(hidden)]
     pub fn permissions(&self, login: &Login) -> Data {
-        let rules = self.config().ok().and_then(|config| config.external_auth.value().ok());
-        let rules = rules.and_then(|rules| rules.get(&login.eauth));
         let groups = login.groups.iter().map(|group| format!("{group}%"));
-        let names = [login.name.clone(), "*".into()].into_iter().chain(groups);
+        self.entries_of(login, [login.name.clone(), "*".into()].into_iter().chain(groups))
+    }
+
+    /// What the master holds a user to. Unlike salt-api's report, it has the entries under `*`
+    /// only for a user who has none by name.
+    #[doc(hidden)]
+    pub fn acl(&self, login: &Login) -> Acl {
+        let is_named = self.rules_for(login).is_some_and(|rules| rules.get(&login.name).is_some());
+        let is_permissive = self.config().is_ok_and(|config| config.is_acl_permissive);
+        let anyone = (is_permissive || !is_named).then(|| "*".into());
+        let groups = login.groups.iter().map(|group| format!("{group}%"));
+        let entries = match &login.auth_list {
+            Some(entries) => Data::from_serde(entries),
+            None => self.entries_of(login, groups.chain([login.name.clone()]).chain(anyone)),
+        };
+        entries.value().map(Acl::new).unwrap_or_default()
+    }
+
+    fn rules_for(&self, login: &Login) -> Option<Value<'_>> {
+        self.config().ok()?.external_auth.value().ok()?.get(&login.eauth)
+    }
+
+    fn entries_of(&self, login: &Login, names: impl Iterator<Item = String>) -> Data {
+        let rules = self.rules_for(login);
         let mut all: Vec<_> =
             names.filter_map(|name| rules?.get(&name)).flat_map(Value::items).collect();
         all.sort_by_cached_key(|rule| (rule.as_str().is_none(), format!("{rule:?}")));

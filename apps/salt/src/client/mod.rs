@@ -32,7 +32,7 @@ use self::login::Credentials;
 pub use self::order::{Order, Target, TargetType};
 pub use self::run::Run;
 use self::runner::Call;
-use crate::internal::{FRAME_LEN_DEFAULT, MasterConfig, PUB_SOCKET};
+use crate::internal::{FRAME_LEN_DEFAULT, MasterConfig, PUB_SOCKET, Syndics};
 pub use crate::native::Start;
 use crate::{ConfigError, Framing, native};
 
@@ -111,6 +111,20 @@ impl Master {
     #[doc(hidden)]
     pub fn coverage(&self) -> &Coverage {
         &self.coverage
+    }
+
+    /// Has it go by what another has missed.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_coverage(self, coverage: Arc<Coverage>) -> Self {
+        Self { coverage, ..self }
+    }
+
+    /// What its config says of syndics, if that is the config of this bus's master.
+    #[doc(hidden)]
+    pub fn syndics(&self) -> Option<Syndics> {
+        let config = self.config().ok().filter(|it| it.file.is_some() && it.is_for(&self.sock_dir));
+        config.map(|config| config.syndics)
     }
 
     /// Whether a publisher has made its socket. It may have died since.

@@ -243,6 +243,13 @@ impl Order {
         Self { timeout: Some(timeout), ..self }
     }
 
+    /// The same order for other minions, with a fresh job id.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn retargeted(&self, target: Target) -> Self {
+        Self { jid: crate::stamp::new_jid(), target, ..self.clone() }
+    }
+
     /// The id that the job will have.
     pub fn jid(&self) -> &str {
         &self.jid

@@ -41,6 +41,9 @@ struct Load<'a> {
     arg: &'a [Data],
     ret: String,
     jid: &'a str,
+    /// The timeout in seconds, without which a syndic does not pass a job on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to: Option<u32>,
 }
 
 /// Who the master expects to answer a job.
@@ -82,6 +85,9 @@ impl Master {
             arg: &order.arg,
             ret: Vec::from_iter(returners.into_iter().filter(|it| !it.is_empty())).join(","),
             jid: &order.jid,
+            to: config
+                .has_syndics()
+                .then(|| config.timeout.as_secs().try_into().unwrap_or(u32::MAX)),
         };
         let reply = self.exchange(socket, &load).await;
         let reply = reply.map_err(|error| Error::Started(Box::new(error)))?;
@@ -95,7 +101,7 @@ impl Master {
         let minions = names("minions");
         match field("jid").map(Value::as_str) {
             Some(None) => Err(Error::NoMinions),
-            Some(_) if minions.is_empty() && !config.has_syndics => Err(Error::NoMinions),
+            Some(_) if minions.is_empty() && !config.has_syndics() => Err(Error::NoMinions),
             Some(_) => Ok(Published { minions, keyless: names("missing") }),
             None => Err(Error::from_reply(&reply)),
         }
@@ -153,9 +159,11 @@ impl Master {
         load: &impl Serialize,
     ) -> Result<Data, Error> {
         let address = self.config()?.request_address;
-        let message = Data::from_serde(&Envelope { enc: "clear", version: VERSION, load });
+        let message = rmp_serde::to_vec_named(&Envelope { enc: "clear", version: VERSION, load });
+        let message = message
+            .map_err(|error| Error::Refused(format!("cannot send the arguments: {error}")))?;
         let exchange = async {
-            socket.send(message.into_msgpack().into()).await?;
+            socket.send(message.into()).await?;
             socket.recv().await
         };
         // A busy master may take a while over targets, and it is never asked twice.

@@ -12,7 +12,7 @@ use super::coverage::Mark;
 use super::order::{OneOrMany, Order, Sender, Target};
 use super::request::Published;
 use super::{Error, Master};
-use crate::internal::{Job, JobData, JobTag};
+use crate::internal::{Job, JobData, JobTag, Syndics};
 use crate::native::{self, Request};
 use crate::{Data, Event, Summary};
 
@@ -37,12 +37,10 @@ pub struct Run<H: Host> {
     sender: Option<Sender>,
     scope: Scope<H>,
     job: Job<H>,
-    start: Mark,
-    /// Whether every event was seen from its start to its end, once that has been read.
-    was_whole: Option<bool>,
-    /// Those who got the job, which leaves out names with no key.
-    reached: HashSet<String>,
-    expected: usize,
+    /// Until it has been read to its end.
+    start: Option<Mark>,
+    /// Names in a list that have no key, and so cannot answer.
+    keyless: HashSet<String>,
     links: Vec<String>,
     /// When to ask who is still working. `None` once the waiting is over.
     alarm: Option<Timer<H>>,
@@ -60,7 +58,8 @@ pub struct Run<H: Host> {
 impl Master {
     /// Publishes a job, to Salt's minions and to the daemon's edge minions.
     ///
-    /// A [`Feed`](super::Feed) must be bringing the events under `salt/job/` onto `scope`'s bus.
+    /// A [`Feed`](super::Feed) must be bringing the events under `salt/job/` onto `scope`'s bus, and
+    /// on a master of syndics those under `syndic/` too.
     ///
     /// # Errors
     /// If nobody matches, or the master cannot be reached or refuses.
@@ -73,15 +72,9 @@ impl Master {
         order: &Order,
     ) -> Result<Run<H>, Error> {
         let (mut master, config) = (self.clone(), self.config()?);
-        if config.has_syndics {
-            return Err(Error::Order(
-                "the master has `order_masters`, and so cannot say who will answer; use `salt`"
-                    .into(),
-            ));
-        }
         let label = order.sender.as_ref().map_or("job".into(), |it| format!("{}: job", it.name));
         let scope = scope.scope(label)?;
-        let mut job = Job::open(&scope, &order.jid, None)?;
+        let mut job = Job::to_publish(&scope, &order.jid, config.syndics)?;
         let (start, started_at) = (self.coverage.mark(), SystemTime::now());
 
         let mut links = match order.sender {
@@ -102,19 +95,26 @@ impl Master {
 
         let (jid, fun, arg) = (&*order.jid, &order.fun, &order.arg);
         let data = Data::from_serde(&Announcement { jid, fun, arg, minions: &links }).stamped();
-        let new = published.minions.is_empty().then(|| JobTag::prefix(jid) + "new");
+        let is_announced =
+            !published.minions.is_empty() || config.has_syndics() && !is_for_links_only;
+        let new = (!is_announced).then(|| JobTag::prefix(jid) + "new");
         let tags =
             new.into_iter().chain(links.iter().map(|id| [native::LINK_JOB_PREFIX, id].concat()));
         let events = tags.map(|tag| Event::new(tag, data.clone())).collect::<Vec<_>>();
         master.fire(&events).await.map_err(|error| Error::Started(Box::new(error)))?;
 
-        let reached: HashSet<_> = published.minions.into_iter().chain(links.clone()).collect();
-        job.expect(reached.iter().chain(&published.keyless).map(String::as_str))?;
-        job.announce(&JobData::read(&data).unwrap_or_default(), Some(started_at))?;
+        let Published { minions, keyless } = published;
+        let expected = minions.iter().chain(&links).chain(&keyless).map(String::as_str);
+        let began = (job.now(), started_at);
+        job.tracker.publish(expected, &JobData::read(&data).unwrap_or_default(), began);
+        // Only the syndic that has a minion has its key.
+        let keyless =
+            keyless.into_iter().filter(|id| !config.has_syndics() && !links.contains(id)).collect();
         let timeout = order.timeout.unwrap_or(config.timeout);
+        let syndic_wait =
+            if let Syndics::Some(wait) = config.syndics { wait } else { Duration::ZERO };
         Ok(Run {
-            expected: job.silent().count(),
-            alarm: Some(scope.timer(timeout)?),
+            alarm: Some(scope.timer(timeout.max(syndic_wait))?),
             question: None,
             may_be_working: true,
             patient_until: Instant::ZERO,
@@ -123,7 +123,8 @@ impl Master {
             question_timeout: order
                 .gather_job_timeout
                 .unwrap_or(config.gather_job_timeout)
-                .max(QUESTION_TIME_MIN),
+                .max(QUESTION_TIME_MIN)
+                .saturating_add(syndic_wait),
             sender: order
                 .sender
                 .clone()
@@ -131,9 +132,8 @@ impl Master {
             master,
             scope,
             job,
-            start,
-            was_whole: None,
-            reached,
+            start: Some(start),
+            keyless,
             links,
         })
     }
@@ -152,21 +152,19 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
     /// No return is lost, but a question may be asked twice.
     pub async fn next(&mut self) -> Result<Option<Reply<H::Event>>, Error> {
         loop {
-            if self.reached.is_empty() {
+            if self.awaits_only_the_keyless() {
                 self.stop_waiting();
             }
             let Self { job, question, alarm, .. } = self;
             tokio::select! {
                 biased;
                 reply = job.next() => {
-                    if let Some(reply) = &reply {
-                        self.reached.remove(reply.sender());
-                    } else {
-                        self.was_whole.get_or_insert(self.master.coverage.is_whole_since(self.start));
+                    if matches!(reply, Ok(None)) {
+                        self.check_coverage();
                     }
-                    return Ok(reply);
+                    return Ok(reply?);
                 }
-                Some(answer) = async { question.as_mut()?.next().await } => {
+                Some(answer) = async { question.as_mut()?.next().await.ok()? } => {
                     if says_working(answer.event.borrow()) {
                         self.may_be_working = true;
                         self.patient_until = self.scope.bus().after(self.timeout);
@@ -177,23 +175,38 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
         }
     }
 
+    fn awaits_only_the_keyless(&self) -> bool {
+        let (tracker, keyless) = (&self.job.tracker, &self.keyless);
+        (1..=keyless.len()).contains(&tracker.counts().1)
+            && tracker.silent().all(|id| keyless.contains(id))
+    }
+
+    fn check_coverage(&mut self) {
+        if self.start.take().is_some_and(|start| !self.master.coverage.is_whole_since(start)) {
+            self.job.tracker.miss();
+        }
+    }
+
     async fn ask_or_stop(&mut self) -> Result<(), Error> {
-        let silent = self.reached.iter().filter(|id| !self.links.contains(id)).map(String::as_str);
+        let can_answer =
+            |id: &&str| !self.keyless.contains(*id) && !self.links.iter().any(|link| link == id);
+        let silent = Vec::from_iter(self.job.tracker.silent().filter(can_answer));
         if !self.may_be_working && self.scope.bus().now() < self.patient_until {
             self.alarm = Some(self.scope.timer(self.patient_until)?);
             return Ok(());
-        } else if !self.may_be_working || silent.clone().next().is_none() {
+        } else if !self.may_be_working || silent.is_empty() {
             self.stop_waiting();
             return Ok(());
         }
         // Quoted, so that it stays text.
-        let jid = format!("'{}'", self.job.jid());
-        let order = Order::new(Target::list(silent.clone()), "saltutil.find_job", &[&jid])?;
+        let jid = format!("'{}'", self.job.tracker.jid());
+        let order = Order::new(Target::list(silent.iter().copied()), JobData::QUESTION, &[&jid])?;
         let order = Order { sender: self.sender.clone(), ..order };
         self.question = None;
-        let question = self.question.insert(Job::open(&self.scope, &order.jid, None)?);
+        let question =
+            self.question.insert(Job::to_publish(&self.scope, &order.jid, Syndics::None)?);
         question.unprotect();
-        question.expect(silent)?;
+        question.tracker.choose(silent);
         match self.master.publish(&order).await {
             Ok(_) | Err(Error::NoMinions) => (self.may_be_working, self.failures) = (false, 0),
             Err(_) if self.failures < RETRIES_MAX => self.failures += 1,
@@ -216,19 +229,23 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
         self.job.unprotect();
     }
 
-    /// How many minions are to answer.
+    /// How many minions are to answer. On a master of syndics, that grows as they report.
     pub fn expected(&self) -> usize {
-        self.expected
+        self.job.tracker.counts().0
     }
 
     /// What became of it. The silent are unknown, and not missing, if it was not read to its end,
     /// or if a feed of its master has lost events, lost its connection or ended meanwhile.
-    pub fn into_summary(self) -> Summary {
-        let mut summary = self.job.into_summary();
-        if self.was_whole != Some(true) {
-            summary.doubt();
-        }
-        summary
+    pub fn into_summary(mut self) -> Summary {
+        self.check_coverage();
+        self.job.summary()
+    }
+
+    /// What has become of it, for a caller that will not see the returns still to come.
+    #[doc(hidden)]
+    pub fn abandon(mut self) -> Summary {
+        self.job.tracker.miss();
+        self.into_summary()
     }
 }
 

@@ -1,107 +1,51 @@
-//! What Salt's events say about jobs.
+//! What an event's data says about a job.
 
 use std::time::SystemTime;
 
-use crate::{Data, DataError, Event, Value, stamp};
+use crate::{Data, DataError, Value, stamp};
 
-/// The tag of an event that starts or answers a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JobTag<'a> {
-    /// `salt/job/<jid>/new`
-    New {
-        /// The job's id.
-        jid: &'a str,
-    },
-    /// `salt/job/<jid>/ret/<minion>`
-    Return {
-        /// The job's id.
-        jid: &'a str,
-        /// Who answered.
-        minion: &'a str,
-    },
-}
-
-impl<'a> JobTag<'a> {
-    /// Recognises the two tags.
-    pub fn parse(tag: &'a str) -> Option<Self> {
-        let rest = tag.strip_prefix("salt/job/")?;
-        let slash = memchr::memchr(b'/', rest.as_bytes())?;
-        match (&rest[..slash], &rest[slash + 1..]) {
-            ("", _) | (_, "ret/") => None,
-            (jid, "new") => Some(Self::New { jid }),
-            (jid, rest) => rest.strip_prefix("ret/").map(|minion| Self::Return { jid, minion }),
-        }
-    }
-
-    /// The job that any event has come of, as far as it says. One that a minion sends during a
-    /// job has the id among its fields.
-    pub fn source_of(event: &'a Event) -> Option<&'a str> {
-        let tag = event.tag();
-        if let Some(rest) = tag.strip_prefix("salt/job/") {
-            return rest.split('/').next();
-        } else if tag.len() == 20 && tag.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Some(tag);
-        }
-        let data = event.payload().value().ok()?;
-        let sent = data.get("data").and_then(|fields| fields.get("__pub_jid"));
-        sent.or_else(|| data.get("jid"))?.as_str()
-    }
-
-    /// Whether a job can have this id. It need not be a time, as Salt's own are.
-    pub fn is_jid(text: &str) -> bool {
-        (1..=255).contains(&text.len()) && !text.contains(['/', '\n'])
-    }
-
-    /// When a job was started, if its id is one of Salt's.
-    pub fn start_of(jid: &str) -> Option<SystemTime> {
-        stamp::read_jid(jid)
-    }
-
-    /// Whether a job was started before `time`. An id need not be a time at all, so one from
-    /// more than a week before is not believed.
-    pub fn is_from_before(jid: &str, time: SystemTime) -> bool {
-        let age = Self::start_of(jid).and_then(|start| time.duration_since(start).ok());
-        age.is_some_and(|age| age.as_secs() < 7 * 24 * 3600)
-    }
-
-    /// What all the tags of a job start with.
-    pub fn prefix(jid: &str) -> String {
-        format!("salt/job/{jid}/")
-    }
-
-    /// What the tags of a job's returns start with.
-    pub fn returns_prefix(jid: &str) -> String {
-        format!("salt/job/{jid}/ret/")
-    }
-}
-
-/// What an event's data says about a job, and when it was sent.
+/// The fields of an event that tell of a job, and when it was sent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct JobData<'a> {
+    is_readable: bool,
     fun: Option<Value<'a>>,
     minions: Option<Value<'a>>,
     missing: Option<Value<'a>>,
+    target_type: Option<Value<'a>>,
+    returned: Option<Value<'a>>,
     retcode: Option<Value<'a>>,
     success: Option<Value<'a>>,
     schedule: Option<Value<'a>>,
+    batch_state: Option<Value<'a>>,
+    batch_total: Option<Value<'a>>,
+    abandoned: [Option<Value<'a>>; 2],
     stamp: Option<Value<'a>>,
 }
 
 impl<'a> JobData<'a> {
+    /// The function by which Salt asks who is still working.
+    pub const QUESTION: &'static str = "saltutil.find_job";
+
     /// Checks any event's data and finds these fields, in one pass.
     ///
     /// # Errors
-    /// As for [`Data::value`].
+    /// As for [`Data::value`]. The default then stands for it: it lists nobody, and has failed.
     pub fn read(data: &'a Data) -> Result<Self, DataError> {
-        let mut job = Self::default();
+        let mut job = Self { is_readable: true, ..Self::default() };
         data.for_each_field(|key, value| {
             let field = match key {
                 b"fun" => &mut job.fun,
                 b"minions" => &mut job.minions,
                 b"missing" => &mut job.missing,
+                b"tgt_type" => &mut job.target_type,
+                b"return" => &mut job.returned,
                 b"retcode" => &mut job.retcode,
                 b"success" => &mut job.success,
                 b"schedule" => &mut job.schedule,
+                b"state" => &mut job.batch_state,
+                b"total_minions" | b"total" => &mut job.batch_total,
+                b"abandoned_active" => &mut job.abandoned[0],
+                b"abandoned_pending" => &mut job.abandoned[1],
                 b"_stamp" => &mut job.stamp,
                 _ => return,
             };
@@ -115,31 +59,80 @@ impl<'a> JobData<'a> {
         stamp::read(self.stamp?)
     }
 
+    /// Its `_stamp`, whether or not that is a time.
+    pub fn raw_stamp(&self) -> Option<Value<'a>> {
+        self.stamp
+    }
+
     /// The function. Several are joined by commas, as on Salt's command line.
     pub fn function(&self) -> Option<String> {
-        let names: Vec<_> = one_or_many(self.fun?).filter_map(Value::as_str).collect();
+        let names: Vec<_> = self.functions().collect();
         (!names.is_empty()).then(|| names.join(","))
+    }
+
+    /// Each of its functions.
+    pub fn functions(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.fun.into_iter().flat_map(one_or_many).filter_map(Value::as_str)
     }
 
     /// Who is expected to answer. As for `salt`, that includes targets that have no key.
     pub fn expected(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        [self.minions, self.missing]
-            .into_iter()
-            .flatten()
-            .flat_map(Value::items)
-            .filter_map(Value::as_str)
+        let [active, pending] = self.abandoned;
+        let lists = [self.minions, self.missing, self.batch_minions(), active, pending];
+        lists.into_iter().flatten().flat_map(Value::items).filter_map(Value::as_str)
+    }
+
+    /// Whether it lists its minions in full. Salt puts a text in place of a list that is too long.
+    pub fn has_whole_roster(&self) -> bool {
+        let is_whole =
+            |list: Value<'_>| list.is_array() && list.items().all(|it| it.as_str().is_some());
+        self.minions.is_some_and(is_whole)
+            && self.missing.is_none_or(|it| it.is_null() || is_whole(it))
+    }
+
+    /// How many minions all the batches of a job have.
+    pub(super) fn batch_total(&self) -> Option<usize> {
+        let listed = self.batch_minions().filter(|it| it.is_array()).map(|it| it.items().count());
+        listed.or_else(|| self.batch_total?.as_u64()?.try_into().ok())
+    }
+
+    fn batch_minions(&self) -> Option<Value<'a>> {
+        self.batch_state?.get("all_minions")
+    }
+
+    /// Whether the job is sent to a list of ids, as each batch is.
+    pub(super) fn is_for_list(&self) -> bool {
+        self.target_type.and_then(Value::as_str) == Some("list")
     }
 
     /// Whether a return reports a failure, in any of its functions.
     pub fn has_failed(&self) -> bool {
-        any(self.retcode, |code| code.as_i64().map(|code| code != 0))
+        !self.is_readable
+            || any(self.retcode, is_failing_code)
             || any(self.success, |success| success.as_bool().map(|success| !success))
+    }
+
+    /// The same for a runner, whose code `salt-run` also looks for in what it has returned.
+    pub(super) fn has_runner_failed(&self) -> bool {
+        let places = [self.returned, self.returned.and_then(|it| it.get("data"))];
+        let mut codes = places.into_iter().filter_map(|place| place?.get("retcode"));
+        self.has_failed() || codes.any(|code| is_failing_code(code) == Some(true))
     }
 
     /// Whether a return is of a minion's own schedule, so that nothing announced it.
     pub fn is_scheduled(&self) -> bool {
         self.schedule.is_some()
     }
+
+    /// If it answers [the question](Self::QUESTION), the job that its minion is still working on.
+    pub fn working_on(&self) -> Option<&'a str> {
+        self.fun?.as_str().filter(|&fun| fun == Self::QUESTION)?;
+        self.returned?.get("jid")?.as_str()
+    }
+}
+
+fn is_failing_code(code: Value<'_>) -> Option<bool> {
+    code.as_i64().map(|code| code != 0)
 }
 
 /// A job of several functions has a list or a map where another has one value.

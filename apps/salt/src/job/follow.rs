@@ -1,253 +1,197 @@
-//! One job: a gather of its returns, and the facts that go into its summary.
+//! One job on a bus: a subscription that feeds its tracker.
 
 use std::borrow::Borrow;
-use std::collections::BTreeSet;
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::SystemTime;
+use std::time::Duration;
 
 use tagbus_core::{
-    Deadline, Gather, GatherOptions, HashRoster, Host, Priority, Reply, Scope, Standing,
+    Bus, Deadline, Delivery, Ended, Host, Instant, Pattern, Priority, Queue, RecvError, Reply,
+    Scope, Subscription, Timer,
 };
 
-use super::{JobData, JobTag, Names, Summary};
+use super::error::JobError;
+use super::facts::JobData;
+use super::summary::Summary;
+use super::tag::JobTag;
+use super::tracker::{Ending, Syndics, Tracker};
 use crate::Event;
 
-/// The most minions that a job takes on, or lists as unexpected, without their being announced.
-const UNNAMED_MAX: usize = 200_000;
+type Predicate = dyn Fn(&Event) -> bool + Send + Sync;
 
-/// A minion's id is the name of its key's file, so no real one is longer.
-const NAME_LEN_MAX: usize = 255;
-
-/// Why a job cannot be followed further.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum JobError {
-    /// The bus refused.
-    #[error(transparent)]
-    Bus(#[from] tagbus_core::Error),
-    /// The roster has reached its limit.
-    #[error("more than {UNNAMED_MAX} minions have returned, and none was announced")]
-    TooManyUnannounced,
-}
-
-/// Gathers the returns of one job, for a caller that tells it who is expected.
-///
-/// To learn that from the bus as well, use a [`Watch`](super::Watch).
+/// Follows one job. Its unread events hold publishers back rather than be evicted, so read it or drop it.
 pub struct Job<H: Host> {
-    gather: Gather<H, HashRoster<H::Event>>,
-    announced_at: Option<SystemTime>,
-    last_return_at: Option<SystemTime>,
-    /// Minions that were added because they returned.
-    unannounced: usize,
-    is_roster_fixed: bool,
-    unexpected_max: usize,
-    failed: Vec<String>,
-    unexpected: BTreeSet<String>,
-    summary: Summary,
+    /// For what its owner knows beside the events.
+    pub tracker: Tracker,
+    bus: Bus<H>,
+    events: Subscription<H>,
+    /// For a job that has all its returns, and waits in case more minions are listed.
+    settling: Timer<H>,
+    is_visible: Option<Box<Predicate>>,
+    /// When it was read to its end, and how.
+    ended: Option<(Duration, Ending)>,
 }
 
-impl<H: Host> Job<H> {
-    /// Listens from this call until `deadline`. Its unread returns hold publishers back rather
-    /// than be evicted, so read it or drop it.
+impl<H: Host<Event: Borrow<Event>>> Job<H> {
+    /// For a job that the caller is about to publish. It listens until it is [ended](Self::end).
     ///
     /// # Errors
-    /// If the bus has no room, or `jid` is too long for a pattern.
-    pub fn open(
-        scope: &Scope<H>,
-        jid: &str,
-        deadline: impl Into<Deadline>,
-    ) -> Result<Self, JobError> {
-        Self::open_with(scope, jid, GatherOptions::new(deadline))
+    /// If the bus has no room.
+    pub fn to_publish(scope: &Scope<H>, jid: &str, syndics: Syndics) -> Result<Self, JobError> {
+        let events = match syndics {
+            Syndics::None => {
+                scope.subscribe(Pattern::prefix(&JobTag::prefix(jid)), Queue::SHARED)?
+            }
+            _ => subscribe_to_all(scope, jid, Queue::SHARED)?,
+        };
+        Self::around(scope, Tracker::new(jid, syndics), events)
     }
 
-    pub(super) fn open_with(
+    /// For a job that someone else has started. It listens from where `queue` starts until `deadline`.
+    ///
+    /// # Errors
+    /// If the bus has no room.
+    pub fn watch(
         scope: &Scope<H>,
-        jid: &str,
-        options: GatherOptions,
+        tracker: Tracker,
+        queue: Queue,
+        deadline: impl Into<Deadline>,
     ) -> Result<Self, JobError> {
-        let options = options.unsealed().yield_uncounted();
-        let gather = scope.gather(&JobTag::returns_prefix(jid), HashRoster::new(), options)?;
+        let events = subscribe_to_all(scope, tracker.jid(), queue)?;
+        events.set_deadline(deadline);
+        Self::around(scope, tracker, events)
+    }
+
+    fn around(
+        scope: &Scope<H>,
+        tracker: Tracker,
+        events: Subscription<H>,
+    ) -> Result<Self, JobError> {
         // It fails only if the deadline has passed, and then there is nothing to protect.
-        _ = gather.set_priority(Priority::Protected);
+        _ = events.set_priority(Priority::Protected);
         Ok(Self {
-            gather,
-            announced_at: None,
-            last_return_at: None,
-            unannounced: 0,
-            is_roster_fixed: false,
-            unexpected_max: UNNAMED_MAX,
-            failed: Vec::new(),
-            unexpected: BTreeSet::new(),
-            summary: Summary { jid: jid.to_owned(), ..Summary::default() },
+            tracker,
+            bus: scope.bus().clone(),
+            events,
+            settling: scope.timer(None)?,
+            is_visible: None,
+            ended: None,
         })
     }
 
-    /// Expects these minions and no others, whatever is announced.
-    ///
-    /// # Errors
-    /// If the job is over.
-    pub fn expect<'a>(
-        &mut self,
-        minions: impl IntoIterator<Item = &'a str>,
-    ) -> Result<(), JobError> {
-        self.enrol(minions)?;
-        self.is_roster_fixed = true;
-        Ok(())
+    /// Treats the other events as missed.
+    pub fn see_only(&mut self, is_visible: impl Fn(&Event) -> bool + Send + Sync + 'static) {
+        self.is_visible = Some(Box::new(is_visible));
     }
 
-    /// Lets its unread returns be evicted, for a reader that must not hold publishers back.
+    /// Lets its unread events be evicted, for a reader that must not hold publishers back.
     pub fn unprotect(&self) {
-        _ = self.gather.set_priority(Priority::Normal);
-    }
-
-    /// Passes over unexpected minions beyond this many. The default is 200,000.
-    pub fn limit_unexpected(&mut self, minions: usize) {
-        self.unexpected_max = minions;
-    }
-
-    /// Takes in the job's `new` event, which was sent at `stamp`.
-    ///
-    /// # Errors
-    /// If the job is over.
-    pub fn announce(
-        &mut self,
-        data: &JobData<'_>,
-        stamp: Option<SystemTime>,
-    ) -> Result<(), JobError> {
-        if !self.is_roster_fixed {
-            self.enrol(data.expected())?;
-        }
-        self.summary.announced = true;
-        self.summary.fun = data.function().or(self.summary.fun.take());
-        self.announced_at = self.announced_at.or(stamp);
-        Ok(())
-    }
-
-    fn enrol<'a>(&mut self, minions: impl IntoIterator<Item = &'a str>) -> Result<(), JobError> {
-        minions.into_iter().try_for_each(|minion| self.gather.add(minion).map(drop))?;
-        self.gather.seal();
-        Ok(())
-    }
-
-    /// Makes ready for a return. Until there is an announcement, whoever returns is expected.
-    /// Returns whether that has changed the roster, after which the job is to be polled.
-    ///
-    /// # Errors
-    /// If the job is over, or too many have returned unannounced.
-    pub fn expect_return(&mut self, minion: &str, data: &JobData<'_>) -> Result<bool, JobError> {
-        if self.summary.fun.is_none() {
-            self.summary.fun = data.function();
-        }
-        if self.summary.announced || self.is_roster_fixed {
-            return Ok(false);
-        } else if self.unannounced == UNNAMED_MAX {
-            return Err(JobError::TooManyUnannounced);
-        }
-        self.unannounced += usize::from(self.gather.add(minion)?);
-        if data.is_scheduled() {
-            self.gather.seal();
-        }
-        Ok(true)
-    }
-
-    /// The next return that is its minion's first. `None` is the end of the job.
-    ///
-    /// `read` gives a return's stamp, and whether it reports a failure.
-    pub fn poll_return(
-        &mut self,
-        cx: &mut Context<'_>,
-        read: impl Fn(&H::Event) -> (Option<SystemTime>, bool),
-    ) -> Poll<Option<Reply<H::Event>>> {
-        loop {
-            let reply = match ready!(Pin::new(&mut self.gather.next()).poll(cx)) {
-                Some(Ok(reply)) => reply,
-                // The gather remembers a gap, and then names nobody as missing.
-                Some(Err(_)) => continue,
-                None => return Poll::Ready(None),
-            };
-            let unexpected = &mut self.unexpected;
-            match reply.standing {
-                Standing::Counted => {
-                    let (stamp, has_failed) = read(&reply);
-                    self.last_return_at = self.last_return_at.max(stamp);
-                    self.failed.extend(has_failed.then(|| reply.sender().to_owned()));
-                }
-                Standing::Stranger
-                    if unexpected.len() < self.unexpected_max
-                        && reply.sender().len() <= NAME_LEN_MAX
-                        && unexpected.insert(reply.sender().into()) => {}
-                _ => continue,
-            }
-            return Poll::Ready(Some(reply));
-        }
-    }
-
-    /// The job's id.
-    pub fn jid(&self) -> &str {
-        &self.summary.jid
-    }
-
-    /// Those who are expected, and whose returns have not been read.
-    pub(crate) fn silent(&self) -> impl Iterator<Item = &str> + Clone {
-        self.gather.unanswered()
-    }
-
-    /// Whether it has ended because all who were expected have returned.
-    pub fn is_complete(&self) -> bool {
-        self.gather.outcome() == Some(tagbus_core::Outcome::Complete)
+        _ = self.events.set_priority(Priority::Normal);
     }
 
     /// Stops listening. What has come can still be read.
     pub fn end(&self) {
-        self.gather.set_deadline(std::time::Duration::ZERO);
+        self.events.set_deadline(Duration::ZERO);
     }
 
-    /// What became of it. If it was not read to its end, the silent are unknown.
-    pub fn into_summary(mut self) -> Summary {
-        let mut summary = std::mem::take(&mut self.summary);
-        let (gather, mut silent) = (&self.gather, self.silent().peekable());
-        summary.returned = Names::sorted(gather.answered());
-        summary.expected = match silent.peek() {
-            None => summary.returned.clone(),
-            Some(_) => Names::sorted(gather.answered().chain(silent.clone())),
-        };
-        if gather.outcome().is_some() {
-            summary.missing = Names::sorted(gather.missing());
-            summary.unknown = Names::sorted(gather.unknown());
-        } else {
-            summary.unknown = Names::sorted(silent);
-        }
-        summary.failed = Names::sorted(self.failed.iter().map(String::as_str));
-        summary.unexpected = Names::sorted(self.unexpected.iter().map(String::as_str));
-        let span = self.announced_at.zip(self.last_return_at);
-        summary.duration_s =
-            span.map(|(start, end)| end.duration_since(start).unwrap_or_default().as_secs_f64());
-        summary
+    /// The time that its tracker goes by.
+    pub fn now(&self) -> Duration {
+        self.bus.between(Instant::ZERO, self.bus.now())
     }
-}
 
-impl<H: Host<Event: Borrow<Event>>> Job<H> {
     /// Waits for the next return that is its minion's first. `None` is the end of the job.
-    /// A return that cannot be read counts as a failure.
+    ///
+    /// # Errors
+    /// If too many minions return without an announcement.
     ///
     /// # Cancel safety
     /// A return is counted only in the poll that gives it.
-    pub async fn next(&mut self) -> Option<Reply<H::Event>> {
-        std::future::poll_fn(|cx| self.poll_next(cx)).await
+    pub async fn next(&mut self) -> Result<Option<Reply<H::Event>>, JobError> {
+        poll_fn(|cx| self.poll_next(cx)).await
     }
 
-    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Reply<H::Event>>> {
-        self.poll_return(cx, |event| match JobData::read(event.borrow().payload()) {
-            Ok(data) => (data.stamp(), data.has_failed()),
-            Err(_) => (None, true),
-        })
+    fn poll_next(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Reply<H::Event>>, JobError>> {
+        while self.ended.is_none() {
+            let next = match self.events.try_recv().transpose() {
+                Some(next) => next,
+                // Only now, since what is queued may list more minions.
+                None if self.poll_over(cx).is_ready() => Err(RecvError::Ended(Ended::TimedOut)),
+                None => ready!(self.events.poll_recv(cx)),
+            };
+            match next {
+                Ok(event) => {
+                    if let Some(reply) = self.take(event)? {
+                        return Poll::Ready(Ok(Some(reply)));
+                    }
+                }
+                Err(RecvError::Gap(_)) => self.tracker.miss(),
+                Err(RecvError::Ended(reason)) => {
+                    let ending =
+                        if reason == Ended::TimedOut { Ending::Waited } else { Ending::CutShort };
+                    // A slow reader has not listened for any longer than its subscription has.
+                    let stopped =
+                        self.events.ended_at().map(|at| self.bus.between(Instant::ZERO, at));
+                    self.ended = Some((stopped.unwrap_or_else(|| self.now()), ending));
+                }
+            }
+        }
+        Poll::Ready(Ok(None))
     }
+
+    fn poll_over(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(end) = self.tracker.ends_at() else { return Poll::Pending };
+        let left = end.saturating_sub(self.now());
+        if left.is_zero() {
+            return Poll::Ready(());
+        }
+        // If the timer's scope has ended, the subscription says so.
+        match self.settling.reset(left).map(|()| Pin::new(&mut self.settling).poll(cx)) {
+            Ok(Poll::Ready(Ok(()))) => Poll::Ready(()),
+            _ => Poll::Pending,
+        }
+    }
+
+    fn take(&mut self, delivery: Delivery<H::Event>) -> Result<Option<Reply<H::Event>>, JobError> {
+        let event: &Event = delivery.event.borrow();
+        let Some(tag) = JobTag::parse(event.tag()).filter(|tag| tag.jid() == self.tracker.jid())
+        else {
+            return Ok(None);
+        };
+        if self.is_visible.as_ref().is_some_and(|is_visible| !is_visible(event)) {
+            self.tracker.miss();
+            return Ok(None);
+        }
+        let data = JobData::read(event.payload()).unwrap_or_default();
+        // Only the start of a job needs the time.
+        let now = if tag.sender().is_some() { Duration::ZERO } else { self.now() };
+        let standing = self.tracker.see(tag, &data, (now, data.stamp()))?;
+        let sender_len = tag.sender().map_or(0, str::len);
+        Ok(standing.map(|standing| Reply::new(delivery, standing, sender_len)))
+    }
+
+    /// What became of it. If it was not read to its end, the silent are unknown.
+    pub fn summary(&self) -> Summary {
+        let (now, ending) = self.ended.unwrap_or_else(|| (self.now(), Ending::CutShort));
+        self.tracker.summary(now, ending)
+    }
+}
+
+/// Every tag of a job has its id between slashes, or at the end.
+fn subscribe_to_all<H: Host>(
+    scope: &Scope<H>,
+    jid: &str,
+    queue: Queue,
+) -> Result<Subscription<H>, JobError> {
+    Ok(scope.subscribe([Pattern::contains(&format!("/{jid}/")), Pattern::suffix(jid)], queue)?)
 }
 
 impl<H: Host> fmt::Debug for Job<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Job").field(&self.summary.jid).field(&self.gather).finish()
+        f.debug_tuple("Job").field(&self.tracker.jid()).finish()
     }
 }

@@ -1,13 +1,20 @@
-//! Salt's jobs: what events say about them, and following one to its end.
+//! Salt's jobs. A `tracker` decides what has become of one. A `board` has one for every job in a stream,
+//! and `follow` feeds one from a bus.
 
+mod board;
+mod error;
 mod facts;
 mod follow;
 mod names;
 mod summary;
-mod watch;
+mod tag;
+mod tracker;
 
-pub use facts::{JobData, JobTag};
-pub use follow::{Job, JobError};
+pub use board::{Board, BoardLimits, BoardTotals};
+pub use error::JobError;
+pub use facts::JobData;
+pub use follow::Job;
 pub use names::Names;
 pub use summary::Summary;
-pub use watch::Watch;
+pub use tag::JobTag;
+pub use tracker::{Ending, Syndics, Tracker};

@@ -1,8 +1,10 @@
 //! What became of a job.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::Names;
+use super::names::Names;
 
 /// What became of a job. Its fields are the JSON format, and each list is sorted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -14,16 +16,22 @@ pub struct Summary {
     pub fun: Option<String>,
     /// Whether its `new` event was seen. If not, those who returned count as expected.
     pub announced: bool,
+    /// Whether `expected` has all who were to answer. If not, it has those who are known of.
+    pub roster_known: bool,
+    /// Whether it is known that all of them have returned.
+    pub complete: bool,
     /// Who was to answer.
     pub expected: Names,
     /// Those of `expected` who did.
     pub returned: Names,
-    /// Those of `returned` who reported a failure.
+    /// Those who reported a failure.
     pub failed: Names,
     /// Those of `expected` who did not.
     pub missing: Names,
-    /// In place of `missing`, if their returns may have gone unseen.
+    /// In place of `missing`, if their returns may have gone unseen or may yet come.
     pub unknown: Names,
+    /// Those of `unknown` who have lately said that they are still working.
+    pub working: Names,
     /// Those who returned without being expected.
     pub unexpected: Names,
     /// From the announcement to the last return.
@@ -31,16 +39,38 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Whether everyone who was expected has returned, and nobody has failed.
+    /// Whether it is complete, and nobody has failed.
     pub fn is_success(&self) -> bool {
-        self.failed.is_empty() && self.missing.is_empty() && self.unknown.is_empty()
+        self.complete && self.failed.is_empty()
     }
 
-    /// Makes the missing unknown, for a caller whose own source of events had a gap.
+    /// One summary for the jobs of several batches. `self` is that of the ping that found their minions.
     #[doc(hidden)]
-    pub fn doubt(&mut self) {
-        if !self.missing.is_empty() {
-            self.unknown = std::mem::take(&mut self.missing);
+    #[must_use]
+    pub fn with_batches(self, batches: &[Self]) -> Self {
+        let all = |pick: fn(&Self) -> &Names| {
+            BTreeSet::from_iter(batches.iter().flat_map(|it| pick(it).iter()))
+        };
+        let (returned, mut unknown) = (all(|it| &it.returned), all(|it| &it.unknown));
+        unknown.extend(self.unknown.iter());
+        let expected = &all(|it| &it.expected) | &self.expected.iter().collect();
+        let missing = &(&expected - &returned) - &unknown;
+        let names = |set: BTreeSet<&str>| Names::sorted(set.into_iter());
+        let first = batches.first().unwrap_or(&self);
+        Self {
+            jid: first.jid.clone(),
+            fun: first.fun.clone(),
+            announced: true,
+            roster_known: self.roster_known,
+            complete: self.roster_known && returned == expected,
+            expected: names(expected),
+            returned: names(returned),
+            failed: names(all(|it| &it.failed)),
+            missing: names(missing),
+            unknown: names(unknown),
+            working: names(all(|it| &it.working)),
+            unexpected: names(all(|it| &it.unexpected)),
+            duration_s: None,
         }
     }
 }

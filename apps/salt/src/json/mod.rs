@@ -10,9 +10,10 @@
 //! | NaN and the infinities | `{"$float": "nan"}`, `"inf"`, `"-inf"` |
 //! | a map with a key that is not text, or that looks like one of these | `{"$map": [[1, "a"]]}` |
 //!
-//! A [`Value`](crate::Value) serialises that way, and [`parse_event`] reads it back.
+//! A [`Value`](crate::Value) serialises that way, and [`parse_event`] reads it back. That also
+//! takes the bare `NaN` and `Infinity` that Python writes.
 
-mod integers;
+mod numbers;
 pub(crate) mod read;
 pub(crate) mod write;
 

@@ -1,5 +1,6 @@
 //! JSON to msgpack, with no tree in between.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -22,13 +23,14 @@ pub struct JsonError {
     /// How far into the line the problem was noticed, in bytes.
     pub column: usize,
     problem: String,
+    is_too_deep: bool,
 }
 
 impl JsonError {
     /// Whether it may be valid, and is only nested too deep.
     #[doc(hidden)]
     pub fn is_past_limit(&self) -> bool {
-        self.problem.starts_with(&DataError::TooDeep.to_string())
+        self.is_too_deep
     }
 }
 
@@ -37,28 +39,22 @@ impl JsonError {
 /// # Errors
 /// If it is not JSON of that shape, the tag is empty, or the data is nested too deep.
 pub fn parse_event(line: &[u8]) -> Result<Event, JsonError> {
-    let line = &*super::integers::quote_large(line);
-    let mut json = serde_json::Deserializer::from_slice(line);
+    let line = &*super::numbers::respell(line, true);
+    let (mut json, is_too_deep) = (serde_json::Deserializer::from_slice(line), Cell::new(false));
     json.disable_recursion_limit();
-    let event = json.deserialize_map(Record).and_then(|event| json.end().map(|()| event));
+    let event =
+        json.deserialize_map(Record(&is_too_deep)).and_then(|event| json.end().map(|()| event));
     event.map_err(|error| {
         let (message, place) =
             (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
         let problem = message.strip_suffix(&place).unwrap_or(&message);
-        let problem = match error.classify() {
-            serde_json::error::Category::Data => problem.to_owned(),
-            _ if [&b"NaN"[..], b"Infinity"].iter().any(|word| {
-                line[error.column().saturating_sub(1).min(line.len())..].starts_with(word)
-            }) =>
-            {
-                r#"JSON has no NaN or Infinity; write {"$float": "nan"}, "inf" or "-inf""#
-                    .to_owned()
-            }
-            _ => format!(
+        let problem = match error.is_data() {
+            true => problem.to_owned(),
+            false => format!(
                 r#"not JSON ({problem}); each line must be one whole {{"tag": …, "data": …}}"#
             ),
         };
-        JsonError { column: error.column(), problem }
+        JsonError { column: error.column(), problem, is_too_deep: is_too_deep.get() }
     })
 }
 
@@ -80,21 +76,32 @@ pub fn parse_plain(text: &[u8]) -> Result<Data, JsonError> {
 }
 
 fn parse(text: &[u8], has_spellings: bool) -> Result<Data, JsonError> {
-    let text = &*super::integers::quote_large(text);
+    let (text, is_too_deep) = (&*super::numbers::respell(text, has_spellings), Cell::new(false));
     let (mut json, mut out) = (serde_json::Deserializer::from_slice(text), ByteBuf::new());
     json.disable_recursion_limit();
-    let read = Transcoder { out: &mut out, depth_left: JSON_DEPTH_MAX, has_spellings }
-        .deserialize(&mut json);
+    let read = Transcoder {
+        out: &mut out,
+        depth_left: JSON_DEPTH_MAX,
+        has_spellings,
+        is_too_deep: &is_too_deep,
+    }
+    .deserialize(&mut json);
     let read = read.and_then(|()| json.end());
-    read.map_err(|error| JsonError { column: error.column(), problem: error.to_string() })?;
+    let failure = |column, problem| JsonError { column, problem, is_too_deep: is_too_deep.get() };
+    read.map_err(|error| failure(error.column(), error.to_string()))?;
     let data = Data::from_msgpack(out.into_vec());
-    data.value().map_err(|error| JsonError { column: 0, problem: error.to_string() })?;
+    check(&data, &is_too_deep).map_err(|error| failure(0, error.to_string()))?;
     Ok(data)
 }
 
-struct Record;
+fn check(data: &Data, is_too_deep: &Cell<bool>) -> Result<(), DataError> {
+    data.value().map(drop).inspect_err(|error| is_too_deep.set(matches!(error, DataError::TooDeep)))
+}
 
-impl<'de> Visitor<'de> for Record {
+/// It has the flag of [`Transcoder::is_too_deep`].
+struct Record<'a>(&'a Cell<bool>);
+
+impl<'de> Visitor<'de> for Record<'_> {
     type Value = Event;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -114,6 +121,7 @@ impl<'de> Visitor<'de> for Record {
                         out,
                         depth_left: JSON_DEPTH_MAX,
                         has_spellings: true,
+                        is_too_deep: self.0,
                     })?;
                 }
                 // Another program's lines may use the key for something else.
@@ -131,7 +139,7 @@ impl<'de> Visitor<'de> for Record {
         if tag.is_empty() {
             return Err(de::Error::custom("the tag is empty"));
         }
-        data.value().map_err(de::Error::custom)?;
+        check(&data, self.0).map_err(de::Error::custom)?;
         Ok(Event::new(tag, data.with_origin(origin)))
     }
 }
@@ -147,13 +155,16 @@ struct Transcoder<'a> {
     out: &'a mut ByteBuf,
     depth_left: usize,
     has_spellings: bool,
+    /// Set beside the error, since serde's own carry only text.
+    is_too_deep: &'a Cell<bool>,
 }
 
 impl Transcoder<'_> {
     fn child<E: de::Error>(&mut self) -> Result<Transcoder<'_>, E> {
+        self.is_too_deep.set(self.depth_left == 0);
         let depth_left =
             self.depth_left.checked_sub(1).ok_or_else(|| E::custom(DataError::TooDeep))?;
-        Ok(Transcoder { out: self.out, depth_left, has_spellings: self.has_spellings })
+        Ok(Transcoder { out: self.out, depth_left, ..*self })
     }
 
     /// A length is known only at the end, so the header is put in front afterwards.

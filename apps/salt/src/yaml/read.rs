@@ -1,19 +1,57 @@
 //! Reads YAML into a tree of bounded depth and size.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 use serde::{Serialize, Serializer};
 use tagbus_core::{Pattern, Regex};
-use yaml_rust2::parser::{Event, Parser, Tag};
-use yaml_rust2::scanner::TScalarStyle;
 
 const DEPTH_MAX: usize = 100;
-pub(super) const TOO_DEEP: &str = "it is nested deeper than the limit of 100";
-pub(super) const TOO_LARGE: &str = "aliases make it too large";
+
+/// Each takes another reading of the text.
+const SPACES_ADDED_MAX: usize = 100;
 
 /// What anchors and aliases may copy in all, in nodes and bytes of text.
 const COPIED_MAX: usize = 4 << 20;
+
+/// Why a text cannot be read, and on which line.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct YamlError {
+    line: usize,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("{0}")]
+    Syntax(String),
+    /// At this offset, YAML 1.2 wants a space that Salt does without.
+    #[error("a space is missing")]
+    NoSpace(usize),
+    #[error("a value has a type that is not supported")]
+    Unsupported,
+    #[error("it is nested deeper than the limit of {DEPTH_MAX}")]
+    TooDeep,
+    #[error("aliases make it too large")]
+    TooLarge,
+}
+
+impl YamlError {
+    /// Whether it may be valid, and is only nested too deep or made too large by its aliases.
+    pub fn is_past_limit(&self) -> bool {
+        matches!(self.problem, Problem::TooDeep | Problem::TooLarge)
+    }
+
+    /// Whether Salt would refuse it too.
+    pub(crate) fn is_invalid(&self) -> bool {
+        matches!(self.problem, Problem::Invalid(_) | Problem::Syntax(_))
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Yaml {
@@ -28,31 +66,34 @@ pub(crate) enum Yaml {
 
 impl Yaml {
     /// Reads one document. An error says where, and what is wrong.
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        Self::parse_within(text, COPIED_MAX)
+    pub(crate) fn parse(text: &str) -> Result<Self, YamlError> {
+        let mut text = Cow::from(text);
+        for _ in 0..SPACES_ADDED_MAX {
+            match Self::parse_within(&text, COPIED_MAX) {
+                Err(YamlError { problem: Problem::NoSpace(at), .. })
+                    if text.is_char_boundary(at) =>
+                {
+                    text.to_mut().insert(at, ' ')
+                }
+                outcome => return outcome,
+            }
+        }
+        Self::parse_within(&text, COPIED_MAX)
     }
 
     /// For text from a stranger, whose aliases may copy only a few times its length.
-    pub(crate) fn parse_frugally(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse_frugally(text: &str) -> Result<Self, YamlError> {
         Self::parse_within(text, COPIED_MAX.min(8 * text.len() + 64))
     }
 
-    fn parse_within(text: &str, copies_left: usize) -> Result<Self, String> {
-        let mut loader = Loader {
-            parser: Parser::new_from_str(text),
-            anchors: HashMap::new(),
-            copies_left,
-            line: 1,
+    fn parse_within(text: &str, copies_left: usize) -> Result<Self, YamlError> {
+        let options = granit_parser::options! {
+            block_scalar_eof_without_line_feed: true,
+            block_scalar_indent_at_least_one: true,
         };
-        let mut document = None;
-        loop {
-            match loader.next()? {
-                Event::StreamEnd => return Ok(document.unwrap_or(Self::Null)),
-                Event::StreamStart | Event::DocumentStart | Event::DocumentEnd => {}
-                _ if document.is_some() => return Err(loader.problem("a second document starts")),
-                event => document = Some(loader.node(event, DEPTH_MAX)?),
-            }
-        }
+        let parser = Parser::new_from_str_with_options(text, options);
+        let mut loader = Loader { parser, anchors: HashMap::new(), copies_left, line: 1 };
+        loader.document().map_err(|problem| YamlError { line: loader.line, problem })
     }
 
     /// A scalar as text.
@@ -62,6 +103,18 @@ impl Yaml {
             Self::Int(number) => Some(number.to_string()),
             Self::Float(number) => Some(number.to_string()),
             _ => None,
+        }
+    }
+
+    pub(crate) fn is_truthy(&self) -> bool {
+        match self {
+            Self::Null => false,
+            Self::Bool(value) => *value,
+            Self::Int(number) => *number != 0,
+            Self::Float(number) => *number != 0.0,
+            Self::Text(text) => !text.is_empty(),
+            Self::List(items) => !items.is_empty(),
+            Self::Map(entries) => !entries.is_empty(),
         }
     }
 
@@ -133,50 +186,59 @@ impl Serialize for Yaml {
 }
 
 struct Loader<'a> {
-    parser: Parser<std::str::Chars<'a>>,
+    parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Yaml>,
     copies_left: usize,
     line: usize,
 }
 
-impl Loader<'_> {
-    fn next(&mut self) -> Result<Event, String> {
-        let next = self.parser.next_token();
-        let (event, mark) = next.map_err(|error| {
-            let problem =
-                if error.info() == "recursion limit exceeded" { TOO_DEEP } else { error.info() };
-            format!("line {}: {problem}", error.marker().line())
-        })?;
-        self.line = mark.line();
-        Ok(event)
+impl<'a> Loader<'a> {
+    fn next(&mut self) -> Result<Event<'a>, Problem> {
+        let next = self.parser.next().ok_or(Problem::Invalid("a value is missing"))?;
+        self.line =
+            next.as_ref().map_or_else(|error| error.marker().line(), |(_, span)| span.start.line());
+        next.map(|(event, _)| event).map_err(|error| {
+            match (error.kind(), error.marker().byte_offset()) {
+                (ErrorKind::RecursionLimitExceeded, _) => Problem::TooDeep,
+                (ErrorKind::CommentNotSeparated, Some(offset)) => Problem::NoSpace(offset),
+                _ => Problem::Syntax(error.info()),
+            }
+        })
     }
 
-    fn problem(&self, problem: &str) -> String {
-        format!("line {}: {problem}", self.line)
+    fn document(&mut self) -> Result<Yaml, Problem> {
+        let mut document = None;
+        loop {
+            match self.next()? {
+                Event::StreamEnd { .. } => return Ok(document.unwrap_or(Yaml::Null)),
+                Event::StreamStart { .. }
+                | Event::DocumentStart { .. }
+                | Event::DocumentEnd { .. } => {}
+                _ if document.is_some() => {
+                    return Err(Problem::Invalid("a second document starts"));
+                }
+                event => document = Some(self.node(event, DEPTH_MAX)?),
+            }
+        }
     }
 
-    fn node(&mut self, event: Event, depth_left: usize) -> Result<Yaml, String> {
-        let too_deep = |loader: &Self| loader.problem(TOO_DEEP);
-        let inner = depth_left.checked_sub(1).ok_or_else(|| too_deep(self))?;
+    fn node(&mut self, event: Event<'a>, depth_left: usize) -> Result<Yaml, Problem> {
+        let inner = depth_left.checked_sub(1).ok_or(Problem::TooDeep)?;
         let (node, anchor) = match event {
-            Event::Alias(anchor) => {
-                let node = self.anchors.get(&anchor).cloned();
-                let node = node.ok_or_else(|| self.problem("an alias is inside its own anchor"))?;
+            Event::Alias { anchor_id, .. } => {
+                let node = self.anchors.get(&anchor_id).cloned();
+                let node = node.ok_or(Problem::Invalid("an alias is inside its own anchor"))?;
                 if node.depth() > inner {
-                    return Err(too_deep(self));
+                    return Err(Problem::TooDeep);
                 }
                 return self.count_copy(&node).map(|()| node);
             }
-            Event::Scalar(text, style, anchor, tag) => {
-                let node = scalar(text, style, tag.as_ref());
-                (
-                    node.ok_or_else(|| self.problem("a value has a type that is not supported"))?,
-                    anchor,
-                )
+            Event::Scalar { anchor_id, tag, value, style, .. } => {
+                (scalar(value.into(), style, tag.as_deref())?, anchor_id)
             }
-            Event::SequenceStart(anchor, _) => (self.list(inner)?, anchor),
-            Event::MappingStart(anchor, _) => (self.map(inner)?, anchor),
-            _ => return Err(self.problem("a value is missing")),
+            Event::SequenceStart { anchor_id, .. } => (self.list(inner)?, anchor_id),
+            Event::MappingStart { anchor_id, .. } => (self.map(inner)?, anchor_id),
+            _ => return Err(Problem::Invalid("a value is missing")),
         };
         if anchor > 0 {
             self.count_copy(&node)?;
@@ -185,51 +247,72 @@ impl Loader<'_> {
         Ok(node)
     }
 
-    fn count_copy(&mut self, node: &Yaml) -> Result<(), String> {
-        let left = self.copies_left.checked_sub(node.size());
-        self.copies_left = left.ok_or_else(|| self.problem(TOO_LARGE))?;
+    fn count_copy(&mut self, node: &Yaml) -> Result<(), Problem> {
+        self.copies_left = self.copies_left.checked_sub(node.size()).ok_or(Problem::TooLarge)?;
         Ok(())
     }
 
-    fn list(&mut self, depth_left: usize) -> Result<Yaml, String> {
+    fn list(&mut self, depth_left: usize) -> Result<Yaml, Problem> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                Event::SequenceEnd => return Ok(Yaml::List(items)),
+                Event::SequenceEnd { .. } => return Ok(Yaml::List(items)),
                 event => items.push(self.node(event, depth_left)?),
             }
         }
     }
 
-    fn map(&mut self, depth_left: usize) -> Result<Yaml, String> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
-        let mut keys = std::collections::HashSet::new();
+    fn map(&mut self, depth_left: usize) -> Result<Yaml, Problem> {
+        const TWICE: Problem = Problem::Invalid("a key is given twice");
+        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
         loop {
             let key = match self.next()? {
-                Event::MappingEnd => break,
+                Event::MappingEnd { .. } => break,
                 event => self.node(event, depth_left)?,
             };
+            let is_merge = matches!(&key, Yaml::Text(key) if key == "<<");
             if matches!(key, Yaml::List(_) | Yaml::Map(_)) {
-                return Err(self.problem("a key is a list or a map"));
-            } else if !keys.insert(format!("{key:?}")) {
-                return Err(self.problem("a key is given twice"));
+                return Err(Problem::Invalid("a key is a list or a map"));
+            } else if !is_merge && !keys.insert(format!("{key:?}")) {
+                return Err(TWICE);
             }
             match self.next().and_then(|event| self.node(event, depth_left))? {
-                Yaml::Map(more) if matches!(&key, Yaml::Text(key) if key == "<<") => merged = more,
+                Yaml::List(maps) if is_merge => {
+                    maps.into_iter().rev().try_for_each(|map| merge_into(&mut merged, map))?
+                }
+                map if is_merge => merge_into(&mut merged, map)?,
                 value => entries.push((key, value)),
             }
         }
+        // A map's own keys win. Unlike other readers, Salt refuses a key that two merged maps have.
         merged.retain(|(key, _)| !keys.contains(&format!("{key:?}")));
+        if !merged.iter().all(|(key, _)| keys.insert(format!("{key:?}"))) {
+            return Err(TWICE);
+        }
         merged.append(&mut entries);
         Ok(Yaml::Map(merged))
     }
 }
 
-fn scalar(text: String, style: TScalarStyle, tag: Option<&Tag>) -> Option<Yaml> {
-    match tag.map(|tag| tag.suffix.as_str()) {
-        None if style == TScalarStyle::Plain => Some(resolve(&text).unwrap_or(Yaml::Text(text))),
-        None | Some("str") => Some(Yaml::Text(text)),
-        Some(_) => None,
+fn merge_into(entries: &mut Vec<(Yaml, Yaml)>, map: Yaml) -> Result<(), Problem> {
+    let Yaml::Map(mut more) = map else {
+        return Err(Problem::Invalid("only maps can be merged with <<"));
+    };
+    entries.append(&mut more);
+    Ok(())
+}
+
+fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Result<Yaml, Problem> {
+    match tag.map(|tag| tag.is_yaml_core_schema().then(|| tag.suffix())) {
+        None if matches!(style, ScalarStyle::Plain { .. }) => {
+            Ok(resolve(&text).unwrap_or(Yaml::Text(text)))
+        }
+        None | Some(Some("str")) => Ok(Yaml::Text(text)),
+        Some(Some("int" | "float" | "bool" | "null")) => resolve(&text).ok_or(Problem::Unsupported),
+        Some(None) if tag.is_some_and(|tag| tag.handle() == "!") => {
+            Err(Problem::Invalid("a value has a tag that Salt does not know"))
+        }
+        Some(_) => Err(Problem::Unsupported),
     }
 }
 

@@ -98,6 +98,12 @@ pub struct Reply<E> {
 }
 
 impl<E: Tagged> Reply<E> {
+    /// For `tagbus-salt`, whose jobs learn their members from the bus. The tag ends with the sender.
+    #[doc(hidden)]
+    pub fn new(delivery: Delivery<E>, standing: Standing, sender_len: usize) -> Self {
+        Self { prefix_len: delivery.tag().len().saturating_sub(sender_len), delivery, standing }
+    }
+
     /// Who sent it: the tag after the gather's prefix.
     pub fn sender(&self) -> &str {
         self.delivery.tag().get(self.prefix_len..).unwrap_or_default()

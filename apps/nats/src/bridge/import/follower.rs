@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_nats::Client;
 use tagbus_core::Pattern;
-use tagbus_salt::internal::check_tag;
+use tagbus_salt::internal::check_publishable;
 use tokio::sync::watch;
 use tokio::time::{sleep_until, timeout};
 
@@ -182,8 +182,8 @@ impl<D: Daemon> Follower<D> {
         reading: &mut Reading<'_>,
     ) -> Result<(), Failure> {
         let Delivered { slot, time_ns, head, message, .. } = delivered;
-        let tag =
-            wire::tag_of(&self.inlet.site, &message.subject).filter(|it| check_tag(it).is_ok());
+        let tag = wire::tag_of(&self.inlet.site, &message.subject)
+            .filter(|it| check_publishable(it).is_ok());
         let Some((tag, Head { mark, part, cause })) = tag.zip(head) else {
             self.inlet.pass_over(&message.subject, "no daemon has written");
             reading.ledger.step_over(slot);

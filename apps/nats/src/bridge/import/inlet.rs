@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
 use tagbus_salt::internal::Origin;
-use tagbus_salt::internal::native::LOST_TAG;
+use tagbus_salt::internal::loss;
 use tagbus_salt::{Data, Event};
 use tracing::warn;
 
@@ -74,10 +73,8 @@ impl<D: Daemon> Inlet<D> {
             stats.gaps += 1;
             stats.lost = stats.lost.saturating_add(count.unwrap_or(0));
         });
-        let data = Data::from_serde(&json!({"count": count, "site": self.site, "reason": reason}));
-        _ = self
-            .publish(Event::new(LOST_TAG, data.stamped().with_origin(self.origin.clone())))
-            .await;
+        let data = loss::Loss { count, reason, site: Some(&self.site) }.to_event().into_payload();
+        _ = self.publish(Event::new(loss::TAG, data.with_origin(self.origin.clone()))).await;
     }
 
     async fn publish(&self, event: Event) -> Result<(), String> {

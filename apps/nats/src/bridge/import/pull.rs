@@ -57,6 +57,8 @@ pub(super) struct Pull {
     /// The slot that it starts after.
     pub(super) start_slot: u64,
     delivered: u64,
+    /// The most messages that the server lets one request ask for.
+    request_max: usize,
     request: Request,
     /// The next message is larger than the window.
     is_next_large: bool,
@@ -81,6 +83,7 @@ impl Pull {
         struct Consumer {
             name: String,
             delivered: Value,
+            config: Value,
         }
 
         let mut config = match start {
@@ -111,6 +114,10 @@ impl Pull {
             answers,
             start_slot: made.delivered["stream_seq"].as_u64().unwrap_or(0),
             delivered: 0,
+            request_max: made.config["max_batch"]
+                .as_u64()
+                .filter(|&max| max > 0)
+                .map_or(usize::MAX, |max| max as usize),
             request: Request::default(),
             is_next_large: false,
         })
@@ -147,7 +154,9 @@ impl Pull {
         }
         let (messages, bytes) = match std::mem::take(&mut self.is_next_large) {
             true => (1, None),
-            false => (window_len.div_ceil(MESSAGE_OVERHEAD), Some(window_len)),
+            false => {
+                (window_len.div_ceil(MESSAGE_OVERHEAD).min(self.request_max), Some(window_len))
+            }
         };
         let number = self.request.number + 1;
         let bytes_left = bytes.unwrap_or(usize::MAX);

@@ -27,15 +27,27 @@ impl<E: Tagged, S: Storage> Stepped<E, S> {
         key: SubscriptionKey,
         priority: Priority,
     ) -> Result<(), Error> {
+        if let Some(queue) = self.evictable_queue(key)? {
+            self.queues.set_priority(queue, priority);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_bytes(&mut self, key: SubscriptionKey, bytes: usize) -> Result<(), Error> {
+        if let Some(queue) = self.evictable_queue(key)? {
+            self.queues.backlogs[queue].bytes_max = bytes;
+        }
+        Ok(())
+    }
+
+    /// A subscription's own queue, unless that holds publishers.
+    fn evictable_queue(&mut self, key: SubscriptionKey) -> Result<Option<Id>, Error> {
         if !S::PARTS.pressure {
             return Err(self.full(Pool::HoldingPatterns));
         }
         let (id, _, queue) = self.find_subscription(key).ok_or(Ended::Closed)?;
         self.check_listening(id)?;
-        if !self.queues.backlogs[queue].holds_publishers() {
-            self.queues.set_priority(queue, priority);
-        }
-        Ok(())
+        Ok((!self.queues.backlogs[queue].holds_publishers()).then_some(queue))
     }
 
     /// Evicts until the store has `room`: history first, and then from the largest backlog.

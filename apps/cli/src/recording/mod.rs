@@ -1,20 +1,29 @@
-//! Reads a recording, which is Salt's own frames or JSON Lines, a buffer at a time.
+//! Reads a recording, which is Salt's own frames or text, a buffer at a time.
 
-use std::fmt::Display;
+mod items;
+mod lines;
+mod text;
+
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
-use tagbus_salt::{Decoder, Event, FrameProblem, json};
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use rustix::event::{PollFd, PollFlags, poll};
+use tagbus_salt::{Decoder, Event, FrameProblem};
 use tagbus_std::Limits;
 
-use crate::lines::{Line, Lines};
+use self::items::Items;
+use self::text::{Problem, Text};
 use crate::{Status, flags, output};
 
 const READ_LEN: usize = 64 << 10;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const GZIP_START: &[u8] = b"\x1f\x8b";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -35,7 +44,7 @@ impl Args {
 
 enum Format {
     Frames(Decoder),
-    Json(Lines),
+    Text(Text),
 }
 
 #[derive(Clone, Copy)]
@@ -44,66 +53,63 @@ pub enum Place {
     Line(u64),
 }
 
+impl Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Byte(offset) => write!(f, "at byte {offset}"),
+            Self::Line(number) => write!(f, "line {number}"),
+        }
+    }
+}
+
 pub struct Recording {
     name: String,
-    source: Box<dyn Read>,
+    file: File,
+    /// What has no byte order mark passes through it unchanged.
+    source: DecodeReaderBytes<File, Vec<u8>>,
     buffer: BytesMut,
     is_at_end: bool,
     format: Format,
-    max_frame: usize,
     bad_records: u64,
 }
 
 impl Recording {
     /// Opens a file, or standard input for `-`, and works out its format.
     pub fn open(path: &Path, args: &Args) -> Result<Self> {
-        let (name, source): (String, Box<dyn Read>) = if path == Path::new("-") {
-            ("standard input".into(), Box::new(io::stdin().lock()))
-        } else {
-            let file =
-                File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-            (path.display().to_string(), Box::new(file))
+        let (name, file) = match path == Path::new("-") {
+            true => {
+                ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(File::from))
+            }
+            false => (path.display().to_string(), File::open(path)),
         };
+        let file = file.with_context(|| format!("cannot open {name}"))?;
+        let source = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(file.try_clone()?);
+        let format = Format::Frames(Decoder::new(args.max_frame));
         let mut recording = Self {
             name,
+            file,
             source,
             buffer: BytesMut::new(),
             is_at_end: false,
-            format: Format::Json(Lines::new(args.max_frame)),
-            max_frame: args.max_frame,
+            format,
             bad_records: 0,
         };
-        while recording.buffer.len() < 4 && recording.fill()? {}
-        if recording.is_binary()? {
-            recording.format = Format::Frames(Decoder::new(args.max_frame));
+        let is_unclear = |start: &[u8]| {
+            start.len() < 4 || start.len() < READ_LEN && Items::is_start(start).is_none()
+        };
+        while is_unclear(&recording.buffer) && recording.fill()? {}
+        let (name, start) = (&recording.name, &recording.buffer[..]);
+        ensure!(
+            !start.starts_with(GZIP_START),
+            "{name} is compressed with gzip; pipe it through zcat and read `-`"
+        );
+        if !is_binary(start) {
+            recording.format = Format::Text(Text::new(start, args.max_frame));
         }
         Ok(recording)
-    }
-
-    fn is_binary(&self) -> Result<bool> {
-        let (name, start) = (&self.name, &self.buffer[..]);
-        if tagbus_salt::internal::has_frame(start) {
-            return Ok(true);
-        } else if memchr::memmem::find(start, br#""tag""#).is_some() {
-            return Ok(false);
-        }
-        match start {
-            [0xff, 0xfe, b'{' | b' ' | b'\r' | b'\n', 0, ..]
-            | [0xfe, 0xff, 0, ..]
-            | [b'{', 0, ..]
-            | [0, b'{', 0, ..] => {
-                bail!("{name} is in UTF-16; save it as UTF-8")
-            }
-            [0x1f, 0x8b, ..] => {
-                bail!("{name} is compressed with gzip; pipe it through zcat and read `-`")
-            }
-            _ => {}
-        }
-        let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start).trim_ascii_start();
-        let first_line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let is_utf8 =
-            |text| str::from_utf8(text).err().is_none_or(|error| error.error_len().is_none());
-        Ok(!text.starts_with(b"{\"") && (first_line.contains(&0) || !is_utf8(text)))
     }
 
     /// The next event among the bytes read so far. Bad records are reported and passed over.
@@ -120,23 +126,13 @@ impl Recording {
                         Err(error) => error.to_string(),
                     }
                 }
-                Format::Json(lines) => match lines.next(&mut self.buffer, self.is_at_end)? {
-                    Line::TooLong => format!(
-                        "line {}: longer than the limit of {} bytes; raise --max-frame to read it",
-                        lines.number, self.max_frame
-                    ),
-                    Line::Text(line) => {
-                        // Files that were joined together have a mark in the middle, too.
-                        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
-                        if line.trim_ascii().is_empty() {
-                            continue;
-                        }
-                        match json::parse_event(line) {
-                            Ok(event) => return Some(event),
-                            Err(error) => {
-                                format!("line {}, column {}: {error}", lines.number, error.column)
-                            }
-                        }
+                Format::Text(text) => match text.next(&mut self.buffer, self.is_at_end)? {
+                    Ok(event) => return Some(event),
+                    Err(Problem { column: Some(column), message }) => {
+                        format!("line {}, column {column}: {message}", text.line)
+                    }
+                    Err(Problem { column: None, message }) => {
+                        format!("line {}: {message}", text.line)
                     }
                 },
             };
@@ -162,20 +158,22 @@ impl Recording {
         Ok(true)
     }
 
+    /// Waits up to `time` for more to read, as from a pipe. True if none has come.
+    pub fn stays_quiet_for(&self, time: Duration) -> bool {
+        poll(&mut [PollFd::new(&self.file, PollFlags::IN)], time.try_into().ok().as_ref()) == Ok(0)
+    }
+
     /// Where the event that was returned last came from.
     pub fn place(&self) -> Place {
         match &self.format {
             Format::Frames(decoder) => Place::Byte(decoder.frame_offset().unwrap_or(0)),
-            Format::Json(lines) => Place::Line(lines.number),
+            Format::Text(text) => Place::Line(text.line),
         }
     }
 
     /// Reports an event as a bad record.
     pub fn reject(&mut self, place: Place, problem: impl Display) {
-        self.report(match place {
-            Place::Byte(offset) => format!("at byte {offset}: {problem}"),
-            Place::Line(number) => format!("line {number}: {problem}"),
-        });
+        self.report(format!("{place}: {problem}"));
     }
 
     fn report(&mut self, message: String) {
@@ -192,4 +190,13 @@ impl Recording {
         output::warn(format_args!("{}: {} bad {records}", self.name, self.bad_records));
         Status::Failed
     }
+}
+
+/// A capture may start in the middle of a frame, and a text may have a line that is not UTF-8.
+fn is_binary(start: &[u8]) -> bool {
+    let text = start.trim_ascii_start();
+    let is_json = text.starts_with(b"{\"") || memchr::memmem::find(text, br#""tag""#).is_some();
+    let first_line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let is_utf8 = str::from_utf8(text).err().is_none_or(|error| error.error_len().is_none());
+    tagbus_salt::internal::has_frame(start) || !is_json && (first_line.contains(&0) || !is_utf8)
 }

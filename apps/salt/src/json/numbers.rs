@@ -1,9 +1,12 @@
-//! Integers that msgpack cannot hold. Salt sends those as text, and a job id is one.
+//! Numbers that Python writes and the parser cannot take: `NaN`, the infinities, and integers that
+//! msgpack cannot hold. Salt sends those integers as text, and a job id is one.
 
 use std::borrow::Cow;
 
-/// Puts quotes around each such integer, since the parser would round it to a float.
-pub(super) fn quote_large(json: &[u8]) -> Cow<'_, [u8]> {
+use super::FLOAT;
+
+/// Puts quotes around each such integer. With `has_spellings`, it spells the others as objects.
+pub(super) fn respell(json: &[u8], has_spellings: bool) -> Cow<'_, [u8]> {
     let (mut quoted, mut copied, mut at) = (Vec::new(), 0, 0);
     while let Some(&byte) = json.get(at) {
         let start = at;
@@ -16,6 +19,16 @@ pub(super) fn quote_large(json: &[u8]) -> Cow<'_, [u8]> {
                 }
                 at += 1;
             }
+        } else if has_spellings
+            && matches!(byte, b'N' | b'I' | b'-')
+            && let Some(word) = [&b"NaN"[..], b"Infinity", b"-Infinity"]
+                .into_iter()
+                .find(|word| json[start..].starts_with(word))
+        {
+            quoted.extend(
+                [&json[copied..start], b"{\"", FLOAT.as_bytes(), b"\":\"", word, b"\"}"].concat(),
+            );
+            (at, copied) = (start + word.len(), start + word.len());
         } else if byte == b'-' || byte.is_ascii_digit() {
             let is_of_number = |byte: &&u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
             at += json[at..].iter().take_while(is_of_number).count();
@@ -48,9 +61,9 @@ mod tests {
     #[test]
     fn only_whole_numbers_past_64_bits_are_quoted() {
         let same = r#"["\"20261225173000123456\\", 18446744073709551615, 1e20261225173000123456, 0.20261225173000123456]"#;
-        assert_eq!(quote_large(same.as_bytes()), same.as_bytes());
+        assert_eq!(respell(same.as_bytes(), true), same.as_bytes());
         assert_eq!(
-            quote_large(br#"{"\\":20261225173000123456,"b":[-9223372036854775809]}"#),
+            respell(br#"{"\\":20261225173000123456,"b":[-9223372036854775809]}"#, true),
             &br#"{"\\":"20261225173000123456","b":["-9223372036854775809"]}"#[..]
         );
     }

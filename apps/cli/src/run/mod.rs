@@ -1,12 +1,16 @@
 //! `tagbus run`: publishes a job, and prints its returns as they come.
 
+mod batch;
+
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use tagbus_salt::client::{Error, Order, Start, Target, TargetType};
-use tagbus_salt::{MatchType, TagPattern};
+use tagbus_salt::internal::JobTag;
+use tagbus_salt::{MatchType, Summary, TagPattern};
 use tagbus_tokio::Bus;
 
 use crate::live;
@@ -33,6 +37,14 @@ pub struct Args {
     /// Wait this long for them to say so [default: the master's, 10s]
     #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
     gather_job_timeout: Option<Duration>,
+
+    /// Run it on this many minions at a time, or on this share of them, as in 10%
+    #[arg(short, long, visible_alias = "batch-size", value_name = "SIZE")]
+    batch: Option<batch::Size>,
+
+    /// Print the job's id, and do not wait for its returns
+    #[arg(long = "async", conflicts_with = "batch")]
+    is_async: bool,
 
     /// Print each return as a line of {"tag", "data"}, and then the job as `replay` does
     #[arg(long)]
@@ -105,10 +117,16 @@ impl Kind {
 
 pub fn run(args: &Args) -> Result<Status> {
     let words: Vec<_> = args.words.iter().map(String::as_str).collect();
-    let order = Order::new(Target::new(args.kind.chosen(), &args.target), &args.function, &words)?;
+    let target = Target::new(args.kind.chosen(), &args.target);
+    let order = Order::new(target.clone(), &args.function, &words)?;
     let jid = order.jid().to_owned();
     let way_back = format!("`tagbus gather {jid}` collects it");
-    let last_words = format!("interrupted; job {jid} may still be running, and {way_back}");
+    let last_words = match args.batch {
+        Some(_) => {
+            "interrupted; the minions that have begun go on, and the others get no job".into()
+        }
+        None => format!("interrupted; job {jid} may still be running, and {way_back}"),
+    };
     signals::exit_on_interrupt(move || output::warn(last_words))?;
     let with_way_back = |error| match error {
         Error::Started(_) => anyhow!("{error}; {way_back}"),
@@ -129,10 +147,17 @@ pub fn run(args: &Args) -> Result<Status> {
 
     live::runtime()?.block_on(async {
         let bus = Bus::try_new(args.bus.frames.bus_limits())?;
-        let jobs = TagPattern::new(MatchType::Startswith, "salt/job/")?;
-        live::mirror(master.feed(&[jobs], Start::Now).await?, &bus)?;
+        let [jobs, rosters] = ["salt/job/", JobTag::SYNDIC_PREFIX]
+            .map(|it| TagPattern::new(MatchType::Startswith, it));
+        live::mirror(master.feed(&[jobs?, rosters?], Start::Now).await?, &bus)?;
         let scope = bus.scope("run")?;
+        if let Some(size) = args.batch {
+            return batch::run(&master, &scope, (target, &order), size, args.json).await;
+        }
         let mut job = master.run(&scope, &order).await.map_err(with_way_back)?;
+        if args.is_async {
+            return print_started(&job.into_summary(), args.json);
+        }
 
         let mut returns = Returns::new(args.json, Some(job.expected()));
         let ending = loop {
@@ -140,10 +165,24 @@ pub fn run(args: &Args) -> Result<Status> {
                 Ok(Some(reply)) => returns.show(&reply)?,
                 ending => break ending,
             }
+            returns.expect(job.expected());
         };
-        let job = job.into_summary();
-        returns.finish(&job, true)?;
+        let status = returns.finish(&job.into_summary())?;
         ending.map_err(with_way_back)?;
-        Ok(if job.is_success() { Status::Done } else { Status::Incomplete })
+        Ok(status)
     })
+}
+
+/// Scripts look for these words of `salt --async`.
+fn print_started(job: &Summary, as_json: bool) -> Result<Status> {
+    let mut out = output::stdout();
+    match as_json {
+        true => output::json_line(
+            &mut out,
+            &serde_json::json!({"jid": job.jid, "minions": job.expected}),
+        )?,
+        false => writeln!(out, "Executed command with job ID: {}", job.jid)?,
+    }
+    out.flush()?;
+    Ok(Status::Done)
 }

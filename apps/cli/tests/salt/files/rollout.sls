@@ -1,0 +1,4 @@
+rollout:
+  test.configurable_test_state:
+    - changes: false
+    - result: {{ pillar["works"] }}
