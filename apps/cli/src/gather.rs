@@ -59,7 +59,10 @@ pub fn run(args: &Args) -> Result<Status> {
         if !minions.is_empty() {
             tracker.choose(minions.iter().map(String::as_str));
         }
-        let mut job = Job::watch(&scope, tracker, Queue::SHARED, args.timeout)?;
+        if master.coverage().may_lack_start_of(&args.jid) {
+ tracker.miss_start();
+}
+ let mut job = Job::watch(&scope, tracker, Queue::SHARED, args.timeout)?;
         live::mirror(feed, &bus)?;
 
         let mut returns = Returns::new(args.json, None);

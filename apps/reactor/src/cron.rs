@@ -71,8 +71,17 @@ impl Field {
     fn number(self, text: &str) -> Option<u8> {
         let named =
             self.names.iter().position(|name| *name == text).map(|place| place as u8 + self.first);
-        let number = named.or(text.parse().ok())?;
+        // The parser has a meaning of its own for a plus.
+        let number = named.or(text.parse().ok().filter(|_| !text.starts_with('+')))?;
         let number = if self == WEEKDAY && number == 7 { 0 } else { number };
         (self.first..=self.last).contains(&number).then_some(number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_only_our_parser_knows_is_left_as_it_is() {
+        assert_eq!(super::spell_out("0 23-1 1-2 * +1-5"), "0 23,0,1 1,2 * +1-5");
     }
 }

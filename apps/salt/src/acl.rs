@@ -33,6 +33,8 @@ impl Acl {
                 Some((_, Some("wheel" | "wheels"))) => acl.add("@wheel", ""),
                 Some((module, Some(_))) => acl.add(module, ""),
                 Some((function, None)) => acl.add("*", function),
+                // Salt ignores a map with several keys, as a forgotten dash makes.
+                None if entry.entries().count() != 1 => {}
                 None => {
                     for (target, functions) in entry.entries() {
                         let Some(target) = target.as_str() else { continue };
@@ -93,14 +95,22 @@ impl Acl {
             _ if tag.starts_with("salt/wheel/") => may_call(&self.wheels, "wheel."),
             _ if self.runs_anything_anywhere() => true,
             Some(JobTag::Return { minion, .. }) => self.reads_all_jobs() || may_run_on(minion),
-            Some(JobTag::New { .. }) if self.reads_all_jobs() => true,
-            Some(JobTag::New { .. }) => {
+            Some(JobTag::New { .. } | JobTag::Minions { .. } | JobTag::Forwarded { .. })
+                if self.reads_all_jobs() =>
+            {
+                true
+            }
+            // A syndic may forward a whole announcement, with its arguments.
+            Some(JobTag::Minions { .. } | JobTag::Forwarded { .. })
+                if data.get("fun").is_none() =>
+            {
+                all_of("minions", &|minion| self.knows(minion))
+            }
+            Some(JobTag::New { .. } | JobTag::Minions { .. } | JobTag::Forwarded { .. }) => {
                 let has_minions = data.get("minions").is_some_and(|it| it.items().next().is_some());
                 has_minions && all_of("minions", &may_run_on)
             }
-            Some(JobTag::Minions { .. } | JobTag::Forwarded { .. }) => {
-                self.reads_all_jobs() || all_of("minions", &|minion| self.knows(minion))
-            }
+
             _ => text("id").is_some_and(|minion| {
                 self.may_run(ANY_FUNCTION, minion)
                     || self.knows(minion) && tag == format!("salt/minion/{minion}/start")
@@ -173,17 +183,20 @@ mod tests {
             ("salt/run/4/ret", json!({"fun": "runner.jobs.active"})),
             ("salt/wheel/5/ret", json!({"fun": "wheel.key.gen"})),
             ("app/deploy", json!({})),
+            ("syndic/s/salt/job/6/new", json!({"fun": "cmd.run", "minions": ["web-1"]})),
+            ("syndic/s/6", json!({"minions": ["web-1"]})),
         ];
         for (entries, expected) in [
-            (json!([{"web-1": ["test.ping"]}]), "x.x..x...."),
-            (json!([{"L@web-1,web-2": ".*"}]), "x.x.xxx..."),
-            (json!([{"E@db": ["test.*"]}]), "...x......"),
-            (json!(["test.ping"]), "xxxx.x...."),
-            (json!([".*"]), "xxxxxxx..x"),
-            (json!(["@jobs"]), "xxxxx..x.."),
-            (json!([{"@runner": ["jobs.active"]}, "@wheel"]), ".......xx."),
-            (json!([{"G@os:Debian": [".*"]}, {"* and not db-1": [".*"]}]), ".........."),
-            (json!([{"*": [{"test.ping": {"args": ["x"]}}]}]), ".........."),
+            (json!([{"web-1": ["test.ping"]}]), "x.x..x.....x"),
+            (json!([{"L@web-1,web-2": ".*"}]), "x.x.xxx...xx"),
+            (json!([{"E@db": ["test.*"]}]), "...x........"),
+            (json!([{"web-1": ["test.ping"], "db-1": [".*"]}]), "............"),
+            (json!(["test.ping"]), "xxxx.x.....x"),
+            (json!([".*"]), "xxxxxxx..xxx"),
+            (json!(["@jobs"]), "xxxxx..x..xx"),
+            (json!([{"@runner": ["jobs.active"]}, "@wheel"]), ".......xx..."),
+            (json!([{"G@os:Debian": [".*"]}, {"* and not db-1": [".*"]}]), "............"),
+            (json!([{"*": [{"test.ping": {"args": ["x"]}}]}]), "............"),
         ] {
             let acl = Acl::new(Data::from_serde(&entries).value().unwrap());
             let shown = events

@@ -128,3 +128,19 @@ fn it_never_says_more_than_it_can_know_and_says_all_that_it_can() {
     }
     assert!(successes > 2000);
 }
+
+#[test]
+fn a_follower_that_joins_amid_batches_waits_for_word_of_them_after_each_return() {
+    let mut tracker = Tracker::new(JID, Syndics::None);
+    tracker.miss_start();
+    for (second, tag, data) in
+        [(0, "new", json!({"minions": ["a"], "tgt_type": "list"})), (9, "ret/a", json!({}))]
+    {
+        let (tag, data) = (format!("salt/job/{JID}/{tag}"), Data::from_serde(&data));
+        let time = (Duration::from_secs(second), None);
+        tracker.see(JobTag::parse(&tag).unwrap(), &JobData::read(&data).unwrap(), time).unwrap();
+    }
+    let is_complete_at =
+        |second| tracker.summary(Duration::from_secs(second), Ending::Waited).complete;
+    assert_eq!([9, 10].map(is_complete_at), [false, true]);
+}

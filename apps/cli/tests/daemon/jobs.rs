@@ -176,3 +176,18 @@ fn each_job_gets_one_done_event() {
     daemon.process.await_stderr("raise max_job_minions");
     daemon.stats_when(|stats| stats["pools"]["event_bytes"]["used"] == 0);
 }
+
+#[test]
+fn a_short_gather_of_a_job_that_ended_long_ago_succeeds() {
+    let daemon = Daemon::start("");
+    let mut writer = daemon.writer();
+    writer.send(
+        "salt/job/7/new",
+        json!({"minions": ["a"], "tgt_type": "list", "_stamp": "2026-01-01T00:00:00"}),
+    );
+    answer(&mut writer, "7", "a", 0);
+    writer.finish();
+    crate::rig::until("it has had time to read history", || {
+        daemon.run(&["gather", "7", "--timeout", "400ms"]).code == 0
+    });
+}

@@ -44,3 +44,26 @@ fn the_page_is_public_and_may_load_nothing_from_elsewhere() {
     assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
     assert_eq!(gateway.stranger.get("/ui/").header("location"), Some("../ui"));
 }
+
+#[test]
+fn the_page_shows_no_success_for_a_job_of_which_its_user_sees_only_one_batch() {
+    let (daemon, _master, gateway) =
+        crate::start_with_master(json!({}), "events_follow_acl = true");
+    let (bob, mut writer) = (gateway.stranger.with_token(&gateway.log_in("bob")), daemon.writer());
+    writer.send("salt/batch/1/new", json!({"available_minions": ["web-1", "db-1"]}));
+    for (minion, retcode) in [("web-1", 0), ("db-1", 1)] {
+        writer.send(
+            "salt/job/1/new",
+            json!({"fun": "test.ping", "minions": [minion], "tgt_type": "list"}),
+        );
+        writer.send(
+            &format!("salt/job/1/ret/{minion}"),
+            json!({"fun": "test.ping", "retcode": retcode}),
+        );
+    }
+    writer.send("salt/batch/1/complete", json!({}));
+    gateway.await_events(6);
+    let update = bob.get("/ui/feed").event().json();
+    assert_eq!([&update["jobs"][0]["is_open"], &update["jobs"][0]["is_success"]], [false, false]);
+    assert!(!update.to_string().contains("db-1"));
+}

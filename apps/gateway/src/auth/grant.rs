@@ -61,6 +61,11 @@ impl Grant {
         grant
     }
 
+    /// What its `filter` says of an event.
+    pub(crate) fn allows(&self, event: &Event) -> bool {
+        self.read.allow(event.tag()) && self.acl.as_ref().is_none_or(|acl| acl.allows(event))
+    }
+
     /// Whether it may read every live event.
     pub(crate) fn reads_all(&self) -> bool {
         self.read.cover("") && self.acl.is_none()

@@ -11,6 +11,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 pub(crate) use self::attempts::Attempts;
 pub(crate) use self::caller::{Caller, CallerByQuery, recheck_tokens};
+pub(crate) use self::grant::Grant;
 pub(crate) use self::login::{log_in, log_out, please_log_in};
 pub(crate) use self::presented::{QUERY_KEYS, carries_credentials, presented};
 pub(crate) use self::sessions::{Origin, SESSIONS_MAX, Sessions};

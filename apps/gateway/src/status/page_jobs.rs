@@ -9,7 +9,7 @@ use tagbus_salt::{Names, Summary};
 use tagbus_tokio::{Pattern, RecvError};
 
 use crate::app::App;
-use crate::auth::Caller;
+use crate::auth::{Caller, Grant};
 use crate::refusal::Refusal;
 use crate::streams::starting_at;
 use crate::{Scope, Subscription};
@@ -26,7 +26,9 @@ const LIMITS: BoardLimits =
     BoardLimits { timeout: Duration::from_secs(15), jobs: 1000, minions: 200_000 };
 
 pub(super) struct Jobs {
+    /// It has the events that the caller may not read too, since those bear on what is known.
     events: Subscription,
+    grant: Grant,
     board: Board,
     /// By their numbers on the board.
     finished: BTreeMap<u64, JobRow>,
@@ -58,8 +60,24 @@ impl Jobs {
         let patterns =
             ["salt/job/", "salt/batch/", "salt/run/", JobTag::SYNDIC_PREFIX].map(Pattern::prefix);
         let queue = starting_at(app.client_queue(), app.history_floor(caller.grant.jobs_since)?);
-        let events = scope.subscribe_where(patterns, &caller.grant.filter, queue)?;
-        Ok(Self { events, board: Board::new(LIMITS, app.syndics), finished: BTreeMap::new() })
+        let events = scope.subscribe(patterns, queue)?;
+        Ok(Self {
+            events,
+            grant: caller.grant.clone(),
+            board: Board::new(LIMITS, app.syndics),
+            finished: BTreeMap::new(),
+        })
+    }
+
+    /// The board learns that there are batches or syndics, and no names.
+    fn note_hidden(&mut self, tag: &str) {
+        match JobTag::parse(tag) {
+            Some(tag @ (JobTag::Batch { .. } | JobTag::Forwarded { .. })) => {
+                _ = self.board.see(tag, &JobData::default(), None)
+            }
+            Some(tag) => self.board.miss_of(tag.jid()),
+            None => {}
+        }
     }
 
     /// The rows, if any may have changed.
@@ -69,6 +87,7 @@ impl Jobs {
             |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         while taken < EVENTS_MAX {
             match self.events.try_recv() {
+                Ok(Some(event)) if !self.grant.allows(&event) => self.note_hidden(event.tag()),
                 Ok(Some(event)) => {
                     let data = JobData::read(event.payload()).unwrap_or_default();
                     // History is judged by its own times.
@@ -106,7 +125,8 @@ impl Jobs {
 impl JobRow {
     /// Salt's way of asking who is still working is not a job of anyone's.
     fn of(job: &Summary, is_open: bool) -> Option<Self> {
-        (job.fun.as_deref() != Some(JobData::QUESTION)).then(|| Self {
+        let is_hidden = job.fun.is_none() && job.expected.is_empty();
+        (!is_hidden && job.fun.as_deref() != Some(JobData::QUESTION)).then(|| Self {
             jid: job.jid.clone(),
             fun: job.fun.as_deref().map(|fun| cut(fun, NAME_LEN_MAX)),
             returned: job.returned.len(),

@@ -175,8 +175,10 @@ impl Board {
 
     /// Finishes every job, as at the end of a recording. Whoever has not answered by then is missing.
     pub fn finish_all(&mut self) {
+        // Where there are syndics, one more may have been about to report.
         while let Some(&(due, number)) = self.settling.first() {
-            self.finish(number, due, Ending::Waited);
+            let has_syndics = matches!(self.syndics, Syndics::Some(_));
+            self.finish(number, if has_syndics { self.now } else { due }, Ending::Waited);
         }
         while let Some((&number, _)) = self.open.first_key_value() {
             self.finish(number, self.now, Ending::Waited);

@@ -30,6 +30,8 @@ pub struct Job<H: Host> {
     /// For a job that has all its returns, and waits in case more minions are listed.
     settling: Timer<H>,
     is_visible: Option<Box<Predicate>>,
+    /// How old the announcement was when it was read, as from history.
+    head_start: Duration,
     /// When it was read to its end, and how.
     ended: Option<(Duration, Ending)>,
 }
@@ -77,6 +79,7 @@ impl<H: Host<Event: Borrow<Event>>> Job<H> {
             events,
             settling: scope.timer(None)?,
             is_visible: None,
+            head_start: Duration::ZERO,
             ended: None,
         })
     }
@@ -167,8 +170,13 @@ impl<H: Host<Event: Borrow<Event>>> Job<H> {
             return Ok(None);
         }
         let data = JobData::read(event.payload()).unwrap_or_default();
-        // Only the start of a job needs the time.
-        let now = if tag.sender().is_some() { Duration::ZERO } else { self.now() };
+        // Most returns can do without the time.
+        let needs_time = tag.sender().is_none() || self.tracker.may_be_amid_batch();
+        let now = if needs_time { self.now() } else { Duration::ZERO };
+        if let JobTag::New { .. } = tag {
+            self.head_start =
+                data.stamp().and_then(|stamp| stamp.elapsed().ok()).unwrap_or_default();
+        }
         let standing = self.tracker.see(tag, &data, (now, data.stamp()))?;
         let sender_len = tag.sender().map_or(0, str::len);
         Ok(standing.map(|standing| Reply::new(delivery, standing, sender_len)))
@@ -177,7 +185,9 @@ impl<H: Host<Event: Borrow<Event>>> Job<H> {
     /// What became of it. If it was not read to its end, the silent are unknown.
     pub fn summary(&self) -> Summary {
         let (now, ending) = self.ended.unwrap_or_else(|| (self.now(), Ending::CutShort));
-        self.tracker.summary(now, ending)
+        // It does not end early on the word of a stamp, since its feed may be behind. At its deadline it does go by that.
+        let is_old = ending == Ending::Waited && self.tracker.ends_at().is_some();
+        self.tracker.summary(if is_old { now.saturating_add(self.head_start) } else { now }, ending)
     }
 }
 

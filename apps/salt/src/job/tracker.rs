@@ -111,6 +111,8 @@ pub struct Tracker {
     syndics: Syndics,
     batch: Option<Batch>,
     may_be_batch: bool,
+    /// The last event, if word of a batch would follow that and not the announcement.
+    batch_wait_from: Duration,
     is_runner: bool,
     /// When it was announced, and the stamps of that and of the last return.
     began: Option<Duration>,
@@ -135,6 +137,7 @@ impl Tracker {
             syndics,
             batch: None,
             may_be_batch: false,
+            batch_wait_from: Duration::ZERO,
             is_runner: false,
             began: None,
             stamps: [None; 2],
@@ -177,6 +180,9 @@ impl Tracker {
         data: &JobData<'_>,
         (now, stamp): (Duration, Option<SystemTime>),
     ) -> Result<Option<Standing>, TooManyUnannounced> {
+        if self.may_be_amid_batch() {
+            self.batch_wait_from = now;
+        }
         match tag {
             JobTag::New { .. } => {
                 self.may_be_batch |= data.is_for_list() && self.roster != Roster::Published;
@@ -249,19 +255,24 @@ impl Tracker {
             _ if self.roster == Roster::Chosen && self.silent == 0 => Some(Duration::ZERO),
             Some(batch) => batch.is_over.then_some(Duration::ZERO),
             None if self.silent > 0 || !self.is_roster_known() => None,
-            None => {
-                Some(self.began.map_or(Duration::ZERO, |began| began.saturating_add(self.wait())))
-            }
+            None => Some(self.began.map_or(Duration::ZERO, |began| self.waits_until(began))),
         }
     }
 
-    /// How long after its start more minions may be listed.
-    fn wait(&self) -> Duration {
+    /// Up to when more minions may be listed.
+    fn waits_until(&self, began: Duration) -> Duration {
         let for_syndics = match self.syndics {
-            Syndics::Maybe(wait) | Syndics::Some(wait) => wait,
-            Syndics::None => Duration::ZERO,
+            Syndics::Maybe(wait) | Syndics::Some(wait) => began.saturating_add(wait),
+            Syndics::None => began,
         };
-        for_syndics.max(if self.may_be_batch { BATCH_WAIT } else { Duration::ZERO })
+        let for_batch =
+            self.may_be_batch.then(|| began.max(self.batch_wait_from).saturating_add(BATCH_WAIT));
+        for_syndics.max(for_batch.unwrap_or_default())
+    }
+
+    /// Whether what it has seen could be one batch of a job whose start it has missed.
+    pub(super) fn may_be_amid_batch(&self) -> bool {
+        self.may_be_batch && self.may_lack_start
     }
 
     /// Those who are expected and have not returned.

@@ -266,11 +266,12 @@ impl<'a> Loader<'a> {
         const TWICE: Problem = Problem::Invalid("a key is given twice");
         let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
         loop {
-            let key = match self.next()? {
+            let event = self.next()?;
+            let is_merge = matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value == "<<");
+            let key = match event {
                 Event::MappingEnd { .. } => break,
                 event => self.node(event, depth_left)?,
             };
-            let is_merge = matches!(&key, Yaml::Text(key) if key == "<<");
             if matches!(key, Yaml::List(_) | Yaml::Map(_)) {
                 return Err(Problem::Invalid("a key is a list or a map"));
             } else if !is_merge && !keys.insert(format!("{key:?}")) {
