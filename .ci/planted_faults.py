@@ -127,10 +127,10 @@ FAULTS = [
         "drop(driver);",
     ),
     Fault(
-        "a flat router uses a slot again before it has woken the last task there",
+        "a flat router frees a slot, and forgets the task that sleeps there",
         "core/src/router/flat/listeners.rs",
-        "(vacant - self.to_wake).next()",
-        "{ vacant }.next()",
+        "self.wake_later(id);\n            let listener",
+        "let listener",
     ),
     Fault(
         "a new deadline does not wake the driver of a flat router",
