@@ -55,20 +55,22 @@ pub fn run(args: &Args) -> Result<Status> {
         let feed = master.feed(&live::tags_of_job(&args.jid)?, Start::History).await?;
         let bus = Bus::try_new(args.bus.frames.bus_limits())?;
         let scope = bus.scope("gather")?;
-        let mut tracker = Tracker::new(&args.jid, master.syndics().unwrap_or(Syndics::Maybe(HISTORY_TIME)));
+        let syndics = master.syndics().unwrap_or(Syndics::Maybe(HISTORY_TIME));
+        let mut tracker = Tracker::new(&args.jid, syndics);
         if !minions.is_empty() {
             tracker.choose(minions.iter().map(String::as_str));
         }
         if master.coverage().may_lack_start_of(&args.jid) {
- tracker.miss_start();
-}
- let mut job = Job::watch(&scope, tracker, Queue::SHARED, args.timeout)?;
+            tracker.miss_start();
+        }
+        let mut job = Job::watch(&scope, tracker, Queue::SHARED, args.timeout)?;
         live::mirror(feed, &bus)?;
 
         let mut returns = Returns::new(args.json, None);
         while let Some(reply) = job.next().await? {
             returns.show(&reply)?;
         }
+        // Asked again, since only the feed can tell that history is incomplete.
         let may_lack_start = master.coverage().may_lack_start_of(&args.jid);
         if may_lack_start {
             job.tracker.miss_start();

@@ -117,14 +117,10 @@ pub trait Settings: DeserializeOwned {
 /// # Errors
 /// If it cannot be read, or is empty, over 1 MiB or not text.
 pub fn read_secret(path: &Path) -> Result<String, String> {
-    match read_text(path)?.trim() {
+    match decode(&read_up_to(path, 1)?).map_err(|_| "it is not in UTF-8")?.trim() {
         "" => Err("it is empty".into()),
         secret => Ok(secret.into()),
     }
-}
-
-fn read_text(path: &Path) -> Result<String, String> {
-    decode(&read_up_to(path, 1)?).map(Cow::into_owned).map_err(|_| "it is not in UTF-8".into())
 }
 
 /// Reads UTF-8, or whatever a byte order mark says.

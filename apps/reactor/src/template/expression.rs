@@ -42,14 +42,15 @@ impl Expression {
         if source.len() > LEN_MAX {
             return Err(format!("an expression may have at most {LEN_MAX} bytes"));
         }
-        let mut traits = syntax::read(source).0;
+        let traits = syntax::read(source).0;
         let missing = if traits.provides_for_missing { Missing::IsEmpty } else { missing };
         // With an `else`, only a missing field leaves it without a value.
-        let closed = traits.lacks_else.then(|| format!("{source} else ''"));
-        let closed =
-            closed.and_then(|it| Some((Program::compile(&it, missing).ok()?, syntax::read(&it).0)));
-        traits = closed.as_ref().map_or(traits, |closed| closed.1);
-        match closed.map_or_else(|| Program::compile(source, missing), |closed| Ok(closed.0)) {
+        if let Some(closed) = traits.lacks_else.then(|| format!("{source} else ''"))
+            && let Ok(program) = Program::compile(&closed, missing)
+        {
+            return Ok(Self { source: source.into(), program, traits: syntax::read(&closed).0 });
+        }
+        match Program::compile(source, missing) {
             Ok(program) => Ok(Self { source: source.into(), program, traits }),
             Err(error) => Err(format!("cannot read `{source}`: {}", describe(&error))),
         }
