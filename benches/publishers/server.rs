@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -13,7 +14,6 @@ use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET};
 use tagbus_salt::{Data, Event, Framing, encode};
 use tempfile::TempDir;
 
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SALT_RELEASE: &str = "3006.29";
 const TAG: &str = "salt/job/20260229133705123456/ret/web-1";
 
@@ -60,16 +60,16 @@ impl Server {
                     .arg(dir.path().join("conf"));
             }
             Kind::Salt => {
-                let venv = Command::new(format!("{ROOT}/.ci/install-salt"))
-                    .arg(SALT_RELEASE)
-                    .output()
-                    .unwrap();
+                let mut above = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+                let root = above.find(|dir| dir.join(".ci").is_dir()).unwrap();
+                let venv =
+                    Command::new(root.join(".ci/install-salt")).arg(SALT_RELEASE).output().unwrap();
                 assert!(venv.status.success(), "{venv:?}");
                 command = Command::new(format!(
                     "{}/bin/python",
                     String::from_utf8_lossy(&venv.stdout).trim()
                 ));
-                command.arg(format!("{ROOT}/benches/publishers/salt_publisher.py")).arg(dir.path());
+                command.arg(root.join("benches/publishers/salt_publisher.py")).arg(dir.path());
             }
         }
         let child = command
@@ -104,6 +104,11 @@ impl Server {
         socket
     }
 
+    #[allow(dead_code, reason = "one of the two benchmarks needs it")]
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
     pub fn writer(&self) -> File {
         self.connect(PULL_SOCKET, "")
     }
@@ -116,8 +121,11 @@ impl Server {
     /// a subscriber gets for it.
     pub fn message(&self, len: usize) -> (Vec<u8>, usize) {
         // A map of one string, which takes about ten bytes itself.
-        let data =
-            Data::from_serde(&serde_json::json!({"return": "x".repeat(len - TAG.len() - 10)}));
+        self.message_with(&"x".repeat(len - TAG.len() - 10))
+    }
+
+    pub fn message_with(&self, text: &str) -> (Vec<u8>, usize) {
+        let data = Data::from_serde(&serde_json::json!({"return": text}));
         let mut bytes = Vec::new();
         if self.kind == Kind::Nats {
             let data = data.as_msgpack();

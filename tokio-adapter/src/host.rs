@@ -5,25 +5,19 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tagbus_core::__private::Lock;
-use tagbus_core::adapter::{BusState, Launch};
+use tagbus_core::adapter::BusState;
 use tagbus_core::raw::Heap;
-use tagbus_core::{Host, Instant, Limits, LimitsError, Tagged};
-use tokio::runtime::{Handle, RuntimeFlavor};
+use tagbus_core::{Host, Instant, Tagged};
 use tokio::task::coop;
-
-use crate::driver::Driver;
-
-/// The step of tokio's own timer, in nanoseconds.
-const TIMER_TICK: u64 = 1_000_000;
 
 /// The [`Host`] behind this crate's [`Bus`](crate::Bus). A tick is a nanosecond, though
 /// tokio's timer, and so any deadline, fires on whole milliseconds.
 pub struct Tokio<E>(pub(crate) Arc<Shared<E>>);
 
 pub(crate) struct Shared<E> {
-    state: Lock<BusState<E, Heap>>,
+    pub(crate) state: Lock<BusState<E, Heap>>,
     pub(crate) start: tokio::time::Instant,
-    clock_slack: u64,
+    pub(crate) clock_slack: u64,
 }
 
 impl<E: Tagged> Host for Tokio<E> {
@@ -66,25 +60,6 @@ impl<E: Tagged> Host for Tokio<E> {
     }
 }
 
-impl<E: Tagged + Send + 'static> Launch for Tokio<E> {
-    type Error = StartError;
-
-    fn launch(limits: Limits) -> Result<Self, StartError> {
-        let runtime = Handle::try_current().map_err(|_| StartError::NoRuntime)?;
-        let shared = Arc::new(Shared {
-            state: Lock::new(BusState::with_limits(limits).map_err(StartError::Limits)?),
-            start: tokio::time::Instant::now(),
-            clock_slack: match runtime.runtime_flavor() {
-                RuntimeFlavor::MultiThread => TIMER_TICK,
-                // Its clock can be paused and then advanced, and one task can keep the driver out.
-                _ => 0,
-            },
-        });
-        runtime.spawn(Driver::new(&shared).run());
-        Ok(Self(shared))
-    }
-}
-
 impl<E> Clone for Tokio<E> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
@@ -96,26 +71,3 @@ impl<E> fmt::Debug for Tokio<E> {
         f.debug_struct("Tokio").finish_non_exhaustive()
     }
 }
-
-/// Why a bus could not start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StartError {
-    /// Its memory could not be reserved.
-    Limits(LimitsError),
-    /// The caller is not inside a tokio runtime.
-    NoRuntime,
-}
-
-impl fmt::Display for StartError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Limits(error) => error.fmt(f),
-            Self::NoRuntime => f.write_str(
-                "there is no tokio runtime here; start the bus inside one, or use tagbus-std",
-            ),
-        }
-    }
-}
-
-impl std::error::Error for StartError {}

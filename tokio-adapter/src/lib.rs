@@ -33,7 +33,8 @@ mod host;
 #[cfg(feature = "link")]
 pub mod link;
 
-pub use host::{StartError, Tokio};
+pub use driver::StartError;
+pub use host::Tokio;
 pub use tagbus_core::*;
 
 tagbus_core::__host_aliases!(Tokio);

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::task::coop;
 use tokio::time::{sleep, timeout};
 
-use crate::Tokio;
+use crate::host::Tokio;
 
 /// Reads and writes in one poll, before other tasks get a turn.
 const ROUNDS_PER_TURN: usize = 64;

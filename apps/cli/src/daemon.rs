@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use tagbus_daemon::{Config, LinkConfig, Reloads};
-use tagbus_gateway::{InDaemon, Listening, listen_address};
+use tagbus_gateway::{Listening, listen_address};
 use tagbus_salt::internal::Release;
-use tagbus_service::file::{ConfigError, ConfigFile, Settings};
+use tagbus_service::file::{ConfigFile, Settings};
 use tagbus_service::{log, units};
 
-use crate::{Status, gateway, service, setup};
+use crate::settings::{installed_release, read_config, settings_in};
+use crate::status::Status;
+use crate::{gateway, service};
 
 const TABLES_OF_THE_BUS: [&str; 5] = ["readers", "client", "link", "nats", "gateway"];
 
@@ -142,7 +144,7 @@ impl Start {
         let mut installed = None;
         if config.salt_config.is_some() && config.salt_version.is_none() && !config.attach {
             let problem = "the master's release sets its framing, and salt-master is not on the PATH to tell; give --salt-version";
-            installed = Some(setup::installed_release()?.context(problem)?);
+            installed = Some(installed_release()?.context(problem)?);
             config.salt_version = installed;
         }
         let sock_dir = tagbus_daemon::check(&config)?;
@@ -194,16 +196,6 @@ pub fn run(args: Args) -> Result<Status> {
     Ok(Status::Done)
 }
 
-pub fn read_config(path: &Path) -> Result<(Config, Option<tagbus_gateway::Config>)> {
-    ConfigFile::read(path)
-        .and_then(|file| settings_in(&file))
-        .with_context(|| path.display().to_string())
-}
-
-fn settings_in(file: &ConfigFile) -> Result<(Config, Option<tagbus_gateway::Config>), ConfigError> {
-    Ok((file.settings()?, file.settings::<InDaemon>()?.gateway))
-}
-
 /// The gateway has a thread of its own, so that TLS and JSON take no time from the daemon's.
 /// Whichever of the two ends, the other stops too.
 fn run_both(
@@ -217,7 +209,7 @@ fn run_both(
     let gateway =
         std::thread::Builder::new().name("gateway".into()).spawn(move || -> Result<()> {
             let _until_the_end = gateway_is_up;
-            Ok(service::on_one_thread(http.run(async { _ = daemon_is_stopping.await }))??)
+            gateway::serve(http, async { _ = daemon_is_stopping.await })
         })?;
     let stop = async move {
         let _until_the_stop = daemon_is_up;

@@ -10,7 +10,8 @@ use tagbus_salt::internal::{check_publishable, loss};
 use tagbus_salt::{Data, Event, json};
 
 use crate::recording::Recording;
-use crate::{Status, flags, live, output};
+use crate::status::Status;
+use crate::{flags, live, output};
 
 const RETRY: Duration = Duration::from_millis(100);
 

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail};
 use tagbus_gateway::{Config, Gateway, Listening, listen_address};
 use tagbus_service::file::ConfigFile;
 
-use crate::{Status, service};
+use crate::service;
+use crate::status::Status;
 
 const TOKEN_VARIABLE: &str = "TAGBUS_TOKEN";
 
@@ -74,8 +75,16 @@ pub fn run(args: Args) -> Result<Status> {
         None => tagbus_service::log::note_hangup(),
     })?;
     let _flusher = tagbus_service::log::start(level, args.json);
-    service::on_one_thread(gateway.run(stop))??;
+    serve(gateway, stop)?;
     Ok(Status::Done)
+}
+
+pub fn serve(gateway: Listening, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let outcome = runtime.block_on(runtime.spawn(gateway.run(stop)));
+    runtime.shutdown_background();
+    Ok(outcome??)
 }
 
 pub fn prepare(mut config: Config) -> Result<Gateway> {

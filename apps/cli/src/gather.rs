@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tagbus_daemon::Stats;
 use tagbus_salt::client::{Master, Start};
-use tagbus_salt::internal::{Job, JobTag, Syndics, Tracker};
+use tagbus_salt::internal::{Coverage, Job, JobTag, MasterConfig, Syndics, Tracker, daemon_stats};
 use tagbus_tokio::{Bus, Queue};
 
-use crate::live;
 use crate::returns::Returns;
-use crate::{Status, flags, output, signals};
+use crate::status::Status;
+use crate::{flags, live, output, signals};
 
 /// With no config to say whether there are syndics, their events in history have this long to arrive.
 const HISTORY_TIME: Duration = Duration::from_millis(100);
@@ -55,12 +55,12 @@ pub fn run(args: &Args) -> Result<Status> {
         let feed = master.feed(&live::tags_of_job(&args.jid)?, Start::History).await?;
         let bus = Bus::try_new(args.bus.frames.bus_limits())?;
         let scope = bus.scope("gather")?;
-        let syndics = master.syndics().unwrap_or(Syndics::Maybe(HISTORY_TIME));
+        let syndics = MasterConfig::of_bus(&master).map_or(Syndics::Maybe(HISTORY_TIME), |it| it.syndics);
         let mut tracker = Tracker::new(&args.jid, syndics);
         if !minions.is_empty() {
             tracker.choose(minions.iter().map(String::as_str));
         }
-        if master.coverage().may_lack_start_of(&args.jid) {
+        if Coverage::of(&master).may_lack_start_of(&args.jid) {
             tracker.miss_start();
         }
         let mut job = Job::watch(&scope, tracker, Queue::SHARED, args.timeout)?;
@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> Result<Status> {
             returns.show(&reply)?;
         }
         // Asked again, since only the feed can tell that history is incomplete.
-        let may_lack_start = master.coverage().may_lack_start_of(&args.jid);
+        let may_lack_start = Coverage::of(&master).may_lack_start_of(&args.jid);
         if may_lack_start {
             job.tracker.miss_start();
         }
@@ -93,7 +93,7 @@ pub fn run(args: &Args) -> Result<Status> {
 }
 
 async fn is_cut_off(master: &Master) -> bool {
-    let nats = master.stats::<Stats>().await.ok().flatten().and_then(|stats| stats.nats);
+    let nats = daemon_stats::<Stats>(master).await.ok().flatten().and_then(|stats| stats.nats);
     let importing = nats.filter(|nats| !nats.sites.is_empty());
     importing.is_some_and(|nats| !nats.connected || !nats.problems.is_empty())
 }

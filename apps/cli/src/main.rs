@@ -16,15 +16,19 @@ mod returns;
 mod run;
 mod selection;
 mod service;
+mod settings;
 mod setup;
 mod signals;
 mod stats;
+mod status;
 mod wait;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::status::{EXIT_CODES, Status};
 
 /// Tools for SaltStack's event bus, on a router whose memory cannot grow.
 #[derive(Parser)]
@@ -64,17 +68,6 @@ enum Command {
     Man,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done; 1 timed out, or some minion failed or is missing; 2 could not run, or some records were bad; 130 interrupted.";
-
-/// How a command went, as its exit code.
-#[derive(Clone, Copy)]
-enum Status {
-    Done = 0,
-    Incomplete = 1,
-    Failed = 2,
-    Interrupted = 130,
-}
-
 /// The one definition that parsing, help, completions and the man page all come from.
 fn definition() -> clap::Command {
     Cli::command().mut_subcommands(|command| match command.get_name() {
@@ -87,7 +80,7 @@ fn definition() -> clap::Command {
 }
 
 fn main() -> ExitCode {
-    tagbus_reactor::become_keeper_if_asked();
+    tagbus_reactor::become_helper_if_asked();
     let matches = definition().get_matches();
     let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     // A job that was not followed to its end is not known to have gone well.

@@ -7,7 +7,7 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::Status;
+use crate::status::Status;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -43,7 +43,7 @@ pub fn man(tagbus: Command) -> Result<Status> {
             writeln!(out, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
         }
     }
-    writeln!(out, ".SH \"EXIT STATUS\"\n{}", crate::EXIT_CODES)?;
+    writeln!(out, ".SH \"EXIT STATUS\"\n{}", crate::status::EXIT_CODES)?;
     out.flush()?;
     Ok(Status::Done)
 }

@@ -15,7 +15,8 @@ use tagbus_tokio::Gap;
 
 use crate::listen::{Ending, Sink, follow};
 use crate::selection::{self, Selection};
-use crate::{Status, live, output, signals};
+use crate::status::Status;
+use crate::{live, output, signals};
 
 /// Events carry pillar data and job returns.
 const MODE: u32 = 0o600;

@@ -9,8 +9,8 @@ use tagbus_salt::internal::{JobData, JobTag};
 use tagbus_salt::{Event, Summary, Value};
 use tagbus_tokio::{Reply, Standing};
 
-use crate::Status;
 use crate::output::{self, Colour, Inert};
+use crate::status::Status;
 
 const INDENT: usize = 4;
 

@@ -6,7 +6,8 @@ use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::{Status, signals};
+use crate::signals;
+use crate::status::Status;
 
 /// Parsing an expression recurses as deep as it nests.
 const RELOADER_STACK: usize = 8 << 20;
@@ -14,7 +15,7 @@ const RELOADER_STACK: usize = 8 << 20;
 /// Completes at SIGINT or SIGTERM. At each SIGHUP, `on_hangup` runs on a thread of its own.
 pub fn stop_signal(
     mut on_hangup: impl FnMut() + Send + 'static,
-) -> Result<impl Future<Output = ()>> {
+) -> Result<impl Future<Output = ()> + 'static> {
     let (stop, stopped) = tokio::sync::oneshot::channel();
     signals::on_signal(&[SIGINT, SIGTERM], || _ = stop.send(()))?;
     let mut hangups = Signals::new([SIGHUP])?;

@@ -4,13 +4,14 @@ use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use tagbus_salt::internal::{MasterConfig, Release};
 
-use crate::{Status, output};
+use crate::output;
+use crate::settings::installed_release;
+use crate::status::Status;
 
 /// Only a file that starts with this is ever replaced.
 const MARK: &str = "# Written by `tagbus setup`, which replaces it when it is run again.\n";
@@ -154,7 +155,7 @@ fn plan(args: &Args) -> Result<Plan> {
     ]);
     let unit_file = args.unit_dir.join("tagbus.service");
     if let Some(file) = &args.config.clone().or_else(|| config_of(&unit_file)) {
-        crate::daemon::read_config(file)?;
+        crate::settings::read_config(file)?;
         command.extend(["--config".into(), text_of(file)?]);
     }
     // The master's file is last, so that a failure halfway leaves Salt as it was.
@@ -184,13 +185,6 @@ fn plan(args: &Args) -> Result<Plan> {
         written: args.write,
         files,
     })
-}
-
-pub fn installed_release() -> Result<Option<Release>> {
-    let Ok(output) = Command::new("salt-master").arg("--version").output() else {
-        return Ok(None);
-    };
-    Ok(Some(String::from_utf8_lossy(&output.stdout).parse()?))
 }
 
 /// The config file that an earlier run gave to the unit.

@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 
-use crate::Status;
+use crate::status::Status;
 
 /// Calls `react` at the first of `signals`, on another thread, whatever this one is stuck in.
 pub fn on_signal(signals: &[i32], react: impl FnOnce() + Send + 'static) -> Result<()> {

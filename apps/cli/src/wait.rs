@@ -10,7 +10,8 @@ use tokio::process::Command;
 
 use crate::listen::{Ending, Printer, follow};
 use crate::selection::{self, Selection};
-use crate::{Status, flags, live, signals};
+use crate::status::Status;
+use crate::{flags, live, signals};
 
 /// How long the event is still waited for once the command has failed.
 const GRACE: Duration = Duration::from_secs(1);

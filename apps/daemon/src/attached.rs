@@ -6,16 +6,16 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tagbus_reactor::{Outlet, Reactor};
 use tagbus_salt::client::{Feed, Master, Notice, Start};
-use tagbus_salt::internal::Outbox;
-use tagbus_salt::internal::native;
-use tagbus_service::{log, process};
+use tagbus_salt::internal::{Outbox, native};
+use tagbus_service::housekeeping::keep_house;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use crate::config::Config;
+use crate::error::Error;
 use crate::reload::{self, Reloads};
 use crate::sockets::Sockets;
-use crate::{Config, Error};
 
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -46,7 +46,7 @@ pub(crate) async fn run(
     let mut feed = tokio::select! {
         feed = connect(&master) => feed,
         () = &mut stop => return Ok(()),
-        never = keep_house() => match never {},
+        never = keep_house(true, || None::<Infallible>) => match never {},
     };
     let mut door = Sockets::open_attached(master.sock_dir())?;
     reactor.load(&config.rules(), jobs);
@@ -59,19 +59,23 @@ pub(crate) async fn run(
         () = stop => Ok(()),
         error = serve_stats(&mut door, &master, &reactor) => Err(error),
         never = &mut feeding => match never {},
-        never = keep_house() => match never {},
-        never = reactor.keep_watch() => match never {},
+        never = keep_house(true, || chores(&reactor)) => match never {},
         never = reloading => match never {},
     };
     _ = sd_notify::notify(&[NotifyState::Stopping]);
     info!("stopping");
     // The master goes on, so what is in hand can still have its returns.
     tokio::select! {
-        _ = timeout(config.drain / 2, reactor.finish_work()) => {}
+        _ = timeout(config.drain / 2, reactor.finish_work(|| true)) => {}
         never = feeding => match never {},
     }
     _ = timeout(config.drain / 2, reactor.stop(config.drain / 4)).await;
     outcome
+}
+
+fn chores(reactor: &Reactor) -> Option<Infallible> {
+    reactor.review();
+    None
 }
 
 async fn connect(master: &Master) -> Feed {
@@ -128,19 +132,4 @@ async fn serve_stats(
             },
         }
     }
-}
-
-async fn keep_house() -> Infallible {
-    let watchdog = sd_notify::watchdog_enabled();
-    for second in (0..60).cycle() {
-        sleep(Duration::from_secs(1)).await;
-        log::report_suppressed();
-        if second == 0 {
-            process::trim();
-        }
-        if watchdog.is_some() {
-            _ = sd_notify::notify(&[NotifyState::Watchdog]);
-        }
-    }
-    std::future::pending().await
 }

@@ -5,7 +5,7 @@
 
 use tagbus_tokio::Limits;
 
-use crate::Config;
+use crate::config::Config;
 
 /// What a stored event costs beyond its weight: its slot, its place in history, and the
 /// allocator's headers.
@@ -21,7 +21,7 @@ const READ_LEN_MAX: usize = 128 << 10;
 pub(crate) struct Shares {
     pub(crate) events: usize,
     entries: usize,
-    store: usize,
+    pub(crate) store: usize,
     /// The one buffer that all writers are read into.
     pub(crate) read_len: usize,
     /// What unfinished frames may take together. One more may take up to a whole frame.
@@ -29,6 +29,8 @@ pub(crate) struct Shares {
     /// What stalled readers may keep of events that they are in the middle of, and yet leave
     /// room for any writer to finish.
     pub(crate) stalled: usize,
+    /// The events, and their bytes, that may wait for the rules. The rest is left for what those fire.
+    pub(crate) for_rules: (usize, usize),
 }
 
 impl Shares {
@@ -39,11 +41,19 @@ impl Shares {
         let store = budget - events * EVENT_OVERHEAD - entries * ENTRY_BYTES - 2 * read_len;
         let partial = budget / 8;
         let stalled = (store - partial - config.frame_len_max() - 2 * read_len).min(budget / 5);
-        Self { events, entries, store, read_len, partial, stalled }
+        Self {
+            events,
+            entries,
+            store,
+            read_len,
+            partial,
+            stalled,
+            for_rules: (events / 2, budget / 5),
+        }
     }
 
     pub(crate) fn limits(&self, config: &Config) -> Limits {
-        // The last three are the reactor, the bridge to NATS and the unfinished frames.
+        // The last four are the rules, the jobs, the bridge to NATS and the unfinished frames.
         let owners = config.max_clients + config.links.len() + 4;
         let history = config.history_bytes();
         Limits::default()
@@ -56,7 +66,7 @@ impl Shares {
             .timers(0)
             .events(self.events)
             .event_bytes(self.store)
-            .queue_entries(self.entries.max(2 * owners))
+            .queue_entries(self.entries.max(2 * owners + self.for_rules.0))
             .history_events(if history == 0 { 0 } else { self.events })
             .history_bytes(history)
             .tag_len(u16::MAX)

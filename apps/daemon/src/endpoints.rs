@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use tagbus_salt::internal::{MasterConfig, PULL_SOCKET, Release, Syndics, native};
 use tagbus_salt::{ConfigError, Framing};
 
-use crate::{Config, Error};
+use crate::config::Config;
+use crate::error::Error;
 
 #[derive(Debug)]
 pub(crate) struct Endpoints {

@@ -6,7 +6,7 @@ use tagbus_salt::internal::loss;
 use tagbus_tokio::{Filter, Pattern};
 
 pub(crate) use self::bridge::{Bridge, check, start};
-use crate::Config;
+use crate::config::Config;
 use crate::endpoints::Endpoints;
 
 /// What the readers of Salt's socket get, if not everything. Salt's reactor and returners would
@@ -23,6 +23,7 @@ pub(crate) fn salts_view(config: &Config, endpoints: &Endpoints) -> Option<Filte
 
 #[cfg(feature = "nats")]
 mod bridge {
+    use std::path::Path;
     use std::sync::Arc;
 
     pub(crate) use tagbus_nats::Bridge;
@@ -31,8 +32,10 @@ mod bridge {
     use tagbus_salt::internal::loss;
     use tagbus_tokio::Tagged;
 
-    use crate::hub::Hub;
-    use crate::{Config, Scope};
+    use crate::bus::{Bus, Scope};
+    use crate::config::Config;
+    use crate::rules::Rules;
+    use crate::tasks::Tasks;
 
     pub(crate) fn check(config: &Config) -> Result<(), String> {
         config
@@ -41,35 +44,40 @@ mod bridge {
             .try_for_each(|nats| Bridge::check(nats, config.budget, config.frame_len_max()))
     }
 
-    pub(crate) fn start(hub: &Arc<Hub>) -> Result<(), String> {
-        let Some(config) = &hub.config.nats else { return Ok(()) };
+    pub(crate) fn start(
+        config: &Config,
+        dir: &Path,
+        bus: &Bus,
+        rules: &Arc<Rules>,
+        tasks: &Tasks,
+    ) -> Result<Option<Bridge>, String> {
+        let Some(nats) = &config.nats else { return Ok(None) };
         let home = Home {
-            bus: hub.bus.clone(),
-            budget: hub.config.budget,
-            max_frame: hub.config.frame_len_max(),
-            dir: hub.endpoints.dir.clone(),
-            stopping: hub.stopping.clone(),
-            inbound: hub.inbound.clone(),
-            outbound: hub.outbound.clone(),
+            bus: bus.clone(),
+            budget: config.budget,
+            max_frame: config.frame_len_max(),
+            dir: dir.into(),
+            stopping: tasks.stopping.clone(),
+            inbound: tasks.inbound.clone(),
+            outbound: tasks.outbound.clone(),
         };
-        hub.reactor.join(&config.site);
-        _ = hub.bridge.set(Bridge::start(config, home, Local(hub.clone()))?);
-        Ok(())
+        rules.reactor.join(&nats.site);
+        Bridge::start(nats, home, Local(rules.clone())).map(Some)
     }
 
     #[derive(Clone)]
-    struct Local(Arc<Hub>);
+    struct Local(Arc<Rules>);
 
     impl Daemon for Local {
         async fn publish(&self, scope: &Scope, event: Event) -> Result<(), String> {
-            let (hub, site) = (&self.0, event.payload().site().unwrap_or_default());
+            let (rules, site) = (&self.0, event.payload().site().unwrap_or_default());
             if loss::is_of_site(&event) {
-                hub.note_gap();
-            } else if !hub.lets_in(&event, &format_args!("site {site}")) {
+                rules.note_gap();
+            } else if !rules.lets_in(&event, &format_args!("site {site}")) {
                 return Ok(());
             }
-            hub.heap.note_read(event.weight());
-            hub.publish_whole(scope, event).await
+            rules.inlet.heap.note_read(event.weight());
+            rules.inlet.publish_whole(scope, event, |it| it).await
         }
 
         fn cause_of(&self, event: &Event) -> Option<String> {
@@ -80,8 +88,7 @@ mod bridge {
 
 #[cfg(not(feature = "nats"))]
 mod bridge {
-    use crate::Config;
-    use crate::hub::Hub;
+    use crate::config::Config;
 
     pub(crate) enum Bridge {}
 
@@ -98,7 +105,13 @@ mod bridge {
         }
     }
 
-    pub(crate) fn start(hub: &Hub) -> Result<(), String> {
-        check(&hub.config)
+    pub(crate) fn start<A, B, C, D>(
+        config: &Config,
+        _: A,
+        _: B,
+        _: C,
+        _: D,
+    ) -> Result<Option<Bridge>, String> {
+        check(config).map(|()| None)
     }
 }

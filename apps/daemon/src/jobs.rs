@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use crate::Config;
+use crate::config::Config;
 
 /// A job takes about as much memory as this many names.
 const NAMES_IN_A_JOB: usize = 50;

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, BytesMut};
@@ -19,10 +20,10 @@ use tokio::net::UnixStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::Subscription;
-use crate::clients::{Connection, Role};
-use crate::reader::{Dialect, Reader};
-use crate::writer::Writer;
+use crate::bus::Subscription;
+use crate::clients::Connection;
+use crate::desk::Desk;
+use crate::reader::Dialect;
 
 /// For a request to arrive, and for an answer to be taken.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -35,39 +36,35 @@ static LONG_REQUESTS: Semaphore = Semaphore::const_new(4);
 /// Compiled regexes are outside it too.
 static REGEX_BYTES: Semaphore = Semaphore::const_new(32 << 20);
 
-pub(crate) async fn serve(mut connection: Connection) -> io::Result<()> {
+pub(crate) async fn serve(desk: Arc<Desk>, mut connection: Connection) -> io::Result<()> {
     let mut input = BytesMut::new();
     let request = tokio::select! {
         biased;
         request = timeout(PATIENCE, read_request(&mut connection.socket, &mut input)) => {
             request.unwrap_or_else(|_| Err(format!("no request came in {PATIENCE:?}")))
         }
-        () = connection.hub.stopping.cancelled() => Err("the daemon is shutting down".into()),
+        () = desk.tasks.stopping.cancelled() => Err("the daemon is shutting down".into()),
     };
     match request {
         Err(reason) => refuse(&connection.socket, &reason),
-        Ok(Request::Hello) => greet(&mut connection).await?,
+        Ok(Request::Hello) => greet(&desk, &mut connection).await?,
         Ok(Request::Stats) => {
-            greet(&mut connection).await?;
-            let stats = connection.hub.stats();
-            answer(&mut connection.socket, &stats).await?;
+            greet(&desk, &mut connection).await?;
+            answer(&mut connection.socket, &desk.reporter.stats()).await?;
         }
         Ok(Request::Publish) => {
-            connection.client.status().role = Role::Writer;
-            greet(&mut connection).await?;
-            let mut writer = Writer::new(connection);
+            let mut writer = desk.writer(connection);
+            greet(&desk, &mut writer.connection).await?;
             writer.run(input).await;
             answer(&mut writer.connection.socket, &writer.receipt).await?;
         }
         Ok(Request::Subscribe { patterns, start }) => {
-            match subscribe(&connection, &patterns, start) {
+            match subscribe(&connection, &patterns, start, desk.imports) {
                 Err(error) => refuse(&connection.socket, &format!("cannot subscribe: {error}")),
                 Ok((events, regex_room)) => {
-                    connection.client.status().role = Role::Reader;
-                    greet(&mut connection).await?;
-                    let hub = connection.hub.clone();
-                    let reader = Reader::new(connection, events, Dialect::Native);
-                    hub.outbound.spawn(async move {
+                    greet(&desk, &mut connection).await?;
+                    let reader = desk.reader(connection, events, Dialect::Native);
+                    desk.tasks.outbound.spawn(async move {
                         reader.run().await;
                         drop(regex_room);
                     });
@@ -107,6 +104,7 @@ fn subscribe(
     connection: &Connection,
     texts: &[PatternText],
     start: Start,
+    imports: bool,
 ) -> Result<(Subscription, SemaphorePermit<'static>), Box<dyn Error + Send + Sync>> {
     let (mut compiled, mut room) = (Vec::new(), REGEX_BYTES.try_acquire_many(0)?);
     for PatternText { match_type, text } in texts {
@@ -120,24 +118,22 @@ fn subscribe(
     let mut patterns: Vec<_> = compiled.iter().map(TagPattern::as_pattern).collect();
     if patterns.is_empty() {
         patterns.push(Pattern::ALL);
-    } else if connection.hub.config.nats.as_ref().is_some_and(|nats| !nats.import.is_empty()) {
+    } else if imports {
         patterns.push(Pattern::exact(loss::TAG));
     }
-    let queue = start.apply_to(connection.policy.queue());
+    let queue = connection.client.policy.queue();
+    let queue = match start {
+        Start::History => queue.with_history(),
+        Start::After(position) => queue.after(position),
+        _ => queue,
+    };
     Ok((connection.scope.subscribe(patterns, queue)?, room))
 }
 
-async fn greet(connection: &mut Connection) -> io::Result<()> {
-    let hub = &connection.hub;
-    let greeting = Greeting {
-        position: hub.bus.position(),
-        uptime_ms: hub.counters.uptime().as_millis() as u64,
-        pub_framing: hub.endpoints.pub_framing,
-        tcp_ports: hub.endpoints.tcp_ports,
-        max_frame_bytes: hub.config.frame_len_max(),
-        links: hub.config.links.iter().map(|link| link.id.clone()).collect(),
-    };
-    answer(&mut connection.socket, &greeting).await
+async fn greet(desk: &Desk, connection: &mut Connection) -> io::Result<()> {
+    let (position, uptime_ms) =
+        (connection.scope.bus().position(), desk.reporter.started.elapsed().as_millis() as u64);
+    answer(&mut connection.socket, &Greeting { position, uptime_ms, ..desk.greeting.clone() }).await
 }
 
 async fn answer(socket: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use tagbus_reactor::Reactor;
 use tagbus_salt::client::Master;
+use tagbus_salt::internal::MasterConfig;
 use tagbus_service::{log, process};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{error, info, warn};
 
-use crate::Config;
+use crate::config::Config;
 
 /// By then the tasks of removed rules have ended, and their memory can be given back.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
@@ -30,7 +31,7 @@ pub(crate) fn prepare(
     let Some(rule) = new.rules().job_rule() else { return Ok(None) };
     let refusal = |error| format!("{rule} runs a job, and {error}");
     let master = Master::locate(Some(dir), running.salt_config.as_deref()).map_err(refusal)?;
-    let config = master.config().map_err(refusal)?;
+    let config = MasterConfig::of(&master).map_err(refusal)?;
     if config.is_for(dir) && config.transport != "zeromq" {
         Err(format!(
             "{rule} runs a job, but the master's transport is {}, and only zeromq is supported",
@@ -58,8 +59,8 @@ pub(crate) async fn follow(
         match new.and_then(|new| Ok((prepare(running, dir, &new)?, new))) {
             Ok((master, new)) => {
                 log::set_level(new.log);
-                apply(&new);
                 reactor.load(&new.rules(), master);
+                apply(&new);
                 reactor.note_reload(None);
                 let (rules, fixed) = (new.rules(), running.fixed_changes(&new));
                 let [reactions, schedules] = [rules.reactions.len(), rules.schedules.len()];
@@ -70,7 +71,7 @@ pub(crate) async fn follow(
             }
             Err(problem) => {
                 error!(problem, "cannot reload; the config stays as it was");
-                reactor.note_reload(Some(tagbus_service::excerpt(&problem, 2000).into()));
+                reactor.note_reload(Some(&problem));
             }
         }
         next = match timeout(SETTLING_TIME, reloads.recv()).await {

@@ -11,8 +11,8 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET, native};
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
 
-use crate::Error;
 use crate::endpoints::Endpoints;
+use crate::error::Error;
 
 /// The system lowers this to its own limit.
 const BACKLOG: u16 = u16::MAX;

@@ -1,20 +1,21 @@
-//! What the daemon counts, and the report that `tagbus stats` prints.
+//! The report that `tagbus stats` prints.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use tagbus_salt::Event;
-use tagbus_salt::internal::{TagCount, Traffic};
+use tagbus_salt::internal::TagCount;
 use tagbus_service::lock;
-use tagbus_tokio::{Gauge, OccupantKind, QueueStats};
+use tagbus_tokio::{Gauge, QueueStats};
 
-use crate::clients::{Client, Role, Standing};
+use crate::clients::{Client, Clients, Role, Standing};
 use crate::fleet::Bridge;
-use crate::hub::Hub;
+use crate::holds::clock::Cause;
+use crate::rules::Rules;
 
 const CLIENTS_SHOWN: usize = 100;
 const TAGS_SHOWN: usize = 20;
@@ -87,95 +88,51 @@ pub struct ClientStats {
     pub bad_frames: u64,
 }
 
-pub(crate) struct Counters {
-    started: Instant,
-    traffic: Mutex<Traffic>,
-    links: Mutex<BTreeMap<String, bool>>,
-    bad_frames: AtomicU64,
-    /// By readers that have gone.
-    lost: AtomicU64,
-    turned_away: AtomicU64,
+/// What a report is made from.
+pub(crate) struct Reporter {
+    pub(crate) started: Instant,
+    pub(crate) budget: usize,
+    pub(crate) clients: Arc<Clients>,
+    pub(crate) rules: Arc<Rules>,
+    /// Whether each edge minion's link is up.
+    pub(crate) links: BTreeMap<String, Arc<AtomicBool>>,
+    pub(crate) bridge: Option<Bridge>,
 }
 
-impl Counters {
-    pub(crate) fn new() -> Self {
-        let (traffic, links, bad_frames, lost, turned_away) = Default::default();
-        Self { started: Instant::now(), traffic, links, bad_frames, lost, turned_away }
-    }
-
-    pub(crate) fn uptime(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    pub(crate) fn note_event(&self, event: &Event) {
-        lock(&self.traffic).count(event);
-    }
-
-    pub(crate) fn note_bad_frame(&self) {
-        self.bad_frames.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn note_lost(&self, events: u64) {
-        self.lost.fetch_add(events, Relaxed);
-    }
-
-    pub(crate) fn note_turned_away(&self) {
-        self.turned_away.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn note_link(&self, id: &str, is_up: bool) {
-        lock(&self.links).insert(id.into(), is_up);
-    }
-
-    pub(crate) fn is_link_up(&self, id: &str) -> bool {
-        lock(&self.links).get(id) == Some(&true)
-    }
-}
-
-impl Hub {
+impl Reporter {
     pub(crate) fn stats(&self) -> Stats {
-        let mut queues = HashMap::new();
-        self.bus.for_each_occupant(|occupant| {
-            if let OccupantKind::Subscription(queue) = occupant.kind {
-                queues.insert(occupant.scope, queue);
-            }
-        });
-        let clients = self.clients.all();
-        let count = |role| clients.values().filter(|client| client.status().role == role).count();
-        let mut shown: Vec<_> = (clients.iter())
-            .filter_map(|(scope, client)| {
-                describe(client, queues.get(scope).copied().unwrap_or_default())
-            })
-            .collect();
+        let (clients, inlet, all) = (&self.clients, &self.rules.inlet, self.clients.all());
+        let count = |role| all.iter().filter(|(client, _)| client.status().role == role).count();
+        let mut shown =
+            Vec::from_iter(all.iter().filter_map(|(client, queue)| describe(client, queue)));
         let lost: u64 = shown.iter().map(|client| client.lost).sum();
         shown.sort_by_key(|client| Reverse((client.backlog_bytes, client.lost, client.published)));
         shown.truncate(CLIENTS_SHOWN);
-
-        let (counters, traffic) = (&self.counters, lock(&self.counters.traffic));
+        let traffic = lock(&inlet.traffic);
         Stats {
             pid: std::process::id(),
-            uptime_s: counters.uptime().as_secs_f64(),
-            budget_bytes: self.config.budget as u64,
-            resident_bytes: self.heap.resident().map(|bytes| bytes as u64),
-            pools: self.bus.gauges().map(|(pool, gauge)| (pool.name().into(), gauge)).collect(),
+            uptime_s: self.started.elapsed().as_secs_f64(),
+            budget_bytes: self.budget as u64,
+            resident_bytes: inlet.heap.resident().map(|bytes| bytes as u64),
+            pools: clients.bus.gauges().map(|(pool, gauge)| (pool.name().into(), gauge)).collect(),
             events: traffic.events(),
             bytes: traffic.bytes(),
-            bad_frames: counters.bad_frames.load(Relaxed),
-            lost_events: counters.lost.load(Relaxed) + lost,
-            turned_away: counters.turned_away.load(Relaxed),
-            held_s: self.held.total().as_secs_f64(),
+            bad_frames: clients.bad_frames.load(Relaxed),
+            lost_events: clients.lost.load(Relaxed) + lost,
+            turned_away: clients.turned_away.load(Relaxed),
+            held_s: inlet.intake.clock.total(Cause::Any).as_secs_f64(),
             readers: count(Role::Reader),
             writers: count(Role::Writer),
             clients: shown,
-            links: lock(&counters.links).clone(),
+            links: self.links.iter().map(|(id, is_up)| (id.clone(), is_up.load(Relaxed))).collect(),
             tags: traffic.busiest(TAGS_SHOWN),
-            reactor: self.reactor.stats(),
-            nats: self.bridge.get().map(Bridge::stats),
+            reactor: self.rules.reactor.stats(),
+            nats: self.bridge.as_ref().map(Bridge::stats),
         }
     }
 }
 
-fn describe(client: &Client, queue: QueueStats) -> Option<ClientStats> {
+fn describe(client: &Client, queue: &QueueStats) -> Option<ClientStats> {
     let status = *client.status();
     let role = match (status.role, status.standing) {
         (Role::Native, _) => return None,
@@ -189,7 +146,7 @@ fn describe(client: &Client, queue: QueueStats) -> Option<ClientStats> {
         command: client.peer.name(),
         role: role.into(),
         backlog_events: queue.queued,
-        backlog_bytes: queue.queued_bytes + status.stuck_in.map_or(0, |(_, weight)| weight),
+        backlog_bytes: queue.queued_bytes,
         received: queue.received,
         lost: queue.lost,
         published: status.published,

@@ -2,24 +2,29 @@
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
+use bytes::Bytes;
 use tagbus_salt::client::Master;
-use tagbus_salt::internal::{Outbox, Syndics};
+use tagbus_salt::internal::{MasterConfig, Outbox, Syndics};
 use tagbus_service::lock;
 use tagbus_tokio::{Limits, Pool, Position, Queue};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::auth::{self, Attempts, SESSIONS_MAX, Sessions};
 use crate::buffers::Buffers;
+use crate::bus::{Bus, Delivery, Reservation};
+use crate::config::Config;
+use crate::counters::Counters;
+use crate::error::Error;
+use crate::format::{Format, Renderer};
+use crate::lanes::Lanes;
 use crate::refusal::Refusal;
-use crate::status::{Counters, MasterHealth};
-use crate::streams::LargeEvents;
 use crate::timeline::Timeline;
-use crate::upstream::{self, Upstream};
-use crate::{Bus, Config, Error, Reservation};
+use crate::tokens::attempts::Attempts;
+use crate::tokens::sessions::{SESSIONS_MAX, Sessions};
+use crate::upstream::Upstream;
 
 /// About what an idle connection takes.
 const CONNECTION_BYTES: usize = 16 << 10;
@@ -31,7 +36,7 @@ pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) bus: Bus,
     pub(crate) master: Master,
-    pub(crate) has_master: bool,
+
     pub(crate) syndics: Syndics,
     pub(crate) upstream: Upstream,
     timeline: Mutex<Timeline>,
@@ -39,13 +44,13 @@ pub(crate) struct Shared {
     pub(crate) sessions: Sessions,
     pub(crate) attempts: Attempts,
     pub(crate) buffers: Buffers,
-    pub(crate) large_events: LargeEvents,
-    /// Apart, so that a flood of bad passwords or tokens cannot hold up jobs.
+    pub(crate) renderer: Renderer,
+    /// Apart, so that a flood of bad tokens cannot hold up jobs.
     pub(crate) job_lanes: Lanes,
-    pub(crate) password_lanes: Lanes,
+
     pub(crate) token_lanes: Lanes,
     pub(crate) stats_lanes: Lanes,
-    pub(crate) master_health: MasterHealth,
+
     pub(crate) counters: Counters,
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
@@ -55,31 +60,27 @@ impl App {
     pub(crate) fn start(config: Config, master: Master, has_master: bool) -> Result<Self, Error> {
         let bus = Bus::try_new(limits(&config))?;
         bus.prefault();
-        let app = Self(Arc::new(Shared {
-            syndics: master.syndics().unwrap_or(Syndics::None),
-            upstream: Upstream::new(&bus),
+        Ok(Self(Arc::new(Shared {
+            syndics: MasterConfig::of_bus(&master).map_or(Syndics::None, |it| it.syndics),
+            upstream: Upstream::new(&bus, has_master.then(|| master.clone())),
             timeline: Mutex::default(),
             outbox: Outbox::start(master.clone()),
             sessions: Sessions::new(&bus, &config)?,
             attempts: Attempts::new(config.max_login_failures),
             buffers: Buffers::new(&config)?,
-            large_events: LargeEvents::default(),
+            renderer: Renderer::new(bus.scope("rendering")?, &config),
             job_lanes: Lanes(Semaphore::new(64)),
-            password_lanes: Lanes(Semaphore::new(4)),
+
             token_lanes: Lanes(Semaphore::new(4)),
             stats_lanes: Lanes(Semaphore::new(2)),
-            master_health: MasterHealth::default(),
+
             counters: Counters::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             config,
             bus,
             master,
-            has_master,
-        }));
-        tokio::spawn(upstream::feed(app.clone(), app.bus.scope("feed")?));
-        tokio::spawn(auth::recheck_tokens(app.clone()));
-        Ok(app)
+        })))
     }
 
     /// The queue of a client that may be slow. Stalled clients share the newest events, so within
@@ -98,6 +99,11 @@ impl App {
         Ok(since.map(|since| {
             lock(&self.timeline).position_at(since, (SystemTime::now(), self.bus.position()))
         }))
+    }
+
+    /// An event as a line of JSON.
+    pub(crate) async fn line_of(&self, event: &Delivery) -> Result<Bytes, Refusal> {
+        self.renderer.render(event, Format::Json, &self.buffers).await
     }
 
     /// Roughly, the memory that clients are making it use.
@@ -140,21 +146,4 @@ fn limits(config: &Config) -> Limits {
         .history_events(if history == 0 { 0 } else { events / 4 })
         .history_bytes(history)
         .tag_len(u16::MAX)
-}
-
-/// Limits the requests of one kind that the master has at once.
-pub(crate) struct Lanes(Semaphore);
-
-impl Lanes {
-    /// As long as Salt's own client waits for the master.
-    const WAIT_MAX: Duration = Duration::from_secs(30);
-
-    pub(crate) async fn enter(&self) -> Result<SemaphorePermit<'_>, Refusal> {
-        let entered = tokio::time::timeout(Self::WAIT_MAX, self.0.acquire()).await;
-        entered.ok().and_then(Result::ok).ok_or_else(|| {
-            Refusal::unavailable(
-                "the master has been busy with earlier requests for 30s; try later",
-            )
-        })
-    }
 }

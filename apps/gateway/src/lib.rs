@@ -11,8 +11,12 @@
 mod app;
 mod auth;
 mod buffers;
+mod bus;
 mod config;
+mod counters;
+mod error;
 mod format;
+mod lanes;
 mod refusal;
 mod routes;
 mod salt_api;
@@ -20,73 +24,30 @@ mod server;
 mod status;
 mod streams;
 mod timeline;
+mod tokens;
 mod upstream;
 
-use std::io;
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::server::tls::Tls;
 use sd_notify::NotifyState;
 use tagbus_salt::client::Master;
+use tagbus_salt::internal::{Coverage, MasterConfig};
 use tagbus_service::file::Settings;
-use tagbus_service::{log, process};
+use tagbus_service::housekeeping::keep_house;
+use tagbus_service::process;
 use tracing::{error, info, warn};
 
 use self::app::App;
 pub use self::config::{Config, InDaemon, listen_address};
-
-type Bus = tagbus_tokio::Bus<tagbus_salt::Event>;
-type Scope = tagbus_tokio::Scope<tagbus_salt::Event>;
-type Subscription = tagbus_tokio::Subscription<tagbus_salt::Event>;
-type Reservation = tagbus_tokio::Reservation<tagbus_salt::Event>;
-type Host = tagbus_tokio::Tokio<tagbus_salt::Event>;
-type Delivery = tagbus_tokio::Delivery<tagbus_salt::Event>;
-type Reply = tagbus_tokio::Reply<tagbus_salt::Event>;
+pub use self::error::Error;
+use self::server::tls::Tls;
 
 /// How long the bus or the master may do nothing before a request is refused.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long clients are given to take their last replies.
 const DRAIN: Duration = Duration::from_secs(2);
-
-/// Why the gateway cannot start.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The settings do not fit together.
-    #[error("{0}")]
-    Settings(String),
-    /// Salt's config cannot be read.
-    #[error(transparent)]
-    Salt(#[from] tagbus_salt::client::Error),
-    /// A certificate, a key or a token's secret cannot be used.
-    #[error("cannot use {}: {problem}", file.display())]
-    File {
-        /// The file.
-        file: PathBuf,
-        /// What is wrong with it.
-        problem: String,
-    },
-    /// The address cannot be listened on.
-    #[error(
-        "cannot listen on {address}: {problem}; choose another with --listen, or for a daemon with --gateway"
-    )]
-    Listen {
-        /// The address.
-        address: SocketAddr,
-        /// What the system said.
-        problem: io::Error,
-    },
-    /// The bus cannot be built.
-    #[error("cannot start the bus: {0}; lower the budget or max_connections")]
-    Start(#[from] tagbus_tokio::StartError),
-    /// The bus has no room for the gateway's own tasks.
-    #[error(transparent)]
-    Bus(#[from] tagbus_tokio::Error),
-}
 
 /// A gateway whose settings have been checked, and whose files have been read.
 pub struct Gateway {
@@ -116,14 +77,13 @@ impl Gateway {
         let master = Master::locate(config.sock_dir.as_deref(), config.salt_config.as_deref())?;
         let master = master.patience(PATIENCE).fail_fast().max_frame(config.frame_len_max());
         let salt = match config.salt_config {
-            Some(_) => Some(master.config()?),
-            None => {
-                master.config().ok().filter(|it| it.file.is_some() && it.is_for(master.sock_dir()))
-            }
+            Some(_) => Some(MasterConfig::of(&master)?),
+            None => MasterConfig::of_bus(&master),
         };
         let rules = salt.and_then(|salt| salt.external_auth.value().ok());
         let has_users = rules.is_some_and(|rules| rules.entries().next().is_some());
-        let made_token = (config.tokens.is_empty() && !has_users).then(auth::new_secret);
+        let made_token =
+            (config.tokens.is_empty() && !has_users).then(tokens::sessions::new_secret);
         made_token.iter().for_each(|secret| config.add_token("made", secret));
         let files = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
         let tls = files.map(|(cert, key)| Tls::read(cert, key).map(Arc::new)).transpose()?;
@@ -157,7 +117,8 @@ impl Listening {
         })
     }
 
-    /// Serves until `stop` completes. It is meant for a runtime of one thread.
+    /// Serves until `stop` completes. It is meant to be a task of a runtime with one worker thread, which
+    /// long work hands over to another.
     ///
     /// # Errors
     /// If it cannot start.
@@ -168,6 +129,10 @@ impl Listening {
         let listener = tokio::net::TcpListener::from_std(self.listener).map_err(failure)?;
         config.fit_to_files(process::raise_file_limit());
         let app = App::start(config, master, has_master)?;
+        let (feeding, scope) = (app.clone(), app.bus.scope("feed")?);
+        let feed = async move { upstream::feed(&feeding.upstream, &feeding.master, &scope).await };
+        tokio::spawn(app.stopping.clone().run_until_cancelled_owned(feed));
+        tokio::spawn(auth::recheck_tokens(app.clone()));
         let serving = async {
             app.upstream.first_try().await;
             let url = format!("http{}://{address}", if tls.is_some() { "s" } else { "" });
@@ -180,23 +145,22 @@ impl Listening {
             );
             if !app.config.is_in_daemon {
                 _ = sd_notify::notify(&[NotifyState::Ready]);
-                app.master
-                    .config()
+                MasterConfig::of(&app.master)
                     .iter()
                     .flat_map(|salt| &salt.skipped)
                     .for_each(|file| warn!("{file}; Salt skips it too"));
             }
-            if !has_master && !app.master.coverage().is_daemon() {
+            if !has_master && !Coverage::of(&app.master).is_daemon() {
                 warn!(
                     "no master's config was found for this bus, so there are no logins or jobs; name its directory with -c"
                 );
             }
-            server::serve(&app, listener, tls.as_deref()).await
+            server::serve(&app, routes::router(&app), listener, tls.as_deref()).await
         };
         tokio::select! {
             () = stop => {}
             () = serving => {}
-            () = keep_house(&app) => {}
+            () = keep_house(!app.config.is_in_daemon, chores(&app)) => {}
         }
         app.stopping.cancel();
         app.bus.shutdown();
@@ -206,13 +170,12 @@ impl Listening {
     }
 }
 
-async fn keep_house(app: &App) {
+fn chores(app: &App) -> impl FnMut() -> Option<()> {
     let mut busiest = 0;
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        log::report_suppressed();
+    move || {
         app.sessions.sweep();
         app.attempts.sweep();
+        app.renderer.sweep();
         // The pages of a crowd or a backlog that has gone are given back.
         let load = app.load_bytes();
         busiest = load.max(busiest);
@@ -220,5 +183,6 @@ async fn keep_house(app: &App) {
             process::trim();
             busiest = load;
         }
+        None
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tagbus_salt::Event;
 use tagbus_salt::client::{Feed, Master, Notice, Start};
-use tagbus_salt::internal::{JobTag, without_credentials};
+use tagbus_salt::internal::{Coverage, JobTag, Origin, without_credentials};
 use tagbus_service::lock;
 use tagbus_service::sample::Sampler;
 use tagbus_tokio::{Gap, Position};
@@ -13,9 +13,8 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use crate::app::App;
+use crate::bus::{Bus, Scope};
 use crate::refusal::Refusal;
-use crate::{Bus, Scope};
 
 /// For a daemon that was started at the same moment.
 const START_PATIENCE: Duration = Duration::from_millis(500);
@@ -23,7 +22,14 @@ const START_PATIENCE: Duration = Duration::from_millis(500);
 /// The daemon sends its history at once, so after this pause there is no more.
 const HISTORY_PAUSE: Duration = Duration::from_millis(250);
 
+/// Anyone may ask, so an answer is kept for this long.
+const FRESH_TIME: Duration = Duration::from_millis(200);
+
 pub(crate) struct Upstream {
+    /// If there is one behind the bus, to check passwords and run jobs.
+    pub(crate) master: Option<Master>,
+    /// When its port was last tried, and whether it answered.
+    probed: tokio::sync::Mutex<Option<(Instant, bool)>>,
     state: Mutex<State>,
     pub(crate) sampler: Mutex<Sampler>,
     tried: Notify,
@@ -41,7 +47,7 @@ pub(crate) struct State {
 }
 
 impl Upstream {
-    pub(crate) fn new(bus: &Bus) -> Self {
+    pub(crate) fn new(bus: &Bus, master: Option<Master>) -> Self {
         let state = State {
             is_up: false,
             gaps: 0,
@@ -50,7 +56,13 @@ impl Upstream {
             history_end: None,
             attached_at: None,
         };
-        Self { state: state.into(), sampler: Mutex::default(), tried: Notify::new() }
+        Self {
+            master,
+            probed: None.into(),
+            state: state.into(),
+            sampler: Mutex::default(),
+            tried: Notify::new(),
+        }
     }
 
     /// Completes when it has attached, or has found that it cannot yet.
@@ -67,6 +79,28 @@ impl Upstream {
         self.state().is_up.then_some(()).ok_or_else(|| Refusal::unavailable(reason))
     }
 
+    /// `None` if there is no master.
+    pub(crate) async fn is_master_up(&self) -> Option<bool> {
+        let master = self.master.as_ref()?;
+        let mut last = self.probed.lock().await;
+        if last.is_none_or(|(at, _)| at.elapsed() >= FRESH_TIME) {
+            let is_up = master.probe().await.is_ok();
+            *last = Some((Instant::now(), is_up));
+        }
+        last.map(|(_, is_up)| is_up)
+    }
+
+    /// For a request whose answer would then never come. A bus that is back within a second does
+    /// not count.
+    pub(crate) async fn until_master_is_gone(&self) {
+        let mut seconds_down = 0;
+        while seconds_down < 2 {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let is_up = self.state().is_up && Box::pin(self.is_master_up()).await != Some(false);
+            seconds_down = if is_up { 0 } else { seconds_down + 1 };
+        }
+    }
+
     /// Whether every event after `position` has been seen.
     pub(crate) fn is_whole_since(&self, position: Position) -> bool {
         let state = self.state();
@@ -77,31 +111,25 @@ impl Upstream {
     pub(crate) fn may_lack_start_of(&self, master: &Master, jid: &str) -> bool {
         let is_recent =
             JobTag::start_of(jid).is_some_and(|start| Some(start) >= self.state().attached_at);
-        !is_recent && master.coverage().may_lack_start_of(jid)
+        !is_recent && Coverage::of(master).may_lack_start_of(jid)
     }
 }
 
-pub(crate) async fn feed(app: App, scope: Scope) {
-    let feeding = async {
-        let feed = attach(&app).await;
-        Feeder { app: &app, scope: &scope, feed }.run().await
-    };
-    app.stopping.run_until_cancelled(feeding).await;
-}
-
-async fn attach(app: &App) -> Feed {
+/// It never ends.
+pub(crate) async fn feed(upstream: &Upstream, master: &Master, scope: &Scope) {
     let (started, mut has_warned) = (Instant::now(), false);
     let warn_once = |error| {
         if started.elapsed() >= START_PATIENCE && !std::mem::replace(&mut has_warned, true) {
             warn!("answering 503 until the bus is up: {error}");
-            app.upstream.tried.notify_one();
+            upstream.tried.notify_one();
         }
     };
-    app.master.feed_when_up(Start::History, warn_once).await
+    let feed = master.feed_when_up(Start::History, warn_once).await;
+    Feeder { upstream, scope, feed }.run().await
 }
 
 struct Feeder<'a> {
-    app: &'a App,
+    upstream: &'a Upstream,
     scope: &'a Scope,
     feed: Feed,
 }
@@ -122,7 +150,7 @@ impl Feeder<'_> {
                 let next = self.feed.next().await;
                 is_connected = self.take(next).await;
             }
-            lock(&self.app.upstream.state).is_up = false;
+            lock(&self.upstream.state).is_up = false;
             warn!("{}", Notice::Disconnected);
             while self.feed.next().await != Err(Notice::Reconnected) {}
             info!("{}", Notice::Reconnected);
@@ -130,16 +158,16 @@ impl Feeder<'_> {
     }
 
     fn come_up(&self) {
-        let mut state = lock(&self.app.upstream.state);
+        let mut state = lock(&self.upstream.state);
         state.is_up = true;
         state.attached_at.get_or_insert_with(SystemTime::now);
-        state.history_end.get_or_insert(self.app.bus.position());
-        self.app.upstream.tried.notify_one();
+        state.history_end.get_or_insert(self.scope.bus().position());
+        self.upstream.tried.notify_one();
     }
 
     /// Returns false if the connection has ended.
     async fn take(&mut self, next: Result<Event, Notice>) -> bool {
-        let state = &self.app.upstream.state;
+        let state = &self.upstream.state;
         match next {
             Ok(event) => self.publish(event).await,
             Err(Notice::Disconnected) => return false,
@@ -158,11 +186,9 @@ impl Feeder<'_> {
     }
 
     async fn publish(&mut self, event: Event) {
-        lock(&self.app.upstream.sampler).count(&event);
+        lock(&self.upstream.sampler).count(&event);
         let event = match without_credentials(&event) {
-            Some(data) => {
-                Event::new(event.tag(), data.with_origin(event.payload().origin().cloned()))
-            }
+            Some(data) => Origin::event(Origin::of(event.payload()).cloned(), event.tag(), data),
             None => event,
         };
         if let Err(refused) = self.scope.send(event).await {
@@ -174,10 +200,11 @@ impl Feeder<'_> {
     /// No gap is counted, since it is not known how many of the events a client would have wanted.
     fn mark(&self, gap: Gap) {
         {
-            let mut state = lock(&self.app.upstream.state);
-            (state.gaps, state.last_gap) = (state.gaps + 1, self.app.bus.position().sequence + 1);
+            let mut state = lock(&self.upstream.state);
+            (state.gaps, state.last_gap) =
+                (state.gaps + 1, self.scope.bus().position().sequence + 1);
         }
         // It fails only once the bus has shut down.
-        _ = self.app.bus.publish_gap(gap);
+        _ = self.scope.bus().publish_gap(gap);
     }
 }

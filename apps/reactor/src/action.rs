@@ -6,10 +6,10 @@ use std::sync::Arc;
 use minijinja::Value;
 use serde::Serialize;
 use tagbus_salt::client::TargetType;
-use tagbus_salt::internal::Arguments;
+use tagbus_salt::internal::{Arguments, encode_within};
 use tagbus_salt::{Data, Event};
 
-use crate::template::{Context, Guard, Shape, TargetTemplate, Template};
+use crate::template::{Context, Cost, Guard, Shape, TargetTemplate, Template};
 use crate::trigger;
 
 /// The keyword arguments of Salt's `cmd` functions that are only data to the command.
@@ -56,7 +56,30 @@ pub(crate) struct Job {
     pub(crate) waits: bool,
 }
 
+impl Deed {
+    /// The length of the data that it has.
+    pub(crate) fn len(&self) -> usize {
+        let len = |data: &Data| data.as_msgpack().len();
+        match self {
+            Self::Fire { data, .. } => len(data),
+            Self::Job(job) => job.args.iter().chain(job.kwargs.values()).map(len).sum(),
+            Self::Worker { event, .. } => len(event.payload()),
+        }
+    }
+}
+
 impl Action {
+    pub(crate) fn cost(&self) -> Cost {
+        match self {
+            Self::Fire { tags, data } => tags.iter().map(Template::cost).chain([data.cost()]).sum(),
+            Self::Job(job) => {
+                let shapes = job.args.iter().chain(job.kwargs.iter().map(|(_, shape)| shape));
+                shapes.map(Shape::cost).chain([job.target.cost()]).sum()
+            }
+            Self::Worker { data, .. } => data.iter().map(Shape::cost).sum(),
+        }
+    }
+
     pub(crate) fn fill(&self, event: &Event) -> Result<Deed, String> {
         let context = Context::of(event);
         match self {
@@ -121,7 +144,7 @@ impl JobAction {
             match shape.is_filled_text() && arg.value().is_ok_and(Arguments::is_keyword) {
                 true => Err(format!(
                     "a minion would take {} for a keyword argument; pass it by name, in kwargs",
-                    crate::excerpt(&format!("{arg:?}"))
+                    crate::text::excerpt(&format!("{arg:?}"))
                 )),
                 false => Ok(arg),
             }
@@ -139,15 +162,15 @@ impl JobAction {
             waits: self.waits,
         };
         // A request to the master has the arguments this many levels down.
-        Data::try_from_serde(&[[&job]], usize::MAX)
+        encode_within(&[[&job]], usize::MAX)
             .map_err(|problem| format!("cannot send the arguments: {problem}"))?;
         Ok(job)
     }
 }
 
 fn check_shell_word(value: &Value, text: &str) -> Result<(), &'static str> {
-    let is_plain =
-        !text.is_empty() && text.chars().all(|it| crate::is_in_word(it) || "-_.,:/@+".contains(it));
+    let is_plain = !text.is_empty()
+        && text.chars().all(|it| crate::text::is_in_word(it) || "-_.,:/@+".contains(it));
     (is_plain || value.is_safe())
         .then_some(())
         .ok_or("is not one plain word of a command; add `| quote`, with no quotes around it")

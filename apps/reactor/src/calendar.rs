@@ -7,7 +7,6 @@ use croner::parser::{CronParser, FixedTimeRule};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::config::Splay;
 use crate::cron;
 
 /// A clock that goes back further than this was wrong, and its past is forgotten. After a smaller
@@ -16,6 +15,13 @@ const CORRECTION_MIN: Duration = Duration::from_secs(3 * 3600);
 
 /// Counting takes a search for each.
 const MISSED_MAX: u64 = 10_000;
+
+/// The bounds of each run's delay.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Splay {
+    pub(crate) start: Duration,
+    pub(crate) end: Duration,
+}
 
 /// A cron line, and the zone that it is read in.
 #[derive(Clone, Debug, PartialEq)]

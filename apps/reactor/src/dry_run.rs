@@ -20,6 +20,7 @@ use tagbus_std::simulated::Simulated;
 use crate::action::{Deed, Job};
 use crate::chain::Chain;
 use crate::config::{Rule, Rules};
+use crate::engine::rulebook::Rulebook;
 use crate::engine::{Engine, Outcome, Run, World};
 use crate::stats::RuleStats;
 use crate::storm::StormWatch;
@@ -44,6 +45,7 @@ pub struct Step {
 /// Rules that act on nothing.
 pub struct DryRun {
     engine: Arc<Engine<Pretence>>,
+    book: Rulebook<Pretence>,
     watch: StormWatch,
     tasks: FuturesUnordered<BoxFuture<'static, ()>>,
     is_woken: Arc<Flag>,
@@ -73,9 +75,10 @@ impl DryRun {
             Pretence { wall: Mutex::new((start, Duration::ZERO)), steps: Mutex::default() },
             rules.options,
         )?;
-        let (tasks, mut watch) = (engine.load(rules).into_iter().collect(), StormWatch::default());
+        let book = Rulebook::new(&engine);
+        let (tasks, mut watch) = (book.load(rules).into_iter().collect(), StormWatch::default());
         watch.load(rules.limits, rules.options);
-        Ok(Self { engine, watch, tasks, is_woken: Flag(true.into()).into() })
+        Ok(Self { engine, book, watch, tasks, is_woken: Flag(true.into()).into() })
     }
 
     /// Publishes an event, and calls `show` for all that comes of it at once.
@@ -138,8 +141,8 @@ impl DryRun {
             self.engine.bus.host().advance_to(next);
             self.settle(show)?;
         }
-        let rules = self.engine.rule_stats();
-        self.engine.unload();
+        let rules = self.book.rule_stats();
+        self.book.unload();
         self.settle(show).map(|()| rules)
     }
 
@@ -176,6 +179,7 @@ struct Shown<'a> {
 
 impl World for Pretence {
     type Host = Simulated<Trigger>;
+    const HAS_THREADS: bool = false;
 
     fn wall_time(engine: &Engine<Self>) -> SystemTime {
         let (time, then) = *lock(&engine.world.wall);

@@ -8,7 +8,7 @@ use tagbus_salt::{Event, Summary, Value};
 
 use crate::action::Job;
 use crate::engine::{Ending, Engine, Outcome, Run, World, within};
-use crate::excerpt;
+use crate::text::excerpt;
 
 const NAMED_MAX: usize = 5;
 

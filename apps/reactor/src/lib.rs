@@ -10,6 +10,7 @@
 #![doc(hidden)]
 
 mod action;
+mod aside;
 mod calendar;
 mod chain;
 mod config;
@@ -22,6 +23,7 @@ mod rate;
 mod stats;
 mod storm;
 mod template;
+mod text;
 mod trigger;
 mod workers;
 
@@ -30,16 +32,10 @@ pub use self::config::{Limit, Options, Reaction, Rules, Schedule, Worker};
 pub use self::dry_run::{DryRun, Step};
 pub use self::live::{Outlet, Reactor};
 pub use self::stats::{PoolStats, RuleStats, Stats};
-pub use self::workers::become_keeper_if_asked;
 
-/// The start of a text from outside, for a log line or a reason.
-fn excerpt(text: &str) -> &str {
-    tagbus_service::excerpt(text, 500)
-}
-
-/// Whether a character can be part of a word in any script, with its accents. Nothing outside
-/// ASCII means anything to a glob or a shell, unless it is a space.
-fn is_in_word(character: char) -> bool {
-    character.is_ascii_alphanumeric()
-        || !(character.is_ascii() || character.is_whitespace() || character.is_control())
+/// Workers and costly expressions are run by way of the program that runs the reactor, so its `main`
+/// must call this first. It returns at once unless the process is such a helper.
+pub fn become_helper_if_asked() {
+    workers::become_keeper_if_asked();
+    template::become_evaluator_if_asked();
 }

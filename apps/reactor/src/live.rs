@@ -11,12 +11,15 @@ use tagbus_salt::client::Master;
 use tagbus_salt::internal::{Coverage, JobTag, Origin, Outbox};
 use tagbus_service::lock;
 use tagbus_tokio::{StartError, Tokio};
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::action::Job;
-use crate::chain::{Chain, Travels};
+use crate::chain::Chain;
+use crate::chain::travel::Travels;
 use crate::config::{Options, Rule, Rules};
+use crate::engine::rulebook::Rulebook;
 use crate::engine::{Engine, Outcome, Run, World};
 use crate::stats::Stats;
 use crate::storm::StormWatch;
@@ -29,10 +32,13 @@ const ECHOES_MAX: usize = 100_000;
 /// The wall clock has been set if it has moved this much more or less than the steady one.
 const STEP_MIN: Duration = Duration::from_millis(200);
 
+type Publishing = BoxFuture<'static, Result<(), String>>;
+
 /// Where the reactor's events go.
 pub enum Outlet {
-    /// A bus in this process. The function puts an event on it, and does not offer it back.
-    Local(Box<dyn Fn(Event) -> BoxFuture<'static, Result<(), String>> + Send + Sync>),
+    /// A bus in this process. The function puts an event on it, and does not offer it back. It is
+    /// told whether the event is part of a loop.
+    Local(Box<dyn Fn(Event, bool) -> Publishing + Send + Sync>),
     /// Another publisher, all of whose events are [offered](Reactor::offer).
     Attached(Outbox),
 }
@@ -40,7 +46,10 @@ pub enum Outlet {
 /// Runs rules on the events that it is offered. It is meant for a tokio runtime of one thread.
 pub struct Reactor {
     engine: Arc<Engine<Live>>,
+    book: Rulebook<Live>,
     watch: Mutex<StormWatch>,
+    /// Both clocks at the last review, and the task that publishes its reports.
+    reviewed: Mutex<(Instant, SystemTime, Option<JoinHandle<()>>)>,
     tasks: TaskTracker,
     reloads: Mutex<Reloads>,
 }
@@ -77,8 +86,10 @@ impl Reactor {
         };
         let engine = Engine::new(live, options)?;
         Ok(Self {
+            book: Rulebook::new(&engine),
             engine,
             watch: Mutex::default(),
+            reviewed: (Instant::now(), SystemTime::now(), None).into(),
             tasks: TaskTracker::new(),
             reloads: Mutex::default(),
         })
@@ -87,9 +98,9 @@ impl Reactor {
     /// Puts checked rules in force, whose jobs go to `master`. Those that are unchanged go on.
     pub fn load(&self, rules: &Rules<'_>, master: Option<Master>) {
         let world = &self.engine.world;
-        *lock(&world.master) = master.map(|master| master.with_coverage(world.coverage.clone()));
+        *lock(&world.master) = master.map(|master| world.coverage.clone().share_with(master));
         lock(&self.watch).load(rules.limits, rules.options);
-        self.engine.load(rules).into_iter().for_each(|task| _ = self.tasks.spawn(task));
+        self.book.load(rules).into_iter().for_each(|task| _ = self.tasks.spawn(task));
         self.engine.world.pools.load(rules.workers);
     }
 
@@ -105,10 +116,10 @@ impl Reactor {
     }
 
     /// Counts a reload, or why one was refused.
-    pub fn note_reload(&self, error: Option<String>) {
+    pub fn note_reload(&self, error: Option<&str>) {
         let mut reloads = lock(&self.reloads);
         *if error.is_some() { &mut reloads.bad } else { &mut reloads.good } += 1;
-        reloads.error = error;
+        reloads.error = error.map(|error| tagbus_service::excerpt(error, 2000).into());
     }
 
     /// Counts an event from outside towards a storm. Returns false if a `[[limit]]` drops it.
@@ -125,11 +136,11 @@ impl Reactor {
         self.engine.is_listening()
     }
 
-    /// Shows the rules an event that has been published. It never waits for an action.
+    /// Shows the rules an event that has been published. It waits only for the processor.
     pub async fn offer(&self, event: Event) {
         let chain = self.engine.world.take_echo(&event);
         // The returns of another site's job may land here.
-        if event.payload().cause().is_some()
+        if Origin::cause_of(&event).is_some()
             && let Some(JobTag::New { jid }) = JobTag::parse(event.tag())
             && let Some(brought) = self.engine.chain_brought_by(&event)
         {
@@ -143,26 +154,22 @@ impl Reactor {
         self.engine.world.note_gap();
     }
 
-    /// Watches for storms, and for steps of the wall clock. It never ends.
-    pub async fn keep_watch(&self) -> std::convert::Infallible {
-        let (mut steady, mut wall) = (Instant::now(), SystemTime::now());
-        let mut reporting = None::<tokio::task::JoinHandle<()>>;
-        loop {
-            sleep(Duration::from_secs(1)).await;
-            let elapsed = std::mem::replace(&mut steady, Instant::now()).elapsed();
-            let expected = std::mem::replace(&mut wall, SystemTime::now()) + elapsed;
-            if wall.duration_since(expected).unwrap_or_else(|back| back.duration()) > STEP_MIN {
-                self.engine.clock_step.notify_waiters();
-            }
-            let (reports, engine) = (lock(&self.watch).review(elapsed), self.engine.clone());
-            // While the bus is held up, the log has to do.
-            if !reports.is_empty() && reporting.as_ref().is_none_or(|it| it.is_finished()) {
-                reporting = Some(tokio::spawn(async move {
-                    for report in reports {
-                        engine.publish_report(report, None).await;
-                    }
-                }));
-            }
+    /// Looks for storms, and for steps of the wall clock. Call it each second.
+    pub fn review(&self) {
+        let (steady, wall, reporting) = &mut *lock(&self.reviewed);
+        let elapsed = std::mem::replace(steady, Instant::now()).elapsed();
+        let expected = std::mem::replace(wall, SystemTime::now()) + elapsed;
+        if wall.duration_since(expected).unwrap_or_else(|back| back.duration()) > STEP_MIN {
+            self.engine.clock_step.notify_waiters();
+        }
+        let (reports, engine) = (lock(&self.watch).review(elapsed), self.engine.clone());
+        // While the bus is held up, the log has to do.
+        if !reports.is_empty() && reporting.as_ref().is_none_or(JoinHandle::is_finished) {
+            *reporting = Some(tokio::spawn(async move {
+                for report in reports {
+                    engine.publish_report(report, None).await;
+                }
+            }));
         }
     }
 
@@ -177,7 +184,7 @@ impl Reactor {
             reloads: good,
             bad_reloads: bad,
             reload_error: error,
-            ..self.engine.stats()
+            ..self.book.stats()
         };
         let is_attached = matches!(self.engine.world.outlet, Outlet::Attached(_));
         let has_work =
@@ -185,17 +192,17 @@ impl Reactor {
         (is_attached || has_work || watch.storms + good + bad > 0).then_some(stats)
     }
 
-    /// Stops the schedules, and completes when the reactions have nothing left to do.
-    pub async fn finish_work(&self) {
+    /// Stops the schedules, and completes when the reactions `have_seen_all` and have nothing left to do.
+    pub async fn finish_work(&self, have_seen_all: impl Fn() -> bool) {
         self.engine.stop_schedules();
-        while !self.engine.is_idle() {
+        while !(have_seen_all() && self.engine.is_idle()) {
             sleep(Duration::from_millis(5)).await;
         }
     }
 
     /// Cancels what is left, gives that `patience` to be reported, and ends the workers.
     pub async fn stop(&self, patience: Duration) {
-        self.engine.unload();
+        self.book.unload();
         self.tasks.close();
         _ = tokio::join!(timeout(patience, self.tasks.wait()), self.engine.world.pools.stop());
     }
@@ -224,6 +231,7 @@ fn stamp_of(event: &Event) -> Option<&str> {
 
 impl World for Live {
     type Host = Tokio<Trigger>;
+    const HAS_THREADS: bool = true;
 
     fn wall_time(_: &Engine<Self>) -> SystemTime {
         SystemTime::now()
@@ -247,7 +255,9 @@ impl World for Live {
                     }
                     None => event,
                 };
-                publish(event.clone()).await.map(|()| Some(Trigger::new(event, chain)))
+                publish(event.clone(), chain.as_ref().is_some_and(Chain::has_cycle))
+                    .await
+                    .map(|()| Some(Trigger::new(event, chain)))
             }
             Outlet::Attached(outbox) => {
                 if let Some(chain) = chain.filter(|_| engine.is_listening()) {

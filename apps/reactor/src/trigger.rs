@@ -9,7 +9,7 @@ use tagbus_salt::internal::{Entries, check_publishable};
 use tagbus_salt::{Data, Event};
 
 use crate::chain::Chain;
-use crate::excerpt;
+use crate::text::excerpt;
 
 /// What a trigger takes beyond its event: itself, its chain, and a place in a queue.
 pub(crate) const OVERHEAD: usize = 512;

@@ -5,8 +5,8 @@
 
 use tagbus_core::{Pattern, Regex};
 
+use crate::data::{Event, Value};
 use crate::job::JobTag;
-use crate::{Event, Value};
 
 /// One user's entries.
 #[derive(Debug, Default)]
@@ -168,7 +168,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Data;
+    use crate::data::Data;
 
     #[test]
     fn each_kind_of_entry_shows_only_its_own_events() {

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use crate::data::{Data, Value};
 use crate::yaml::Yaml;
-use crate::{Data, Value};
 
 /// The key that makes a map among the arguments a map of keyword arguments.
 pub(crate) const KEYWORDS_MARK: &str = "__kwarg__";
@@ -53,7 +53,6 @@ impl Arguments {
 
 impl Data {
     /// A map from names to words, each of which is read as in [`Arguments::parse`].
-    #[doc(hidden)]
     pub fn from_words<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut entries = Vec::new();
         fields.into_iter().for_each(|(name, word)| set(&mut entries, name, word));

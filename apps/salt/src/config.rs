@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use crate::Data;
+use crate::data::Data;
 use crate::job::Syndics;
 use crate::yaml::{Yaml, YamlError};
 

@@ -7,11 +7,14 @@ use std::{fmt, io};
 use serde::{Serialize, Serializer};
 use tagbus_core::Weigh;
 
-use crate::internal::Origin;
 use crate::msgpack::{self, BadToken, Token};
+use crate::origin::Origin;
 
 /// The deepest that arrays and maps may nest.
 pub const DEPTH_MAX: usize = 128;
+
+/// A Salt event, ready to be published on a bus.
+pub type Event = tagbus_core::Event<Data>;
 
 /// The payload of a Salt event, as it was on the wire. It may not be valid.
 #[derive(Clone, PartialEq, Eq)]
@@ -36,22 +39,6 @@ impl Data {
         Self::from_msgpack(rmp_serde::to_vec_named(value).expect("the value serialises"))
     }
 
-    /// Like [`from_serde`](Self::from_serde), for a value that may fail or be of any size.
-    ///
-    /// # Errors
-    /// What its `Serialize` says, or that it is longer than `len_max` bytes or nested too deep.
-    #[doc(hidden)]
-    pub fn try_from_serde(value: &impl Serialize, len_max: usize) -> Result<Self, String> {
-        let mut out = Bounded(Vec::new(), len_max);
-        rmp_serde::encode::write_named(&mut out, value).map_err(|error| match error {
-            rmp_serde::encode::Error::Syntax(problem) => problem,
-            _ => format!("it is larger than the limit of {len_max} bytes"),
-        })?;
-        let data = Self::from_msgpack(out.0);
-        data.value().map_err(|error| error.to_string())?;
-        Ok(data)
-    }
-
     /// Adds the `_stamp` that Salt's senders add, if this is a map that has none.
     #[must_use]
     pub fn stamped(self) -> Self {
@@ -60,7 +47,6 @@ impl Data {
 
     /// Like [`stamped`](Self::stamped), with another time than now.
     #[must_use]
-    #[doc(hidden)]
     pub fn stamped_at(self, time: SystemTime) -> Self {
         self.with_stamp(|| crate::stamp::write(time.try_into().unwrap_or_default()))
     }
@@ -80,28 +66,9 @@ impl Data {
         Self(out.into(), self.1)
     }
 
-    /// Notes where its event comes from, beside the bytes.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_origin(self, origin: impl Into<Option<Arc<Origin>>>) -> Self {
-        Self(self.0, origin.into())
-    }
-
-    /// What [`with_origin`](Self::with_origin) has noted.
-    #[doc(hidden)]
-    pub fn origin(&self) -> Option<&Arc<Origin>> {
-        self.1.as_ref()
-    }
-
     /// The site that its event comes from, if that is not this one.
     pub fn site(&self) -> Option<&str> {
         self.1.as_ref()?.site.as_deref()
-    }
-
-    /// The reactions that led to its event, if they have been noted.
-    #[doc(hidden)]
-    pub fn cause(&self) -> Option<&str> {
-        self.1.as_ref()?.cause.as_deref()
     }
 
     /// The bytes.
@@ -120,12 +87,6 @@ impl Data {
     /// Unless it is exactly one msgpack value, nested at most 128 deep.
     pub fn value(&self) -> Result<Value<'_>, DataError> {
         self.for_each_field(|_, _| {}).map(|()| Value(&self.0))
-    }
-
-    /// The value whose [`place`](Value::place) this is, with no second check of the data.
-    #[doc(hidden)]
-    pub fn value_at(&self, place: Place) -> Value<'_> {
-        Value(&self.0[self.0.len().saturating_sub(place.0)..])
     }
 
     /// Checks the data as [`value`](Self::value) does, and in the same pass shows `visit` each
@@ -153,13 +114,45 @@ impl Data {
     }
 }
 
-/// A buffer, and the most that it takes.
-struct Bounded(Vec<u8>, usize);
+/// Like [`Data::from_serde`], for a value that may fail or be of any size.
+///
+/// # Errors
+/// What its `Serialize` says, or that it is longer than `len_max` bytes or nested too deep.
+pub fn encode_within(value: &impl Serialize, len_max: usize) -> Result<Data, String> {
+    let mut out = Bounded::new(len_max);
+    rmp_serde::encode::write_named(&mut out, value).map_err(|error| match error {
+        rmp_serde::encode::Error::Syntax(problem) => problem,
+        _ => format!("it is larger than the limit of {len_max} bytes"),
+    })?;
+    let data = Data::from_msgpack(out.bytes);
+    data.value().map_err(|error| error.to_string())?;
+    Ok(data)
+}
+
+/// A buffer that refuses to grow past a limit.
+#[derive(Debug)]
+pub struct Bounded {
+    /// What has been written.
+    pub bytes: Vec<u8>,
+    len_max: usize,
+}
+
+impl Bounded {
+    /// An empty one.
+    pub fn new(len_max: usize) -> Self {
+        Self { bytes: Vec::new(), len_max }
+    }
+}
 
 impl io::Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let fits = bytes.len() <= self.1 - self.0.len();
-        if fits { self.0.write(bytes) } else { Err(io::ErrorKind::FileTooLarge.into()) }
+        match bytes.len() <= self.len_max - self.bytes.len() {
+            true => self.bytes.write(bytes),
+            false => Err(io::Error::other(format!(
+                "it is larger than the limit of {} bytes",
+                self.len_max
+            ))),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -194,6 +187,28 @@ impl From<BadToken> for DataError {
             BadToken::Truncated => Self::Truncated,
             BadToken::Reserved => Self::NotMsgpack,
         }
+    }
+}
+
+impl Origin {
+    /// That of the event which has this data, if one has been noted.
+    pub fn of(data: &Data) -> Option<&Arc<Self>> {
+        data.1.as_ref()
+    }
+
+    /// The reactions that led to an event, if they have been noted.
+    pub fn cause_of(event: &Event) -> Option<&str> {
+        Self::of(event.payload())?.cause.as_deref()
+    }
+
+    /// Makes an event that has this origin.
+    pub fn event(origin: Option<Arc<Self>>, tag: impl Into<String>, data: Data) -> Event {
+        Event::new(tag, Data(data.0, origin))
+    }
+
+    /// Gives an event this origin. Its data is copied only if it is shared.
+    pub fn put_on(event: Event, origin: impl Into<Option<Arc<Self>>>) -> Event {
+        Self::event(origin.into(), event.tag().to_owned(), event.into_payload())
     }
 }
 
@@ -242,13 +257,19 @@ pub struct Value<'a>(
 #[derive(Clone, Copy, Debug)]
 pub struct Place(usize);
 
-impl<'a> Value<'a> {
-    /// What [`Data::value_at`] finds it again by.
-    #[doc(hidden)]
-    pub fn place(self) -> Place {
-        Place(self.0.len())
+impl Place {
+    /// That of `value`.
+    pub fn of(value: Value<'_>) -> Self {
+        Self(value.0.len())
     }
 
+    /// The value again, with no second check of the data.
+    pub fn within(self, data: &Data) -> Value<'_> {
+        Value(&data.0[data.0.len().saturating_sub(self.0)..])
+    }
+}
+
+impl<'a> Value<'a> {
     /// The value under `key`, if this is a map that has it.
     pub fn get(self, key: &str) -> Option<Self> {
         let mut entries = self.entries();
@@ -331,7 +352,6 @@ impl<'a> Value<'a> {
     }
 
     /// The items of an array, or any other value by itself.
-    #[doc(hidden)]
     pub fn one_or_many(self) -> impl Iterator<Item = Self> + Clone {
         self.items().chain((!self.is_array()).then_some(self))
     }

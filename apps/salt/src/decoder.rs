@@ -3,7 +3,7 @@
 use bytes::{Buf, BytesMut};
 use memchr::memmem;
 
-use crate::Event;
+use crate::data::Event;
 use crate::frame::{self, FrameProblem, Framing, Layout, PREFIX_LEN, SIGNATURE};
 
 /// The largest frame that a [`Decoder`] takes unless it is told otherwise: 64 MiB.
@@ -32,7 +32,7 @@ pub struct Decoder {
     frame_len_max: usize,
     /// The place in the stream of the buffer's first byte.
     offset: u64,
-    last: Option<(u64, Framing)>,
+    last: Option<u64>,
     recovery: Recovery,
     is_strict: bool,
 }
@@ -75,7 +75,6 @@ impl Decoder {
     }
 
     /// The least that the unfinished frame in `input` will come to, as far as it says.
-    #[doc(hidden)]
     pub fn expected_len(&self, input: &[u8]) -> usize {
         let declared = match input.first_chunk::<PREFIX_LEN>() {
             Some(&[first, ..]) if frame::starts_bare_frame(first) => match frame::measure(input, 0)
@@ -106,15 +105,8 @@ impl Decoder {
     }
 
     /// Where in the stream the last whole frame started.
-    #[doc(hidden)]
     pub fn frame_offset(&self) -> Option<u64> {
-        self.last.map(|(offset, _)| offset)
-    }
-
-    /// The framing of the last whole frame.
-    #[doc(hidden)]
-    pub fn framing(&self) -> Option<Framing> {
-        self.last.map(|(_, framing)| framing)
+        self.last
     }
 
     fn next(&mut self, input: &mut BytesMut, is_end: bool) -> Result<Option<Event>, FrameError> {
@@ -217,7 +209,7 @@ impl Decoder {
         Layout { body, len }: Layout,
     ) -> Result<Option<Event>, FrameError> {
         let (offset, start) = (self.offset, if framing == Framing::Bare { 0 } else { PREFIX_LEN });
-        (self.last, self.offset) = (Some((offset, framing)), offset + (start + len) as u64);
+        (self.last, self.offset) = (Some(offset), offset + (start + len) as u64);
         let body = body.map(|body| start + body.start..start + body.end);
         let event = frame::take_event(input, body, start + len);
         event.map(Some).map_err(|problem| FrameError { offset, problem })

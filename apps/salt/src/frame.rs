@@ -9,8 +9,8 @@ use std::sync::LazyLock;
 use bytes::{Buf, BufMut, BytesMut};
 use memchr::memmem;
 
+use crate::data::{Data, Event};
 use crate::msgpack::{self, BadToken, Token};
-use crate::{Data, Event};
 
 /// How every frame that Salt's event bus sends begins.
 pub(crate) const SIGNATURE: &[u8] = b"\x82\xa4head\x80\xa4body";

@@ -1,28 +1,30 @@
 //! What the other crates of the `tagbus` command need of Salt.
 //!
-//! None of this is part of the API, and nor are the methods that are hidden from the docs. Those
-//! crates depend on this exact version.
+//! None of this is part of the API. Those crates depend on this exact version.
 
 pub use crate::acl::Acl;
 pub use crate::arguments::Arguments;
 #[cfg(feature = "client")]
 pub use crate::client::{
+    connect::{attached_stats, daemon_stats},
     coverage::{Coverage, Mark},
     login::{Credentials, Login},
     lowstate::Lowstate,
     outbox::Outbox,
     redact::without_credentials,
+    request::publish,
     runner::{Call, Started},
 };
 pub use crate::config::MasterConfig;
-pub use crate::data::{DEPTH_MAX, Entries, Place};
+pub use crate::data::{Bounded, DEPTH_MAX, Entries, Place, encode_within};
 pub use crate::decoder::FRAME_LEN_DEFAULT;
 pub use crate::frame::{check_tag, encode_head, has_frame};
 pub use crate::job::{
-    Board, BoardLimits, BoardTotals, Ending, Job, JobData, JobTag, Syndics, Tracker,
+    Board, BoardLimits, BoardTotals, Ending, Job, JobData, JobTag, Syndics, Tracker, sum_of_batches,
 };
 pub use crate::json::read::parse_plain;
 pub use crate::json::write::Plain;
+pub use crate::native::{PUB_SOCKET, PULL_SOCKET};
 pub use crate::origin::Origin;
 pub use crate::release::{Release, UnknownRelease};
 pub use crate::tag::{TagError, check_publishable};
@@ -39,9 +41,3 @@ pub mod native {
 pub mod yaml {
     pub use crate::yaml::*;
 }
-
-/// The socket that a master's readers connect to.
-pub const PUB_SOCKET: &str = "master_event_pub.ipc";
-
-/// The socket that its writers connect to.
-pub const PULL_SOCKET: &str = "master_event_pull.ipc";

@@ -45,11 +45,8 @@ mod traffic;
 mod yaml;
 
 pub use config::ConfigError;
-pub use data::{Data, DataError, Value};
+pub use data::{Data, DataError, Event, Value};
 pub use decoder::{Decoder, FrameError};
 pub use frame::{EncodeError, FrameProblem, Framing, encode};
 pub use job::{JobError, Names, Summary};
 pub use matching::{MatchType, TagPattern, UnknownMatchType};
-
-/// A Salt event, ready to be published on a bus.
-pub type Event = tagbus_core::Event<Data>;

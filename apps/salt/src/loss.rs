@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tagbus_core::Gap;
 
-use crate::{Data, Event};
+use crate::data::{Data, Event};
 
 /// Its tag, which [nobody may publish](crate::internal::check_publishable).
 pub const TAG: &str = "tagbus/lost";

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use tagbus_core::{Pattern, PatternBuf, Regex, RegexError, Weigh};
 
+#[cfg(feature = "client")]
 use crate::native::PatternText;
 
 /// How a pattern is read: Salt's `match_type`, an exact tag, or a topic pattern.
@@ -107,14 +108,13 @@ impl TagPattern {
     }
 
     /// The memory that its regex takes, if it is one.
-    #[doc(hidden)]
     pub fn regex_bytes(&self) -> usize {
         if self.kind == MatchType::Regex { self.pattern.heap_bytes() } else { 0 }
     }
 
     /// The pattern, as it is sent to the daemon.
-    #[doc(hidden)]
-    pub fn to_text(&self) -> PatternText {
+    #[cfg(feature = "client")]
+    pub(crate) fn to_text(&self) -> PatternText {
         PatternText { match_type: self.kind.name().into(), text: self.text.clone() }
     }
 

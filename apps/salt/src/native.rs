@@ -9,12 +9,20 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, BytesMut};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tagbus_core::{Gap, Position, Queue};
+use tagbus_core::{Gap, Position};
 
-use crate::internal::Origin;
-use crate::{Decoder, Event, Framing};
+use crate::data::Event;
+use crate::decoder::Decoder;
+use crate::frame::Framing;
+use crate::origin::Origin;
 
-/// The socket's name, beside Salt's.
+/// The socket that a master's readers connect to.
+pub const PUB_SOCKET: &str = "master_event_pub.ipc";
+
+/// The socket that its writers connect to.
+pub const PULL_SOCKET: &str = "master_event_pull.ipc";
+
+/// The daemon's own, beside those two.
 pub const SOCKET: &str = "tagbus.ipc";
 
 /// The socket of a daemon that is attached to another publisher. It writes one line of its
@@ -86,18 +94,6 @@ pub enum Start {
     History,
     /// With the one after this.
     After(#[serde(with = "position_text")] Position),
-}
-
-impl Start {
-    /// Has a queue start here.
-    #[doc(hidden)]
-    pub fn apply_to(self, queue: Queue) -> Queue {
-        match self {
-            Self::Now => queue,
-            Self::History => queue.with_history(),
-            Self::After(position) => queue.after(position),
-        }
-    }
 }
 
 /// The daemon's answer to a request that it grants.

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::Event;
-
 /// What is known of an event beyond its tag and data. Salt's frames do not carry it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
@@ -17,12 +15,6 @@ impl Origin {
     /// That of an event from `site` that is no reaction.
     pub fn at(site: &str) -> Arc<Self> {
         Arc::new(Self { site: Some(site.into()), cause: None })
-    }
-
-    /// Gives an event this origin. Its data is copied only if it is shared.
-    pub fn put_on(event: Event, origin: impl Into<Option<Arc<Self>>>) -> Event {
-        let tag = event.tag().to_owned();
-        Event::new(tag, event.into_payload().with_origin(origin))
     }
 
     /// One with no cause is shared by all of a site's events.

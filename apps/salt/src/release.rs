@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Framing;
+use crate::frame::Framing;
 
 /// A release of Salt from 3006.0 to the last of 3008.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,13 +1,13 @@
 //! The time in an event's `_stamp`.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
-use crate::Value;
 use crate::msgpack::Token;
 
 /// A stamp tells an event from the others of this process when it comes back from Salt's
@@ -45,8 +45,8 @@ pub(crate) fn read_jid(jid: &str) -> Option<SystemTime> {
     Offset::UTC.to_timestamp(time.parse().ok()?).ok()?.try_into().ok()
 }
 
-pub(crate) fn read(stamp: Value<'_>) -> Option<SystemTime> {
-    let Token::Str(text) = stamp.token() else { return None };
+pub(crate) fn read(stamp: Token<'_>) -> Option<SystemTime> {
+    let Token::Str(text) = stamp else { return None };
     let time = read_salts_own(text).or_else(|| read_any(str::from_utf8(text).ok()?))?;
     time.try_into().ok()
 }

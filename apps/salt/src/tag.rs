@@ -1,7 +1,7 @@
 //! Which tags may be published. Every way onto a bus asks here.
 
-use crate::frame::check_tag;
-use crate::{EncodeError, loss};
+use crate::frame::{EncodeError, check_tag};
+use crate::loss;
 
 /// Salt's publisher keeps the events whose tags start with this from its readers.
 const CLUSTER_PREFIX: &str = "cluster/peer";

@@ -3,8 +3,8 @@
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::Event;
-use crate::internal::JobTag;
+use crate::data::Event;
+use crate::job::JobTag;
 
 /// Past this many shapes, the less busy half is forgotten.
 const SHAPES_MAX: usize = 1024;
@@ -97,7 +97,7 @@ fn write_shape(tag: &str, shape: &mut String) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Data;
+    use crate::data::Data;
 
     #[test]
     fn the_busiest_shapes_outlast_any_number_of_rare_ones() {

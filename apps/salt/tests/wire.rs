@@ -73,10 +73,6 @@ fn every_capture_is_written_back_byte_for_byte_from_its_json() {
             encode(&json::parse_event(line.as_bytes()).unwrap(), framing, &mut written).unwrap();
         }
         assert!(written == capture(name, "bin"), "{name}");
-
-        let mut decoder = Decoder::default();
-        decoder.decode(&mut written[..].into()).unwrap();
-        assert_eq!(decoder.framing(), Some(framing), "{name}");
     }
 }
 

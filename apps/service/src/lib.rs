@@ -5,21 +5,17 @@
 #![doc(hidden)]
 
 pub mod file;
+pub mod housekeeping;
 pub mod log;
 pub mod process;
 pub mod sample;
+mod sync;
 pub mod texts;
 pub mod units;
+pub mod window;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// The daemon's budget for events, unless one is set.
-pub const BUDGET_DEFAULT: usize = 128 << 20;
-
-/// Takes a lock whose contents no panic leaves half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use self::sample::BUDGET_DEFAULT;
+pub use self::sync::lock;
 
 /// The start of a text from outside, for a log line or a message.
 pub fn excerpt(text: &str, len_max: usize) -> &str {

@@ -11,10 +11,11 @@ use tracing_subscriber::filter::{LevelFilter, dynamic_filter_fn};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, reload};
 
-use crate::lock;
+use crate::sync::lock;
+use crate::window::Window;
 
 /// Each kind of line is written at most this often in a window.
-const LINES_MAX: u32 = 20;
+const LINES_MAX: usize = 20;
 const WINDOW: Duration = Duration::from_secs(10);
 
 /// The target of lines whose writer limits them in its own way.
@@ -23,9 +24,8 @@ pub const SELF_LIMITED: &str = "self_limited";
 /// Lines that may wait for a stuck standard error. Further ones are dropped.
 const QUEUED_MAX: usize = 1024;
 
-/// When each kind's window began, and how many lines it has had.
-static WINDOWS: LazyLock<Mutex<HashMap<Identifier, (Instant, u32)>>> =
-    LazyLock::new(Mutex::default);
+/// The lines of each kind.
+static WINDOWS: LazyLock<Mutex<HashMap<Identifier, Window>>> = LazyLock::new(Mutex::default);
 
 static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
 
@@ -57,20 +57,14 @@ pub fn note_hangup() {
 }
 
 fn is_allowed(kind: &Metadata<'_>) -> bool {
-    let mut windows = lock(&WINDOWS);
-    let (_, lines) = windows.entry(kind.callsite()).or_insert_with(|| (Instant::now(), 0));
-    *lines = lines.saturating_add(1);
-    *lines <= LINES_MAX
+    lock(&WINDOWS).entry(kind.callsite()).or_default().add(1, WINDOW, Instant::now()) <= LINES_MAX
 }
 
 /// Ends the windows that are over, and says how much they left out.
 pub fn report_suppressed() {
-    let mut lines = 0u64;
-    lock(&WINDOWS).retain(|_, &mut (start, seen)| {
-        let is_over = start.elapsed() >= WINDOW;
-        lines += if is_over { seen.saturating_sub(LINES_MAX).into() } else { 0 };
-        !is_over
-    });
+    let is_over = |_: &_, window: &mut Window| window.time_left(WINDOW, Instant::now()).is_none();
+    let ended = Vec::from_iter(lock(&WINDOWS).extract_if(is_over));
+    let lines: usize = ended.iter().map(|(_, it)| it.count().saturating_sub(LINES_MAX)).sum();
     if lines > 0 {
         warn!(lines, "left repeated lines out of the log");
     }

@@ -8,7 +8,8 @@ use tagbus_core::{Gauge, Pool, Tagged};
 use tagbus_salt::Event;
 use tagbus_salt::internal::{TagCount, Traffic};
 
-use crate::BUDGET_DEFAULT;
+/// The daemon's budget for events, unless one is set.
+pub const BUDGET_DEFAULT: usize = 128 << 20;
 
 /// Twice the time for which a stalled reader can hold the daemon's writers back.
 const SECONDS_OF_ROOM: u64 = 10;

@@ -50,11 +50,11 @@ pub mod read {
     use serde::Deserializer;
     use tracing::Level;
 
-    use super::parsed;
+    use crate::units::parsed;
 
     /// A [size](super::size).
     pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-        parsed(input, super::size)
+        parsed(input, crate::units::size)
     }
 
     /// A size that has no default.
@@ -64,7 +64,7 @@ pub mod read {
 
     /// A [duration](super::duration).
     pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-        parsed(input, super::duration)
+        parsed(input, crate::units::duration)
     }
 
     /// A duration that has no default.

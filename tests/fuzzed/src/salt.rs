@@ -51,7 +51,9 @@ fn check_event(event: &Event) {
 
 /// What needs no spelling comes back the same from YAML, unless it has a key twice.
 fn check_yaml(data: Value<'_>, spelled: &str) {
-    let text = yaml::to_string(&data, usize::MAX).unwrap();
+    let mut text = Vec::new();
+    yaml::to_writer(&mut text, &data).unwrap();
+    let text = String::from_utf8(text).unwrap();
     match yaml::parse_data(&text) {
         Ok(_) if spelled.contains('$') || spelled.contains("\"<<\"") => {}
         Ok(again) => assert_eq!(serde_json::to_string(&again).unwrap(), spelled, "{text}"),

@@ -8,7 +8,8 @@ use tagbus_salt::Event;
 use tagbus_salt::client::{Feed, Notice};
 
 use crate::selection::Selection;
-use crate::{Status, flags, live, output};
+use crate::status::Status;
+use crate::{flags, live, output};
 
 #[derive(Clone, Copy, clap::Args)]
 #[group(skip)]

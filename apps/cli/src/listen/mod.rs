@@ -11,7 +11,8 @@ use tagbus_salt::client::Start;
 pub use self::follow::{Ending, Sink, follow};
 use crate::recording::Recording;
 use crate::selection::{self, Selection};
-use crate::{Status, live, output, signals};
+use crate::status::Status;
+use crate::{live, output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {

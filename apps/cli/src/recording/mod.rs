@@ -20,7 +20,8 @@ use tagbus_std::Limits;
 
 use self::items::Items;
 use self::text::{Problem, Text};
-use crate::{Status, flags, output};
+use crate::status::Status;
+use crate::{flags, output};
 
 const READ_LEN: usize = 64 << 10;
 const GZIP_START: &[u8] = b"\x1f\x8b";

@@ -12,7 +12,8 @@ use tagbus_salt::internal::{JobData, loss};
 use super::events::{self, Player};
 use crate::output::{self, Inert};
 use crate::recording::Recording;
-use crate::{Status, daemon, stats};
+use crate::stats;
+use crate::status::Status;
 
 /// The schedules run through this much of a silence. The rest is like a suspend.
 const SILENCE_MAX: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -20,7 +21,7 @@ const SILENCE_MAX: Duration = Duration::from_secs(366 * 24 * 3600);
 const DETAILS_LEN_MAX: usize = 200;
 
 pub fn run(mut recording: Recording, config: &Path, as_json: bool) -> Result<Status> {
-    let (config, _) = daemon::read_config(config)?;
+    let (config, _) = crate::settings::read_config(config)?;
     let mut player = Rules { config, dry_run: None, out: output::stdout(), as_json };
     events::play(&mut recording, SILENCE_MAX, &mut player)?;
     _ = player.begin(SystemTime::now())?;

@@ -16,7 +16,8 @@ use tagbus_salt::internal::{Board, BoardLimits, JobData, JobTag, Syndics, loss};
 use self::events::Player;
 use self::table::Totals;
 use crate::recording::{self, Recording};
-use crate::{Status, flags, output};
+use crate::status::Status;
+use crate::{flags, output};
 
 /// Over all open jobs.
 const MINIONS_MAX: usize = 20_000_000;

@@ -8,10 +8,11 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tagbus_salt::Event;
 use tagbus_salt::client::{Error, Master, Order, Run, Target};
+use tagbus_salt::internal::sum_of_batches;
 use tagbus_tokio::{Scope, Standing, Tokio};
 
-use crate::Status;
 use crate::returns::Returns;
+use crate::status::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Size {
@@ -93,7 +94,7 @@ pub async fn run(
     }
     drop(pending);
     finished.sort_by(|a, b| a.jid.cmp(&b.jid));
-    let mut job = ping.with_batches(&finished);
+    let mut job = sum_of_batches(ping, &finished);
     job.duration_s = Some(began.elapsed().as_secs_f64());
     let status = returns.finish(&job)?;
     failure.map_or(Ok(status), |error: Error| Err(error.into()))

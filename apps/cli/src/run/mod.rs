@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use tagbus_salt::client::{Error, Order, Start, Target, TargetType};
-use tagbus_salt::internal::JobTag;
+use tagbus_salt::internal::{JobTag, MasterConfig};
 use tagbus_salt::{MatchType, Summary, TagPattern};
 use tagbus_tokio::Bus;
 
-use crate::live;
 use crate::returns::Returns;
-use crate::{Status, flags, output, signals};
+use crate::status::Status;
+use crate::{flags, live, output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -135,7 +135,7 @@ pub fn run(args: &Args) -> Result<Status> {
 
     let mut master = args.bus.master()?;
     let sock_dir = master.sock_dir().to_owned();
-    let config = master.config_mut()?;
+    let config = MasterConfig::of_mut(&mut master)?;
     if args.master.is_some() || args.cachedir.is_some() {
         // They say that this bus has a master, whatever the config does.
         config.sock_dir = sock_dir;

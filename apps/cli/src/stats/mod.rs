@@ -10,15 +10,14 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use tagbus_daemon::Stats;
-use tagbus_salt::internal::TagCount;
+use tagbus_salt::internal::{attached_stats, daemon_stats};
 use tagbus_service::sample::Sample;
 use tagbus_service::units::show_size;
 
+use self::sample::{ROWS_MAX, write_tags};
 use crate::output::{self, Inert};
-use crate::{Status, flags, live, signals};
-
-/// More are in the JSON.
-const ROWS_MAX: usize = 10;
+use crate::status::Status;
+use crate::{flags, live, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,13 +54,13 @@ pub fn run(args: &Args) -> Result<Status> {
     signals::exit_on_interrupt(|| ())?;
     let master = args.bus.master()?;
     let report = live::runtime()?.block_on(async {
-        anyhow::Ok(match master.stats::<Box<Stats>>().await? {
+        anyhow::Ok(match daemon_stats::<Box<Stats>>(&master).await? {
             Some(mut stats) => {
-                stats.reactor = master.attached_stats().await.or(stats.reactor);
+                stats.reactor = attached_stats(&master).await.or(stats.reactor);
                 Report::Tagbus(stats)
             }
             None => {
-                match (sample::take(&master, args.sample).await, master.attached_stats().await) {
+                match (sample::take(&master, args.sample).await, attached_stats(&master).await) {
                     (Ok(sample), reactor) => Report::Salt { sample, reactor },
                     (Err(_), Some(reactor)) => Report::Down { publisher: (), reactor },
                     (Err(error), None) => return Err(error),
@@ -136,13 +135,4 @@ fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
     write_tags(out, &stats.tags)?;
     stats.nats.iter().try_for_each(|stats| nats::write(out, stats))?;
     stats.reactor.iter().try_for_each(|stats| reactor::write(out, stats))
-}
-
-fn write_tags(out: &mut impl Write, tags: &[TagCount]) -> io::Result<()> {
-    if !tags.is_empty() {
-        writeln!(out, "\n{:>10}  {:>10}  TAG", "EVENTS", "SIZE")?;
-    }
-    (tags.iter().take(ROWS_MAX)).try_for_each(|it| {
-        writeln!(out, "{:>10}  {:>10}  {}", it.events, show_size(it.bytes), Inert(&it.tag))
-    })
 }

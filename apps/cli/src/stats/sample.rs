@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tagbus_salt::client::{Master, Start};
+use tagbus_salt::internal::TagCount;
 use tagbus_service::sample::{Sample, Sampler};
 use tagbus_service::units::show_size;
-use tagbus_tokio::Bus;
-use tagbus_tokio::{Limits, Pattern, Priority, Queue, RecvError};
+use tagbus_tokio::{Bus, Limits, Pattern, Priority, Queue, RecvError};
 
 use crate::live;
+use crate::output::Inert;
+
+/// More are in the JSON.
+pub const ROWS_MAX: usize = 10;
 
 pub async fn take(master: &Master, time: Duration) -> Result<Sample> {
     let bus = Bus::try_new(Limits::default().tag_len(u16::MAX))?;
@@ -43,5 +47,14 @@ pub fn write(out: &mut impl Write, sample: &Sample) -> io::Result<()> {
     )?;
     writeln!(out, "events: {} ({bytes}), the largest: {largest}", sample.events)?;
     writeln!(out, "recommended budget: {budget}; sample your largest job to be sure")?;
-    super::write_tags(out, &sample.tags)
+    write_tags(out, &sample.tags)
+}
+
+pub fn write_tags(out: &mut impl Write, tags: &[TagCount]) -> io::Result<()> {
+    if !tags.is_empty() {
+        writeln!(out, "\n{:>10}  {:>10}  TAG", "EVENTS", "SIZE")?;
+    }
+    (tags.iter().take(ROWS_MAX)).try_for_each(|it| {
+        writeln!(out, "{:>10}  {:>10}  {}", it.events, show_size(it.bytes), Inert(&it.tag))
+    })
 }

@@ -5,6 +5,7 @@
 mod client;
 mod commands;
 mod frames;
+mod holds;
 mod jobs;
 mod lifecycle;
 mod links;

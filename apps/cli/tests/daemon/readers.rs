@@ -11,7 +11,7 @@ use tagbus_salt::Framing;
 use crate::MIB;
 use crate::rig::{Daemon, filler, frame, number_of};
 
-fn flood(daemon: &Daemon, count: u64, len: usize) {
+pub fn flood(daemon: &Daemon, count: u64, len: usize) {
     let mut writer = daemon.writer();
     writer.send_all((0..count).map(|number| filler("x", number, len)));
     writer.finish();
@@ -78,7 +78,7 @@ fn a_slow_reader_holds_writers_back_and_loses_nothing() {
 /// It takes this reader several times the silence to free any room in its socket.
 #[test]
 fn a_trickle_of_reading_is_not_silence() {
-    let daemon = Daemon::start("budget = '1MiB'\n[readers]\nsilence = '1500ms'");
+    let daemon = Daemon::start("budget = '1MiB'\n[readers]\nsilence = '1500ms'\nhold = '1h'");
     let mut reader = daemon.reader();
     scope(|threads| {
         threads.spawn(|| flood(&daemon, 3000, 1000));

@@ -6,6 +6,7 @@ mod jobs;
 mod leak;
 mod lifecycle;
 mod limits;
+mod load;
 mod logins;
 mod publishing;
 #[path = "../rig/mod.rs"]

@@ -7,6 +7,7 @@ mod clocks;
 mod config;
 mod dry_run;
 mod jobs;
+mod load;
 mod loops;
 mod reactions;
 mod reload;

@@ -64,6 +64,14 @@ fn without_storms(config: &str) -> String {
     }
 }
 
+/// A daemon's stats, straight from its socket, which is quick enough to be asked in a loop.
+pub fn usage_in(dir: &Path) -> Value {
+    let mut socket = UnixStream::connect(dir.join(native::SOCKET)).unwrap();
+    socket.write_all(&native::write_line(Ok(&native::Request::Stats))).unwrap();
+    let line = BufReader::new(socket).lines().nth(1).unwrap().unwrap();
+    serde_json::from_str(&line).unwrap()
+}
+
 /// A stand-alone daemon, in a runtime directory of its own.
 pub struct Daemon {
     pub process: Process,
@@ -84,8 +92,11 @@ impl Daemon {
     fn spawn(home: &Path, adjust: impl FnOnce(&mut Command)) -> Process {
         let mut command = tagbus(home, &["daemon", "--config", "tagbus.toml"]);
         adjust(command.current_dir(home));
-        let process = Process::start(&mut command);
-        process.await_stderr("listening");
+        let mut process = Process::start(&mut command);
+        until("the daemon listens", || {
+            assert!(!process.has_exited());
+            process.stderr().contains("listening")
+        });
         process
     }
 
@@ -120,12 +131,8 @@ impl Daemon {
         self.usage()["reactor"].take()
     }
 
-    /// Straight from the socket, which is quick enough to be asked in a loop.
     pub fn usage(&self) -> Value {
-        let mut socket = UnixStream::connect(self.dir().join(native::SOCKET)).unwrap();
-        socket.write_all(&native::write_line(Ok(&native::Request::Stats))).unwrap();
-        let line = BufReader::new(socket).lines().nth(1).unwrap().unwrap();
-        serde_json::from_str(&line).unwrap()
+        usage_in(&self.dir())
     }
 
     #[track_caller]

@@ -20,7 +20,8 @@ use tracing::Level;
 
 pub(crate) use self::link::Address;
 pub use self::link::LinkConfig;
-pub(crate) use self::readers::{Policies, Policy, Rule};
+pub(crate) use self::readers::{Policies, Policy};
+use self::readers::{Rule, is_second_of};
 
 const BUDGET_MIN: usize = 1 << 20;
 const BUDGET_MAX: u64 = 256 << 30;
@@ -167,6 +168,10 @@ impl Config {
         keys.into_iter().filter(|key| key.1).map(|key| key.0).collect()
     }
 
+    pub(crate) fn policies(&self) -> Policies {
+        Policies { readers: self.readers.clone(), clients: self.clients.clone() }
+    }
+
     pub(crate) fn frame_len_max(&self) -> usize {
         self.max_frame.unwrap_or(FRAME_LEN_DEFAULT.min(self.budget / 2))
     }
@@ -275,9 +280,4 @@ fn release<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Release>, D::Er
 
 fn is_tcp<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
     parsed(input, |text| is_second_of(["ipc", "tcp"], text))
-}
-
-fn is_second_of(words: [&str; 2], text: &str) -> Result<Option<bool>, String> {
-    let place = words.iter().position(|word| word.eq_ignore_ascii_case(text.trim()));
-    place.map(|place| Some(place == 1)).ok_or_else(|| format!("expected {}", words.join(" or ")))
 }

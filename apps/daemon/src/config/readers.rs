@@ -7,8 +7,8 @@ use tagbus_service::units::parsed;
 use tagbus_service::units::read::{some_duration, some_size};
 use tagbus_tokio::{Overflow, Pattern, Queue};
 
-use super::{Config, is_second_of};
-use crate::clients::Peer;
+use crate::holds::allowance::SHARED_HOLD;
+use crate::peer::Peer;
 
 /// The `[readers]` table, or one `[[client]]`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,6 +34,8 @@ pub(crate) struct Policy {
     pub(crate) silence: Duration,
     /// The longest that it may hold writers back before it has caught up.
     pub(crate) hold: Duration,
+    /// The config asks for a longer hold than slow readers share, so it has no part in that.
+    pub(crate) is_patient: bool,
     pub(crate) closes: bool,
     /// It counts only while the socket is full. What comes in a burst is no fault of the reader.
     pub(crate) backlog: usize,
@@ -64,22 +66,20 @@ impl Rule {
 
 /// The part of the config that new connections are treated by.
 pub(crate) struct Policies {
-    readers: Rule,
-    clients: Vec<Rule>,
+    pub(super) readers: Rule,
+    pub(super) clients: Vec<Rule>,
 }
 
 impl Policies {
-    pub(crate) fn of(config: &Config) -> Self {
-        Self { readers: config.readers.clone(), clients: config.clients.clone() }
-    }
-
     /// The first `[[client]]` that matches, over `[readers]`, over the defaults.
     pub(crate) fn policy_for(&self, peer: &Peer) -> Policy {
         let all = &self.readers;
         let own = self.clients.iter().find(|rule| rule.is_for(peer)).unwrap_or(all);
+        let (silence, hold) = (own.silence.or(all.silence), own.hold.or(all.hold));
         Policy {
-            silence: own.silence.or(all.silence).unwrap_or(Duration::from_secs(5)),
-            hold: own.hold.or(all.hold).unwrap_or(Duration::from_secs(60)),
+            silence: silence.unwrap_or(SHARED_HOLD),
+            hold: hold.unwrap_or(Duration::from_secs(60)),
+            is_patient: silence.max(hold) > Some(SHARED_HOLD),
             closes: own.closes.or(all.closes).unwrap_or(false),
             backlog: own.backlog.or(all.backlog).unwrap_or(usize::MAX),
         }
@@ -95,4 +95,9 @@ fn uid<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
         let uid = user.parse().ok().or_else(|| Some(uzers::get_user_by_name(user)?.uid()));
         uid.map(Some).ok_or_else(|| "there is no such user".into())
     })
+}
+
+pub(super) fn is_second_of(words: [&str; 2], text: &str) -> Result<Option<bool>, String> {
+    let place = words.iter().position(|word| word.eq_ignore_ascii_case(text.trim()));
+    place.map(|place| Some(place == 1)).ok_or_else(|| format!("expected {}", words.join(" or ")))
 }

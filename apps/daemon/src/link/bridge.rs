@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use serde_json::json;
@@ -12,9 +14,9 @@ use tagbus_tokio::{Error, Event as DeviceEvent, Overflow, Pattern, Queue, RecvEr
 use tracing::warn;
 
 use super::translate::{self, Outcome};
-use crate::hub::Hub;
-use crate::writer::Room;
-use crate::{LinkConfig, Scope, Subscription};
+use crate::bus::{Bus, Scope, Subscription};
+use crate::config::LinkConfig;
+use crate::rules::Rules;
 
 /// Jobs that await their returns. Past this many, the oldest is forgotten.
 const JOBS_MAX: usize = 256;
@@ -31,7 +33,8 @@ struct SentJob {
 }
 
 pub(super) struct Bridge {
-    hub: Arc<Hub>,
+    rules: Arc<Rules>,
+    is_up: Arc<AtomicBool>,
     link: LinkConfig,
     scope: Scope,
     orders: Subscription,
@@ -44,11 +47,13 @@ pub(super) struct Bridge {
 
 impl Bridge {
     pub(super) fn new(
-        hub: &Arc<Hub>,
         link: &LinkConfig,
+        bus: &Bus,
+        rules: Arc<Rules>,
+        is_up: Arc<AtomicBool>,
         device: tagbus_tokio::Scope,
     ) -> Result<Self, Error> {
-        let scope = hub.bus.scope(format!("link {}", link.id))?;
+        let scope = bus.scope(format!("link {}", link.id))?;
         let see: Vec<_> = link.see.iter().map(|glob| Pattern::glob(glob)).collect();
         let inbound = Queue::new(64).overflow(Overflow::Hold);
         Ok(Self {
@@ -56,9 +61,10 @@ impl Bridge {
             seen: scope.subscribe(see, QUEUE)?,
             from_device: device.subscribe(Pattern::prefix(protocol::FROM_MINION), inbound)?,
             // So that a return from before a restart is not taken for a new job's.
-            last_number: hub.bus.position().epoch as u32,
+            last_number: bus.position().epoch as u32,
             jobs: VecDeque::new(),
-            hub: hub.clone(),
+            rules,
+            is_up,
             link: link.clone(),
             scope,
             device,
@@ -77,9 +83,10 @@ impl Bridge {
             };
             match handled {
                 Ok(None) => {}
-                Ok(Some(event)) if !self.hub.reactor.admit(&event, &self.link.id) => {}
+                Ok(Some(event)) if !self.rules.lets_in(&event, &self.link.id) => {}
                 Ok(Some(event)) => {
-                    if let Err(error) = self.hub.publish(&self.scope, event, Room::default()).await
+                    if let Err(error) =
+                        self.rules.inlet.publish_whole(&self.scope, event, |it| it).await
                     {
                         warn!(id = self.link.id, "an edge minion's event is lost: {error}");
                     }
@@ -115,8 +122,7 @@ impl Bridge {
 
     /// A job for a device that is away is not kept, as with any minion.
     fn send_job(&mut self, order: &Event) -> Option<Event> {
-        let order =
-            order.payload().value().ok().filter(|_| self.hub.counters.is_link_up(&self.link.id))?;
+        let order = order.payload().value().ok().filter(|_| self.is_up.load(Relaxed))?;
         let text = |key| order.get(key).and_then(Value::as_str).filter(|text| text.len() <= 255);
         let jid = text("jid").filter(|jid| !jid.contains(['/', '\n']))?;
         self.last_number = self.last_number.wrapping_add(1);

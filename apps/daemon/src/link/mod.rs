@@ -6,6 +6,7 @@ mod translate;
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use serial2_tokio::SerialPort;
@@ -13,17 +14,24 @@ use tagbus_tokio::link::{self, Link, Notice, Options, Stopped};
 use tagbus_tokio::{Bus, Limits, Pattern, Queue};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::bridge::Bridge;
-use crate::config::Address;
-use crate::hub::Hub;
-use crate::{Error, LinkConfig};
+use crate::config::{Address, LinkConfig};
+use crate::error::Error;
+use crate::rules::Rules;
 
 const REDIAL: Duration = Duration::from_millis(500);
 const DIAL_PATIENCE: Duration = Duration::from_secs(10);
 
-pub(crate) fn attach(hub: &Arc<Hub>, config: &LinkConfig) -> Result<(), Error> {
+/// Returns what tells whether the link is up.
+pub(crate) fn attach(
+    config: &LinkConfig,
+    bus: &crate::bus::Bus,
+    rules: &Arc<Rules>,
+    stopping: CancellationToken,
+) -> Result<Arc<AtomicBool>, Error> {
     let limits = Limits::default().scopes(2).waits(2).subscriptions(2).timers(1).filters(0);
     let device = Bus::try_new(limits.events(512).event_bytes(1 << 20).queue_entries(512))?;
     let options = Options::DEFAULT.queue(Queue::new(256));
@@ -32,19 +40,27 @@ pub(crate) fn attach(hub: &Arc<Hub>, config: &LinkConfig) -> Result<(), Error> {
         Pattern::prefix(tagbus_edge_protocol::FROM_MINION),
         options,
     )?;
-    hub.counters.note_link(&config.id, false);
-    tokio::spawn(Bridge::new(hub, config, device.scope("bridge")?)?.run());
-    let (stopping, dialling) =
-        (hub.stopping.clone(), keep_dialling(hub.clone(), config.clone(), link));
-    tokio::spawn(stopping.run_until_cancelled_owned(dialling));
-    Ok(())
+    let is_up = Arc::new(AtomicBool::new(false));
+    tokio::spawn(
+        Bridge::new(config, bus, rules.clone(), is_up.clone(), device.scope("bridge")?)?.run(),
+    );
+    tokio::spawn(stopping.run_until_cancelled_owned(keep_dialling(
+        is_up.clone(),
+        config.clone(),
+        link,
+    )));
+    Ok(is_up)
 }
 
-async fn keep_dialling(hub: Arc<Hub>, config: LinkConfig, mut link: Link<Pattern<'static>>) {
+async fn keep_dialling(
+    is_up: Arc<AtomicBool>,
+    config: LinkConfig,
+    mut link: Link<Pattern<'static>>,
+) {
     let (id, mut last_problem) = (&config.id, String::new());
     let notify = |notice| match notice {
         Notice::Up | Notice::Down => {
-            hub.counters.note_link(id, notice == Notice::Up);
+            is_up.store(notice == Notice::Up, Relaxed);
             info!(id, "an edge minion is {}", if notice == Notice::Up { "up" } else { "down" });
         }
         Notice::Gap(gap) => warn!(id, "on the way from an edge minion, {gap}"),

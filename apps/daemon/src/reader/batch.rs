@@ -11,7 +11,7 @@ use tagbus_salt::{Framing, encode};
 use tagbus_tokio::Gap;
 use tokio::net::UnixStream;
 
-use crate::Delivery;
+use crate::bus::Delivery;
 
 /// Longer data is written from where it lies.
 const COPIED_LEN_MAX: usize = 1024;

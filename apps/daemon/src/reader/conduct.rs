@@ -1,108 +1,104 @@
-//! Judges a reader that is behind: whether it may hold writers back, and what to log of it.
+//! Judges a reader that is behind: whether it may hold writers back.
 
 use std::time::{Duration, Instant};
 
-use tagbus_tokio::Priority;
-use tracing::{info, warn};
+use tagbus_service::window::Window;
 
-use super::unread::unread_bytes;
-use crate::Subscription;
-use crate::clients::{Connection, Standing};
+use crate::clients::{Standing, Status};
+use crate::config::Policy;
+use crate::holds::allowance::USEFUL_RATE;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// What a reader has read towards the useful rate.
+#[derive(Default)]
+pub(super) struct Pace(Window);
+
+impl Pace {
+    pub(super) fn note(&mut self, status: &mut Status, bytes: usize, now: Instant) {
+        if self.0.add(bytes, SECOND, now) >= USEFUL_RATE {
+            (self.0, status.useful_until, status.is_overdrawn) =
+                (Window::default(), Some(now + SECOND), false);
+        }
+    }
+}
 
 /// A reader's record since its socket last filled.
 pub(super) struct Conduct {
+    policy: Policy,
     last_progress: Instant,
     /// What lay in its socket at the first look since then.
-    unread: Option<Option<u32>>,
+    unread: Option<u32>,
+
     /// How long writers had been held before.
     held_before: Duration,
-    lost_before: u64,
-    is_named: bool,
-    pub(super) standing: Standing,
 }
 
 impl Conduct {
-    pub(super) fn begin(connection: &Connection, events: &Subscription, lost_before: u64) -> Self {
-        _ = events.set_bytes(connection.policy.backlog);
-        Self {
-            last_progress: Instant::now(),
-            unread: None,
-            held_before: connection.hub.held.total(),
-            lost_before,
-            is_named: false,
-            standing: Standing::Live,
-        }
+    pub(super) fn begin(policy: Policy, held_before: Duration, now: Instant) -> Self {
+        Self { policy, last_progress: now, unread: None, held_before }
     }
 
-    /// Returns how many events it has lost in all.
+    /// Its socket has taken so many `bytes` more, and writers have been `held` for so long in all.
+    /// `unread` asks the system what lies in its socket, and is called only twice for each silence.
     pub(super) fn review(
         &mut self,
-        has_progressed: bool,
-        connection: &Connection,
-        events: &Subscription,
-    ) -> u64 {
-        let Connection { hub, client, policy, .. } = connection;
-        if has_progressed || self.has_read_a_little(connection) {
-            (self.last_progress, self.unread) = (Instant::now(), None);
+        status: &mut Status,
+        bytes: usize,
+        held: Duration,
+        now: Instant,
+        unread: impl FnOnce() -> Option<u32>,
+    ) {
+        let quiet = now - self.last_progress;
+        let has_progressed = match self.unread {
+            _ if bytes > 0 => true,
+            _ if status.standing == Standing::Silent => false,
+            None if quiet >= self.policy.tick() => {
+                self.unread = unread();
+                false
+            }
+            before => quiet >= self.policy.silence && unread().is_some_and(|it| Some(it) < before),
+        };
+        if has_progressed {
+            (self.last_progress, self.unread) = (now, None);
         }
-        let standing = if self.last_progress.elapsed() >= policy.silence {
+        status.standing = if now - self.last_progress >= self.policy.silence {
             Standing::Silent
-        } else if hub.held.total().saturating_sub(self.held_before) >= policy.hold
-            || hub.hurrying.is_cancelled()
-        {
+        } else if status.is_overdrawn || held.saturating_sub(self.held_before) >= self.policy.hold {
             Standing::TooSlow
         } else {
             Standing::Live
         };
-        if std::mem::replace(&mut self.standing, standing) != standing {
-            set_standing(standing, connection, events);
-        }
-        let lost = events.stats().map_or(0, |stats| stats.lost);
-        if lost > self.lost_before && !std::mem::replace(&mut self.is_named, true) {
-            let reason = match standing {
-                Standing::Silent => "it has stopped reading",
-                Standing::TooSlow => "it may hold writers back no longer",
-                Standing::Live => "it has fallen too far behind",
-            };
-            warn!(reader = %client.peer, "a reader is losing events: {reason}");
-        }
-        lost
-    }
-
-    /// The asking is slow among many sockets, so it is done only twice for each silence.
-    fn has_read_a_little(&mut self, Connection { socket, policy, .. }: &Connection) -> bool {
-        let quiet = self.last_progress.elapsed();
-        match self.unread {
-            None if quiet >= policy.tick() => self.unread = Some(unread_bytes(socket)),
-            Some(Some(before)) if quiet >= policy.silence && self.standing != Standing::Silent => {
-                return unread_bytes(socket).is_some_and(|now| now < before);
-            }
-            _ => {}
-        }
-        false
-    }
-
-    /// It has caught up. Returns how many events it has lost in all.
-    pub(super) fn end(self, connection: &Connection, events: &Subscription) -> u64 {
-        _ = events.set_bytes(usize::MAX);
-        if self.standing != Standing::Live {
-            set_standing(Standing::Live, connection, events);
-        }
-        let lost = events.stats().map_or(0, |stats| stats.lost);
-        if lost > self.lost_before {
-            info!(reader = %connection.client.peer, lost = lost - self.lost_before, "a reader has caught up");
-        }
-        lost
     }
 }
 
-pub(super) fn set_standing(standing: Standing, connection: &Connection, events: &Subscription) {
-    connection.client.status().standing = standing;
-    let priority = match standing {
-        Standing::Live if connection.policy.hold.is_zero() => Priority::Normal,
-        Standing::Live => Priority::Protected,
-        Standing::Silent | Standing::TooSlow => Priority::Expendable,
-    };
-    // It fails only once the subscription has ended.
-    _ = events.set_priority(priority);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A reader's status after each second in which it reads so much while it holds writers.
+    fn history(rates: &[usize]) -> Vec<(Standing, bool)> {
+        let (silence, hold) = (3 * SECOND, 6 * SECOND);
+        let policy = Policy { silence, hold, is_patient: false, closes: false, backlog: 0 };
+        let (start, mut status) = (Instant::now(), Status::default());
+        let (mut conduct, mut pace) =
+            (Conduct::begin(policy, Duration::ZERO, start), Pace::default());
+        let second = |(second, rate): (u32, &usize)| {
+            for time in (1..=10).map(|tenth| SECOND * second + SECOND / 10 * tenth) {
+                pace.note(&mut status, rate / 10, start + time);
+                conduct.review(&mut status, rate / 10, time, start + time, || None);
+            }
+            (status.standing, status.useful_until >= Some(start + SECOND * (second + 1)))
+        };
+        (0..).zip(rates).map(second).collect()
+    }
+
+    #[test]
+    fn a_reader_is_useful_only_at_the_rate_and_holds_until_its_silence_or_its_limit() {
+        use Standing::*;
+        let [fast, slow] = [USEFUL_RATE * 5 / 4, USEFUL_RATE * 3 / 4];
+        assert_eq!(history(&[fast; 6])[4..], [(Live, true), (TooSlow, true)]);
+        assert_eq!(history(&[fast, slow, slow])[2], (Live, false));
+        assert_eq!(history(&[0, 0, 0, 10])[1..], [(Live, false), (Silent, false), (Live, false)]);
+    }
 }

@@ -15,18 +15,23 @@ mod unread {
 }
 
 use std::io;
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use tagbus_tokio::{RecvError, Tagged};
+use tagbus_tokio::{Priority, RecvError, Tagged};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
-use tracing::warn;
+use tracing::{info, warn};
 
 use self::batch::Batch;
 pub(crate) use self::batch::Dialect;
-use self::conduct::{Conduct, set_standing};
-use crate::clients::{Connection, Standing};
-use crate::{Delivery, Reservation, Subscription};
+use self::conduct::{Conduct, Pace};
+use self::unread::unread_bytes;
+use crate::bus::{Delivery, Reservation, Subscription};
+use crate::clients::{Connection, Role, Standing, Status};
+use crate::holds::clock::{Cause, HoldClock};
+use crate::tasks::Tasks;
 
 /// The weight of the events in one write. It is about what an empty socket takes.
 const BATCH_WEIGHT: usize = 192 << 10;
@@ -38,8 +43,16 @@ pub(crate) struct Reader {
     events: Subscription,
     connection: Connection,
     dialect: Dialect,
+    clock: Arc<HoldClock>,
+    tasks: Arc<Tasks>,
+    /// From when its socket first fills, since what an empty one takes has not been read.
+    pace: Option<Pace>,
     /// While it is behind.
     conduct: Option<Conduct>,
+    /// While it is behind and reading.
+    catching_up: Option<Arc<()>>,
+    /// The log has said that it is losing events.
+    is_named: bool,
     /// What it had lost when it last caught up.
     lost: u64,
 }
@@ -59,7 +72,7 @@ enum Item {
 /// What came of one write.
 struct Written {
     left: Option<InHand>,
-    has_progressed: bool,
+    taken: usize,
     is_full: bool,
 }
 
@@ -70,32 +83,106 @@ impl InHand {
 }
 
 impl Reader {
-    pub(crate) fn new(connection: Connection, events: Subscription, dialect: Dialect) -> Self {
-        set_standing(Standing::Live, &connection, &events);
-        Self { events, connection, dialect, conduct: None, lost: 0 }
+    pub(crate) fn new(
+        connection: Connection,
+        events: Subscription,
+        dialect: Dialect,
+        clock: Arc<HoldClock>,
+        tasks: Arc<Tasks>,
+    ) -> Self {
+        connection.client.status().role = Role::Reader;
+        let (pace, conduct, catching_up, is_named, lost) = Default::default();
+        let reader = Self {
+            events,
+            connection,
+            dialect,
+            clock,
+            tasks,
+            pace,
+            conduct,
+            catching_up,
+            is_named,
+            lost,
+        };
+        reader.set_priority(Standing::Live);
+        reader
     }
 
     pub(crate) async fn run(mut self) {
         // An error here is the reader's going away.
         _ = self.deliver().await;
-        let lost = self.events.stats().map_or(0, |stats| stats.lost);
-        self.connection.hub.counters.note_lost(lost);
+        self.connection.clients.lost.fetch_add(self.lost_in_all(), Relaxed);
+    }
+
+    fn lost_in_all(&self) -> u64 {
+        self.events.stats().map_or(0, |stats| stats.lost)
+    }
+
+    fn set_priority(&self, standing: Standing) {
+        // It fails only once the subscription has ended.
+        _ = self.events.set_priority(match standing {
+            Standing::Live if self.connection.client.policy.hold.is_zero() => Priority::Normal,
+            Standing::Live => Priority::Protected,
+            Standing::Silent | Standing::TooSlow => Priority::Expendable,
+        });
+    }
+
+    /// Judges it while it is behind. Returns whether it has ever lost events.
+    fn review(&mut self, taken: usize, is_full: bool) -> bool {
+        let Connection { client, socket, .. } = &self.connection;
+        match &mut self.pace {
+            Some(pace) => pace.note(&mut client.status(), taken, Instant::now()),
+            None => self.pace = is_full.then(Pace::default),
+        }
+        if self.conduct.is_none() && !is_full {
+            return false;
+        }
+        let (held, now) = (self.clock.total(Cause::Store), Instant::now());
+
+        let conduct = self.conduct.get_or_insert_with(|| {
+            _ = self.events.set_bytes(client.policy.backlog);
+            Conduct::begin(client.policy, held, now)
+        });
+        let held = if self.tasks.hurrying.is_cancelled() { Duration::MAX } else { held };
+        let (before, lost) =
+            (client.status().standing, self.events.stats().map_or(0, |it| it.lost));
+        conduct.review(&mut client.status(), taken, held, now, || unread_bytes(socket));
+        let standing = client.status().standing;
+        if standing != before {
+            self.set_priority(standing);
+        }
+        self.catching_up = (standing == Standing::Live).then(|| self.clock.readers_behind.clone());
+        if lost > self.lost && !std::mem::replace(&mut self.is_named, true) {
+            let reason = match standing {
+                Standing::Silent => "it has stopped reading",
+                Standing::TooSlow => "it may hold writers back no longer",
+                Standing::Live => "it has fallen too far behind",
+            };
+            warn!(reader = %client.peer, "a reader is losing events: {reason}");
+        }
+        lost > 0
+    }
+
+    fn note_caught_up(&mut self) {
+        let (client, lost) = (&self.connection.client, self.lost_in_all());
+        _ = self.events.set_bytes(usize::MAX);
+        client.status().is_overdrawn = false;
+        if std::mem::take(&mut client.status().standing) != Standing::Live {
+            self.set_priority(Standing::Live);
+        }
+        if lost > self.lost {
+            info!(reader = %client.peer, lost = lost - self.lost, "a reader has caught up");
+        }
+        (self.catching_up, self.is_named, self.lost) = (None, false, lost);
     }
 
     async fn deliver(&mut self) -> io::Result<()> {
         while let Some(item) = self.next().await {
             let (mut in_hand, mut is_probe) = (Some(InHand::new(item)), false);
             while let Some(unfinished) = in_hand {
-                let Written { left, has_progressed, is_full } = self.write(unfinished, is_probe)?;
+                let Written { left, taken, is_full } = self.write(unfinished, is_probe)?;
                 in_hand = left;
-                if is_full && self.conduct.is_none() {
-                    self.conduct = Some(Conduct::begin(&self.connection, &self.events, self.lost));
-                }
-                let lost = self
-                    .conduct
-                    .as_mut()
-                    .map(|it| it.review(has_progressed, &self.connection, &self.events));
-                if self.connection.policy.closes && lost.is_some_and(|lost| lost > 0) {
+                if self.review(taken, is_full) && self.connection.client.policy.closes {
                     return Ok(());
                 } else if is_full {
                     is_probe = !self.wait_for_room().await?;
@@ -110,8 +197,8 @@ impl Reader {
         let next = match self.events.try_recv().transpose() {
             Some(next) => next,
             None => {
-                if let Some(conduct) = self.conduct.take() {
-                    self.lost = conduct.end(&self.connection, &self.events);
+                if self.conduct.take().is_some() {
+                    self.note_caught_up();
                 }
                 tokio::select! {
                     biased;
@@ -168,26 +255,28 @@ impl Reader {
         }
         // All that was begun, but for `first`, which had left the queue before.
         peeked.consume((whole + usize::from(left.is_some())).saturating_sub(1));
-        Ok(Written { left, has_progressed: taken > 0, is_full })
+        Ok(Written { left, taken, is_full })
     }
 
     /// Returns true if there is room, and false if it is only time to look again.
     async fn wait_for_room(&self) -> io::Result<bool> {
-        let Connection { hub, socket, client, policy, .. } = &self.connection;
-        let standing = self.conduct.as_ref().map(|conduct| conduct.standing);
-        if standing == Some(Standing::Silent) && hub.stopping.is_cancelled() {
+        let Connection { clients, socket, client, .. } = &self.connection;
+        let Status { standing, is_evicted, .. } = *client.status();
+        if is_evicted {
+            warn!(reader = %client.peer, "closing a reader that has stalled inside an event, whose room is needed");
+            clients
+                .lost
+                .fetch_add(1 + self.events.stats().map_or(0, |it| it.queued as u64), Relaxed);
+        }
+        if is_evicted || standing == Standing::Silent && self.tasks.stopping.is_cancelled() {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        let tick = if standing == Some(Standing::Live) { policy.tick() } else { STALLED_TICK };
+        let tick = if standing == Standing::Live { client.policy.tick() } else { STALLED_TICK };
         tokio::select! {
             biased;
-            () = client.eviction.notified() => {
-                warn!(reader = %client.peer, "closing a reader that has stalled inside an event, whose room is needed");
-                hub.counters.note_lost(1 + self.events.stats().map_or(0, |it| it.queued as u64));
-                Err(io::ErrorKind::TimedOut.into())
-            }
+            () = client.nudge.notified() => Ok(false),
             ready = socket.writable() => ready.map(|()| true),
-            () = hub.hurrying.cancelled(), if standing == Some(Standing::Live) => Ok(false),
+            () = self.tasks.hurrying.cancelled(), if standing == Standing::Live => Ok(false),
             () = hung_up(socket) => Err(io::ErrorKind::BrokenPipe.into()),
             () = tokio::time::sleep(tick) => Ok(false),
         }

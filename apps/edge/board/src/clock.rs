@@ -7,7 +7,7 @@ use critical_section::{CriticalSection, Mutex};
 use embassy_time_queue_utils::Queue;
 use nrf51_pac::{Interrupt, interrupt};
 
-use crate::{peripherals, set};
+use crate::registers::{peripherals, set};
 
 const CAPTURE: usize = 0;
 const ALARM: usize = 1;
@@ -47,7 +47,7 @@ pub fn start() {
     timer.intenset.write(|enabled| enabled.compare1().set());
     set!(timer.tasks_start, 1);
     set_alarm(u64::MAX);
-    crate::enable(Interrupt::TIMER0);
+    crate::registers::enable(Interrupt::TIMER0);
 }
 
 /// Has an interrupt come no later than `at`. Returns false if that time has passed already.

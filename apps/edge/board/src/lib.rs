@@ -4,34 +4,14 @@
 
 pub mod clock;
 pub mod pulse;
+mod registers;
 pub mod stack;
 pub mod uart;
 
-use cortex_m::peripheral::{NVIC, SCB};
+use cortex_m::peripheral::SCB;
 pub use nrf51_pac::interrupt;
-use nrf51_pac::{Interrupt, Peripherals};
 
-/// Each module keeps to its own peripheral, and shares it with a handler only through
-/// critical sections or single writes.
-fn peripherals() -> Peripherals {
-    // SAFETY: see above.
-    unsafe { Peripherals::steal() }
-}
-
-fn enable(interrupt: Interrupt) {
-    // SAFETY: no critical section here relies on a masked interrupt line.
-    unsafe { NVIC::unmask(interrupt) }
-}
-
-/// Writes a plain number to a register that the PAC gives no fields.
-macro_rules! set {
-    ($register:expr, $value:expr) => {{
-        let value: u32 = $value;
-        // SAFETY: any value is allowed in a task, an event, a pin choice or a compare register.
-        $register.write(|register| unsafe { register.bits(value) })
-    }};
-}
-pub(crate) use set;
+use self::registers::{peripherals, set};
 
 /// 64 bits from the hardware's generator.
 pub fn random() -> u64 {

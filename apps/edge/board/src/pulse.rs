@@ -4,7 +4,7 @@
 
 use nrf51_pac::Interrupt;
 
-use crate::{peripherals, set};
+use crate::registers::{peripherals, set};
 
 /// Starts the pulses, `period_ms` apart. The timer has room for two seconds.
 pub fn start(period_ms: u16) {
@@ -16,7 +16,7 @@ pub fn start(period_ms: u16) {
     timer.shorts.write(|shorts| shorts.compare0_clear().enabled());
     timer.intenset.write(|enabled| enabled.compare0().set());
     set!(timer.tasks_start, 1);
-    crate::enable(Interrupt::TIMER1);
+    crate::registers::enable(Interrupt::TIMER1);
 }
 
 pub fn acknowledge() {

@@ -9,7 +9,7 @@ use embassy_sync::pipe::Pipe;
 use embassy_sync::waitqueue::AtomicWaker;
 use nrf51_pac::Interrupt;
 
-use crate::{peripherals, set};
+use crate::registers::{peripherals, set};
 
 /// Room for all that the link's flow control lets a host send ahead.
 pub const RECEIVE_BUFFER_LEN: usize = 768;
@@ -31,7 +31,7 @@ pub fn split() -> (impl embedded_io_async::Read<Error = Infallible>, Writer) {
     let uart = peripherals().UART0;
     uart.intenset.write(|enabled| enabled.rxdrdy().set());
     set!(uart.tasks_startrx, 1);
-    crate::enable(Interrupt::UART0);
+    crate::registers::enable(Interrupt::UART0);
     (&RECEIVED, Writer(()))
 }
 

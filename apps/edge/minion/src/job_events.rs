@@ -4,7 +4,8 @@ use embassy_futures::join::join;
 use protocol::Return;
 use tagbus_core::{Error, Host, Overflow, Pattern, Queue, Worker};
 
-use crate::{BUS, Event, jobs};
+use crate::bus::{BUS, Event};
+use crate::jobs;
 
 /// The queue holds the link back, so no job is dropped here. A second worker keeps it moving while
 /// the first awaits the host's time, which comes behind the jobs that are held.
@@ -22,8 +23,8 @@ async fn work(mut worker: Worker<impl Host<Event = Event>>) {
         let parts = [protocol::RETURN, &job.tag()[protocol::JOB.len()..]];
         if parts.iter().all(|part| tag.push_str(part).is_ok()) {
             match job.decode() {
-                Ok(job) => crate::publish(&tag, &jobs::run(job).await),
-                Err(_) => crate::publish(&tag, &Return::Failed),
+                Ok(job) => crate::bus::publish(&tag, &jobs::run(job).await),
+                Err(_) => crate::bus::publish(&tag, &Return::Failed),
             }
         }
     }

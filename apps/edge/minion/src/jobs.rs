@@ -4,7 +4,9 @@ use embassy_time::{Duration, Instant, Timer};
 use protocol::{Job, Reading, Return, Usage};
 use tagbus_core::{CallSlots, Ended, Error, Gap, Pattern, RecvError};
 
-use crate::{BUS, Event, add, sensors, state};
+use crate::bus::{BUS, Event};
+use crate::sensors;
+use crate::state::{self, add};
 
 pub async fn serve() -> Result<(), Error> {
     static JOBS: CallSlots<Job, Return, 2> = CallSlots::new();

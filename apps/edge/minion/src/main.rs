@@ -3,6 +3,7 @@
 #![no_std]
 #![no_main]
 
+mod bus;
 mod job_events;
 mod jobs;
 mod sensors;
@@ -13,19 +14,10 @@ use embassy_executor::Spawner;
 use embassy_futures::select::select5;
 use protocol::Start;
 use tagbus_core::link::{Link, Notice, Options};
-use tagbus_core::{
-    Bus, CallSlots, Embassy, Error, Gap, Host, InlineEvent, Pattern, Patterns, Queue, StaticBus,
-    inline_storage,
-};
+use tagbus_core::{CallSlots, Error, Gap, Host, Pattern, Patterns, Queue};
 
-type Event = InlineEvent<28, 68>;
-
-inline_storage! {
-    struct Pools { scopes: 8, waits: 14, endpoints: 2, patterns: 8, holding_patterns: 1, events: 12 }
-}
-
-static STATE: StaticBus<Event, Pools, Embassy> = StaticBus::new();
-const BUS: Bus<&StaticBus<Event, Pools, Embassy>> = STATE.bus();
+use self::bus::{BUS, Event, STATE, publish};
+use self::state::add;
 
 const FRAME_LEN: usize = 128;
 const WINDOW: usize = 4;
@@ -93,15 +85,4 @@ async fn link() {
         _ => {}
     })
     .await;
-}
-
-/// Every payload here fits an event, and the store has room for all that cannot be evicted.
-fn publish(tag: &str, payload: &impl serde::Serialize) {
-    if let Ok(event) = Event::encode(tag, payload) {
-        _ = BUS.publish(event);
-    }
-}
-
-fn add(counter: &mut u32, amount: u64) {
-    *counter = counter.wrapping_add(amount as u32);
 }

@@ -7,12 +7,13 @@ use embassy_time::Instant;
 use protocol::{Reading, Sensor};
 use tagbus_core::{Error, Schedule};
 
-use crate::{BUS, Event, state};
+use crate::bus::{BUS, Event};
+use crate::state;
 
 #[interrupt]
 fn TIMER1() {
     board::pulse::acknowledge();
-    state::update(|state| crate::add(&mut state.pulses, 1));
+    state::update(|state| crate::state::add(&mut state.pulses, 1));
     if let Ok(event) = Event::encode(protocol::PULSE, &state::get().pulses) {
         // Each pulse carries the total, so one that is refused is made good by the next.
         _ = BUS.publish_from_interrupt(event);
@@ -39,6 +40,6 @@ pub async fn report() -> Result<(), Error> {
     let mut ticks = scope.every(schedule)?;
     loop {
         ticks.tick().await?;
-        crate::publish(protocol::READING, &read(Sensor::UptimeMs));
+        crate::bus::publish(protocol::READING, &read(Sensor::UptimeMs));
     }
 }

@@ -30,3 +30,7 @@ pub fn update(change: impl FnOnce(&mut State)) {
         STATE.borrow(section).set(state);
     });
 }
+
+pub fn add(counter: &mut u32, amount: u64) {
+    *counter = counter.wrapping_add(amount as u32);
+}

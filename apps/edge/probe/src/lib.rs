@@ -5,6 +5,7 @@
 
 #![no_std]
 
+mod event;
 #[cfg(feature = "gauge")]
 mod gauge;
 #[cfg(any(feature = "calls", feature = "gathers", feature = "link", feature = "topics"))]
@@ -12,7 +13,7 @@ pub mod parts;
 
 use core::hint::black_box;
 
-use tagbus_core::InlineEvent;
+pub use self::event::Event;
 
 /// 16, unless the build sets the variable of this name.
 pub const WAITS: usize = match option_env!("WAITS") {
@@ -25,10 +26,6 @@ pub const WAITS: usize = match option_env!("WAITS") {
 
 /// Long, because the gauge slows the processor to a million instructions a second.
 pub const TIMEOUT_MS: u64 = 2000;
-
-pub type Event = InlineEvent<24, 36>;
-
-const _: () = assert!(size_of::<Event>() == 64);
 
 pub fn event(tag: &str) -> Event {
     must(Event::new(black_box(tag), black_box(&[1, 2, 3])))

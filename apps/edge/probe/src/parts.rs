@@ -4,7 +4,7 @@ use core::hint::black_box;
 
 use tagbus_core::{Bus, Error, Host};
 
-use crate::Event;
+use crate::event::Event;
 
 #[cfg(feature = "calls")]
 const DOUBLE: tagbus_core::Endpoint<u8, u16> = tagbus_core::Endpoint::new("double");

@@ -10,11 +10,11 @@ use tagbus_salt::internal::{Credentials, Login};
 use tagbus_service::lock;
 
 use super::presented::presented;
-use super::sessions::{Origin, Session, bad_token};
-use crate::Scope;
 use crate::app::App;
+use crate::bus::Scope;
 use crate::refusal::Refusal;
-use crate::server::Peer;
+use crate::tokens::attempts::Peer;
+use crate::tokens::sessions::{Origin, Session, bad_token};
 
 /// A request's valid token. Every route that is not public takes one.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl Caller {
         // The master's are digests in hex. It uses them as file names, so it is shown no others.
         let is_digest =
             (32..=128).contains(&token.len()) && token.bytes().all(|it| it.is_ascii_hexdigit());
-        if !app.has_master || !is_digest {
+        if app.upstream.master.is_none() || !is_digest {
             return Err(bad_token());
         }
         // Boxed, so that a request that waits for hours does not keep room for this.
@@ -46,16 +46,16 @@ impl Caller {
         user: &str,
         password: &Credentials,
     ) -> Result<(Self, Login), Refusal> {
-        if !app.has_master {
+        if app.upstream.master.is_none() {
             return Err(Refusal::unauthorized(
                 "there is no master to check a password; use a token",
             ));
         }
         let wrong = "the master does not accept this username, password and eauth";
         let login = async {
-            app.master.log_in(password).await?.ok_or_else(|| Refusal::unauthorized(wrong))
+            password.log_in(&app.master).await?.ok_or_else(|| Refusal::unauthorized(wrong))
         };
-        let login = app.attempt(peer.0, user, login).await?;
+        let login = app.attempts.attempt(peer.0, user, login).await?;
         Ok((Self::admit(app, &login)?, login))
     }
 
@@ -64,13 +64,13 @@ impl Caller {
         if let Some(session) = app.sessions.find(token)? {
             return Ok(Self(session));
         }
-        let login = app.master.log_in(&Credentials::Token { token: token.into() }).await?;
+        let login = Credentials::Token { token: token.into() }.log_in(&app.master).await?;
         let login = login.filter(|login| login.token == token).ok_or_else(bad_token)?;
         Self::admit(app, &login)
     }
 
     fn admit(app: &App, login: &Login) -> Result<Self, Refusal> {
-        let session = app.sessions.admit(login, app.master.acl(login))?;
+        let session = app.sessions.admit(login, login.acl(&app.master))?;
         // Its history starts here, and not at its first stream. If the bus is down, it starts later.
         _ = app.history_floor(session.grant.events_since);
         Ok(Self(session))
@@ -131,7 +131,7 @@ pub(crate) async fn recheck_tokens(app: App) {
             tokio::time::sleep(app.config.token_recheck.min(Duration::from_secs(1))).await;
             for session in app.sessions.due_for_check() {
                 let Origin::Master { credentials, checked_at } = &session.origin else { continue };
-                match app.master.log_in(credentials).await {
+                match credentials.log_in(&app.master).await {
                     Ok(Some(_)) => *lock(checked_at) = Instant::now(),
                     Ok(None) => session.scope.close(),
                     Err(_) => break,

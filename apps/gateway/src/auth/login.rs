@@ -12,12 +12,13 @@ use serde_json::json;
 use tagbus_salt::Data;
 use tagbus_salt::internal::{Credentials, Login};
 
+use super::caller::Caller;
 use super::presented::{COOKIE, is_from_elsewhere, text};
-use super::{Caller, Origin};
 use crate::app::App;
 use crate::format::{Format, Payload, SMALL_BODY_LEN};
 use crate::refusal::Refusal;
-use crate::server::Peer;
+use crate::tokens::attempts::Peer;
+use crate::tokens::sessions::Origin;
 
 #[derive(Serialize)]
 struct Admitted {
@@ -45,18 +46,19 @@ pub(crate) async fn log_in(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
-    let payload = Payload::read_of_stranger(&app, &request.headers, body, SMALL_BODY_LEN).await?;
+    let payload =
+        Payload::read_of_stranger(&app.buffers, &request.headers, body, SMALL_BODY_LEN).await?;
     let credentials = Credentials::read(payload.value())
         .ok_or_else(|| Refusal::bad("this needs username, password and eauth, or else a token"))?;
     let admitted = match &credentials {
         Credentials::Token { token } => {
-            by_token(&app, token, app.attempt(peer.0, "", Caller::of(&app, token)).await?)?
+            by_token(&app, token, app.attempts.attempt(peer.0, "", Caller::of(&app, token)).await?)?
         }
         Credentials::Password { username, .. } => {
             by_password(&app, Caller::log_in(&app, peer, username, &credentials).await?.1)
         }
     };
-    let mut response = format.reply(&app, &Returned { r#return: [&admitted] })?;
+    let mut response = format.reply(&app.buffers, &Returned { r#return: [&admitted] })?;
     // Another site's page could otherwise log a visitor in as whoever it likes.
     if !is_from_elsewhere(&request.headers) {
         set_cookie(&mut response, &app, &request.headers, &admitted.token);
@@ -66,7 +68,7 @@ pub(crate) async fn log_in(
 
 fn by_password(app: &App, login: Login) -> Admitted {
     Admitted {
-        perms: app.master.permissions(&login),
+        perms: login.permissions(&app.master),
         token: login.token,
         expire: login.expire,
         start: login.start,
@@ -102,7 +104,7 @@ pub(crate) async fn log_out(
         Origin::Config { .. } => "Your token has been cleared, until the gateway restarts",
         _ => "Your token has been cleared",
     };
-    let mut response = format.reply(&app, &Returned { r#return: text })?;
+    let mut response = format.reply(&app.buffers, &Returned { r#return: text })?;
     set_cookie(&mut response, &app, &headers, "");
     Ok(response)
 }

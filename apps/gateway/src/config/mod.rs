@@ -18,6 +18,7 @@ use tagbus_service::units::{parsed, show_size};
 use tracing::{Level, warn};
 
 pub(crate) use self::token::Token;
+use crate::error::Error;
 
 const COUNT_MAX: usize = 1_000_000;
 const TOKENS_MAX: usize = 4096;
@@ -139,6 +140,11 @@ impl Config {
             )),
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn read_secrets(&mut self) -> Result<(), Error> {
+        let is_exposed = self.is_exposed();
+        token::read_secrets(&mut self.tokens, is_exposed)
     }
 
     fn is_exposed(&self) -> bool {

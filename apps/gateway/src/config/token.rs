@@ -10,8 +10,7 @@ use serde::{Deserialize, Deserializer};
 use tagbus_service::file::read_secret;
 use tagbus_service::texts;
 
-use super::Config;
-use crate::Error;
+use crate::error::Error;
 
 /// A shorter secret could be guessed over a network.
 const EXPOSED_LEN_MIN: usize = 16;
@@ -80,24 +79,6 @@ pub(super) fn check_all(tokens: &[Token]) -> Result<(), String> {
     Ok(())
 }
 
-impl Config {
-    pub(crate) fn read_secrets(&mut self) -> Result<(), Error> {
-        for token in &mut self.tokens {
-            if let Some(file) = token.secret_file.take() {
-                token.secret.0 =
-                    read_secret(&file).map_err(|problem| Error::File { file, problem })?;
-            }
-        }
-        check_all(&self.tokens).map_err(Error::Settings)?;
-        match self.tokens.iter().find(|token| token.secret.0.len() < EXPOSED_LEN_MIN) {
-            Some(Token { name, .. }) if self.is_exposed() => Err(Error::Settings(format!(
-                "the token {name:?} is too short for an address that others can reach; give it {EXPOSED_LEN_MIN} characters or more, as from `openssl rand -hex 32`"
-            ))),
-            _ => Ok(()),
-        }
-    }
-}
-
 fn globs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     texts::globs(input, PATTERNS_MAX)
 }
@@ -110,4 +91,20 @@ fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SystemTime>, D::Er
     let time = text.parse::<jiff::Timestamp>().ok().and_then(|time| time.try_into().ok());
     let expected = "expected a date and time with its zone, such as 2030-01-31T00:00:00Z";
     time.map(Some).ok_or_else(|| D::Error::custom(expected))
+}
+
+/// `is_exposed` says that others can reach the gateway.
+pub(super) fn read_secrets(tokens: &mut [Token], is_exposed: bool) -> Result<(), Error> {
+    for token in &mut *tokens {
+        if let Some(file) = token.secret_file.take() {
+            token.secret.0 = read_secret(&file).map_err(|problem| Error::File { file, problem })?;
+        }
+    }
+    check_all(tokens).map_err(Error::Settings)?;
+    match tokens.iter().find(|token| token.secret.0.len() < EXPOSED_LEN_MIN) {
+        Some(Token { name, .. }) if is_exposed => Err(Error::Settings(format!(
+            "the token {name:?} is too short for an address that others can reach; give it {EXPOSED_LEN_MIN} characters or more, as from `openssl rand -hex 32`"
+        ))),
+        _ => Ok(()),
+    }
 }

@@ -32,9 +32,8 @@ impl Serialize for Shown<'_> {
 }
 
 /// For streams, whose clients split lines at more than newlines, and often before decoding.
-pub(crate) fn write_ascii_json(value: &impl Serialize, out: &mut Vec<u8>) {
-    let written = value.serialize(&mut serde_json::Serializer::with_formatter(out, Ascii));
-    written.expect("all that is shown has text for keys");
+pub(crate) fn write_ascii_json(value: &impl Serialize, out: &mut impl io::Write) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Ascii))?)
 }
 
 struct Ascii;

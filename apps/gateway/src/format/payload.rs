@@ -3,15 +3,14 @@
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, StatusCode, header};
 use futures_util::StreamExt;
-use tagbus_salt::internal::parse_plain;
-use tagbus_salt::internal::yaml;
+use tagbus_salt::internal::{parse_plain, yaml};
 use tagbus_salt::{Data, Value};
 use tagbus_service::units::show_size;
 
-use super::Query;
-use crate::app::App;
+use super::query::Query;
+use crate::buffers::Buffers;
+use crate::bus::{Reservation, Scope};
 use crate::refusal::Refusal;
-use crate::{Reservation, Scope};
 
 /// These two take many times their length to parse.
 const YAML_LEN_MAX: usize = 1 << 20;
@@ -30,23 +29,25 @@ pub(crate) struct Payload {
 }
 
 impl Payload {
-    pub(crate) async fn read(app: &App, headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
-        let limit = (app.config.body_len_max(), "send less, or raise max_body");
-        Self::read_within(app, &app.buffers.shared, headers, body, limit).await
+    pub(crate) async fn read(
+        buffers: &Buffers,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<Self, Refusal> {
+        let limit = (buffers.body_len_max, "send less, or raise max_body");
+        Self::read_within(buffers, &buffers.bodies, headers, body, limit).await
     }
 
     /// For a request that has shown no token.
     pub(crate) async fn read_of_stranger(
-        app: &App,
+        buffers: &Buffers,
         headers: &HeaderMap,
         body: Body,
         len_max: usize,
     ) -> Result<Self, Refusal> {
-        let limit = (
-            len_max.min(app.config.body_len_max()),
-            "log in first, and send the token as a header",
-        );
-        let read = Self::read_within(app, &app.buffers.strangers, headers, body, limit).await;
+        let limit =
+            (len_max.min(buffers.body_len_max), "log in first, and send the token as a header");
+        let read = Self::read_within(buffers, &buffers.strangers, headers, body, limit).await;
         read.map_err(|refusal| match refusal.status {
             StatusCode::SERVICE_UNAVAILABLE => {
                 Refusal::unavailable(format!("too many large requests have no token; {}", limit.1))
@@ -56,7 +57,7 @@ impl Payload {
     }
 
     async fn read_within(
-        app: &App,
+        buffers: &Buffers,
         budget: &Scope,
         headers: &HeaderMap,
         body: Body,
@@ -79,7 +80,7 @@ impl Payload {
             }
             Ok(())
         };
-        let time = app.config.body_timeout;
+        let time = buffers.body_timeout;
         tokio::time::timeout(time, reading).await.map_err(|_| {
             let reason = format!("the body did not arrive within the limit of {time:?}");
             Refusal::new(StatusCode::REQUEST_TIMEOUT, reason)

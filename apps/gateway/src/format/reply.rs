@@ -1,22 +1,21 @@
 //! Writes a reply in the format that the request accepts.
 
+use std::io::{self, Write};
+
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::Serialize;
 use tagbus_salt::internal::yaml;
-use tagbus_tokio::Gauge;
 
-use crate::app::App;
+use crate::buffers::Buffers;
 use crate::refusal::Refusal;
 
 pub(crate) const LINES: &str = "application/x-ndjson";
 
-/// A reply up to this long is sent even when `buffers` is used up, so that `/stats` still answers.
-const UNCOUNTED_LEN_MAX: usize = 32 << 10;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
     Json,
     Yaml,
@@ -30,28 +29,23 @@ pub(crate) enum Wanted {
 }
 
 impl Format {
-    pub(crate) fn reply(self, app: &App, value: &impl Serialize) -> Result<Response, Refusal> {
-        let (kind, bytes) = match self {
-            Self::Json => {
-                let mut line =
-                    serde_json::to_vec(value).expect("all that is shown has text for keys");
-                line.push(b'\n');
-                ("application/json", line)
-            }
-            Self::Yaml => {
-                let Gauge { used, capacity, .. } = app.buffers.byte_gauge();
-                let text = yaml::to_string(value, UNCOUNTED_LEN_MAX.max(capacity - used));
-                (
-                    "application/x-yaml",
-                    text.ok_or_else(|| Refusal::out_of_buffers(capacity))?.into_bytes(),
-                )
-            }
-        };
-        let body = match bytes.len() {
-            ..=UNCOUNTED_LEN_MAX => bytes.into(),
-            _ => app.buffers.count(bytes)?,
-        };
-        Ok(([(header::CONTENT_TYPE, HeaderValue::from_static(kind))], body).into_response())
+    pub(crate) fn reply(
+        self,
+        buffers: &Buffers,
+        value: &impl Serialize,
+    ) -> Result<Response, Refusal> {
+        let text = buffers.write(0, |out| match self {
+            Self::Json => serde_json::to_writer(&mut *out, value)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out)),
+            Self::Yaml => yaml::to_writer(out, value),
+        });
+        Ok(self.respond(text?))
+    }
+
+    pub(crate) fn respond(self, text: Bytes) -> Response {
+        let kind = if self == Self::Json { "application/json" } else { "application/x-yaml" };
+        ([(header::CONTENT_TYPE, HeaderValue::from_static(kind))], text).into_response()
     }
 }
 

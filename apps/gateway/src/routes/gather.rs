@@ -10,11 +10,11 @@ use tagbus_tokio::{Queue, Tagged};
 
 use crate::app::App;
 use crate::auth::Caller;
+use crate::bus::{Host, Reply, Scope};
 use crate::format::{Format, Query, Wanted};
 use crate::refusal::Refusal;
-use crate::streams::lines::{self, Line};
+use crate::streams::lines;
 use crate::streams::{Heartbeat, starting_at};
-use crate::{Host, Reply, Scope};
 
 struct Gathering {
     app: App,
@@ -83,7 +83,7 @@ impl Gathering {
         let returns = replies
             .iter()
             .map(|reply| (JobTag::sender_of(reply.tag()), reply.payload().value().ok().map(Plain)));
-        format.reply(&app, &self.end(Some(Entries(returns))))
+        format.reply(&app.buffers, &self.end(Some(Entries(returns))))
     }
 
     fn streamed(self) -> Result<Response, Refusal> {
@@ -93,8 +93,8 @@ impl Gathering {
             let mut gathering: Self = gathering?;
             let app = gathering.app.clone();
             Some(match gathering.next().await {
-                Ok(Some(reply)) => (Line::of_event(&app, &reply), Some(gathering)),
-                Ok(None) => (Line::of(&app, &gathering.end(None::<()>)), None),
+                Ok(Some(reply)) => (app.line_of(&reply).await, Some(gathering)),
+                Ok(None) => (lines::line_of(&app.buffers, &gathering.end(None::<()>)), None),
                 Err(refusal) => (Err(refusal), None),
             })
         });

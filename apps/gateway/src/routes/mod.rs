@@ -4,17 +4,23 @@ mod gather;
 mod publish;
 mod wait;
 
+use std::future::poll_fn;
+
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{get, post};
+use tokio::task::block_in_place;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use crate::app::App;
+use crate::counters::Tally;
+use crate::format::SMALL_BODY_LEN;
 use crate::refusal::Refusal;
-use crate::status::{self, Tally, page};
+use crate::status::{self, page};
 use crate::streams::{sse, websocket};
 use crate::{auth, salt_api};
 
@@ -65,8 +71,14 @@ pub(crate) fn router(app: &App) -> Router {
 async fn finish(State(app): State<App>, request: Request, next: Next) -> Response {
     // The route and never the URL, which may have a token in it.
     let route = request.extensions().get::<MatchedPath>().map_or("other", |path| path.as_str());
-    let mut tally = Tally::new(&app, route);
-    let mut response = next.run(request).await;
+    let mut tally = Tally::new(&app.counters, route);
+    let is_long = request.body().size_hint().upper().is_none_or(|len| len > SMALL_BODY_LEN as u64);
+    let mut work = std::pin::pin!(next.run(request));
+    // Parsing a long body, and all that is then done with it, is not to hold up other clients.
+    let mut response = match is_long {
+        true => poll_fn(|cx| block_in_place(|| work.as_mut().poll(cx))).await,
+        false => work.await,
+    };
     tally.status = Some(response.status());
     let headers = response.headers_mut();
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));

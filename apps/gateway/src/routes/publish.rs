@@ -34,7 +34,7 @@ pub(super) async fn hook(
     let (request, body) = request.into_parts();
     let tag = format!("salt/netapi/hook{}", path_after(&request.uri, "/hook")?);
     check(&tag, &caller)?;
-    let payload = Payload::read(&app, &request.headers, body).await?;
+    let payload = Payload::read(&app.buffers, &request.headers, body).await?;
 
     let token = presented(&request, true)?.unwrap_or_default();
     query.0.retain(|name, _| !QUERY_KEYS.contains(&name.as_str()));
@@ -80,7 +80,7 @@ pub(super) async fn events(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
-    let payload = Payload::read(&app, &request.headers, body).await?;
+    let payload = Payload::read(&app.buffers, &request.headers, body).await?;
     let values: Vec<_> = payload.one_or_many().take(EVENTS_MAX + 1).collect();
     if values.len() > EVENTS_MAX {
         let reason = format!("the request has more than the limit of {EVENTS_MAX} events");
@@ -133,5 +133,5 @@ async fn publish(
     let _scope = caller.open("publish")?;
     app.upstream.check()?;
     app.outbox.fire(events, payload.into_room()).await.map_err(|error| Refusal::from(&*error))?;
-    format.reply(app, &json!({"success": true}))
+    format.reply(&app.buffers, &json!({"success": true}))
 }

@@ -7,7 +7,7 @@ use tagbus_tokio::{Ended, Pattern};
 
 use crate::app::App;
 use crate::auth::Caller;
-use crate::format::{Format, Query, Shown};
+use crate::format::{Format, Query};
 use crate::refusal::Refusal;
 
 pub(super) async fn wait(
@@ -28,7 +28,7 @@ pub(super) async fn wait(
     let wait = scope.wait_where(patterns, &caller.grant.filter, timeout)?;
     drop(query);
     match wait.await {
-        Ok(event) => format.reply(&app, &Shown(&event)),
+        Ok(event) => Ok(format.respond(app.renderer.render(&event, format, &app.buffers).await?)),
         Err(Ended::TimedOut) => {
             let doubt = match app.upstream.is_whole_since(start) {
                 true => "",

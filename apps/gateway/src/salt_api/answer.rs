@@ -9,11 +9,11 @@ use tagbus_tokio::Tagged;
 
 use super::dispatch::{Dispatch, Step};
 use crate::app::App;
+use crate::bus::{Delivery, Reply};
 use crate::format::{Format, Shown};
 use crate::refusal::Refusal;
 use crate::streams::Heartbeat;
 use crate::streams::lines::{self, Line};
-use crate::{Delivery, Reply};
 
 /// The last three have an item for each command, and are there only if some minion is silent.
 #[derive(Serialize)]
@@ -70,7 +70,7 @@ pub(super) async fn whole(mut dispatch: Dispatch, format: Format) -> Result<Resp
         .then(|| jobs().map(|job| Some(&*job?.jid)).collect());
     // The text takes the place of what it is made from.
     drop(room);
-    let reply = format.reply(&app, &Whole { r#return: &answers, jids, missing, unknown });
+    let reply = format.reply(&app.buffers, &Whole { r#return: &answers, jids, missing, unknown });
     reply.map_err(|refusal| has_run(refusal, None))
 }
 
@@ -88,21 +88,21 @@ pub(super) async fn streamed(mut dispatch: Dispatch) -> Result<Response, Refusal
     let first = dispatch.next().await.transpose()?;
     let rest =
         stream::unfold(dispatch, async |mut dispatch| Some((dispatch.next().await?, dispatch)));
-    let lines = stream::iter(first.map(Ok)).chain(rest).filter_map(move |step| {
-        std::future::ready(step.and_then(|step| line_of(step, &app)).transpose())
-    });
+    let lines =
+        stream::iter(first.map(Ok)).chain(rest).filter_map(move |step| line_of(step, app.clone()));
     Ok(lines::respond(heartbeat, lines))
 }
 
-fn line_of(step: Step, app: &App) -> Result<Option<Line>, Refusal> {
+async fn line_of(step: Result<Step, Refusal>, app: App) -> Option<Line> {
     let answer = match step {
-        Step::Started => return Ok(None),
-        Step::Return(reply) => return Line::of_event(app, &reply).map(Some),
-        Step::JobEnded(job) => return Line::of(app, &job).map(Some),
-        Step::RunnerEnded { event, wants_event } => Answer::Runner { event, wants_event },
-        Step::Value(value) => Answer::Value(value),
+        Err(refusal) => return Some(Err(refusal)),
+        Ok(Step::Started) => return None,
+        Ok(Step::Return(reply)) => return Some(app.line_of(&reply).await),
+        Ok(Step::JobEnded(job)) => return Some(lines::line_of(&app.buffers, &job)),
+        Ok(Step::RunnerEnded { event, wants_event }) => Answer::Runner { event, wants_event },
+        Ok(Step::Value(value)) => Answer::Value(value),
     };
-    Line::of(app, &Single { r#return: &answer }).map(Some)
+    Some(lines::line_of(&app.buffers, &Single { r#return: &answer }))
 }
 
 impl Answer {

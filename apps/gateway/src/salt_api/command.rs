@@ -1,13 +1,14 @@
 //! Reads a request's commands, and settles whose credentials each goes with.
 
 use tagbus_salt::client::{Error, Order};
-use tagbus_salt::internal::{Call, Credentials, Lowstate};
+use tagbus_salt::internal::{Call, Credentials, Lowstate, MasterConfig};
 use tagbus_salt::{Data, Value};
 
 use crate::app::App;
-use crate::auth::{Caller, Origin};
+use crate::auth::Caller;
 use crate::refusal::Refusal;
-use crate::server::Peer;
+use crate::tokens::attempts::Peer;
+use crate::tokens::sessions::Origin;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Client {
@@ -40,7 +41,8 @@ pub(super) enum Work {
 impl Client {
     /// All four, unless the master's `netapi_enable_clients` is set.
     pub(super) fn enabled_names(app: &App) -> Vec<&'static str> {
-        let listed = app.master.config().ok().and_then(|config| config.netapi_clients.as_ref());
+        let listed =
+            MasterConfig::of(&app.master).ok().and_then(|config| config.netapi_clients.as_ref());
         let is_enabled =
             |name: &&str| listed.is_none_or(|listed| listed.iter().any(|it| it == name));
         CLIENTS.iter().map(|client| client.0).filter(is_enabled).collect()

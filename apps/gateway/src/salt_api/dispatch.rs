@@ -4,16 +4,17 @@ use std::collections::VecDeque;
 
 use serde_json::json;
 use tagbus_salt::client::{Error, Order, Run};
+use tagbus_salt::internal::publish;
 use tagbus_salt::{Data, Summary};
 use tagbus_tokio::Standing;
 
 use super::command::{Command, Senders, Work};
+use super::failure::Failure;
 use super::runner::Runner;
-use crate::Reservation;
 use crate::app::App;
 use crate::auth::Caller;
+use crate::bus::{Delivery, Host, Reply, Reservation, Scope};
 use crate::refusal::Refusal;
-use crate::{Delivery, Host, Reply, Scope};
 
 /// Salt's own words, which clients look for.
 pub(super) const UNAUTHENTICATED: &str = "Failed to authenticate";
@@ -44,11 +45,6 @@ pub(super) enum Step {
     JobEnded(Box<Summary>),
     RunnerEnded { event: Delivery, wants_event: bool },
     Value(Data),
-}
-
-pub(super) enum Failure {
-    Salt(Error),
-    Refusal(Refusal),
 }
 
 impl Dispatch {
@@ -136,7 +132,7 @@ impl Dispatch {
                 Running::Job(Box::new(job))
             }
             Work::LocalAsync(order) => {
-                return match master.publish(&order).await {
+                return match publish(master, &order).await {
                     Err(Error::NoMinions) => value(Data::empty()),
                     published => {
                         let minions = published.map_err(naming(&order))?.minions;
@@ -148,7 +144,7 @@ impl Dispatch {
                 let runner = Box::new(Runner::start(&self.app, &self.scope, call).await?);
                 Running::Runner { runner, wants_event }
             }
-            Work::RunnerAsync(call) => return value(Data::from_serde(&master.call(&call).await?)),
+            Work::RunnerAsync(call) => return value(Data::from_serde(&call.start(master).await?)),
         });
         Ok(Step::Started)
     }
@@ -158,7 +154,7 @@ impl Dispatch {
             let next = tokio::select! {
                 biased;
                 next = job.next() => next,
-                () = self.app.until_master_is_gone() => break true,
+                () = self.app.upstream.until_master_is_gone() => break true,
             };
             match next {
                 // Any minion can answer any job, and Salt passes over those that were not asked.
@@ -180,23 +176,5 @@ fn naming(order: &Order) -> impl Fn(Error) -> Failure {
     move |error| match error {
         Error::Started(_) => Refusal::interrupted(format!("{error}, as {}", order.jid())).into(),
         error => error.into(),
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Salt(error)
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refusal(refusal)
-    }
-}
-
-impl From<tagbus_tokio::Error> for Failure {
-    fn from(error: tagbus_tokio::Error) -> Self {
-        Self::Refusal(error.into())
     }
 }

@@ -3,6 +3,7 @@
 mod answer;
 mod command;
 mod dispatch;
+mod failure;
 mod runner;
 
 use axum::Extension;
@@ -14,12 +15,12 @@ use tagbus_salt::Data;
 
 use self::command::{Client, Command, Senders};
 use self::dispatch::{Dispatch, UNAUTHENTICATED};
-use crate::Reservation;
 use crate::app::App;
 use crate::auth::{Caller, presented};
+use crate::bus::Reservation;
 use crate::format::{Format, Payload, Wanted, path_after};
 use crate::refusal::Refusal;
-use crate::server::Peer;
+use crate::tokens::attempts::Peer;
 
 const COMMANDS_MAX: usize = 1000;
 
@@ -51,7 +52,8 @@ pub(crate) async fn welcome(
     _: Caller,
     format: Format,
 ) -> Result<Response, Refusal> {
-    format.reply(&app, &json!({"clients": Client::enabled_names(&app), "return": "Welcome"}))
+    format
+        .reply(&app.buffers, &json!({"clients": Client::enabled_names(&app), "return": "Welcome"}))
 }
 
 pub(crate) async fn post(
@@ -105,9 +107,15 @@ impl Asked {
     ) -> Result<Response, Refusal> {
         let (app, (parts, body)) = (&self.app, request.into_parts());
         let payload = match caller {
-            Some(_) => Payload::read(app, &parts.headers, body).await?,
+            Some(_) => Payload::read(&app.buffers, &parts.headers, body).await?,
             None => {
-                Payload::read_of_stranger(app, &parts.headers, body, STRANGERS_BODY_LEN_MAX).await?
+                Payload::read_of_stranger(
+                    &app.buffers,
+                    &parts.headers,
+                    body,
+                    STRANGERS_BODY_LEN_MAX,
+                )
+                .await?
             }
         };
         let values: Vec<_> = payload.one_or_many().take(COMMANDS_MAX + 1).collect();
@@ -147,8 +155,12 @@ impl Asked {
         };
         let Some(owner) = owner else {
             return match self.wanted {
-                Wanted::Whole(format) => format.reply(&app, &json!({"return": [UNAUTHENTICATED]})),
-                Wanted::Lines => Format::Json.reply(&app, &json!({"return": UNAUTHENTICATED})),
+                Wanted::Whole(format) => {
+                    format.reply(&app.buffers, &json!({"return": [UNAUTHENTICATED]}))
+                }
+                Wanted::Lines => {
+                    Format::Json.reply(&app.buffers, &json!({"return": UNAUTHENTICATED}))
+                }
             };
         };
         let dispatch = Dispatch::new(app, owner, senders, what, commands, room)?;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use tagbus_salt::internal::{Call, Started};
 use tagbus_tokio::{Ended, Pattern, Queue, RecvError};
 
-use super::dispatch::Failure;
+use super::failure::Failure;
 use crate::app::App;
+use crate::bus::{Delivery, Scope, Subscription};
 use crate::refusal::Refusal;
-use crate::{Delivery, Scope, Subscription};
 
 /// The most keywords that are dropped from one call.
 const RETRIES_MAX: usize = 8;
@@ -27,7 +27,7 @@ impl Runner {
     pub(super) async fn start(app: &App, scope: &Scope, call: Call) -> Result<Self, Failure> {
         let any = Pattern::glob(Call::RETURNS);
         let returns = scope.subscribe(any, Queue::SHARED)?;
-        let started = app.master.call(&call).await?;
+        let started = call.start(&app.master).await?;
         // They fail only if the scope has ended, which the next read finds.
         if returns.add_pattern(started.return_tag().as_str()).is_ok() {
             _ = returns.remove_pattern(any);
@@ -53,7 +53,7 @@ impl Runner {
             let next = tokio::select! {
                 biased;
                 next = self.returns.recv() => next,
-                () = app.until_master_is_gone() => break "the master has gone down".into(),
+                () = app.upstream.until_master_is_gone() => break "the master has gone down".into(),
             };
             match next {
                 Ok(event) if event.tag() == tag => return Ok(event),

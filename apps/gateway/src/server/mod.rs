@@ -4,13 +4,14 @@ mod socket;
 pub(crate) mod tls;
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use self::tls::Tls;
+use crate::tokens::attempts::Peer;
 use axum::Router;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::IntoResponse;
@@ -29,7 +30,6 @@ use tracing::{debug, warn};
 use self::socket::{Departure, Socket};
 use crate::app::App;
 use crate::refusal::Refusal;
-use crate::routes;
 
 /// The longest head of a request, and the most that waits to be written beyond one piece.
 const BUFFER_LEN_MAX: usize = 64 << 10;
@@ -41,10 +41,6 @@ const LINGER: Duration = Duration::from_secs(2);
 /// that none sends a request on one that is being closed.
 const IDLE_MAX: Duration = Duration::from_secs(75);
 
-/// The address that a request came from.
-#[derive(Clone, Copy)]
-pub(crate) struct Peer(pub(crate) IpAddr);
-
 pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
@@ -54,8 +50,8 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-pub(crate) async fn serve(app: &App, listener: TcpListener, tls: Option<&Tls>) {
-    let (open, full) = (routes::router(app), turning_away(app));
+pub(crate) async fn serve(app: &App, open: Router, listener: TcpListener, tls: Option<&Tls>) {
+    let full = turning_away(app);
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 use tracing::warn;
 
-use crate::Reservation;
+use crate::bus::Reservation;
 
 /// How long what a client sent before it left may still take to be read.
 const LAST_READ_TIME: Duration = Duration::from_secs(1);

@@ -2,67 +2,22 @@
 //! an outcome.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde_json::Value;
-use tagbus_service::process::Memory;
-use tracing::debug;
 
 use super::stats::{GatewayStats, daemon_stats, reactor_stats};
 use crate::app::App;
 use crate::auth::Caller;
+use crate::counters::Counters;
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-pub(crate) struct Counters {
-    pub(super) started: Instant,
-    pub(super) memory: Memory,
-    requests: Family<[(&'static str, String); 2], Counter>,
-    pub(crate) lost_events: Counter,
-    pub(crate) turned_away: Counter,
-}
-
-impl Default for Counters {
-    fn default() -> Self {
-        let (memory, requests, lost_events, turned_away) = Default::default();
-        Self { started: Instant::now(), memory, requests, lost_events, turned_away }
-    }
-}
-
-/// Counts a request when it is dropped, so that one whose client has left is counted too.
-pub(crate) struct Tally<'a> {
-    app: &'a App,
-    route: String,
-    pub(crate) status: Option<StatusCode>,
-}
-
-impl<'a> Tally<'a> {
-    pub(crate) fn new(app: &'a App, route: &str) -> Self {
-        let route = route.trim_end_matches("{*rest}");
-        let route = route.strip_suffix('/').filter(|it| !it.is_empty()).unwrap_or(route);
-        Self { app, route: route.into(), status: None }
-    }
-}
-
-impl Drop for Tally<'_> {
-    fn drop(&mut self) {
-        let (route, status) = (std::mem::take(&mut self.route), self.status);
-        let status = status.as_ref().map_or("abandoned", StatusCode::as_str);
-        debug!(route, status, "request");
-        self.app
-            .counters
-            .requests
-            .get_or_create(&[("route", route), ("status", status.into())])
-            .inc();
-    }
-}
 
 pub(crate) async fn metrics(State(app): State<App>, _: Caller) -> Response {
     let (stats, daemon) = (GatewayStats::of(&app).await, daemon_stats(&app).await);

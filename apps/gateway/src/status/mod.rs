@@ -14,8 +14,8 @@ use axum::response::Response;
 use tagbus_salt::Data;
 use tagbus_salt::internal::yaml;
 
-pub(crate) use self::health::{MasterHealth, health};
-pub(crate) use self::metrics::{Counters, Tally, metrics};
+pub(crate) use self::health::health;
+pub(crate) use self::metrics::metrics;
 pub(crate) use self::stats::stats;
 use crate::app::App;
 use crate::auth::Caller;
@@ -30,5 +30,5 @@ pub(crate) async fn openapi(
     static DESCRIPTION: LazyLock<Data> = LazyLock::new(|| {
         yaml::parse_data(include_str!("../../openapi.yaml")).expect("it is valid")
     });
-    format.reply(&app, &*DESCRIPTION)
+    format.reply(&app.buffers, &*DESCRIPTION)
 }

@@ -2,6 +2,7 @@
 //! browser: it gets the newest events cut short, and a row for each of the latest jobs.
 
 use std::collections::VecDeque;
+use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use axum::extract::State;
@@ -15,10 +16,11 @@ use tagbus_tokio::{Gap, Queue, RecvError};
 use super::page_jobs::{JobRow, Jobs, cut};
 use crate::app::App;
 use crate::auth::Caller;
+use crate::buffers::Buffer;
+use crate::bus::{Delivery, Scope, Subscription};
 use crate::format::{Query, write_ascii_json};
 use crate::refusal::Refusal;
 use crate::streams::{Heartbeat, patterns_or_all, sse, starting_at};
-use crate::{Delivery, Scope, Subscription};
 
 const PERIOD: Duration = Duration::from_millis(250);
 const EVENTS_MAX: usize = 50;
@@ -76,10 +78,11 @@ impl Feed {
             self.add_events(&mut update);
             update.jobs = self.jobs.update();
             if is_first || !update.events.is_empty() || update.jobs.is_some() {
-                let mut out = b"data: ".to_vec();
-                write_ascii_json(&update, &mut out);
-                out.extend_from_slice(b"\n\n");
-                return self.app.buffers.count(out).ok();
+                let block = |out: &mut Buffer| {
+                    write!(out, "data: ")?;
+                    write_ascii_json(&update, out).and_then(|()| write!(out, "\n\n"))
+                };
+                return self.app.buffers.write(0, block).ok();
             }
         }
     }

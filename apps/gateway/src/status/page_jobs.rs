@@ -9,10 +9,11 @@ use tagbus_salt::{Names, Summary};
 use tagbus_tokio::{Pattern, RecvError};
 
 use crate::app::App;
-use crate::auth::{Caller, Grant};
+use crate::auth::Caller;
+use crate::bus::{Scope, Subscription};
 use crate::refusal::Refusal;
 use crate::streams::starting_at;
-use crate::{Scope, Subscription};
+use crate::tokens::grant::Grant;
 
 const ROWS_MAX: usize = 50;
 const NAMES_SHOWN: usize = 6;

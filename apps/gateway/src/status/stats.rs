@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use tagbus_salt::internal::{self, Coverage, attached_stats};
 use tagbus_service::lock;
 use tagbus_tokio::{Gauge, LabelUsage};
 
@@ -80,7 +81,7 @@ pub(crate) async fn stats(
         }
     }
     report.insert("gateway".into(), json!(gateway));
-    format.reply(&app, &report)
+    format.reply(&app.buffers, &report)
 }
 
 fn with_publisher(publisher: Value, stats: Value) -> Map<String, Value> {
@@ -92,15 +93,15 @@ fn with_publisher(publisher: Value, stats: Value) -> Map<String, Value> {
 
 /// As it comes, so that a newer daemon's fields pass through.
 pub(super) async fn daemon_stats(app: &App) -> Option<Value> {
-    app.upstream.check().ok().filter(|()| app.master.coverage().is_daemon())?;
+    app.upstream.check().ok().filter(|()| Coverage::of(&app.master).is_daemon())?;
     let _lane = app.stats_lanes.enter().await.ok()?;
-    app.master.stats().await.ok()?
+    internal::daemon_stats(&app.master).await.ok()?
 }
 
 /// That of a daemon which is attached to the bus, or else the publisher's own.
 pub(super) async fn reactor_stats(app: &App, publishers: Option<&Value>) -> Value {
     let attached = match app.stats_lanes.enter().await {
-        Ok(_lane) => app.master.attached_stats().await,
+        Ok(_lane) => attached_stats(&app.master).await,
         Err(_) => None,
     };
     attached.or_else(|| publishers.cloned()).unwrap_or_default()
@@ -109,7 +110,7 @@ pub(super) async fn reactor_stats(app: &App, publishers: Option<&Value>) -> Valu
 impl GatewayStats {
     pub(super) async fn of(app: &App) -> Self {
         let (master_up, upstream, counters) =
-            (app.is_master_up().await, app.upstream.state(), &app.counters);
+            (app.upstream.is_master_up().await, app.upstream.state(), &app.counters);
         let others = [
             ("connections", app.buffers.connection_gauge()),
             ("buffer_bytes", app.buffers.byte_gauge()),

@@ -1,16 +1,17 @@
 //! A client's subscription to the events that it has asked for and may read.
 
 use axum::http::HeaderMap;
+use bytes::Bytes;
 use serde_json::json;
 use tagbus_salt::internal::loss::{self, Loss};
 use tagbus_tokio::{Gap, Pattern, Position, Queue, RecvError};
 
-use super::Heartbeat;
+use super::heartbeat::Heartbeat;
 use crate::app::App;
 use crate::auth::Caller;
-use crate::format::{Query, write_ascii_json};
+use crate::bus::{Delivery, Scope, Subscription};
+use crate::format::Query;
 use crate::refusal::Refusal;
-use crate::{Delivery, Scope, Subscription};
 
 pub(super) struct Events {
     pub(super) app: App,
@@ -85,14 +86,23 @@ impl Events {
     }
 }
 
-/// It looks like an event, but for `gap`, which no publisher can add.
-pub(super) fn write_gap(gap: Gap, app: &App, out: &mut Vec<u8>) {
-    let loss = Loss::from(gap);
-    app.counters.lost_events.inc_by(loss.count.unwrap_or(0));
-    write_ascii_json(
-        &json!({"data": loss.to_event().payload(), "gap": loss.reason, "tag": loss::TAG}),
-        out,
-    );
+impl Item {
+    /// Its tag, its JSON, and its id. A gap looks like an event but for `gap`, which no publisher can add.
+    pub(super) async fn render(&self, app: &App) -> (&str, Bytes, Option<Position>) {
+        let (gap, position) = match self {
+            Self::Gap(gap, position) => (*gap, *position),
+            Self::Event(event) => match app.line_of(event).await {
+                Ok(line) => {
+                    return (event.tag(), line.slice(..line.len() - 1), Some(event.position));
+                }
+                Err(_) => (Gap::Lost(1), Some(event.position)),
+            },
+        };
+        let loss = Loss::from(gap);
+        app.counters.lost_events.inc_by(loss.count.unwrap_or(0));
+        let json = json!({"data": loss.to_event().payload(), "gap": loss.reason, "tag": loss::TAG});
+        (loss::TAG, json.to_string().into(), position)
+    }
 }
 
 /// A queue that starts with all the history that there is above `floor`.

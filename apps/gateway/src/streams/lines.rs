@@ -1,44 +1,34 @@
 //! A job's returns as they come, in JSON Lines.
 
+use std::io::Write;
+
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
 
-use super::Heartbeat;
-use crate::Delivery;
-use crate::app::App;
+use super::heartbeat::Heartbeat;
+use crate::buffers::Buffers;
 use crate::format::{LINES, write_ascii_json};
 use crate::refusal::Refusal;
 
-/// A line without its end.
-pub(crate) struct Line(Bytes);
+pub(crate) type Line = Result<Bytes, Refusal>;
 
-impl Line {
-    pub(crate) fn of_event(app: &App, event: &Delivery) -> Result<Self, Refusal> {
-        let mut small = Vec::new();
-        Ok(Self(app.write_event(event, &mut small)?.unwrap_or_else(|| small.into())))
-    }
-
-    pub(crate) fn of(app: &App, value: &impl Serialize) -> Result<Self, Refusal> {
-        let mut json = Vec::new();
-        write_ascii_json(value, &mut json);
-        Ok(Self(app.buffers.count(json)?))
-    }
+pub(crate) fn line_of(buffers: &Buffers, value: &impl Serialize) -> Line {
+    buffers.write(0, |out| write_ascii_json(value, out).and_then(|()| writeln!(out)))
 }
 
 /// A refusal is a line too, since the status has been sent.
 pub(crate) fn respond(
     heartbeat: Heartbeat,
-    lines: impl Stream<Item = Result<Line, Refusal>> + Send + 'static,
+    lines: impl Stream<Item = Line> + Send + 'static,
 ) -> Response {
     let pieces = lines.map(|line| {
-        let Line(json) = line.unwrap_or_else(|refusal| {
+        [line.unwrap_or_else(|refusal| {
             let mut json = Vec::new();
-            write_ascii_json(&serde_json::json!({"error": refusal.reason}), &mut json);
-            Line(json.into())
-        });
-        [json, Bytes::from_static(b"\n")]
+            _ = write_ascii_json(&serde_json::json!({"error": refusal.reason}), &mut json);
+            [json, b"\n".into()].concat().into()
+        })]
     });
     // A space before a line leaves it JSON, where a blank line would not be.
     heartbeat.respond(LINES, " ", pieces)

@@ -7,11 +7,9 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use tagbus_salt::internal::loss;
-use tagbus_tokio::Gap;
 use tagbus_tokio::Position;
 
-use super::events::{Events, Item, resume_position, write_gap};
+use super::events::{Events, Item, resume_position};
 use crate::app::App;
 use crate::auth::CallerByQuery;
 use crate::format::Query;
@@ -37,40 +35,24 @@ pub(crate) async fn events(
     let heartbeat = events.heartbeat.take().expect("it has only just been opened");
     let pieces = stream::unfold(events, async |mut events| {
         let first = events.next().await?;
-        Some((piece(first, &mut events), events))
+        Some((piece(first, &mut events).await, events))
     });
     Ok(heartbeat.respond(CONTENT_TYPE, BEAT, opening.chain(pieces)))
 }
 
 /// Small events, and then perhaps a large one and what ends it.
-fn piece(mut item: Item, events: &mut Events) -> [Bytes; 3] {
+async fn piece(mut item: Item, events: &mut Events) -> [Bytes; 3] {
     let mut out = Vec::with_capacity(512);
     loop {
-        let (start, app) = (out.len(), &events.app);
-        let written = match &item {
-            Item::Event(event) => {
-                write_head(event.tag(), &mut out);
-                let written = app.write_event(event, &mut out);
-                written
-                    .map(|large| (large, event.position))
-                    .map_err(|_| (Gap::Lost(1), Some(event.position)))
-            }
-            Item::Gap(gap, position) => Err((*gap, *position)),
-        };
-        match written {
-            Ok((None, position)) => write_tail(Some(position), &mut out),
-            Ok((Some(large), position)) => {
-                let mut tail = Vec::new();
-                write_tail(Some(position), &mut tail);
-                return [out.into(), large, tail.into()];
-            }
-            Err((gap, position)) => {
-                out.truncate(start);
-                write_head(loss::TAG, &mut out);
-                write_gap(gap, app, &mut out);
-                write_tail(position, &mut out);
-            }
+        let (tag, json, position) = item.render(&events.app).await;
+        write_head(tag, &mut out);
+        if json.len() > PIECE_LEN {
+            let mut tail = Vec::new();
+            write_tail(position, &mut tail);
+            return [out.into(), json, tail.into()];
         }
+        out.extend_from_slice(&json);
+        write_tail(position, &mut out);
         match (out.len() < PIECE_LEN).then(|| events.try_next()).flatten() {
             Some(next) => item = next,
             None => return [out.into(), Bytes::new(), Bytes::new()],

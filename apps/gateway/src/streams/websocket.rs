@@ -9,7 +9,6 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tagbus_tokio::Gap;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
@@ -18,7 +17,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use super::events::{Events, Item, write_gap};
+use super::events::{Events, Item};
 use crate::app::App;
 use crate::auth::Caller;
 use crate::format::{Query, path_after};
@@ -95,7 +94,8 @@ async fn until_ready(socket: &mut Socket) -> bool {
 async fn send_batch(first: Item, events: &mut Events, socket: &mut Socket) -> Result<(), Error> {
     let (mut next, mut left) = (Some(first), BATCH_LEN_MAX);
     while let Some(item) = next {
-        let (mut rest, mut kind) = (json_of(item, &events.app), Data::Text);
+        let (mut rest, mut kind) = (item.render(&events.app).await.1, Data::Text);
+        drop(item);
         // After a large one, the token is checked again.
         left = if rest.len() > FRAME_LEN_MAX { 0 } else { left - 1 };
         while !rest.is_empty() {
@@ -106,17 +106,4 @@ async fn send_batch(first: Item, events: &mut Events, socket: &mut Socket) -> Re
         next = (left > 0).then(|| events.try_next()).flatten();
     }
     socket.flush().await
-}
-
-fn json_of(item: Item, app: &App) -> Bytes {
-    let mut out = Vec::with_capacity(512);
-    match item {
-        Item::Event(event) => match app.write_event(&event, &mut out) {
-            Ok(Some(large)) => return large,
-            Ok(None) => {}
-            Err(_) => write_gap(Gap::Lost(1), app, &mut out),
-        },
-        Item::Gap(gap, _) => write_gap(gap, app, &mut out),
-    }
-    out.into()
 }

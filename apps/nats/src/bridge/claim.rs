@@ -12,7 +12,8 @@ use tokio::time::{Instant, interval};
 
 use super::jetstream::Failure;
 use super::line::Line;
-use super::{Shared, names};
+use super::names;
+use super::shared::Shared;
 
 const WORK: &str = "have this site's name to itself";
 

@@ -16,7 +16,7 @@ use tracing::{info, warn};
 
 use super::jetstream::Failure;
 use super::login::Login;
-use super::{Shared, WINDOW_MESSAGES_MAX};
+use super::shared::{Shared, WINDOW_MESSAGES_MAX};
 
 const WORK: &str = "connect";
 

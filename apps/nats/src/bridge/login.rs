@@ -7,7 +7,7 @@ use async_nats::{Auth, AuthError, ConnectOptions, ServerAddr};
 use nkeys::KeyPair;
 use percent_encoding::percent_decode_str;
 
-use crate::Config;
+use crate::config::Config;
 
 pub(super) struct Login {
     /// With no secrets in them.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tracing::warn;
 
-use super::Shared;
+use super::shared::Shared;
 
 /// Each write covers the last, in one call that a kill cannot cut short.
 const LEN: usize = 256;

@@ -9,7 +9,7 @@ use tracing::info;
 
 use super::jetstream::{Failure, NO_STREAM, NOT_CLUSTERED, Time, call};
 use super::names;
-use crate::Config;
+use crate::config::Config;
 
 const SIZE_DEFAULT: usize = 256 << 20;
 const AGE_DEFAULT: Duration = Duration::from_secs(24 * 3600);

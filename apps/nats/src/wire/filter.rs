@@ -2,8 +2,7 @@
 //!
 //! Every wildcard of a glob can match a slash, so only the segments before the first are known.
 
-use super::ROOT;
-use super::subject::write_token;
+use super::subject::{ROOT, write_token};
 
 /// Subjects that together match all that `site` exports under `globs`, and as little else as
 /// they can. No two overlap. A server before 2.10 takes only one.

@@ -2,7 +2,17 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use super::ROOT;
+/// What the subject of every event starts with, before its site.
+pub const ROOT: &str = "tagbus.v1";
+
+/// The longest name of a site.
+pub const SITE_LEN_MAX: usize = 64;
+
+/// Whether a site can have this name, which goes into subjects and the names of streams and files.
+pub fn is_site(name: &str) -> bool {
+    (1..=SITE_LEN_MAX).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
 
 /// A server closes the connection at a line of 4,096 bytes, which has other things in it too. Any
 /// tag of 1,024 bytes fits.
@@ -78,7 +88,7 @@ mod tests {
 
     #[test]
     fn any_tag_of_1024_bytes_fits() {
-        let site = "s".repeat(super::super::SITE_LEN_MAX);
+        let site = "s".repeat(SITE_LEN_MAX);
         assert!(subject_of(&site, &".".repeat(1024)).len() <= SUBJECT_LEN_MAX);
     }
 }

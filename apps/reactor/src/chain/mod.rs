@@ -3,7 +3,7 @@
 //! Each chain has a loop breaker to itself, which lives as long as any event or job of the chain
 //! does. So a slow loop's count is never forgotten among other traffic.
 
-mod travel;
+pub(crate) mod travel;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,8 +13,7 @@ use serde::Serialize;
 use tagbus_core::{Cause, LoopBreaker, LoopLimit, Position};
 use tagbus_service::lock;
 
-pub(crate) use self::travel::Travels;
-use crate::excerpt;
+use crate::text::excerpt;
 
 type Breaker = Arc<Mutex<LoopBreaker<1>>>;
 
@@ -103,6 +102,11 @@ impl Chain {
                 Err(Some(next.stop(runaway.limit, &state.returning)))
             }
         }
+    }
+
+    /// Whether some rule has come round again on its path.
+    pub(crate) fn has_cycle(&self) -> bool {
+        self.0.cycle.is_some()
     }
 
     /// The chain of a report on `rule`, which is not counted.

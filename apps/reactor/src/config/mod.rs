@@ -12,7 +12,7 @@ use std::collections::HashSet;
 pub use self::options::{Limit, Options};
 pub(crate) use self::rule::{Kind, ReactionSpec, Rule, ScheduleSpec};
 pub use self::rule::{Reaction, Schedule};
-pub(crate) use self::timing::{Splay, Timing};
+pub(crate) use self::timing::Timing;
 pub use self::worker::Worker;
 use crate::action::Action;
 

@@ -46,7 +46,7 @@ pub(super) fn name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Arc<str
     parsed(input, |text| {
         let name = text.trim();
         let is_good = (1..=NAME_LEN_MAX).contains(&name.len())
-            && name.chars().all(|it| crate::is_in_word(it) || "-_.: ".contains(it));
+            && name.chars().all(|it| crate::text::is_in_word(it) || "-_.: ".contains(it));
         is_good.then(|| Some(name.into())).ok_or_else(|| {
             format!(
                 "expected a name of letters, digits, spaces and -_.:, up to {NAME_LEN_MAX} bytes"

@@ -11,8 +11,9 @@ use tagbus_service::units::read::some_duration;
 
 use super::action::{self, JobKeys};
 use super::read::{self, Texts};
-use super::timing::{Splay, Timing};
+use super::timing::Timing;
 use crate::action::Action;
+use crate::calendar::Splay;
 use crate::rate::Rate;
 use crate::template::Expression;
 

@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use tagbus_service::units::read::duration;
 
-use crate::calendar::Times;
+use crate::calendar::{Splay, Times};
 
 /// The grain of tokio's timer.
 const INTERVAL_MIN: Duration = Duration::from_millis(1);
@@ -40,13 +40,6 @@ impl Timing {
             }
         }
     }
-}
-
-/// The bounds of each run's delay.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Splay {
-    pub(crate) start: Duration,
-    pub(crate) end: Duration,
 }
 
 impl<'de> Deserialize<'de> for Splay {

@@ -1,36 +1,38 @@
-//! Keeps a task for each rule, and decides what is done and when.
+//! Decides what the rules do, and when.
 //!
 //! It has no clock but its bus's and touches nothing outside, so a dry run is the same code.
 
 mod account;
 mod backlog;
+mod credit;
 mod outcome;
 mod perform;
 mod reaction;
+pub(crate) mod rulebook;
 mod runs;
 mod schedule;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::BoxFuture;
 use tagbus_core::adapter::Launch;
-use tagbus_core::{Bus, Error, Instant, Limits, Pool, Scope, ScopeId, Tagged};
+use tagbus_core::{Bus, Instant, Limits, Pool, Scope, Tagged};
 use tagbus_salt::Event;
-use tagbus_salt::internal::JobTag;
+use tagbus_salt::internal::{JobTag, Origin};
 use tagbus_service::lock;
-use tokio::sync::{Notify, watch};
-use tracing::{error, warn};
+use tokio::sync::Notify;
+use tracing::warn;
 
-use self::account::{Account, bytes_in};
+use self::account::bytes_in;
 pub(crate) use self::outcome::{Ending, Outcome, within};
 use crate::action::{Deed, Job};
-use crate::chain::{Chain, Travels};
-use crate::config::{Kind, Options, PATTERNS_MAX, RULES_MAX, Rule, Rules};
-use crate::stats::{RuleStats, Stats};
+use crate::chain::Chain;
+use crate::chain::travel::Travels;
+use crate::config::{Options, PATTERNS_MAX, RULES_MAX, Rule};
+use crate::stats::RuleStats;
 use crate::trigger::{self, Trigger};
 
 /// In flight, over all rules. Each takes up to two patterns.
@@ -39,13 +41,15 @@ const JOBS_MAX: usize = 15_000;
 /// A return may come long after its run has ended, and is still part of its chain.
 const JOBS_REMEMBERED: usize = 10_000;
 
-const WRITERS_MAX: usize = 1 << 16;
-
-const RULES_SHOWN: usize = 100;
+/// With this many that a rule has yet to look at, the events behind them wait.
+const UNREAD_EVENTS_MAX: usize = 64;
 
 /// What carries a rule's actions out.
 pub(crate) trait World: Sized + Send + Sync + 'static {
     type Host: Launch<Event = Trigger> + Send + Sync;
+
+    /// Whether long work goes to other threads.
+    const HAS_THREADS: bool;
 
     fn wall_time(engine: &Engine<Self>) -> SystemTime;
 
@@ -97,25 +101,13 @@ pub(crate) struct Engine<W: World> {
     offers: Scope<W::Host>,
     /// By jid, which is oldest first.
     jobs: Mutex<BTreeMap<String, Chain>>,
-    reactions: Table<W, crate::config::ReactionSpec>,
-    schedules: Table<W, crate::config::ScheduleSpec>,
+    has_reactions: AtomicBool,
     /// The counts of the rules that have been removed.
     retired: Mutex<RuleStats>,
     is_listening: AtomicBool,
     is_stopping: AtomicBool,
     loops: AtomicU64,
 }
-
-type Table<W, S> = Mutex<BTreeMap<Arc<str>, Entry<W, S>>>;
-
-/// Dropping it ends the rule's task.
-struct Entry<W: World, S> {
-    spec: watch::Sender<Arc<S>>,
-    account: Arc<Account<W::Host>>,
-    scope: ScopeId,
-}
-
-type Task = BoxFuture<'static, ()>;
 
 fn limits(options: &Options) -> Limits {
     let (owners, patterns) = (RULES_MAX + JOBS_MAX, PATTERNS_MAX + 2 * JOBS_MAX);
@@ -124,13 +116,13 @@ fn limits(options: &Options) -> Limits {
         .scopes(owners + 1)
         .subscriptions(owners)
         .timers(4 * owners)
-        // Each run may be waiting to offer an event, and so may each of the daemon's writers.
-        .waits(events + WRITERS_MAX)
+        // Each run may be waiting to offer an event, and so may each rule's report of its losses.
+        .waits(events + RULES_MAX)
         .patterns(patterns)
         .pattern_bytes(16 << 20)
         .unanchored_patterns(patterns)
         .holding_patterns(patterns)
-        .queue_entries((1 << 20) + RULES_MAX * reaction::UNREAD_EVENTS_MAX)
+        .queue_entries((1 << 20) + RULES_MAX * UNREAD_EVENTS_MAX)
         .filters(patterns)
         .events(events)
         .event_bytes(options.budget)
@@ -152,65 +144,12 @@ impl<W: World> Engine<W> {
             travels: OnceLock::new(),
             options: Mutex::new(*options),
             jobs: Mutex::default(),
-            reactions: Table::default(),
-            schedules: Table::default(),
+            has_reactions: false.into(),
             retired: Mutex::default(),
             is_listening: false.into(),
             is_stopping: false.into(),
             loops: 0.into(),
         }))
-    }
-
-    /// Puts `rules` in place of those in force, and returns the tasks of the new ones. They are
-    /// listening already.
-    pub(crate) fn load(self: &Arc<Self>, rules: &Rules<'_>) -> Vec<Task> {
-        *lock(&self.options) = *rules.options;
-        let reactions = rules.reactions.iter().map(|it| (&*it.0.rule, &it.0));
-        let schedules = rules.schedules.iter().map(|it| (&*it.0.rule, &it.0));
-        let mut tasks = self.reconcile(&self.reactions, reactions, reaction::start);
-        tasks.extend(self.reconcile(&self.schedules, schedules, schedule::start));
-        let runs_jobs = rules.job_rule().is_some();
-        let is_listening = runs_jobs || !lock(&self.reactions).is_empty();
-        if !self.is_listening.swap(is_listening, Relaxed) && is_listening {
-            self.bus.prefault();
-        }
-        tasks
-    }
-
-    fn reconcile<'a, S: PartialEq + 'a>(
-        self: &Arc<Self>,
-        table: &Table<W, S>,
-        specs: impl Iterator<Item = (&'a Rule, &'a Arc<S>)> + Clone,
-        start: impl Fn(runs::Runs<W>, watch::Receiver<Arc<S>>) -> Result<Task, Error>,
-    ) -> Vec<Task> {
-        let (mut table, mut tasks) = (lock(table), Vec::new());
-        let specs = specs.filter(|(rule, _)| rule.is_enabled);
-        let names = HashSet::<_>::from_iter(specs.clone().map(|(rule, _)| &rule.name));
-        // Now and not by their tasks, so that the new rules have their room.
-        for (_, removed) in table.extract_if(.., |name, _| !names.contains(name)) {
-            self.bus.close_scope(removed.scope);
-            removed.account.share.close();
-        }
-        for (rule, spec) in specs {
-            if let Some(entry) = table.get(&rule.name) {
-                if *entry.spec.borrow() != *spec {
-                    entry.spec.send_replace(spec.clone());
-                }
-                continue;
-            }
-            let (spec, specs) = watch::channel(spec.clone());
-            let runs = runs::Runs::new(self, rule);
-            match runs
-                .and_then(|runs| Ok((runs.scope.id(), runs.account.clone(), start(runs, specs)?)))
-            {
-                Ok((scope, account, task)) => {
-                    tasks.push(task);
-                    table.insert(rule.name.clone(), Entry { spec, account, scope });
-                }
-                Err(problem) => error!("cannot start {rule}: {problem}; reload again"),
-            }
-        }
-        tasks
     }
 
     /// No schedule runs from now on.
@@ -224,11 +163,6 @@ impl<W: World> Engine<W> {
 
     fn why_removed(&self) -> &'static str {
         if self.is_stopping() { "the daemon is stopping" } else { "it was removed from the config" }
-    }
-
-    pub(crate) fn unload(&self) {
-        lock(&self.reactions).clear();
-        lock(&self.schedules).clear();
     }
 
     pub(crate) fn is_listening(&self) -> bool {
@@ -246,13 +180,13 @@ impl<W: World> Engine<W> {
             if JobTag::parse(refused.event.tag()).is_some() {
                 self.world.note_gap();
             }
-            let tag = crate::excerpt(refused.event.tag());
+            let tag = crate::text::excerpt(refused.event.tag());
             warn!(tag, "no rule can see an event: {}; raise the reactor's budget", refused.error);
         }
     }
 
     pub(crate) fn remember_job(&self, jid: &str, chain: &Chain) {
-        if lock(&self.reactions).is_empty() {
+        if !self.has_reactions.load(Relaxed) {
             return;
         }
         let mut jobs = lock(&self.jobs);
@@ -270,7 +204,7 @@ impl<W: World> Engine<W> {
 
     /// The chain that an event has brought from another site.
     pub(crate) fn chain_brought_by(&self, event: &Event) -> Option<Chain> {
-        self.travels.get()?.read(event.payload().cause()?, self.chain_limits())
+        self.travels.get()?.read(Origin::cause_of(event)?, self.chain_limits())
     }
 
     fn chain_of(&self, trigger: &Trigger) -> Chain {
@@ -291,39 +225,15 @@ impl<W: World> Engine<W> {
         [max_depth, max_total]
     }
 
+    async fn aside<T: Send + 'static>(
+        is_light: bool,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        crate::aside::aside(is_light || !W::HAS_THREADS, work).await
+    }
+
     /// The time since its bus began.
     pub(crate) fn now(&self) -> Duration {
         self.bus.between(Instant::ZERO, self.bus.now())
-    }
-
-    /// Each rule, by kind and name.
-    pub(crate) fn rule_stats(&self) -> Vec<RuleStats> {
-        fn of<W: World, S>(table: &Table<W, S>, kind: Kind) -> Vec<RuleStats> {
-            let describe = |(name, entry): (&Arc<str>, &Entry<W, S>)| RuleStats {
-                kind: kind.word().into(),
-                name: name.to_string(),
-                ..entry.account.stats()
-            };
-            lock(table).iter().map(describe).collect()
-        }
-        [of(&self.reactions, Kind::Reaction), of(&self.schedules, Kind::Schedule)].concat()
-    }
-
-    pub(crate) fn stats(&self) -> Stats {
-        let (mut rules, mut totals) = (self.rule_stats(), lock(&self.retired).clone());
-        rules.iter().for_each(|rule| totals.add(rule));
-        rules.sort_by_key(|rule| Reverse((rule.held_bytes, rule.troubles(), rule.done)));
-        rules.truncate(RULES_SHOWN);
-        let pools = self.bus.gauges().map(|(pool, gauge)| (pool.name().into(), gauge));
-        Stats {
-            pid: std::process::id(),
-            reactions: lock(&self.reactions).len(),
-            schedules: lock(&self.schedules).len(),
-            totals,
-            rules,
-            loops: self.loops.load(Relaxed),
-            pools: pools.chain([("held_bytes".into(), bytes_in(&self.budget))]).collect(),
-            ..Stats::default()
-        }
     }
 }

@@ -1,33 +1,59 @@
 //! The task of one reaction.
 //!
 //! It reads its subscription whether or not it is busy, so that events which fail its condition
-//! take no place in its queue.
+//! take no place in its queue. One that cannot go there at once waits in the inbox: for a costly
+//! condition, or while the rule has `credit`, for room.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tagbus_core::{Delivery, Error, Overflow, Queue, RecvError, Subscription, Tagged};
+use futures_util::future::BoxFuture;
+use tagbus_core::{
+    Delivery, Error, Host, Overflow, Queue, RecvError, Reservation, Subscription, Tagged,
+};
 use tagbus_salt::{Event, TagPattern};
 use tokio::sync::watch;
 use tokio::task::coop::{consume_budget, unconstrained};
 
+use super::account::bytes_in;
 use super::backlog::Backlog;
-use super::runs::{Held, Runs};
-use super::{Task, World};
+use super::runs::{Held, OVER_SHARE, Runs, Task};
+use super::{Engine, UNREAD_EVENTS_MAX, World};
+use crate::action::Action;
 use crate::chain::Chain;
 use crate::config::ReactionSpec;
-use crate::template::Context;
+use crate::template::{Context, Cost, Expression};
 use crate::trigger::{self, Trigger};
 
 const KEY_LEN_MAX: usize = 4096;
-
-/// With this much that a rule has yet to look at, publishers wait for it.
-pub(super) const UNREAD_EVENTS_MAX: usize = 64;
 const UNREAD_BYTES_MAX: usize = 256 << 10;
+const INBOX_MAX: usize = 10_000;
+
+/// How often it asks again for room that other rules have.
+const RETRY: Duration = Duration::from_millis(10);
+
+const QUEUE_FULL: &str =
+    "its queue is full; raise `queue`, or the `concurrency` or `rate` that holds it up";
+const TOO_SLOW: &str = "it cannot keep up; narrow its patterns, or simplify its condition";
+
+/// If an event passes the condition, what it is debounced by.
+type Verdict = Result<Option<String>, String>;
+
+struct Arrival<H: Host> {
+    event: Event,
+    chain: Chain,
+    has_settled: bool,
+    verdict: Option<Verdict>,
+    room: Option<Reservation<H>>,
+}
 
 struct Reacting<W: World> {
     spec: Arc<ReactionSpec>,
     events: Subscription<W::Host>,
+    inbox: VecDeque<Arrival<W::Host>>,
+    /// Of the first in the inbox.
+    screening: Option<BoxFuture<'static, Verdict>>,
     backlog: Backlog<Held<W::Host>>,
     runs: Runs<W>,
 }
@@ -38,7 +64,8 @@ pub(super) fn start<W: World>(
 ) -> Result<Task, Error> {
     let spec = specs.borrow_and_update().clone();
     let events = subscribe(&runs, &spec)?;
-    Ok(Box::pin(Reacting { spec, events, backlog: Backlog::new(), runs }.run(specs)))
+    let (inbox, backlog) = (VecDeque::new(), Backlog::new());
+    Ok(Box::pin(Reacting { spec, events, inbox, screening: None, backlog, runs }.run(specs)))
 }
 
 fn subscribe<W: World>(
@@ -53,7 +80,9 @@ impl<W: World> Reacting<W> {
     async fn run(mut self, mut specs: watch::Receiver<Arc<ReactionSpec>>) {
         while let Ok(is_outdated) = specs.has_changed() {
             // Nothing begins under a rule that a reload has changed or removed.
-            let wake_at = if is_outdated { None } else { self.start_what_is_due() };
+            let wake_at = if is_outdated { None } else { self.advance() };
+            let paused_until = self.is_full().then(|| self.retry_time()).flatten();
+            let wake_at = wake_at.into_iter().chain(paused_until).min();
             // Runs come first, so that the queue grows only while they are really waiting. For the same
             // reason this task's turn may end between runs, but not in the middle of a run.
             tokio::select! {
@@ -63,7 +92,11 @@ impl<W: World> Reacting<W> {
                     Ok(()) => self.change(specs.borrow_and_update().clone()),
                     Err(_) => break,
                 },
-                next = self.events.recv() => match next {
+                Some(verdict) = async { Some(self.screening.as_mut()?.await) } => {
+                    (self.inbox[0].verdict, self.screening) = (Some(verdict), None);
+                    self.runs.credit.earn(false);
+                }
+                next = self.events.recv(), if paused_until.is_none() => match next {
                     Err(RecvError::Ended(_)) => break,
                     next => self.receive(next),
                 },
@@ -71,8 +104,8 @@ impl<W: World> Reacting<W> {
             consume_budget().await;
         }
         self.receive_all();
-        for (held, _) in self.backlog.take_all() {
-            self.runs.lose(&self.spec.rule, 1, self.runs.engine.why_removed(), Some(&held.chain));
+        for (_, _, chain) in self.take_all() {
+            self.runs.lose(&self.spec.rule, 1, self.runs.engine.why_removed(), Some(&chain));
         }
         self.runs.end(&self.spec.rule).await;
     }
@@ -104,60 +137,113 @@ impl<W: World> Reacting<W> {
     }
 
     fn take(&mut self, event: &Event, has_settled: bool, chain: impl FnOnce() -> Chain) {
-        let (key, problem) = match self.screen(event) {
-            Ok(None) => return,
-            Ok(Some(key)) => (key, None),
-            Err(problem) => (String::new(), Some(problem)),
-        };
-        let (spec, chain) = (&self.spec, chain());
-        let debounce = spec.debounce.filter(|_| problem.is_none() && !has_settled);
-        if self.backlog.len() >= spec.queue
-            && !(debounce.is_some() && self.backlog.is_settling(&key))
-        {
-            return self.runs.lose(
-                &spec.rule,
-                1,
-                "its queue is full; raise `queue`, or the `concurrency` or `rate` that holds it up",
-                Some(&chain),
-            );
+        let ReactionSpec { when, debounce_by, .. } = &*self.spec;
+        let cost: Cost = when.iter().chain(debounce_by).map(Expression::cost).sum();
+        let verdict =
+            (cost == Cost::default() || cost.is_light(event)).then(|| screen(&self.spec, event));
+        if verdict == Some(Ok(None)) {
+            return;
+        } else if self.is_full() && self.retry_time().is_none() {
+            return self.runs.lose(&self.spec.rule, 1, TOO_SLOW, Some(&chain()));
         }
-        let Some(_room) = self.runs.reserve(Trigger::weight_of(event) + 2 * key.len()) else {
-            return self.runs.lose(
-                &spec.rule,
-                1,
-                "it has its share of the reactor's budget",
-                Some(&chain),
-            );
-        };
-        let held = Held { event: event.clone(), chain, problem, _room };
-        match debounce {
-            Some(quiet) => {
-                let due = self.runs.engine.now().saturating_add(quiet);
-                self.runs.account.counts().debounced +=
-                    u64::from(self.backlog.settle(key, due, held));
-            }
-            None => self.backlog.push(held),
-        }
+        let room = self.runs.reserve(Trigger::weight_of(event));
+        self.inbox.push_back(Arrival {
+            event: event.clone(),
+            chain: chain(),
+            has_settled,
+            verdict,
+            room,
+        });
+        self.empty_inbox();
     }
 
-    /// If it passes the condition, what it is debounced by.
-    fn screen(&self, event: &Event) -> Result<Option<String>, String> {
-        let ReactionSpec { when, debounce_by, .. } = &*self.spec;
-        if when.is_none() && debounce_by.is_none() {
-            return Ok(Some(String::new()));
-        }
-        let context = Context::of(event);
-        if let Some(when) = when
-            && !when.holds(&context)?
-        {
-            return Ok(None);
-        }
-        match debounce_by.as_ref().map(|by| by.key(&context)).transpose()?.unwrap_or_default() {
-            key if key.len() > KEY_LEN_MAX => {
-                Err(format!("its debounce_by is longer than {KEY_LEN_MAX} bytes"))
+    fn is_full(&mut self) -> bool {
+        let len = self.inbox.len();
+        let Some(last) = self.inbox.back_mut() else { return false };
+        last.room = last.room.take().or_else(|| self.runs.reserve(Trigger::weight_of(&last.event)));
+        last.room.is_none() || len >= INBOX_MAX
+    }
+
+    /// When to look again at what is waiting for room, unless the rule may keep nothing waiting.
+    fn retry_time(&mut self) -> Option<Duration> {
+        let now = self.runs.engine.now();
+        let end = self.runs.credit.lasts_until(now)?;
+        Some(if self.runs.is_idle() { end.min(now + RETRY) } else { end })
+    }
+
+    /// Moves events on to the queue, in their order. Returns when to try again.
+    fn empty_inbox(&mut self) -> Option<Duration> {
+        while let Some(mut first) = self.inbox.pop_front() {
+            let spec = self.spec.clone();
+            let (key, problem) = match &first.verdict {
+                Some(Ok(None)) => continue,
+                Some(Ok(Some(key))) => (key.clone(), None),
+                Some(Err(problem)) => (String::new(), Some(problem.clone())),
+                None => {
+                    let event = first.event.clone();
+                    self.screening.get_or_insert_with(|| {
+                        Box::pin(Engine::<W>::aside(false, move || screen(&spec, &event)))
+                    });
+                    self.inbox.push_front(first);
+                    return None;
+                }
+            };
+            let debounce = spec.debounce.filter(|_| problem.is_none() && !first.has_settled);
+            let has_place = self.backlog.len() < spec.queue
+                || debounce.is_some() && self.backlog.is_settling(&key);
+            let weight = Trigger::weight_of(&first.event);
+            let room = has_place
+                .then(|| first.room.take().or_else(|| self.runs.reserve(weight)))
+                .flatten();
+            let Some(mut room) = room else {
+                // A loop's own events must not wait, since it could only be for themselves.
+                let waits_only_for_processor = matches!(spec.rule.action, Action::Fire { .. })
+                    && spec.rate.is_none()
+                    && spec.debounce.is_none()
+                    && !first.chain.has_cycle()
+                    && weight <= bytes_in(&self.runs.engine.budget).capacity / 2;
+                if let Some(time) = waits_only_for_processor.then(|| self.retry_time()).flatten() {
+                    self.inbox.push_front(first);
+                    return Some(time);
+                }
+                self.runs.lose(
+                    &spec.rule,
+                    1,
+                    if has_place { OVER_SHARE } else { QUEUE_FULL },
+                    Some(&first.chain),
+                );
+                continue;
+            };
+            if !key.is_empty() && room.try_grow(2 * key.len()).is_err() {
+                self.runs.lose(&spec.rule, 1, OVER_SHARE, Some(&first.chain));
+                continue;
             }
-            key => Ok(Some(key)),
+            let held = Held { event: first.event, chain: first.chain, problem, room };
+            match debounce {
+                Some(quiet) => {
+                    let due = self.runs.engine.now().saturating_add(quiet);
+                    self.runs.account.counts().debounced +=
+                        u64::from(self.backlog.settle(key, due, held));
+                }
+                None => self.backlog.push(held),
+            }
         }
+        None
+    }
+
+    /// Returns when to look again.
+    fn advance(&mut self) -> Option<Duration> {
+        if !self.inbox.is_empty() {
+            self.start_what_is_due();
+        }
+        let retry = self.empty_inbox();
+        let due = self.start_what_is_due();
+        self.runs.account.counts().queued = self.backlog.len() + self.inbox.len();
+        if self.inbox.is_empty() && self.backlog.len() == 0 {
+            self.inbox.shrink_to(1);
+            self.runs.credit.earn(true);
+        }
+        due.into_iter().chain(retry).min()
     }
 
     /// Returns when to look again.
@@ -185,7 +271,6 @@ impl<W: World> Reacting<W> {
                 }
             }
         }
-        self.runs.account.counts().queued = self.backlog.len();
         self.backlog.next_due(*rate, now)
     }
 
@@ -196,12 +281,35 @@ impl<W: World> Reacting<W> {
             Ok(events) => (self.events, self.spec) = (events, spec),
             Err(error) => return tracing::error!("{} stays as it was: {error}", spec.rule),
         }
-        for (held, is_ready) in self.backlog.take_all() {
-            let Held { event, chain, _room, .. } = held;
-            drop(_room);
+        for (event, has_settled, chain) in self.take_all() {
             if self.wants(event.tag()) {
-                self.take(&event, is_ready, || chain);
+                self.take(&event, has_settled, || chain);
             }
         }
+    }
+
+    /// All that waits, oldest first, and whether each has had its quiet spell.
+    fn take_all(&mut self) -> Vec<(Event, bool, Chain)> {
+        self.screening = None;
+        let queued = self.backlog.take_all().map(|(it, is_ready)| (it.event, is_ready, it.chain));
+        queued.chain(self.inbox.drain(..).map(|it| (it.event, it.has_settled, it.chain))).collect()
+    }
+}
+
+fn screen(ReactionSpec { when, debounce_by, .. }: &ReactionSpec, event: &Event) -> Verdict {
+    if when.is_none() && debounce_by.is_none() {
+        return Ok(Some(String::new()));
+    }
+    let context = Context::of(event);
+    if let Some(when) = when
+        && !when.holds(&context)?
+    {
+        return Ok(None);
+    }
+    match debounce_by.as_ref().map(|by| by.key(&context)).transpose()?.unwrap_or_default() {
+        key if key.len() > KEY_LEN_MAX => {
+            Err(format!("its debounce_by is longer than {KEY_LEN_MAX} bytes"))
+        }
+        key => Ok(Some(key)),
     }
 }

@@ -7,13 +7,15 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use tagbus_core::{Error, Host, Instant, Reservation, Scope, Timer};
+use tagbus_core::{Error, Host, Instant, Reservation, Scope, Tagged, Timer};
 use tagbus_salt::Event;
 use tagbus_service::lock;
 use tracing::warn;
 
 use super::account::Account;
-use super::{Ending, Engine, Outcome, Run, World};
+use super::credit::Credit;
+use super::{Ending, Engine, Outcome, Run, World, within};
+use crate::aside::LIGHT_LEN_MAX;
 use crate::chain::{Chain, Stop};
 use crate::config::{Kind, Rule};
 use crate::trigger::{self, LOOP_TAG};
@@ -21,13 +23,18 @@ use crate::trigger::{self, LOOP_TAG};
 /// Losses are reported together, so that a flood does not make a second one.
 const REPORT_GAP: Duration = Duration::from_secs(1);
 
+const NO_ROOM: &str = "what it is filled to does not fit in the reactor's budget";
+pub(super) const OVER_SHARE: &str = "it has its share of the reactor's budget";
+
+pub(super) type Task = BoxFuture<'static, ()>;
+
 /// An event that a rule has taken on.
 pub(super) struct Held<H: Host> {
     pub(super) event: Event,
     pub(super) chain: Chain,
     /// Why it cannot be acted on, if that is known already.
     pub(super) problem: Option<String>,
-    pub(super) _room: Reservation<H>,
+    pub(super) room: Reservation<H>,
 }
 
 pub(super) struct Runs<W: World> {
@@ -35,6 +42,9 @@ pub(super) struct Runs<W: World> {
     pub(super) scope: Arc<Scope<W::Host>>,
     pub(super) account: Arc<Account<W::Host>>,
     tasks: FuturesUnordered<BoxFuture<'static, Finished>>,
+    /// Runs are filled in by turns, so that they act in their order.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    pub(super) credit: Credit,
     running: usize,
     is_reporting_losses: bool,
     alarm: Timer<W::Host>,
@@ -44,7 +54,7 @@ pub(super) struct Runs<W: World> {
 }
 
 enum Finished {
-    Run,
+    Run { was_light: bool },
     LossReport,
     LoopReport,
 }
@@ -64,6 +74,8 @@ impl<W: World> Runs<W> {
             scope: scope.into(),
             account: Account::open(&engine.budget)?.into(),
             tasks: FuturesUnordered::new(),
+            turn: Arc::default(),
+            credit: Credit::default(),
             running: 0,
             is_reporting_losses: false,
             alarm_at: None,
@@ -76,33 +88,51 @@ impl<W: World> Runs<W> {
         self.account.reserve(bytes, &self.engine.budget)
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.running == 0
+    }
+
     pub(super) fn has_room(&self, rule: &Rule) -> bool {
         self.running < rule.concurrency
     }
 
     pub(super) fn start(&mut self, rule: &Arc<Rule>, held: Held<W::Host>) {
         self.set_running(self.running + 1);
-        let (engine, scope, account, rule) =
-            (self.engine.clone(), self.scope.clone(), self.account.clone(), rule.clone());
+        let (engine, scope, account) =
+            (self.engine.clone(), self.scope.clone(), self.account.clone());
+        let (rule, turn) = (rule.clone(), self.turn.clone());
         self.tasks.push(Box::pin(async move {
-            let Held { event, chain, problem, .. } = &held;
-            let (started, run) = (engine.now(), Run { rule: &rule, scope: &scope, chain });
-            let mut outcome = match problem.clone().map_or_else(|| rule.action.fill(event), Err) {
-                Ok(deed) => {
-                    W::observe(&engine, &rule, event.tag(), &deed);
+            let Held { event, chain, problem, mut room } = held;
+            let (started, run) = (engine.now(), Run { rule: &rule, scope: &scope, chain: &chain });
+            let (tag, weight) = (event.tag().to_owned(), event.weight());
+            let (was_light, its_rule) = (rule.action.cost().is_light(&event), rule.clone());
+            let fill = move || problem.map_or_else(|| its_rule.action.fill(&event), Err);
+            let filling = async {
+                let _turn = turn.lock().await;
+                let deed = Engine::<W>::aside(was_light, fill).await?;
+                // What it is to send takes the place of its event.
+                match deed.len().saturating_sub(weight) {
+                    ..=LIGHT_LEN_MAX => Ok(deed),
+                    more => room.try_grow(more).map(|()| deed).map_err(|_| NO_ROOM.to_owned()),
+                }
+            };
+            let mut outcome = match within(&scope, None, filling).await {
+                Ok(Ok(deed)) => {
+                    W::observe(&engine, &rule, &tag, &deed);
                     engine.perform(&run, deed).await
                 }
-                Err(problem) => Outcome::failed(problem),
+                Ok(Err(problem)) => Outcome::failed(problem),
+                Err(outcome) => outcome,
             };
             if outcome.ending == Ending::Cancelled {
                 outcome.reason = Some(engine.why_removed().into());
             }
             outcome.duration_s = Some((engine.now() - started).as_secs_f64());
             count(&account, outcome.ending, 1);
-            let trigger = (rule.kind == Kind::Reaction).then(|| event.tag());
-            engine.report(&rule, trigger, outcome, Some(chain.clone())).await;
-            drop(held);
-            Finished::Run
+            let trigger = (rule.kind == Kind::Reaction).then_some(tag);
+            engine.report(&rule, trigger, outcome, Some(chain)).await;
+            drop(room);
+            Finished::Run { was_light }
         }));
     }
 
@@ -152,7 +182,10 @@ impl<W: World> Runs<W> {
         tokio::select! {
             biased;
             Some(finished) = self.tasks.next() => match finished {
-                Finished::Run => self.set_running(self.running - 1),
+                Finished::Run { was_light } => {
+                    self.credit.earn(was_light);
+                    self.set_running(self.running - 1);
+                }
                 Finished::LossReport => self.is_reporting_losses = false,
                 Finished::LoopReport => {}
             },

@@ -7,8 +7,8 @@ use tagbus_core::{Error, Periodic, Timer};
 use tagbus_salt::{Data, Event};
 use tokio::sync::watch;
 
-use super::runs::{Held, Runs};
-use super::{Engine, Task, World};
+use super::runs::{Held, OVER_SHARE, Runs, Task};
+use super::{Engine, World};
 use crate::calendar::{Calendar, Due};
 use crate::config::{ScheduleSpec, Timing};
 use crate::trigger::Trigger;
@@ -119,9 +119,9 @@ fn run_now<W: World>(runs: &mut Runs<W>, ScheduleSpec { rule, .. }: &ScheduleSpe
     }
     let data = Data::empty().stamped_at(W::wall_time(&runs.engine));
     let event = Event::new(format!("tagbus/schedule/{}", rule.name), data);
-    let Some(_room) = runs.reserve(Trigger::weight_of(&event)) else {
-        return runs.lose(rule, 1, "it has its share of the reactor's budget", None);
+    let Some(room) = runs.reserve(Trigger::weight_of(&event)) else {
+        return runs.lose(rule, 1, OVER_SHARE, None);
     };
     let chain = runs.engine.begin_chain(event.tag());
-    runs.start(rule, Held { event, chain, problem: None, _room });
+    runs.start(rule, Held { event, chain, problem: None, room });
 }

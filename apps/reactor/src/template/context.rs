@@ -2,18 +2,24 @@
 //!
 //! A map is read where it lies, so asking a large return for its `fun` copies nothing else.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, Value};
 use serde::ser::{Error as _, Serialize, Serializer};
-use tagbus_salt::internal::{Place, Plain};
+use tagbus_salt::internal::{Bounded, Place, Plain, encode_within};
 use tagbus_salt::{Data, Event};
+use tagbus_service::units::show_size;
 
 /// The most that one value may be filled to.
-const FILLED_LEN_MAX: usize = 64 << 20;
+pub(super) const FILLED_LEN_MAX: usize = 64 << 20;
+
+/// A map or a list is searched this often before it gets an index.
+const SEARCHES_MAX: usize = 4;
 
 /// The variables `tag`, `data` and `site`.
 pub(crate) struct Context(Arc<Source>);
@@ -24,6 +30,8 @@ struct Source {
     /// It is checked when it is first asked for.
     data: OnceLock<Option<Place>>,
     has_missed: AtomicBool,
+    /// The bytes that filling in has made.
+    made: AtomicUsize,
 }
 
 impl Context {
@@ -32,13 +40,33 @@ impl Context {
             event: event.clone(),
             data: OnceLock::new(),
             has_missed: false.into(),
+            made: 0.into(),
         }))
+    }
+
+    pub(super) fn event(&self) -> &Event {
+        &self.0.event
+    }
+
+    /// Counts bytes that have been made. A value is made up to three times on its way out.
+    pub(super) fn spend(&self, bytes: usize) -> Result<(), String> {
+        let limit = FILLED_LEN_MAX.max(3 * self.event().payload().as_msgpack().len());
+        match self.0.made.fetch_add(bytes, Relaxed) + bytes <= limit {
+            true => Ok(()),
+            false => {
+                Err(format!("filling in takes more than the limit of {}", show_size(limit as u64)))
+            }
+        }
     }
 
     /// For one evaluation.
     pub(super) fn variables(&self) -> Value {
-        self.0.has_missed.store(false, Relaxed);
+        self.note_missed(false);
         Value::from_dyn_object(self.0.clone())
+    }
+
+    pub(super) fn note_missed(&self, has_missed: bool) {
+        self.0.has_missed.store(has_missed, Relaxed);
     }
 
     /// Whether the last evaluation asked for anything that the event lacks.
@@ -63,8 +91,8 @@ impl Object for Source {
             "tag" => Some(self.event.tag().into()),
             "site" => Some(data.site().into()),
             "data" => {
-                let place = self.data.get_or_init(|| Some(data.value().ok()?.place()));
-                self.found(place.map(|place| data.value_at(place)))
+                let place = self.data.get_or_init(|| data.value().ok().map(Place::of));
+                self.found(place.map(|place| place.within(data)))
             }
             _ => None,
         }
@@ -79,16 +107,40 @@ fn view(source: &Arc<Source>, value: tagbus_salt::Value<'_>) -> Value {
         .or_else(|| value.as_bool().map(Value::from))
         .or_else(|| value.as_bytes().map(|bytes| Value::from_bytes(bytes.into())))
         .or_else(|| value.is_null().then(|| Value::from(())));
-    scalar.unwrap_or_else(|| Value::from_object(Part(source.clone(), value.place())))
+    scalar.unwrap_or_else(|| {
+        let (searches, index) = Default::default();
+        Value::from_object(Part {
+            source: source.clone(),
+            place: Place::of(value),
+            searches,
+            index,
+        })
+    })
 }
 
 /// A map, a list, or a msgpack extension.
 #[derive(Debug)]
-struct Part(Arc<Source>, Place);
+struct Part {
+    source: Arc<Source>,
+    place: Place,
+    searches: AtomicUsize,
+    /// So that going through it by its keys takes linear time.
+    index: OnceLock<HashMap<Value, Place>>,
+}
 
 impl Part {
     fn value(&self) -> tagbus_salt::Value<'_> {
-        self.0.event.payload().value_at(self.1)
+        self.place.within(self.source.event.payload())
+    }
+
+    /// Of two equal keys the first counts, as in a search.
+    fn make_index(&self) -> HashMap<Value, Place> {
+        let (value, mut index) = (self.value(), HashMap::new());
+        let entries = value.entries().map(|(key, value)| (view(&self.source, key), value));
+        for (key, value) in (0u64..).map(Value::from).zip(value.items()).chain(entries) {
+            index.entry(key).or_insert(Place::of(value));
+        }
+        index
     }
 }
 
@@ -104,15 +156,21 @@ impl Object for Part {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let value = self.value();
         let found = match key.as_str() {
+            _ if self.searches.fetch_add(1, Relaxed) >= SEARCHES_MAX => {
+                let place = self.index.get_or_init(|| self.make_index()).get(key);
+                place.map(|place| place.within(self.source.event.payload()))
+            }
             Some(name) => value.get(name),
             None if value.is_array() => value.items().nth(key.as_usize()?),
-            None => value.entries().find(|entry| view(&self.0, entry.0) == *key).map(|it| it.1),
+            None => {
+                value.entries().find(|entry| view(&self.source, entry.0) == *key).map(|it| it.1)
+            }
         };
-        self.0.found(found)
+        self.source.found(found)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let view = |value| view(&self.0, value);
+        let view = |value| view(&self.source, value);
         match self.value() {
             map if map.is_map() => {
                 let entries =
@@ -135,14 +193,16 @@ impl Object for Part {
     }
 }
 
-pub(super) fn to_data(value: &Value) -> Result<Data, String> {
-    Data::try_from_serde(&Filled(value), FILLED_LEN_MAX)
+pub(super) fn to_data(value: &Value, len_max: usize) -> Result<Data, String> {
+    encode_within(&Filled(value), len_max)
 }
 
 pub(super) fn to_json(value: &Value) -> Result<String, Error> {
-    let json = to_data(value).and_then(|data| {
-        let value = data.value().map_err(|error| error.to_string())?;
-        serde_json::to_string(&Plain(value)).map_err(|error| error.to_string())
+    let json = to_data(value, FILLED_LEN_MAX).and_then(|data| {
+        let (value, mut json) =
+            (data.value().map_err(|it| it.to_string())?, Bounded::new(FILLED_LEN_MAX));
+        serde_json::to_writer(&mut json, &Plain(value)).map_err(|error| error.to_string())?;
+        String::from_utf8(json.bytes).map_err(|error| error.to_string())
     });
     json.map_err(|problem| Error::new(ErrorKind::BadSerialization, problem))
 }

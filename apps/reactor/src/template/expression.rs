@@ -5,16 +5,23 @@ use std::fmt::{self, Write};
 use minijinja::value::ValueKind;
 use minijinja::{ErrorKind, Value};
 
-use super::program::{self, Missing, Program};
-use super::syntax::{self, Traits};
-use super::{Context, Guard, context};
-use crate::excerpt;
+use super::context::{self, Context};
+use super::evaluator;
+use super::program::{self, Missing, Program, describe};
+use super::syntax::{self, Cost, Traits};
+use crate::text::excerpt;
 
 pub(super) const LEN_MAX: usize = 4096;
+
+/// Says what is wrong with a value for the place that it is to go. It is given the value as text.
+pub(crate) type Guard<'a> = Option<&'a dyn Fn(&Value, &str) -> Result<(), &'static str>>;
 
 #[derive(Clone)]
 pub(crate) struct Expression {
     source: Box<str>,
+    /// What it was compiled from, if that differs.
+    closed: Option<Box<str>>,
+    missing: Missing,
     program: Program,
     pub(super) traits: Traits,
 }
@@ -48,10 +55,19 @@ impl Expression {
         if let Some(closed) = traits.lacks_else.then(|| format!("{source} else ''"))
             && let Ok(program) = Program::compile(&closed, missing)
         {
-            return Ok(Self { source: source.into(), program, traits: syntax::read(&closed).0 });
+            let traits = syntax::read(&closed).0;
+            return Ok(Self {
+                source: source.into(),
+                closed: Some(closed.into()),
+                missing,
+                program,
+                traits,
+            });
         }
         match Program::compile(source, missing) {
-            Ok(program) => Ok(Self { source: source.into(), program, traits }),
+            Ok(program) => {
+                Ok(Self { source: source.into(), closed: None, missing, program, traits })
+            }
             Err(error) => Err(format!("cannot read `{source}`: {}", describe(&error))),
         }
     }
@@ -78,9 +94,26 @@ impl Expression {
         }
     }
 
+    pub(crate) fn cost(&self) -> Cost {
+        self.traits.cost
+    }
+
+    fn run(&self, context: &Context, wants_only_truth: bool) -> Result<Value, minijinja::Error> {
+        let is_light = self.cost().is_light(context.event());
+        if is_light || matches!(self.program, Program::Field(_)) || !evaluator::is_on_offer() {
+            return self.program.run(context.variables());
+        }
+        evaluator::ask(
+            self.closed.as_ref().unwrap_or(&self.source),
+            self.missing,
+            wants_only_truth,
+            context,
+        )
+    }
+
     /// It is no error for the event to lack a field, whatever is done with that.
     pub(crate) fn holds(&self, context: &Context) -> Result<bool, String> {
-        match self.program.run(context.variables()) {
+        match self.run(context, true) {
             Ok(value) => Ok(value.is_true()),
             Err(error) if context.has_missed() || error.kind() == ErrorKind::UndefinedError => {
                 Ok(false)
@@ -100,7 +133,7 @@ impl Expression {
                 "the event has no such field; check it in `when`, or give it a `| default(...)`",
             )
         };
-        match self.program.run(context.variables()) {
+        match self.run(context, false) {
             Ok(value) if !value.is_undefined() => Ok(value),
             Ok(_) if self.traits.lacks_else => Ok("".into()),
             Ok(_) => Err(missing()),
@@ -131,10 +164,6 @@ impl Expression {
     fn failure(&self, problem: impl fmt::Display) -> String {
         format!("cannot use `{}`: {}", excerpt(&self.source), excerpt(&problem.to_string()))
     }
-}
-
-fn describe(error: &minijinja::Error) -> String {
-    error.detail().map_or_else(|| error.kind().to_string(), String::from)
 }
 
 impl PartialEq for Expression {

@@ -24,7 +24,7 @@ static STRICT: LazyLock<Environment<'_>> =
 static IN_USE: LazyLock<Mutex<HashMap<Key, Weak<Compiled>>>> = LazyLock::new(Mutex::default);
 
 /// What comes of using a field that the event lacks.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) enum Missing {
     IsEmpty,
     Fails,
@@ -113,4 +113,8 @@ fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
 /// Events come from outside, so no value in one may take a rule down with it.
 fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(ErrorKind::InvalidOperation.into()))
+}
+
+pub(super) fn describe(error: &Error) -> String {
+    error.detail().map_or_else(|| error.kind().to_string(), String::from)
 }

@@ -3,8 +3,10 @@
 use minijinja::Value;
 use tagbus_salt::Data;
 
-use super::context::to_data;
-use super::{Context, Guard, Template};
+use super::context::{Context, FILLED_LEN_MAX, to_data};
+use super::expression::Guard;
+use super::syntax::Cost;
+use super::text::Template;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
@@ -50,8 +52,18 @@ impl Shape {
     }
 
     pub(crate) fn fill(&self, context: &Context, guard: Guard<'_>) -> Result<Data, String> {
-        to_data(&self.value(context, guard)?)
-            .map_err(|problem| format!("cannot fill in the data: {problem}"))
+        let data = to_data(&self.value(context, guard)?, FILLED_LEN_MAX)
+            .map_err(|problem| format!("cannot fill in the data: {problem}"))?;
+        context.spend(data.as_msgpack().len()).map(|()| data)
+    }
+
+    pub(crate) fn cost(&self) -> Cost {
+        match self {
+            Self::Text(text) => text.cost(),
+            Self::List(items) => items.iter().map(Self::cost).sum(),
+            Self::Map(entries) => entries.iter().map(|(_, it)| it.cost()).sum(),
+            _ => Cost::default(),
+        }
     }
 
     /// A text that is nothing but an expression has that expression's type.
@@ -63,6 +75,7 @@ impl Shape {
             Self::Text(text) => match text.sole_expression() {
                 Some(expression) => {
                     let value = expression.value(context)?;
+                    context.spend(value.as_bytes().map_or(0, <[u8]>::len))?;
                     if guard.is_some() {
                         expression.spell(&value, guard)?;
                     }

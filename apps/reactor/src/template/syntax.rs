@@ -1,7 +1,11 @@
 //! What an expression's syntax tree says of it.
 
-use minijinja::machinery::ast::{CallArg, Expr};
+use minijinja::machinery::ast::{BinOpKind, CallArg, CompareOpKind, Expr};
 use minijinja::machinery::parse_expr;
+use tagbus_core::Tagged;
+use tagbus_salt::Event;
+
+use crate::aside::LIGHT_LEN_MAX;
 
 /// A filter or a test that an expression uses.
 #[derive(PartialEq, Eq)]
@@ -21,6 +25,105 @@ pub(super) struct Traits {
     /// A mark of safety on its value can only be from `quote` or `safe`. Other filters make or keep
     /// that mark too, though not for a shell.
     pub(super) is_mark_trusted: bool,
+    pub(super) cost: Cost,
+}
+
+/// A bound on how many times the work passes over its event's bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Cost(usize);
+
+/// How much longer a text may get by being quoted or escaped.
+const GROWTH: usize = 6;
+
+/// Filters and methods that pass over their input once, and add nothing to it.
+const LINEAR: [&str; 21] = [
+    "abs",
+    "bool",
+    "count",
+    "endswith",
+    "first",
+    "float",
+    "get",
+    "int",
+    "items",
+    "keys",
+    "last",
+    "length",
+    "lower",
+    "round",
+    "safe",
+    "split",
+    "startswith",
+    "strip",
+    "trim",
+    "upper",
+    "values",
+];
+
+impl Cost {
+    /// Whether the bus's thread can afford it, for this event.
+    pub(crate) fn is_light(self, event: &Event) -> bool {
+        self.0.max(8).saturating_mul(event.weight()) <= 8 * LIGHT_LEN_MAX
+    }
+
+    fn of(root: &Expr<'_>) -> Self {
+        Self(
+            walk(root, operands)
+                .map(growth)
+                .fold(walk(root, operands).count(), usize::saturating_mul),
+        )
+    }
+}
+
+impl std::iter::Sum for Cost {
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        Self(costs.map(|cost| cost.0).fold(0, usize::saturating_add))
+    }
+}
+
+/// By how much one step may multiply the work. It is without bound unless we know better.
+fn growth(step: &Expr<'_>) -> usize {
+    let is_fixed = |it: &Expr<'_>| {
+        walk(it, operands).all(|it| {
+            matches!(it, Expr::Const(_) | Expr::List(_) | Expr::Tuple(_) | Expr::UnaryOp(_))
+        })
+    };
+    let from_event = || operands(step).into_iter().filter(|it| !is_fixed(it)).count();
+    let name = match step {
+        Expr::BinOp(it) => match it.op {
+            BinOpKind::Mul | BinOpKind::Pow | BinOpKind::Rem => return usize::MAX,
+            BinOpKind::In => "in",
+            BinOpKind::ScAnd | BinOpKind::ScOr => return 1,
+            BinOpKind::Concat => return GROWTH,
+            _ => return if from_event() > 1 { GROWTH } else { 1 },
+        },
+        Expr::Compare(it)
+            if it
+                .ops
+                .iter()
+                .any(|it| matches!(it.op, CompareOpKind::In | CompareOpKind::NotIn)) =>
+        {
+            "in"
+        }
+        Expr::Compare(_) => return GROWTH,
+        Expr::Filter(it) => it.name,
+        Expr::Test(_) => "is",
+        Expr::Call(it) => {
+            if let Expr::GetAttr(method) = &it.expr {
+                method.name
+            } else {
+                ""
+            }
+        }
+        _ => return 1,
+    };
+    match name {
+        "default" | "d" => 1,
+        _ if from_event() > 1 => usize::MAX,
+        "quote" | "string" | "tojson" => GROWTH,
+        _ if ["in", "is"].contains(&name) || LINEAR.contains(&name) => 1,
+        _ => usize::MAX,
+    }
 }
 
 /// One that cannot be parsed has nothing to tell.
@@ -36,6 +139,7 @@ pub(super) fn read(source: &str) -> (Traits, Vec<Named>) {
         |it: &Expr<'_>, names: &[&str]| matches!(it, Expr::Filter(it) if names.contains(&it.name));
     let is_unmarked = |it: &Expr<'_>| !walk(it, operands).any(|it| matches!(it, Expr::Filter(_)));
     let traits = Traits {
+        cost: Cost::of(&root),
         provides_for_missing: names.iter().any(provides),
         lacks_else: walk(&root, branches)
             .any(|it| matches!(it, Expr::IfExpr(it) if it.false_expr.is_none())),

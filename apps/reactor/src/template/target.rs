@@ -4,7 +4,9 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 use tagbus_salt::client::TargetType::{self, Compound, CompoundPillarExact, Glob, List};
 
-use super::{Context, Template};
+use super::context::Context;
+use super::syntax::Cost;
+use super::text::Template;
 
 /// The prefixes of the regex matchers in a compound target.
 const REGEX_PREFIXES: [&str; 3] = ["E", "P", "J"];
@@ -43,6 +45,10 @@ impl TargetTemplate {
         }
     }
 
+    pub(crate) fn cost(&self) -> Cost {
+        self.parts.iter().map(Template::cost).sum()
+    }
+
     /// The ids of a list, or else one expression.
     pub(crate) fn fill(&self, context: &Context) -> Result<Vec<String>, String> {
         let guard = |value: &Value, text: &str| self.check_name(value, text);
@@ -74,7 +80,7 @@ impl TargetTemplate {
         let marks = if matches!(self.kind, Glob | List) { "-_.+:@" } else { "-_.+" };
         let is_name = (value.as_str().is_some() || value.is_number())
             && (1..=255).contains(&text.len())
-            && text.chars().all(|it| crate::is_in_word(it) || marks.contains(it))
+            && text.chars().all(|it| crate::text::is_in_word(it) || marks.contains(it))
             && (matches!(self.kind, Glob | List) || !["and", "or", "not"].contains(&text));
         is_name.then_some(()).ok_or("is not a plain name, and could widen the job's target")
     }

@@ -37,9 +37,8 @@ fn this_program(part: &str, words: &[impl AsRef<std::ffi::OsStr>]) -> Command {
     command
 }
 
-/// Workers are started by way of the program that runs the reactor, so its `main` must call this
-/// first. It returns at once unless the process is such a go-between.
-pub fn become_keeper_if_asked() {
+/// Returns at once unless the process is a keeper or a launcher.
+pub(crate) fn become_keeper_if_asked() {
     let mut args = std::env::args_os();
     let Some(part) = args.next().filter(|part| part == KEEPER || part == LAUNCHER) else { return };
     let parent = args.next().and_then(|pid| pid.to_str()?.parse().ok()).unwrap_or(0);

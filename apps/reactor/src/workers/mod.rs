@@ -5,6 +5,7 @@
 
 mod family;
 mod keeper;
+mod pool;
 mod process;
 mod protocol;
 mod slot;
@@ -12,7 +13,6 @@ mod voice;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -22,21 +22,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::keeper::become_keeper_if_asked;
+pub(crate) use self::keeper::become_keeper_if_asked;
+use self::pool::{Pool, Request};
+use self::protocol::Answer;
 use self::slot::Slot;
 use crate::config::{Rule, Worker};
 use crate::engine::Outcome;
 use crate::stats::PoolStats;
-
-type Answer = (Outcome, Vec<Event>);
-
-struct Request {
-    rule: Arc<str>,
-    event: Event,
-    /// It begins when a worker takes the request, so that waiting behind others ends no worker.
-    timeout: Duration,
-    answer: oneshot::Sender<Answer>,
-}
 
 #[derive(Default)]
 pub(crate) struct Pools {
@@ -52,23 +44,6 @@ struct Entry {
     requests: mpsc::UnboundedSender<Request>,
     /// Has the workers of this `spec` go between requests.
     retire: CancellationToken,
-}
-
-/// What outlasts a change of its settings.
-struct Pool {
-    requests: tokio::sync::Mutex<mpsc::UnboundedReceiver<Request>>,
-    removed: CancellationToken,
-    /// Workers with new settings start when the old have gone, so their number never doubles.
-    turn: tokio::sync::Mutex<()>,
-    state: Mutex<State>,
-    voice: Arc<voice::Voice>,
-}
-
-#[derive(Default)]
-struct State {
-    stats: PoolStats,
-    /// What was last measured under each keeper.
-    memory: BTreeMap<u32, usize>,
 }
 
 impl Pools {
@@ -91,7 +66,9 @@ impl Pools {
     }
 
     fn start(&self, entry: Entry) -> Entry {
-        let slots = Vec::from_iter((0..entry.spec.processes).map(|_| Slot::new(&entry).run()));
+        let slots = Vec::from_iter((0..entry.spec.processes).map(|_| {
+            Slot::new(entry.spec.clone(), entry.pool.clone(), entry.retire.clone()).run()
+        }));
         let pool = entry.pool.clone();
         self.slots.spawn(async move {
             let _until_the_last_has_gone = pool.turn.lock().await;
@@ -109,13 +86,13 @@ impl Pools {
 
     pub(crate) fn stats(&self) -> Vec<PoolStats> {
         let describe = |entry: &Entry| {
-            let keepers = Vec::from_iter(lock(&entry.pool.state).memory.keys().copied());
+            let keepers = Vec::from_iter(lock(&entry.pool.state).families.keys().copied());
             keepers.iter().for_each(|&keeper| _ = entry.pool.measure(keeper));
             let state = lock(&entry.pool.state);
             PoolStats {
                 name: entry.spec.name.to_string(),
                 processes: keepers.len(),
-                memory_bytes: state.memory.values().sum(),
+                memory_bytes: state.families.values().map(|family| family.memory).sum(),
                 max_memory_bytes: entry.spec.max_memory,
                 ..state.stats.clone()
             }
@@ -148,28 +125,5 @@ impl Entry {
 impl Drop for Entry {
     fn drop(&mut self) {
         self.pool.removed.cancel();
-    }
-}
-
-impl Pool {
-    /// The next that is still wanted. It is cancel safe.
-    async fn next_request(&self) -> Request {
-        let mut requests = self.requests.lock().await;
-        loop {
-            match requests.recv().await {
-                Some(request) if request.answer.is_closed() => {}
-                Some(request) => return request,
-                None => std::future::pending().await,
-            }
-        }
-    }
-
-    fn measure(&self, keeper: u32) -> usize {
-        let memory = family::memory_under(keeper);
-        let mut state = lock(&self.state);
-        state.memory.insert(keeper, memory);
-        state.stats.peak_memory_bytes =
-            state.stats.peak_memory_bytes.max(state.memory.values().sum());
-        memory
     }
 }

@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tagbus_service::units::show_size;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 use uzers::os::unix::UserExt;
 
@@ -136,21 +137,25 @@ impl Process {
     }
 
     /// Sends a line, and returns the one that answers it.
-    pub(super) async fn ask(&mut self, request: &[u8]) -> Result<Vec<u8>, Fault> {
+    pub(super) async fn ask(
+        &mut self,
+        mut request: mpsc::Receiver<Vec<u8>>,
+    ) -> Result<Vec<u8>, Fault> {
         (self.sent, self.output.bytes) = (0, 0);
         self.output.last_words.clear();
-        let mut is_open = true;
+        let (mut is_open, mut piece, mut at) = (true, Vec::new(), 0);
         let answer = loop {
-            let unsent = &request[self.sent..];
+            let (unsent, is_last) = (&piece[at..], piece.ends_with(b"\n"));
             tokio::select! {
                 biased;
                 written = self.stdin.write(unsent), if is_open && !unsent.is_empty() => {
-                    is_open = written.map(|len| self.sent += len).is_ok();
+                    is_open = written.map(|len| (self.sent, at) = (self.sent + len, at + len)).is_ok();
                 }
+                Some(next) = request.recv(), if unsent.is_empty() && !is_last => (piece, at) = (next, 0),
                 line = self.output.next_line() => break line?,
             }
         };
-        if self.sent < request.len() || self.is_request_unread() {
+        if at < piece.len() || !piece.ends_with(b"\n") || self.is_request_unread() {
             Err(Fault::unasked(&answer))
         } else {
             Ok(answer)

@@ -1,15 +1,25 @@
 //! The lines that go to a worker and come back.
 
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+
 use serde::Serialize;
 use tagbus_salt::{Data, Event, Value, json};
+use tokio::sync::mpsc;
 
-use super::{Answer, Request};
+use crate::aside::LIGHT_LEN_MAX;
 use crate::engine::Outcome;
-use crate::{excerpt, trigger};
+use crate::text::excerpt;
+use crate::trigger;
 
 const FIRED_MAX: usize = 10_000;
 
-pub(super) fn request_line(request: &Request) -> Result<Vec<u8>, String> {
+/// With the events that the worker wants fired.
+pub(super) type Answer = (Outcome, Vec<Event>);
+
+/// The line, in pieces. JSON can be six times as long as its event, so a long one is made on another
+/// thread, as the worker takes it. The event's data must have been checked.
+pub(super) fn request_line(rule: Arc<str>, event: Event) -> mpsc::Receiver<Vec<u8>> {
     #[derive(Serialize)]
     struct Line<'a> {
         rule: &'a str,
@@ -18,12 +28,37 @@ pub(super) fn request_line(request: &Request) -> Result<Vec<u8>, String> {
         #[serde(skip_serializing_if = "Option::is_none")]
         site: Option<&'a str>,
     }
+    let ((sender, pieces), len) = (mpsc::channel(2), event.payload().as_msgpack().len());
+    let write = move |out: &mut dyn Write| {
+        let data = event.payload();
+        serde_json::to_writer(
+            &mut *out,
+            &Line { rule: &rule, tag: event.tag(), data, site: data.site() },
+        )?;
+        out.write_all(b"\n").and_then(|()| out.flush())
+    };
+    if len <= LIGHT_LEN_MAX {
+        let mut line = Vec::new();
+        _ = write(&mut line).map(|()| sender.try_send(line));
+    } else {
+        tokio::task::spawn_blocking(move || {
+            write(&mut BufWriter::with_capacity(LIGHT_LEN_MAX, Pieces(sender)))
+        });
+    }
+    pieces
+}
 
-    let data = request.event.payload();
-    let line = Line { rule: &request.rule, tag: request.event.tag(), data, site: data.site() };
-    let mut line = serde_json::to_vec(&line).map_err(|error| error.to_string())?;
-    line.push(b'\n');
-    Ok(line)
+struct Pieces(mpsc::Sender<Vec<u8>>);
+
+impl Write for Pieces {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let piece = &bytes[..bytes.len().min(LIGHT_LEN_MAX)];
+        self.0.blocking_send(piece.into()).map(|()| piece.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// It is an error if the line is no answer at all, since the real one may be yet to come.

@@ -9,8 +9,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
+use super::pool::{Pool, Request};
 use super::process::{Fault, Process};
-use super::{Entry, Pool, Request, protocol};
+use super::protocol::{self, Answer};
+use crate::aside::{LIGHT_LEN_MAX, aside};
 use crate::config::Worker;
 use crate::engine::{Ending, Outcome};
 
@@ -42,8 +44,7 @@ enum Parting {
 }
 
 impl Slot {
-    pub(super) fn new(entry: &Entry) -> Self {
-        let (spec, pool, retire) = (entry.spec.clone(), entry.pool.clone(), entry.retire.clone());
+    pub(super) fn new(spec: Arc<Worker>, pool: Arc<Pool>, retire: CancellationToken) -> Self {
         Self { spec, pool, retire, pause: Duration::ZERO, carried: None }
     }
 
@@ -60,7 +61,7 @@ impl Slot {
                 }
             };
             let keeper = process.keeper;
-            lock(&pool.state).memory.insert(keeper, 0);
+            lock(&pool.state).families.entry(keeper).or_default();
             let parting = pool.removed.run_until_cancelled(self.serve(&mut process)).await;
             process
                 .end(if matches!(parting, Some(Parting::Faulty(..))) {
@@ -69,7 +70,7 @@ impl Slot {
                     GRACE
                 })
                 .await;
-            lock(&pool.state).memory.remove(&keeper);
+            lock(&pool.state).families.remove(&keeper);
             match parting {
                 Some(Parting::Replaced) => lock(&pool.state).stats.replaced += 1,
                 Some(Parting::Faulty(fault, request)) => {
@@ -144,15 +145,14 @@ impl Slot {
         }
     }
 
-    async fn ask(&self, process: &mut Process, request: &Request) -> Result<super::Answer, Fault> {
-        let line = match protocol::request_line(request) {
-            Ok(line) => line,
-            Err(problem) => return Ok((Outcome::failed(problem), Vec::new())),
-        };
+    async fn ask(&self, process: &mut Process, request: &Request) -> Result<Answer, Fault> {
+        let line = protocol::request_line(request.rule.clone(), request.event.clone());
         lock(&self.pool.state).stats.busy += 1;
-        let answer = timeout(request.timeout, process.ask(&line)).await;
+        let answer = timeout(request.timeout, process.ask(line)).await;
         lock(&self.pool.state).stats.busy -= 1;
-        protocol::read_answer(&answer.map_err(|_| Fault::Hung(request.timeout))??)
+        let line = answer.map_err(|_| Fault::Hung(request.timeout))??;
+        aside(line.len() <= LIGHT_LEN_MAX, move || protocol::read_answer(&line))
+            .await
             .map_err(Fault::Garbled)
     }
 

@@ -3,25 +3,22 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use tagbus_service::window::Window;
 use tagbus_service::{lock, log};
 use tracing::info;
 
-const LINES_MAX: u32 = 100;
+const LINES_MAX: usize = 100;
 const WINDOW: Duration = Duration::from_secs(10);
 
-/// When the window began, and how many lines it has had.
 #[derive(Default)]
-pub(super) struct Voice(Mutex<Option<(Instant, u32)>>);
+pub(super) struct Voice(Mutex<Window>);
 
 impl Voice {
     pub(super) fn say(&self, pool: &str, line: &str) {
-        let mut window = lock(&self.0);
-        window.take_if(|(start, _)| start.elapsed() >= WINDOW);
-        let (_, lines) = window.get_or_insert_with(|| (Instant::now(), 0));
-        *lines = lines.saturating_add(1);
-        if *lines <= LINES_MAX {
+        let lines = lock(&self.0).add(1, WINDOW, Instant::now());
+        if lines <= LINES_MAX {
             info!(target: log::SELF_LIMITED, pool, line, "a worker says");
-        } else if *lines == LINES_MAX + 1 {
+        } else if lines == LINES_MAX + 1 {
             info!(target: log::SELF_LIMITED, pool, "a pool has said {LINES_MAX} lines in {WINDOW:?}; leaving out the rest");
         }
     }

@@ -10,9 +10,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{sleep, timeout};
 
-use super::{Error, Master};
-use crate::internal::{PUB_SOCKET, PULL_SOCKET};
-use crate::native::{self, Greeting, Request};
+use super::error::Error;
+use super::master::Master;
+use crate::native::{self, Greeting, PUB_SOCKET, PULL_SOCKET, Request};
 
 const READ_LEN: usize = 64 << 10;
 
@@ -94,24 +94,6 @@ impl Master {
         written.map(|()| Some((connection, greeting)))
     }
 
-    /// The daemon's usage, or `None` if the publisher is Salt's own.
-    ///
-    /// # Errors
-    /// If the daemon does not answer, or `T` does not fit what it says.
-    #[doc(hidden)]
-    pub async fn stats<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
-        match self.ask(&Request::Stats).await? {
-            Some((mut connection, _)) => connection.read_line().await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// The usage of a daemon that is attached to this bus, if one answers.
-    #[doc(hidden)]
-    pub async fn attached_stats<T: DeserializeOwned>(&self) -> Option<T> {
-        self.connect(native::ATTACHED_SOCKET, None).await.ok()?.read_line().await.ok()
-    }
-
     async fn connect(&self, file: &str, port: Option<u16>) -> Result<Connection, Error> {
         let path = self.sock_dir.join(file);
         let attempts = async {
@@ -143,4 +125,20 @@ impl Master {
         })?;
         Ok(Connection { stream, input: BytesMut::new(), patience: self.patience })
     }
+}
+
+/// The daemon's usage, or `None` if the publisher is Salt's own.
+///
+/// # Errors
+/// If the daemon does not answer, or `T` does not fit what it says.
+pub async fn daemon_stats<T: DeserializeOwned>(master: &Master) -> Result<Option<T>, Error> {
+    match master.ask(&Request::Stats).await? {
+        Some((mut connection, _)) => connection.read_line().await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// The usage of a daemon that is attached to this bus, if one answers.
+pub async fn attached_stats<T: DeserializeOwned>(master: &Master) -> Option<T> {
+    master.connect(native::ATTACHED_SOCKET, None).await.ok()?.read_line().await.ok()
 }

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use crate::internal::JobTag;
+use crate::job::JobTag;
 
 /// What is known of the events that were missed. A master's clones and feeds share one.
 #[derive(Debug, Default)]

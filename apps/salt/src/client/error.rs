@@ -5,7 +5,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{ConfigError, Data, EncodeError, JobError, Value};
+use crate::config::ConfigError;
+use crate::data::{Data, Value};
+use crate::frame::EncodeError;
+use crate::job::JobError;
 
 /// Why the client could not do something. Each message names a remedy where there is one.
 #[derive(Debug, thiserror::Error)]

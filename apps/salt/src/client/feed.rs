@@ -7,9 +7,14 @@ use std::time::{Duration, SystemTime};
 use tagbus_core::{Ended, Gap, Host, Position, Scope};
 
 use super::connect::Connection;
-use super::{Error, Master};
+use super::error::Error;
+use super::master::Master;
+use crate::data::Event;
+use crate::decoder::Decoder;
+use crate::frame::FrameProblem;
+use crate::loss;
+use crate::matching::TagPattern;
 use crate::native::{self, PatternText, Record, Records, Request, Start};
-use crate::{Decoder, Event, FrameProblem, TagPattern, loss};
 
 const RETRY_MIN: Duration = Duration::from_millis(25);
 const FIRST_RETRY_MAX: Duration = Duration::from_millis(100);
@@ -123,7 +128,6 @@ impl Master {
     }
 
     /// Like [`feed`](Self::feed), but tries until the bus is up, and shows `note` each failure.
-    #[doc(hidden)]
     pub async fn feed_when_up(&self, start: Start, mut note: impl FnMut(Error)) -> Feed {
         let mut retry = RETRY_MIN / 2;
         loop {
@@ -257,7 +261,6 @@ impl Feed {
 
     /// Whether the daemon has events from before the connection that have not been read. For a
     /// feed with patterns, or if history lacks them, they may never come.
-    #[doc(hidden)]
     pub fn is_behind(&self) -> bool {
         self.joined_at.is_some_and(|joined| {
             let read = self.position().filter(|read| read.epoch == joined.epoch);

@@ -11,11 +11,14 @@ use tagbus_core::Tagged;
 use tokio::time::{sleep, timeout};
 
 use super::connect::Connection;
-use super::{Error, Master};
-use crate::internal::JobData;
+use super::error::Error;
+use super::master::Master;
+use crate::data::{Data, Event};
+use crate::decoder::Decoder;
+use crate::frame::{Framing, encode};
+use crate::job::JobData;
 use crate::native::{Receipt, Request};
 use crate::tag::check_publishable;
-use crate::{Data, Decoder, Event, Framing, encode};
 
 /// How long a publisher is given to read the first try to its end.
 const READ_PATIENCE: Duration = Duration::from_secs(2);

@@ -7,12 +7,13 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
-use super::order::{OneOrMany, Sender};
-use super::runner::Parameters;
-use super::{Call, Credentials, Error, Order, Target, TargetType};
-use crate::arguments::KEYWORDS_MARK;
-use crate::internal::{Arguments, JobTag};
-use crate::{Data, Value};
+use super::error::Error;
+use super::login::{Credentials, as_text};
+use super::order::{OneOrMany, Order, Sender, Target, TargetType};
+use super::runner::{Call, Parameters};
+use crate::arguments::{Arguments, KEYWORDS_MARK};
+use crate::data::{Data, Value};
+use crate::job::JobTag;
 
 /// What the master reads from a job's further options. The others are for its syndics.
 const OPTIONS: [&str; 8] = [
@@ -223,10 +224,6 @@ fn named(map: Value<'_>) -> impl Iterator<Item = (String, Data)> {
     map.entries().map(|(key, value)| {
         (as_text(key).unwrap_or_else(|| format!("{key:?}")), Data::from_serde(&value))
     })
-}
-
-pub(super) fn as_text(value: Value<'_>) -> Option<String> {
-    value.as_str().map(String::from).or_else(|| Some(value.as_i64()?.to_string()))
 }
 
 fn wrong(what: &str, expected: &str) -> Error {

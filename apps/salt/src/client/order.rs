@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tagbus_core::{Pattern, Regex};
 
-use super::{Credentials, Error};
-use crate::Data;
-use crate::arguments::KEYWORDS_MARK;
-use crate::internal::Arguments;
+use super::error::Error;
+use super::login::Credentials;
+use crate::arguments::{Arguments, KEYWORDS_MARK};
+use crate::data::Data;
 
 /// Nodegroups that name each other may not grow a target past this many words.
 const WORDS_MAX: usize = 100_000;
@@ -245,7 +245,6 @@ impl Order {
 
     /// The same order for other minions, with a fresh job id.
     #[must_use]
-    #[doc(hidden)]
     pub fn retargeted(&self, target: Target) -> Self {
         Self { jid: crate::stamp::new_jid(), target, ..self.clone() }
     }

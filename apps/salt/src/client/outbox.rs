@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tagbus_core::Tagged;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Error, Master};
-use crate::Event;
+use super::error::Error;
+use super::master::Master;
+use crate::data::Event;
 
 const LETTERS_MAX: usize = 256;
 

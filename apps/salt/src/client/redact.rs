@@ -1,7 +1,6 @@
 //! Keeps the credentials that a master publishes from those who may not see them.
 
-use crate::internal::Entries;
-use crate::{Data, Event, Value};
+use crate::data::{Data, Entries, Event, Value};
 
 /// When the master turns a job down, it publishes the whole request as `salt/job/<jid>/error`,
 /// with the key, token or password in it. This gives the data without those.

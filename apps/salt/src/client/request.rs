@@ -9,10 +9,11 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
+use super::error::Error;
+use super::master::Master;
 use super::order::{OneOrMany, Order, Sender, TargetType};
-use super::{Error, Master};
-use crate::internal::MasterConfig;
-use crate::{Data, Value};
+use crate::config::MasterConfig;
+use crate::data::{Data, Value};
 
 /// The version of Salt's request protocol.
 const VERSION: u8 = 3;
@@ -56,62 +57,58 @@ pub struct Published {
     pub keyless: Vec<String>,
 }
 
-impl Master {
-    /// Publishes a job to Salt's minions, and does not wait for them.
-    ///
-    /// # Errors
-    /// If nobody matches, or the master cannot be reached or refuses.
-    #[doc(hidden)]
-    pub async fn publish(&self, order: &Order) -> Result<Published, Error> {
-        let config = self.config()?;
-        let (tgt, tgt_type) = order.target.resolve(&config.nodegroups)?;
-        let identity = || match &order.sender {
-            Some(sender) => Ok((sender.name.clone(), None)),
-            None => own_key(config).map(|(user, key)| (user, Some(key))),
-        };
-        identity()?;
-        let socket = self.connect_requests().await?;
-        // Again, since a master that was starting meanwhile has made a new key.
-        let (user, key) = identity()?;
-        let returners = [&*order.ret, &*config.ext_job_cache];
-        let load = Load {
-            cmd: "publish",
-            user: &user,
-            key: key.as_deref(),
-            kwargs: order.sender.as_ref(),
-            tgt,
-            tgt_type,
-            fun: &order.fun,
-            arg: &order.arg,
-            ret: Vec::from_iter(returners.into_iter().filter(|it| !it.is_empty())).join(","),
-            jid: &order.jid,
-            to: config
-                .has_syndics()
-                .then(|| config.timeout.as_secs().try_into().unwrap_or(u32::MAX)),
-        };
-        let reply = self.exchange(socket, &load).await;
-        let reply = reply.map_err(|error| Error::Started(Box::new(error)))?;
+/// Publishes a job to Salt's minions, and does not wait for them.
+///
+/// # Errors
+/// If nobody matches, or the master cannot be reached or refuses.
+pub async fn publish(master: &Master, order: &Order) -> Result<Published, Error> {
+    let config = master.config()?;
+    let (tgt, tgt_type) = order.target.resolve(&config.nodegroups)?;
+    let identity = || match &order.sender {
+        Some(sender) => Ok((sender.name.clone(), None)),
+        None => own_key(config).map(|(user, key)| (user, Some(key))),
+    };
+    identity()?;
+    let socket = master.connect_requests().await?;
+    // Again, since a master that was starting meanwhile has made a new key.
+    let (user, key) = identity()?;
+    let returners = [&*order.ret, &*config.ext_job_cache];
+    let load = Load {
+        cmd: "publish",
+        user: &user,
+        key: key.as_deref(),
+        kwargs: order.sender.as_ref(),
+        tgt,
+        tgt_type,
+        fun: &order.fun,
+        arg: &order.arg,
+        ret: Vec::from_iter(returners.into_iter().filter(|it| !it.is_empty())).join(","),
+        jid: &order.jid,
+        to: config.has_syndics().then(|| config.timeout.as_secs().try_into().unwrap_or(u32::MAX)),
+    };
+    let reply = master.exchange(socket, &load).await;
+    let reply = reply.map_err(|error| Error::Started(Box::new(error)))?;
 
-        let load = reply.value().ok().and_then(|reply| reply.get("load"));
-        let field = |key| load.and_then(|load| load.get(key));
-        let names = |key| {
-            let names = field(key).into_iter().flat_map(Value::items);
-            names.filter_map(Value::as_str).map(String::from).collect::<Vec<_>>()
-        };
-        let minions = names("minions");
-        match field("jid").map(Value::as_str) {
-            Some(None) => Err(Error::NoMinions),
-            Some(_) if minions.is_empty() && !config.has_syndics() => Err(Error::NoMinions),
-            Some(_) => Ok(Published { minions, keyless: names("missing") }),
-            None => Err(Error::from_reply(&reply)),
-        }
+    let load = reply.value().ok().and_then(|reply| reply.get("load"));
+    let field = |key| load.and_then(|load| load.get(key));
+    let names = |key| {
+        let names = field(key).into_iter().flat_map(Value::items);
+        names.filter_map(Value::as_str).map(String::from).collect::<Vec<_>>()
+    };
+    let minions = names("minions");
+    match field("jid").map(Value::as_str) {
+        Some(None) => Err(Error::NoMinions),
+        Some(_) if minions.is_empty() && !config.has_syndics() => Err(Error::NoMinions),
+        Some(_) => Ok(Published { minions, keyless: names("missing") }),
+        None => Err(Error::from_reply(&reply)),
     }
+}
 
+impl Master {
     /// Checks that something listens on the request port.
     ///
     /// # Errors
     /// If nothing does.
-    #[doc(hidden)]
     pub async fn probe(&self) -> Result<(), Error> {
         let address = self.config()?.request_address;
         let problem = match timeout(self.patience, TcpStream::connect(address)).await {

@@ -9,12 +9,13 @@ use serde::Serialize;
 use tagbus_core::{Host, Instant, Reply, Scope, Timer};
 
 use super::coverage::Mark;
+use super::error::Error;
+use super::master::Master;
 use super::order::{OneOrMany, Order, Sender, Target};
-use super::request::Published;
-use super::{Error, Master};
-use crate::internal::{Job, JobData, JobTag, Syndics};
+use super::request::{Published, publish};
+use crate::data::{Data, Event};
+use crate::job::{Job, JobData, JobTag, Summary, Syndics};
 use crate::native::{self, Request};
-use crate::{Data, Event, Summary};
 
 /// How often the master is asked again, since it may be restarting.
 const RETRIES_MAX: u32 = 3;
@@ -87,7 +88,7 @@ impl Master {
             !links.is_empty() && (order.target.is_within(&links) || !config.is_for(&self.sock_dir));
         let published = match is_for_links_only {
             true => Published::default(),
-            false => match self.publish(order).await {
+            false => match publish(self, order).await {
                 Err(Error::NoMinions) if !links.is_empty() => Published::default(),
                 published => published?,
             },
@@ -207,7 +208,7 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
             self.question.insert(Job::to_publish(&self.scope, &order.jid, Syndics::None)?);
         question.unprotect();
         question.tracker.choose(silent);
-        match self.master.publish(&order).await {
+        match publish(&self.master, &order).await {
             Ok(_) | Err(Error::NoMinions) => (self.may_be_working, self.failures) = (false, 0),
             Err(_) if self.failures < RETRIES_MAX => self.failures += 1,
             Err(error) => return Err(Error::Started(Box::new(error))),
@@ -223,8 +224,7 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
         self.job.end();
     }
 
-    /// As [`Job::unprotect`].
-    #[doc(hidden)]
+    /// Lets its returns be dropped when the store is full, so that a slow caller holds no publisher.
     pub fn unprotect(&self) {
         self.job.unprotect();
     }
@@ -242,7 +242,6 @@ impl<H: Host<Event: Borrow<Event>>> Run<H> {
     }
 
     /// What has become of it, for a caller that will not see the returns still to come.
-    #[doc(hidden)]
     pub fn abandon(mut self) -> Summary {
         self.job.tracker.miss();
         self.into_summary()

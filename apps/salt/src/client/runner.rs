@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Credentials, Error, Master};
-use crate::{Data, Event, Value};
+use super::error::Error;
+use super::login::Credentials;
+use super::master::Master;
+use crate::data::{Data, Event, Value};
 
 /// A runner function and its arguments. It comes from `Lowstate::call`.
 #[derive(Clone, Debug, Serialize)]
@@ -41,6 +43,16 @@ impl Call {
         Self { cmd: "runner", fun, kwarg, credentials }
     }
 
+    /// Starts a runner. It may return before this does, so listen for [`Call::RETURNS`] first.
+    ///
+    /// # Errors
+    /// If the master cannot be reached, or refuses.
+    pub async fn start(&self, master: &Master) -> Result<Started, Error> {
+        let reply = master.exchange(master.connect_requests().await?, self).await;
+        let reply = reply.map_err(|error| Error::Started(Box::new(error)))?;
+        rmp_serde::from_slice(reply.as_msgpack()).map_err(|_| Error::from_reply(&reply))
+    }
+
     /// If `returned` says that the function never ran because it has no such keyword, drops
     /// that keyword and returns true. Salt's client reads the signature and drops those
     /// beforehand, so its users send them.
@@ -62,18 +74,5 @@ impl Started {
     /// The tag under which it returns.
     pub fn return_tag(&self) -> String {
         format!("{}/ret", self.tag)
-    }
-}
-
-impl Master {
-    /// Starts a runner. It may return before this does, so listen for [`Call::RETURNS`] first.
-    ///
-    /// # Errors
-    /// If the master cannot be reached, or refuses.
-    #[doc(hidden)]
-    pub async fn call(&self, call: &Call) -> Result<Started, Error> {
-        let reply = self.exchange(self.connect_requests().await?, call).await;
-        let reply = reply.map_err(|error| Error::Started(Box::new(error)))?;
-        rmp_serde::from_slice(reply.as_msgpack()).map_err(|_| Error::from_reply(&reply))
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use crate::{Data, DataError, Value, stamp};
+use crate::data::{Data, DataError, Value};
+use crate::stamp;
 
 /// The fields of an event that tell of a job, and when it was sent.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,7 +57,7 @@ impl<'a> JobData<'a> {
 
     /// When the event was sent, by its `_stamp`. One without a zone is in UTC.
     pub fn stamp(&self) -> Option<SystemTime> {
-        stamp::read(self.stamp?)
+        stamp::read(self.stamp?.token())
     }
 
     /// Its `_stamp`, whether or not that is a time.

@@ -17,7 +17,7 @@ use super::facts::JobData;
 use super::summary::Summary;
 use super::tag::JobTag;
 use super::tracker::{Ending, Syndics, Tracker};
-use crate::Event;
+use crate::data::Event;
 
 type Predicate = dyn Fn(&Event) -> bool + Send + Sync;
 

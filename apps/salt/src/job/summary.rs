@@ -43,34 +43,32 @@ impl Summary {
     pub fn is_success(&self) -> bool {
         self.complete && self.failed.is_empty()
     }
+}
 
-    /// One summary for the jobs of several batches. `self` is that of the ping that found their minions.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_batches(self, batches: &[Self]) -> Self {
-        let all = |pick: fn(&Self) -> &Names| {
-            BTreeSet::from_iter(batches.iter().flat_map(|it| pick(it).iter()))
-        };
-        let (returned, mut unknown) = (all(|it| &it.returned), all(|it| &it.unknown));
-        unknown.extend(self.unknown.iter());
-        let expected = &all(|it| &it.expected) | &self.expected.iter().collect();
-        let missing = &(&expected - &returned) - &unknown;
-        let names = |set: BTreeSet<&str>| Names::sorted(set.into_iter());
-        let first = batches.first().unwrap_or(&self);
-        Self {
-            jid: first.jid.clone(),
-            fun: first.fun.clone(),
-            announced: true,
-            roster_known: self.roster_known,
-            complete: self.roster_known && returned == expected,
-            expected: names(expected),
-            returned: names(returned),
-            failed: names(all(|it| &it.failed)),
-            missing: names(missing),
-            unknown: names(unknown),
-            working: names(all(|it| &it.working)),
-            unexpected: names(all(|it| &it.unexpected)),
-            duration_s: None,
-        }
+/// One summary for the jobs of several batches. `ping` is that of the ping that found their minions.
+pub fn sum_of_batches(ping: Summary, batches: &[Summary]) -> Summary {
+    let all = |pick: fn(&Summary) -> &Names| {
+        BTreeSet::from_iter(batches.iter().flat_map(|it| pick(it).iter()))
+    };
+    let (returned, mut unknown) = (all(|it| &it.returned), all(|it| &it.unknown));
+    unknown.extend(ping.unknown.iter());
+    let expected = &all(|it| &it.expected) | &ping.expected.iter().collect();
+    let missing = &(&expected - &returned) - &unknown;
+    let names = |set: BTreeSet<&str>| Names::sorted(set.into_iter());
+    let first = batches.first().unwrap_or(&ping);
+    Summary {
+        jid: first.jid.clone(),
+        fun: first.fun.clone(),
+        announced: true,
+        roster_known: ping.roster_known,
+        complete: ping.roster_known && returned == expected,
+        expected: names(expected),
+        returned: names(returned),
+        failed: names(all(|it| &it.failed)),
+        missing: names(missing),
+        unknown: names(unknown),
+        working: names(all(|it| &it.working)),
+        unexpected: names(all(|it| &it.unexpected)),
+        duration_s: None,
     }
 }

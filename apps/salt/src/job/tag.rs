@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use crate::{Event, stamp};
+use crate::data::Event;
+use crate::stamp;
 
 /// What a tag says of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,16 +13,9 @@
 //! A [`Value`](crate::Value) serialises that way, and [`parse_event`] reads it back. That also
 //! takes the bare `NaN` and `Infinity` that Python writes.
 
+mod keys;
 mod numbers;
 pub(crate) mod read;
 pub(crate) mod write;
 
 pub use read::{JsonError, parse_data, parse_event};
-
-const BYTES: &str = "$bytes";
-const DATETIME: &str = "$datetime";
-const EXT: &str = "$ext";
-const FLOAT: &str = "$float";
-const MAP: &str = "$map";
-
-const DATETIME_EXT: i8 = 78;

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::FLOAT;
+use super::keys::FLOAT;
 
 /// Puts quotes around each such integer. With `has_spellings`, it spells the others as objects.
 pub(super) fn respell(json: &[u8], has_spellings: bool) -> Cow<'_, [u8]> {

@@ -8,10 +8,10 @@ use rmp::encode::{self as write, ByteBuf};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
-use crate::internal::{DEPTH_MAX, Origin};
+use super::keys::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
+use crate::data::{DEPTH_MAX, Data, DataError, Event, Value};
 use crate::msgpack::{self, Token};
-use crate::{Data, DataError, Event, Value};
+use crate::origin::Origin;
 
 /// A map that is spelled out as pairs takes three levels of JSON, and an ext two.
 const JSON_DEPTH_MAX: usize = 3 * DEPTH_MAX + 2;
@@ -28,7 +28,6 @@ pub struct JsonError {
 
 impl JsonError {
     /// Whether it may be valid, and is only nested too deep.
-    #[doc(hidden)]
     pub fn is_past_limit(&self) -> bool {
         self.is_too_deep
     }
@@ -140,7 +139,7 @@ impl<'de> Visitor<'de> for Record<'_> {
             return Err(de::Error::custom("the tag is empty"));
         }
         check(&data, self.0).map_err(de::Error::custom)?;
-        Ok(Event::new(tag, data.with_origin(origin)))
+        Ok(Origin::event(origin, tag, data))
     }
 }
 

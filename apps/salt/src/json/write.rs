@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 
-use super::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
+use super::keys::{BYTES, DATETIME, DATETIME_EXT, EXT, FLOAT, MAP};
+use crate::data::{Data, Value};
 use crate::msgpack::Token;
-use crate::{Data, Value};
 
 /// A value as the clients of Salt's HTTP API expect it: a key that is a number, a boolean or
 /// null becomes text, as in Python. All else is in the [usual spelling](crate::json).

@@ -5,8 +5,8 @@ mod write;
 
 pub(crate) use self::read::Yaml;
 pub use self::read::YamlError;
-pub use self::write::to_string;
-use crate::Data;
+pub use self::write::to_writer;
+use crate::data::Data;
 
 /// Reads one document.
 ///

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tagbus_salt::Event;
 
 use crate::bridge::jetstream::Failure;
-use crate::bridge::{Shared, too_large};
+use crate::bridge::shared::{Shared, too_large};
 use crate::wire::{Head, Mark, Part, SUBJECT_LEN_MAX, subject_of};
 
 /// All headers at their longest, but for the text of a cause.

@@ -15,6 +15,7 @@ use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use tagbus_core::{Delivery, Error, Filter, Gap, Pattern, Queue, RecvError};
 use tagbus_salt::Event;
+use tagbus_salt::internal::Origin;
 use tagbus_tokio::{Scope, Subscription};
 use tokio::time::{Instant, MissedTickBehavior, interval};
 use tracing::warn;
@@ -23,9 +24,10 @@ use self::message::Message;
 use self::window::Window;
 use super::jetstream::{Failure, Refusal, Stored};
 use super::line::Line;
+use super::names;
 use super::note::Note;
+use super::shared::{Daemon, RETRY, Shared, Status, excerpt, stays_home};
 use super::stream::Stream;
-use super::{Daemon, RETRY, Shared, Status, excerpt, names, stays_home};
 use crate::wire::Mark;
 
 const WORK: &str = "export";
@@ -236,7 +238,7 @@ impl<D: Daemon> Exporter<D> {
     }
 
     fn take_event(&mut self, event: Event, len_max: usize) {
-        let cause = event.payload().cause().map(Box::from);
+        let cause = Origin::cause_of(&event).map(Box::from);
         let cause = cause.or_else(|| self.daemon.cause_of(&event).map(Box::from));
         let mark = Mark { number: self.mark.number + 1, ..self.mark };
         match Message::cut(&event, mark, cause, len_max, &self.shared) {

@@ -6,8 +6,8 @@ use async_nats::Client;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::message::Message;
-use crate::bridge::WINDOW_MESSAGES_MAX;
 use crate::bridge::jetstream::{Failure, Stored};
+use crate::bridge::shared::WINDOW_MESSAGES_MAX;
 use crate::wire::Head;
 
 const LOOKUPS_AT_ONCE: usize = 16;

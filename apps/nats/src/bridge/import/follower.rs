@@ -12,16 +12,18 @@ use tagbus_salt::internal::check_publishable;
 use tokio::sync::watch;
 use tokio::time::{sleep_until, timeout};
 
+use super::common::{Imports, LISTING_INTERVAL};
 use super::inlet::Inlet;
 use super::ledger::{Ledger, Place};
 use super::places::Bookmark;
 use super::pull::{Batch, Delivered, Pull};
 use super::reading::{Reading, Taken};
-use super::{Imports, LISTING_INTERVAL, start};
+use super::start;
 use crate::bridge::jetstream::{Failure, NO_STREAM};
 use crate::bridge::line::{self, Line};
+use crate::bridge::names;
+use crate::bridge::shared::{Daemon, Status, stays_home, too_large};
 use crate::bridge::stream::Stream;
-use crate::bridge::{Daemon, Status, names, stays_home, too_large};
 use crate::wire::{self, Head};
 
 const WINDOW_LEN_MIN: usize = 32 << 10;

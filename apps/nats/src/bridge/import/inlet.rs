@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use tagbus_salt::internal::Origin;
-use tagbus_salt::internal::loss;
+use tagbus_salt::internal::{Origin, loss};
 use tagbus_salt::{Data, Event};
 use tracing::warn;
 
-use super::Imports;
+use super::common::Imports;
 use super::ledger::{Ledger, Loss};
-use crate::SiteStats;
-use crate::bridge::{Daemon, excerpt};
+use crate::bridge::shared::{Daemon, excerpt};
+use crate::stats::SiteStats;
 
 pub(super) struct Inlet<D> {
     imports: Arc<Imports<D>>,
@@ -33,7 +32,7 @@ impl<D: Daemon> Inlet<D> {
             None => self.origin.clone(),
             cause => Arc::new(Origin { site: self.origin.site.clone(), cause }),
         };
-        let event = Event::new(tag, Data::from_msgpack(data).with_origin(origin));
+        let event = Origin::event(Some(origin), tag, Data::from_msgpack(data));
         match self.publish(event.clone()).await {
             Ok(()) => self.count(|stats| stats.imported += 1),
             Err(problem) => self.refuse(event.tag(), &problem).await,
@@ -73,8 +72,8 @@ impl<D: Daemon> Inlet<D> {
             stats.gaps += 1;
             stats.lost = stats.lost.saturating_add(count.unwrap_or(0));
         });
-        let data = loss::Loss { count, reason, site: Some(&self.site) }.to_event().into_payload();
-        _ = self.publish(Event::new(loss::TAG, data.with_origin(self.origin.clone()))).await;
+        let event = loss::Loss { count, reason, site: Some(&self.site) }.to_event();
+        _ = self.publish(Origin::put_on(event, self.origin.clone())).await;
     }
 
     async fn publish(&self, event: Event) -> Result<(), String> {

@@ -1,5 +1,6 @@
 //! Finds the other sites, and starts a `follower` for each.
 
+mod common;
 mod follower;
 mod inlet;
 mod ledger;
@@ -12,7 +13,6 @@ mod start;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_nats::Client;
 use futures_util::StreamExt;
@@ -25,30 +25,17 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, interval};
 use tracing::{info, warn};
 
+use self::common::{Imports, LISTING_INTERVAL};
 use self::follower::Follower;
-use super::jetstream::{Failure, Time, call};
+use super::jetstream::{Failure, call};
 use super::line::Line;
+use super::names;
+use super::shared::{Daemon, Shared, Status};
 use super::stream::Stream;
-use super::{Daemon, Shared, Status, names};
 
 const WORK: &str = "look for other sites";
 
 const SITES_MAX: usize = 256;
-
-/// A site that is running announces itself. This is for one whose word was missed.
-const LISTING_INTERVAL: Duration = Duration::from_secs(60);
-
-/// What all followers have in common.
-struct Imports<D> {
-    shared: Arc<Shared>,
-    daemon: D,
-    scope: Arc<Scope<Event>>,
-    started: Instant,
-    /// When this site first started. It has no claim to earlier events.
-    since: Time,
-    /// One for each byte of the events whose parts are arriving.
-    assembly: Arc<Semaphore>,
-}
 
 struct Finder<D> {
     imports: Arc<Imports<D>>,
@@ -82,18 +69,6 @@ pub(super) fn start(
         }
     };
     tokio::spawn(shared.home.stopping.clone().run_until_cancelled_owned(finding));
-}
-
-impl<D> Imports<D> {
-    /// Runs `work` unless the line goes down or the daemon stops.
-    async fn guard<T>(
-        &self,
-        line: &mut Line,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        let outcome = self.shared.home.stopping.run_until_cancelled(line.guard(work)).await;
-        outcome.unwrap_or(Err(Failure::Interrupted))
-    }
 }
 
 impl<D: Daemon> Finder<D> {

@@ -12,11 +12,12 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::ledger::Place;
-use crate::Config;
 use crate::bridge::jetstream::{Failure, Stored, Time, ask};
+use crate::bridge::names;
 use crate::bridge::note::Note;
+use crate::bridge::shared::Shared;
 use crate::bridge::stream::Stream;
-use crate::bridge::{Shared, names};
+use crate::config::Config;
 
 const COPY_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::ledger::{Ledger, Place};
 use super::parts::{Progress, Unfinished};
 use super::pull::Batch;
-use crate::bridge::Status;
 use crate::bridge::jetstream::Failure;
+use crate::bridge::shared::Status;
 use crate::wire::Part;
 
 const DOUBT_INTERVAL: Duration = Duration::from_secs(1);

@@ -25,7 +25,7 @@ pub(crate) struct Grant {
 pub(crate) struct Globs(pub(crate) Arc<[String]>);
 
 impl Grant {
-    pub(super) fn new(read: &[String], publish: &[String]) -> Self {
+    pub(crate) fn new(read: &[String], publish: &[String]) -> Self {
         let read = Globs(read.into());
         let globs = read.clone();
         let filter = if read.cover("") {
@@ -46,7 +46,7 @@ impl Grant {
 
     /// As with salt-api: hooks, and every event from the login on. Of what came before, the user gets
     /// only what the master would give them too.
-    pub(super) fn of_salt_user(acl: Acl, login_at: SystemTime, follows_acl: bool) -> Self {
+    pub(crate) fn of_salt_user(acl: Acl, login_at: SystemTime, follows_acl: bool) -> Self {
         let mut grant =
             Self::new(&["*".into()], &["salt/netapi/hook".into(), "salt/netapi/hook/*".into()]);
         grant.jobs_since = (!acl.reads_all_jobs()).then_some(login_at);
@@ -78,7 +78,7 @@ impl Globs {
     }
 
     /// It goes by the literal text that each starts with.
-    pub(super) fn may_share_tags_with(&self, glob: &str) -> bool {
+    pub(crate) fn may_share_tags_with(&self, glob: &str) -> bool {
         let start = |glob| str::bytes(glob).take_while(|byte| !b"*?[".contains(byte));
         self.0.iter().any(|own| start(own).zip(start(glob)).all(|(a, b)| a == b))
     }

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use tagbus_service::lock;
+use tagbus_service::window::Window;
+use tokio::sync::Semaphore;
 use tracing::warn;
 
-use crate::app::App;
+use crate::lanes::Lanes;
 use crate::refusal::Refusal;
 
 const WINDOW: Duration = Duration::from_secs(60);
@@ -19,11 +21,16 @@ const COUNTS_MAX: usize = 65_536;
 /// Many users may be behind one address, so it may fail this many times as often as one of them.
 const USERS_PER_ADDRESS: u32 = 10;
 
+/// The address that a request came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub(crate) IpAddr);
+
 type Key = (IpAddr, Option<u64>);
 
 pub(crate) struct Attempts {
-    /// When each window began, and its failures.
-    counts: Mutex<HashMap<Key, (Instant, u32)>>,
+    counts: Mutex<HashMap<Key, Window>>,
+    /// Apart from those of jobs, so that a flood of bad passwords cannot hold them up.
+    lanes: Lanes,
     failures_max: u32,
     hasher: RandomState,
 }
@@ -38,11 +45,16 @@ struct Attempt<'a> {
 
 impl Attempts {
     pub(crate) fn new(failures_max: u32) -> Self {
-        Self { counts: Mutex::default(), failures_max, hasher: RandomState::new() }
+        Self {
+            counts: Mutex::default(),
+            lanes: Lanes(Semaphore::new(4)),
+            failures_max,
+            hasher: RandomState::new(),
+        }
     }
 
     pub(crate) fn sweep(&self) {
-        lock(&self.counts).retain(|_, (start, _)| start.elapsed() < WINDOW);
+        lock(&self.counts).retain(|_, window| window.time_left(WINDOW, Instant::now()).is_some());
     }
 
     fn keys(&self, peer: IpAddr, user: &str) -> [Key; 2] {
@@ -58,30 +70,28 @@ impl Attempts {
         let counts = lock(&self.counts);
         let limits = [self.failures_max, self.failures_max * USERS_PER_ADDRESS];
         let wait = keys.iter().zip(limits).filter_map(|(key, limit)| match counts.get(key) {
-            Some((start, failures)) => {
-                WINDOW.checked_sub(start.elapsed()).filter(|_| *failures >= limit)
-            }
+            Some(failures) => failures
+                .time_left(WINDOW, Instant::now())
+                .filter(|_| failures.count() >= limit as usize),
             None => (counts.len() >= COUNTS_MAX).then_some(WINDOW),
         });
         let Some(seconds) = wait.max().map(|wait| wait.as_secs() + 1) else { return Ok(()) };
         let reason = format!("too many failed logins from this address; try again in {seconds}s");
         Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, reason).retry_after(seconds))
     }
-}
 
-impl App {
     /// Only a few are under way at once, so a crowd of them cannot get far past the limit.
-    pub(super) async fn attempt<T>(
+    pub(crate) async fn attempt<T>(
         &self,
         peer: IpAddr,
         user: &str,
         login: impl Future<Output = Result<T, Refusal>>,
     ) -> Result<T, Refusal> {
-        let (attempts, keys) = (&self.attempts, self.attempts.keys(peer, user));
-        attempts.check(keys)?;
-        let _lane = self.password_lanes.enter().await?;
-        attempts.check(keys)?;
-        let mut attempt = Attempt { attempts, keys, is_acquitted: false };
+        let keys = self.keys(peer, user);
+        self.check(keys)?;
+        let _lane = self.lanes.enter().await?;
+        self.check(keys)?;
+        let mut attempt = Attempt { attempts: self, keys, is_acquitted: false };
         let outcome = login.await;
         attempt.is_acquitted = !outcome.as_ref().is_err_and(Refusal::is_unauthorized);
         drop(attempt);
@@ -98,11 +108,7 @@ impl Drop for Attempt<'_> {
         warn!(peer = %self.keys[1].0, "a login has failed");
         let mut counts = lock(&self.attempts.counts);
         for key in self.keys {
-            let (start, failures) = counts.entry(key).or_insert((Instant::now(), 0));
-            if start.elapsed() >= WINDOW {
-                (*start, *failures) = (Instant::now(), 0);
-            }
-            *failures += 1;
+            counts.entry(key).or_default().add(1, WINDOW, Instant::now());
         }
     }
 }

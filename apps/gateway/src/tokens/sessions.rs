@@ -7,14 +7,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use ring::digest::{SHA256, digest};
+use ring::rand::{SecureRandom, SystemRandom};
 use tagbus_salt::internal::{Acl, Credentials, Login};
 use tagbus_service::lock;
 use tagbus_tokio::{Error, Gauge, Quota, ScopeId};
 use tracing::warn;
 
 use super::grant::Grant;
+use crate::bus::{Bus, Scope};
+use crate::config::Config;
 use crate::refusal::Refusal;
-use crate::{Bus, Config, Scope};
 
 pub(crate) const SESSIONS_MAX: usize = 32_768;
 const LOGGED_OUT_MAX: usize = 200_000;
@@ -94,7 +96,7 @@ impl Sessions {
     }
 
     /// `Ok(None)` means that only the master can tell.
-    pub(super) fn find(&self, secret: &str) -> Result<Option<Arc<Session>>, Refusal> {
+    pub(crate) fn find(&self, secret: &str) -> Result<Option<Arc<Session>>, Refusal> {
         let (digest, table) = (digest_of(secret), lock(&self.table));
         match table.open.get(&digest) {
             Some(session) if session.is_over() => Err(bad_token()),
@@ -104,7 +106,7 @@ impl Sessions {
     }
 
     /// Takes in a token that the master has vouched for.
-    pub(super) fn admit(&self, login: &Login, acl: Acl) -> Result<Arc<Session>, Refusal> {
+    pub(crate) fn admit(&self, login: &Login, acl: Acl) -> Result<Arc<Session>, Refusal> {
         // Another request may have got here first, or logged it out.
         if let Some(session) = self.find(&login.token)? {
             return Ok(session);
@@ -128,13 +130,13 @@ impl Sessions {
     }
 
     /// Makes a token that stands for `parent`, if that is one of the config's.
-    pub(super) fn make_cookie(
+    pub(crate) fn make_cookie(
         &self,
         parent: &Session,
     ) -> Result<Option<(String, Arc<Session>)>, Refusal> {
         let Origin::Config { cookies } = &parent.origin else { return Ok(None) };
         self.make_room()?;
-        let (secret, expires) = (super::new_secret(), SystemTime::now() + COOKIE_LIFE);
+        let (secret, expires) = (new_secret(), SystemTime::now() + COOKIE_LIFE);
         let scope = parent.scope.scope_with(parent.name.clone(), Quota::UNLIMITED, COOKIE_LIFE)?;
         let mut cookies = lock(cookies);
         cookies.push_back(scope.id());
@@ -164,7 +166,7 @@ impl Sessions {
     }
 
     /// Ends a token, with all its waits and streams.
-    pub(super) fn log_out(&self, session: &Session) -> Result<(), Refusal> {
+    pub(crate) fn log_out(&self, session: &Session) -> Result<(), Refusal> {
         if let (Origin::Master { .. }, Some(expires)) = (&session.origin, session.expires) {
             let logged_out = &mut lock(&self.table).logged_out;
             if logged_out.len() >= LOGGED_OUT_MAX {
@@ -198,7 +200,7 @@ impl Sessions {
     }
 
     /// The master's tokens that are in use, and that it has not vouched for lately.
-    pub(super) fn due_for_check(&self) -> Vec<Arc<Session>> {
+    pub(crate) fn due_for_check(&self) -> Vec<Arc<Session>> {
         let is_due = |session: &&Arc<Session>| {
             Arc::strong_count(session) > 1 && session.unchecked_for() >= Some(self.recheck)
         };
@@ -231,7 +233,7 @@ impl Session {
     }
 }
 
-pub(super) fn bad_token() -> Refusal {
+pub(crate) fn bad_token() -> Refusal {
     Refusal::unauthorized("the token is unknown, or has expired or logged out; log in again")
 }
 
@@ -245,4 +247,11 @@ fn time_until(time: SystemTime) -> Duration {
 
 fn time_of(seconds_since_1970: f64) -> Option<SystemTime> {
     SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds_since_1970).ok()?)
+}
+
+/// Its prefix keeps it from looking like one of the master's, so the master is never asked about it.
+pub(crate) fn new_secret() -> String {
+    let mut bytes = [0; 24];
+    SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");
+    format!("tb{}", hex::encode(bytes))
 }
