@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 use tagbus_daemon::{Config, LinkConfig, Reloads};
 use tagbus_gateway::{Listening, listen_address};
 use tagbus_salt::internal::Release;
@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(short = 'c', long, value_name = "DIR")]
     salt_config: Option<PathBuf>,
 
-    /// Only run the config's rules, beside the master's own publisher
+    /// Only run the config's rules and watch Salt's processes, beside a master's or a minion's own publisher
     #[arg(long)]
     attach: bool,
 
@@ -120,6 +120,7 @@ impl Args {
         self.override_in(&mut config)?;
         config.salt_version = config.salt_version.or(installed);
         config.check().map_err(|(_, problem)| anyhow!(problem))?;
+        config.add_salt_reactor().map_err(Error::msg)?;
         Ok(config)
     }
 }
@@ -147,6 +148,7 @@ impl Start {
             installed = Some(installed_release()?.context(problem)?);
             config.salt_version = installed;
         }
+        config.add_salt_reactor().map_err(Error::msg)?;
         let sock_dir = tagbus_daemon::check(&config)?;
         if let Some(http) = &mut http {
             http.share_process(sock_dir, config.salt_config.clone());
@@ -155,7 +157,7 @@ impl Start {
     }
 
     /// A master has no bus without its daemon, so a mistake in a rule costs only the rules.
-    fn of_master(args: &Args, file: &ConfigFile, refusal: anyhow::Error) -> Result<Self> {
+    fn of_master(args: &Args, file: &ConfigFile, refusal: Error) -> Result<Self> {
         match Self::of(args, Some(&file.with_only(&TABLES_OF_THE_BUS))) {
             Ok(mut start) if start.config.salt_version.is_some() && !start.config.attach => {
                 start.config.rules_refused = Some(format!("{refusal:#}"));

@@ -36,7 +36,7 @@ pub struct Location {
     #[arg(long, value_name = "DIR", env = "TAGBUS_SOCK_DIR")]
     sock_dir: Option<PathBuf>,
 
-    /// The directory of the master's config [default: $SALT_CONFIG_DIR or /etc/salt]
+    /// The directory of the master's config, or a minion's config [default: $SALT_CONFIG_DIR or /etc/salt]
     #[arg(short = 'c', long, value_name = "DIR")]
     salt_config: Option<PathBuf>,
 }

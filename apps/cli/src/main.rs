@@ -60,7 +60,7 @@ enum Command {
     Daemon(daemon::Args),
     /// Serve Salt's HTTP API, filtered event streams and a status page
     Gateway(gateway::Args),
-    /// Print or write the files that put the daemon in place of Salt's publisher
+    /// Print or write the files that run the daemon in place of Salt's publisher or beside it, or the gateway
     Setup(setup::Args),
     /// Print the completions for a shell
     Completions(manual::Completions),

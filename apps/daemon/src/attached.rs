@@ -1,4 +1,5 @@
-//! The daemon beside a master's own publisher, where it only runs its rules.
+//! The daemon beside a master's or a minion's own publisher, where it only runs its rules and
+//! watches Salt's processes.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -14,8 +15,10 @@ use tracing::{info, warn};
 
 use crate::config::Config;
 use crate::error::Error;
+use crate::processes::Processes;
 use crate::reload::{self, Reloads};
 use crate::sockets::Sockets;
+use crate::stats::AttachedStats;
 
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -53,11 +56,16 @@ pub(crate) async fn run(
     let config = config.without_rules();
     info!(sock_dir = &*master.sock_dir().to_string_lossy(), "attached, and listening");
 
-    let mut feeding = std::pin::pin!(feed_rules(&mut feed, &reactor));
-    let reloading = reload::follow(reloads, &config, master.sock_dir(), &reactor, |_| ());
+    let processes = Processes::default();
+    processes.set_limits(&config);
+    let mut feeding = std::pin::pin!(feed_rules(&mut feed, &reactor, &processes));
+    let reloading = reload::follow(reloads, &config, master.sock_dir(), &reactor, |new| {
+        processes.set_limits(new)
+    });
     let outcome = tokio::select! {
         () = stop => Ok(()),
-        error = serve_stats(&mut door, &master, &reactor) => Err(error),
+        error = serve_stats(&mut door, &master, &reactor, &processes) => Err(error),
+        never = processes.run(&config, master.sock_dir(), &reactor) => match never {},
         never = &mut feeding => match never {},
         never = keep_house(true, || chores(&reactor)) => match never {},
         never = reloading => match never {},
@@ -88,10 +96,11 @@ async fn connect(master: &Master) -> Feed {
     master.feed_when_up(Start::Now, say_once).await
 }
 
-async fn feed_rules(feed: &mut Feed, reactor: &Reactor) -> Infallible {
+async fn feed_rules(feed: &mut Feed, reactor: &Reactor, processes: &Processes) -> Infallible {
     loop {
         match feed.next().await {
             Ok(event) => {
+                processes.see(&event);
                 if reactor.admit(&event, &SOURCE) && reactor.is_listening() {
                     reactor.offer(event).await;
                 }
@@ -113,11 +122,13 @@ async fn serve_stats(
     door: &mut (Sockets, tokio::net::UnixListener),
     master: &Master,
     reactor: &Reactor,
+    processes: &Processes,
 ) -> Error {
     loop {
         match timeout(Duration::from_secs(1), door.1.accept()).await {
             Ok(Ok((mut client, _))) => {
-                let line = native::write_line(Ok(&reactor.stats().unwrap_or_default()));
+                let (reactor, processes) = (reactor.stats().unwrap_or_default(), processes.stats());
+                let line = native::write_line(Ok(&AttachedStats { reactor, processes }));
                 _ = timeout(PATIENCE, client.write_all(&line)).await;
             }
             Ok(Err(_)) => sleep(RETRY).await,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tagbus_salt::internal::{MasterConfig, PULL_SOCKET, Release, Syndics, native};
+use tagbus_salt::internal::{MasterConfig, MinionConfig, PULL_SOCKET, Release, Syndics, native};
 use tagbus_salt::{ConfigError, Framing};
 
 use crate::config::Config;
@@ -36,6 +36,14 @@ impl Endpoints {
     }
 
     fn of(config: &Config) -> Result<Self, Error> {
+        if config.salt_config.is_some()
+            && MinionConfig::find(config.salt_config.as_deref())?.is_some()
+        {
+            return Err(Error::Settings(
+                "salt_config is a minion's, and a minion keeps its own publisher; give --attach"
+                    .into(),
+            ));
+        }
         let master = match (&config.salt_config, &config.sock_dir) {
             (Some(dir), _) => Some(MasterConfig::find(Some(dir))?),
             // A config that merely happens to be there must not stop a bus elsewhere.

@@ -13,11 +13,13 @@ use crate::heap::Heap;
 use crate::holds::clock::Cause;
 use crate::intake::{Intake, ROOM_MIN, Room};
 use crate::jobs::Jobs;
+use crate::processes::Processes;
 
 pub(crate) struct Inlet {
     pub(crate) intake: Intake,
     pub(crate) heap: Heap,
     pub(crate) traffic: Mutex<Traffic>,
+    pub(crate) processes: Processes,
     /// With `job_done`.
     pub(crate) jobs: Option<Jobs>,
 }
@@ -33,6 +35,7 @@ impl Inlet {
         adjust: impl FnOnce(Sending) -> Sending,
     ) -> Result<(), Error> {
         lock(&self.traffic).count(&event);
+        self.processes.see(&event);
         let jobs = self.jobs.as_ref().filter(|_| JobTag::parse(event.tag()).is_some());
         let of_job = jobs.map(|jobs| (jobs, event.clone()));
         // The rest of `room` is its turn, which ends only once the event is in the store.

@@ -28,6 +28,7 @@ mod jobs;
 mod link;
 mod native;
 mod peer;
+mod processes;
 mod publisher;
 mod reader;
 mod reload;
@@ -46,7 +47,7 @@ pub use self::config::{Config, LinkConfig};
 use self::endpoints::Endpoints;
 pub use self::error::Error;
 pub use self::reload::Reloads;
-pub use self::stats::{ClientStats, Stats};
+pub use self::stats::{AttachedStats, ClientStats, Stats};
 
 /// The Python module that turns off a master's own publisher.
 pub const SHIM: &str = include_str!("../shim/tagbus.py");

@@ -59,6 +59,7 @@ pub(crate) async fn run(
     });
     let apply = |new: &Config| {
         *lock(&clients.policies) = new.policies();
+        inlet.processes.set_limits(new);
         rules.listen(shares.for_rules);
     };
     let chores = || {
@@ -66,8 +67,11 @@ pub(crate) async fn run(
         inlet.heap.rest(bus.gauge(Pool::QueueEntries).used == 0);
         sockets.displaced().map(|path| Error::Displaced(path.into()))
     };
+    inlet.processes.set_limits(&config);
+    let watching = inlet.processes.run(&config, &endpoints.dir, &rules.reactor);
     let outcome = tokio::select! {
         () = stop => Ok(()),
+        never = watching, if !endpoints.is_stand_alone => match never {},
         error = keep_house(true, chores) => Err(error),
         never = reload::follow(reloads, &config, &endpoints.dir, &rules.reactor, apply) => match never {},
     };
@@ -87,6 +91,7 @@ fn assemble(
         intake: Intake::new(bus, shares, config.frame_len_max())?,
         heap: Heap::new(config.budget),
         traffic: Default::default(),
+        processes: Default::default(),
         jobs: config.job_done.then(|| Jobs::new(config, endpoints.syndics)),
     };
     let rules = Arc::new(Rules::new(bus.clone(), inlet.into(), &config.reactor)?);

@@ -28,6 +28,7 @@ pub(crate) fn prepare(
     new: &Config,
 ) -> Result<Option<Master>, String> {
     new.rules().check_workers()?;
+    crate::processes::check(running, dir, new)?;
     let Some(rule) = new.rules().job_rule() else { return Ok(None) };
     let refusal = |error| format!("{rule} runs a job, and {error}");
     let master = Master::locate(Some(dir), running.salt_config.as_deref()).map_err(refusal)?;

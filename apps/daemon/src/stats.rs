@@ -10,6 +10,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use tagbus_salt::internal::TagCount;
 use tagbus_service::lock;
+use tagbus_service::salt_processes::watch::ProcessStats;
 use tagbus_tokio::{Gauge, QueueStats};
 
 use crate::clients::{Client, Clients, Role, Standing};
@@ -61,6 +62,19 @@ pub struct Stats {
     pub reactor: Option<tagbus_reactor::Stats>,
     /// Its bridge to other sites, if it has one.
     pub nats: Option<tagbus_nats::Stats>,
+    /// Salt's own processes.
+    pub processes: Vec<ProcessStats>,
+}
+
+/// The usage of a daemon that is attached to another publisher.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AttachedStats {
+    /// Its reactions, schedules and workers.
+    #[serde(flatten)]
+    pub reactor: tagbus_reactor::Stats,
+    /// Salt's own processes.
+    #[serde(default)]
+    pub processes: Vec<ProcessStats>,
 }
 
 /// One connection.
@@ -128,6 +142,7 @@ impl Reporter {
             tags: traffic.busiest(TAGS_SHOWN),
             reactor: self.rules.reactor.stats(),
             nats: self.bridge.as_ref().map(Bridge::stats),
+            processes: inlet.processes.stats(),
         }
     }
 }

@@ -3,32 +3,59 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use minijinja::Value;
 use serde::Serialize;
 use tagbus_salt::client::TargetType;
-use tagbus_salt::internal::{Arguments, encode_within};
+use tagbus_salt::internal::{BatchSize, encode_within};
 use tagbus_salt::{Data, Event};
 
-use crate::template::{Context, Cost, Guard, Shape, TargetTemplate, Template};
+use crate::arguments::Arguments;
+use crate::sls::entry::Entry;
+use crate::template::{Context, Cost, Shape, TargetTemplate, Template};
 use crate::trigger;
-
-/// The keyword arguments of Salt's `cmd` functions that are only data to the command.
-const DATA_KEYWORDS: [&str; 3] = ["stdin", "env", "context"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Action {
-    Fire { tags: Vec<Template>, data: Shape },
+    Fire {
+        tags: Vec<Template>,
+        data: Shape,
+    },
     Job(Box<JobAction>),
-    Worker { pool: Arc<str>, data: Option<Shape> },
+    Call {
+        client: Client,
+        arguments: Box<Arguments>,
+        waits: bool,
+    },
+    Worker {
+        pool: Arc<str>,
+        data: Option<Shape>,
+    },
+    /// What a master's SLS files say. It is its rule's only action.
+    Sls(Arc<Entry>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct JobAction {
-    pub(crate) function: String,
+    pub(crate) arguments: Arguments,
     pub(crate) target: TargetTemplate,
-    pub(crate) args: Vec<Shape>,
-    pub(crate) kwargs: Vec<(String, Shape)>,
+    pub(crate) ret: Option<String>,
+    pub(crate) batch: Option<(String, BatchSize)>,
     pub(crate) waits: bool,
+}
+
+/// The two kinds of function that run on the master.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Client {
+    Runner,
+    Wheel,
+}
+
+impl Client {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Runner => "runner",
+            Self::Wheel => "wheel",
+        }
+    }
 }
 
 pub(crate) enum Deed {
@@ -37,10 +64,15 @@ pub(crate) enum Deed {
         tags: Vec<String>,
         data: Data,
     },
-    Job(Job),
+    Job(Box<Job>),
+    Call(Call),
     Worker {
         pool: Arc<str>,
         event: Event,
+    },
+    Render {
+        entry: Arc<Entry>,
+        request: Event,
     },
 }
 
@@ -50,6 +82,23 @@ pub(crate) struct Job {
     pub(crate) function: String,
     pub(crate) target: Vec<String>,
     pub(crate) target_type: TargetType,
+    pub(crate) args: Vec<Data>,
+    pub(crate) kwargs: BTreeMap<String, Data>,
+    /// `ret`, `batch`, and what else an SLS file has for the master.
+    #[serde(flatten)]
+    pub(crate) options: BTreeMap<String, Data>,
+    #[serde(skip)]
+    pub(crate) batch: Option<BatchSize>,
+    #[serde(skip)]
+    pub(crate) waits: bool,
+}
+
+/// It serialises as a dry run shows it.
+#[derive(Serialize)]
+pub(crate) struct Call {
+    #[serde(skip)]
+    pub(crate) client: Client,
+    pub(crate) function: String,
     pub(crate) args: Vec<Data>,
     pub(crate) kwargs: BTreeMap<String, Data>,
     #[serde(skip)]
@@ -63,115 +112,91 @@ impl Deed {
         match self {
             Self::Fire { data, .. } => len(data),
             Self::Job(job) => job.args.iter().chain(job.kwargs.values()).map(len).sum(),
-            Self::Worker { event, .. } => len(event.payload()),
+            Self::Call(call) => call.args.iter().chain(call.kwargs.values()).map(len).sum(),
+            Self::Worker { event, .. } | Self::Render { request: event, .. } => {
+                len(event.payload())
+            }
         }
     }
 }
 
 impl Action {
+    pub(crate) fn needs_master(&self) -> bool {
+        matches!(self, Self::Job(_) | Self::Call { .. } | Self::Sls(_))
+    }
+
     pub(crate) fn cost(&self) -> Cost {
         match self {
             Self::Fire { tags, data } => tags.iter().map(Template::cost).chain([data.cost()]).sum(),
-            Self::Job(job) => {
-                let shapes = job.args.iter().chain(job.kwargs.iter().map(|(_, shape)| shape));
-                shapes.map(Shape::cost).chain([job.target.cost()]).sum()
-            }
+            Self::Job(job) => [job.arguments.cost(), job.target.cost()].into_iter().sum(),
+            Self::Call { arguments, .. } => arguments.cost(),
             Self::Worker { data, .. } => data.iter().map(Shape::cost).sum(),
+            Self::Sls(_) => Cost::default(),
         }
     }
 
-    pub(crate) fn fill(&self, event: &Event) -> Result<Deed, String> {
+    /// Fills in all of a rule's actions, which share one limit on what that may make.
+    pub(crate) fn fill_all(actions: &[Self], event: &Event) -> Result<Vec<Deed>, String> {
         let context = Context::of(event);
-        match self {
+        actions.iter().map(|action| action.fill(event, &context)).collect()
+    }
+
+    fn fill(&self, event: &Event, context: &Context) -> Result<Deed, String> {
+        Ok(match self {
             Self::Fire { tags, data } => {
                 let tag = |tag: &Template| {
-                    let tag = tag.text(&context, None)?;
+                    let tag = tag.text(context, None)?;
                     trigger::check_fired_tag(&tag).map(|()| tag)
                 };
                 let tags = tags.iter().map(tag).collect::<Result<_, _>>()?;
-                Ok(Deed::Fire { tags, data: trigger::fired_data(data.fill(&context, None)?)? })
+                Deed::Fire { tags, data: trigger::fired_data(data.fill(context, None)?)? }
             }
-            Self::Job(job) => job.fill(&context).map(Deed::Job),
+            Self::Job(job) => Deed::Job(sendable(job.fill(context)?)?.into()),
+            &Self::Call { client, ref arguments, waits } => {
+                let ((args, kwargs), function) =
+                    (arguments.fill(context)?, arguments.function.clone());
+                Deed::Call(sendable(Call { client, function, args, kwargs, waits })?)
+            }
             Self::Worker { pool, data } => {
                 let event = match data {
-                    Some(data) => Event::new(event.tag(), data.fill(&context, None)?),
+                    Some(data) => Event::new(event.tag(), data.fill(context, None)?),
                     None => event
                         .payload()
                         .value()
                         .map(|_| event.clone())
                         .map_err(|it| it.to_string())?,
                 };
-                Ok(Deed::Worker { pool: pool.clone(), event })
+                Deed::Worker { pool: pool.clone(), event }
             }
-        }
+            Self::Sls(entry) => {
+                Deed::Render { entry: entry.clone(), request: entry.request(event) }
+            }
+        })
     }
 }
 
 impl JobAction {
-    fn is_command(&self) -> bool {
-        let state = self
-            .kwargs
-            .iter()
-            .find(|(name, _)| name == "fun")
-            .map(|it| &it.1)
-            .or(self.args.first());
-        let function = match state {
-            Some(Shape::Text(state)) if self.function == "state.single" => state.outline(""),
-            _ => self.function.clone(),
-        };
-        function.starts_with("cmd.")
-    }
-
-    /// Inside other quotes, the ones that `quote` adds would protect nothing.
-    pub(crate) fn check_quoting(&self) -> Result<(), String> {
-        let named = self.kwargs.iter().filter(|(name, _)| !DATA_KEYWORDS.contains(&name.as_str()));
-        let mut words = self.args.iter().chain(named.map(|(_, shape)| shape));
-        match self.is_command()
-            && words.any(|it| matches!(it, Shape::Text(text) if text.quotes_within_quotes()))
-        {
-            true => Err(
-                "a value with `| quote` must not stand inside other quotes; close them before it"
-                    .into(),
-            ),
-            false => Ok(()),
-        }
-    }
-
     fn fill(&self, context: &Context) -> Result<Job, String> {
-        let command: Guard<'_> = self.is_command().then_some(&check_shell_word);
-        let arg = |shape: &Shape| {
-            let arg = shape.fill(context, command)?;
-            match shape.is_filled_text() && arg.value().is_ok_and(Arguments::is_keyword) {
-                true => Err(format!(
-                    "a minion would take {} for a keyword argument; pass it by name, in kwargs",
-                    crate::text::excerpt(&format!("{arg:?}"))
-                )),
-                false => Ok(arg),
-            }
-        };
-        let kwarg = |(name, shape): &(String, Shape)| {
-            let guard = command.filter(|_| !DATA_KEYWORDS.contains(&name.as_str()));
-            Ok((name.clone(), shape.fill(context, guard)?))
-        };
-        let job = Job {
-            function: self.function.clone(),
-            target: self.target.fill(context)?,
+        let (target, (args, kwargs)) = (self.target.fill(context)?, self.arguments.fill(context)?);
+        let options = [("ret", self.ret.as_ref()), ("batch", self.batch.as_ref().map(|it| &it.0))];
+        Ok(Job {
+            function: self.arguments.function.clone(),
+            target,
             target_type: self.target.kind,
-            args: self.args.iter().map(arg).collect::<Result<_, String>>()?,
-            kwargs: self.kwargs.iter().map(kwarg).collect::<Result<_, String>>()?,
+            args,
+            kwargs,
+            options: options
+                .into_iter()
+                .filter_map(|(key, text)| Some((key.into(), Data::from_serde(text?))))
+                .collect(),
+            batch: self.batch.as_ref().map(|it| it.1),
             waits: self.waits,
-        };
-        // A request to the master has the arguments this many levels down.
-        encode_within(&[[&job]], usize::MAX)
-            .map_err(|problem| format!("cannot send the arguments: {problem}"))?;
-        Ok(job)
+        })
     }
 }
 
-fn check_shell_word(value: &Value, text: &str) -> Result<(), &'static str> {
-    let is_plain = !text.is_empty()
-        && text.chars().all(|it| crate::text::is_in_word(it) || "-_.,:/@+".contains(it));
-    (is_plain || value.is_safe())
-        .then_some(())
-        .ok_or("is not one plain word of a command; add `| quote`, with no quotes around it")
+/// A request to the master has the arguments this many levels down.
+fn sendable<T: Serialize>(work: T) -> Result<T, String> {
+    let checked = encode_within(&[[&work]], usize::MAX);
+    checked.map(|_| work).map_err(|problem| format!("cannot send the arguments: {problem}"))
 }

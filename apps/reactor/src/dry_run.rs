@@ -1,9 +1,11 @@
 //! The rules on a simulated clock, saying what they would do.
 //!
 //! Fired events are followed, so chains and loops show. Jobs and workers end at once, and bring
-//! nothing back.
+//! nothing back. Only SLS files are really rendered.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, SystemTime};
@@ -12,19 +14,22 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
-use tagbus_core::{Instant, LimitsError};
+use tagbus_core::Instant;
 use tagbus_salt::{Data, Event};
 use tagbus_service::lock;
 use tagbus_std::simulated::Simulated;
+use tokio::runtime::{Builder, Runtime};
 
-use crate::action::{Deed, Job};
+use crate::action::{Call, Deed, Job};
 use crate::chain::Chain;
 use crate::config::{Rule, Rules};
 use crate::engine::rulebook::Rulebook;
 use crate::engine::{Engine, Outcome, Run, World};
+use crate::sls::entry::POOL;
 use crate::stats::RuleStats;
 use crate::storm::StormWatch;
 use crate::trigger::{self, LOOP_TAG, Trigger};
+use crate::workers::Pools;
 
 /// One thing that would have happened. Its fields are the JSON format.
 #[derive(Debug, Serialize)]
@@ -36,7 +41,7 @@ pub struct Step {
     pub rule: Option<String>,
     /// The tag of the event that it answers.
     pub trigger: Option<String>,
-    /// `fire`, `run`, `worker`, `failed`, `dropped`, `skipped`, `loop` or `limit`.
+    /// `fire`, `run`, `runner`, `wheel`, `worker`, `failed`, `dropped`, `skipped`, `loop` or `limit`.
     pub what: String,
     /// The event, the job, the request, or the data of the report.
     pub details: Data,
@@ -55,6 +60,8 @@ struct Pretence {
     /// The time of day, and the bus's time at which it was that.
     wall: Mutex<(SystemTime, Duration)>,
     steps: Mutex<Vec<Step>>,
+    /// The pool that renders SLS files, on a real clock.
+    renderer: Option<(Pools, Runtime)>,
 }
 
 struct Flag(AtomicBool);
@@ -69,12 +76,18 @@ impl DryRun {
     /// Starts checked rules at a time of day.
     ///
     /// # Errors
-    /// If there is no memory for its bus.
-    pub fn new(rules: &Rules<'_>, start: SystemTime) -> Result<Self, LimitsError> {
-        let engine = Engine::new(
-            Pretence { wall: Mutex::new((start, Duration::ZERO)), steps: Mutex::default() },
-            rules.options,
-        )?;
+    /// If there is no memory for its bus, or SLS files cannot be rendered.
+    pub fn new(rules: &Rules<'_>, start: SystemTime) -> io::Result<Self> {
+        let renderer = rules.workers.iter().find(|pool| *pool.name == *POOL).map(|pool| {
+            let (pools, runtime) =
+                (Pools::default(), Builder::new_current_thread().enable_all().build()?);
+            runtime.block_on(async { pools.load(std::slice::from_ref(pool)) });
+            io::Result::Ok((pools, runtime))
+        });
+        let (wall, renderer) = (Mutex::new((start, Duration::ZERO)), renderer.transpose()?);
+        let engine =
+            Engine::new(Pretence { wall, steps: Mutex::default(), renderer }, rules.options)
+                .map_err(io::Error::other)?;
         let book = Rulebook::new(&engine);
         let (tasks, mut watch) = (book.load(rules).into_iter().collect(), StormWatch::default());
         watch.load(rules.limits, rules.options);
@@ -179,15 +192,16 @@ struct Shown<'a> {
 
 impl World for Pretence {
     type Host = Simulated<Trigger>;
-    const HAS_THREADS: bool = false;
+    const IS_LIVE: bool = false;
 
     fn wall_time(engine: &Engine<Self>) -> SystemTime {
         let (time, then) = *lock(&engine.world.wall);
         time + (engine.now() - then)
     }
 
-    fn observe(engine: &Engine<Self>, rule: &Rule, trigger: &str, deed: &Deed) {
-        let note = |what, details| note(engine, Some(&rule.name), Some(trigger), what, details);
+    fn observe(engine: &Engine<Self>, run: &Run<'_, Self>, deed: &Deed) {
+        let note =
+            |what, details| note(engine, Some(&run.rule.name), Some(run.trigger), what, details);
         match deed {
             Deed::Fire { tags, data } => {
                 for tag in tags {
@@ -195,6 +209,8 @@ impl World for Pretence {
                 }
             }
             Deed::Job(job) => note("run", Data::from_serde(job)),
+            Deed::Call(call) => note(call.client.word(), Data::from_serde(call)),
+            Deed::Render { .. } => {}
             Deed::Worker { pool, event } => {
                 note(
                     "worker",
@@ -230,8 +246,15 @@ impl World for Pretence {
         Outcome::default()
     }
 
-    async fn ask_worker(&self, _: &Rule, _: &str, _: Event) -> (Outcome, Vec<Event>) {
-        Default::default()
+    async fn run_call(_: &Engine<Self>, _: &Run<'_, Self>, _: Call) -> Outcome {
+        Outcome::default()
+    }
+
+    async fn ask_worker(&self, rule: &Rule, pool: &str, event: Event) -> (Outcome, Vec<Event>) {
+        match self.renderer.as_ref().filter(|_| pool == POOL) {
+            Some((pools, runtime)) => runtime.block_on(pools.ask(pool, rule, event)),
+            None => Default::default(),
+        }
     }
 }
 

@@ -10,8 +10,10 @@
 #![doc(hidden)]
 
 mod action;
+mod arguments;
 mod aside;
 mod calendar;
+mod call;
 mod chain;
 mod config;
 mod cron;
@@ -20,6 +22,7 @@ mod engine;
 mod job;
 mod live;
 mod rate;
+mod sls;
 mod stats;
 mod storm;
 mod template;
@@ -28,7 +31,7 @@ mod trigger;
 mod workers;
 
 pub use self::calendar::Times;
-pub use self::config::{Limit, Options, Reaction, Rules, Schedule, Worker};
+pub use self::config::{Limit, Options, Reaction, Rules, SaltReactor, Schedule, Worker};
 pub use self::dry_run::{DryRun, Step};
 pub use self::live::{Outlet, Reactor};
 pub use self::stats::{PoolStats, RuleStats, Stats};

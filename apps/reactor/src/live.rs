@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
+use serde::Serialize;
 use tagbus_salt::Event;
 use tagbus_salt::client::Master;
 use tagbus_salt::internal::{Coverage, JobTag, Origin, Outbox};
@@ -15,7 +16,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::action::Job;
+use crate::action::{Call, Job};
+use crate::call;
 use crate::chain::Chain;
 use crate::chain::travel::Travels;
 use crate::config::{Options, Rule, Rules};
@@ -23,7 +25,7 @@ use crate::engine::rulebook::Rulebook;
 use crate::engine::{Engine, Outcome, Run, World};
 use crate::stats::Stats;
 use crate::storm::StormWatch;
-use crate::trigger::Trigger;
+use crate::trigger::{self, Trigger};
 use crate::workers::Pools;
 
 /// Events that have been fired at a master, and have not come back from it.
@@ -138,7 +140,8 @@ impl Reactor {
 
     /// Shows the rules an event that has been published. It waits only for the processor.
     pub async fn offer(&self, event: Event) {
-        let chain = self.engine.world.take_echo(&event);
+        let chain =
+            self.engine.world.take_echo(&event).or_else(|| call::claim(&self.engine, &event));
         // The returns of another site's job may land here.
         if Origin::cause_of(&event).is_some()
             && let Some(JobTag::New { jid }) = JobTag::parse(event.tag())
@@ -147,6 +150,11 @@ impl Reactor {
             self.engine.remember_job(jid, &brought);
         }
         self.engine.offer(Trigger::new(event, chain)).await;
+    }
+
+    /// Publishes an event of the daemon's own, which rules can answer.
+    pub async fn report(&self, tag: String, data: &impl Serialize) {
+        self.engine.publish_report(trigger::report(tag, data), None).await;
     }
 
     /// Says that events may be missing, so that no job in flight calls a minion silent.
@@ -162,6 +170,7 @@ impl Reactor {
         if wall.duration_since(expected).unwrap_or_else(|back| back.duration()) > STEP_MIN {
             self.engine.clock_step.notify_waiters();
         }
+        self.engine.expected.sweep(self.engine.now());
         let (reports, engine) = (lock(&self.watch).review(elapsed), self.engine.clone());
         // While the bus is held up, the log has to do.
         if !reports.is_empty() && reporting.as_ref().is_none_or(JoinHandle::is_finished) {
@@ -231,7 +240,7 @@ fn stamp_of(event: &Event) -> Option<&str> {
 
 impl World for Live {
     type Host = Tokio<Trigger>;
-    const HAS_THREADS: bool = true;
+    const IS_LIVE: bool = true;
 
     fn wall_time(_: &Engine<Self>) -> SystemTime {
         SystemTime::now()
@@ -280,6 +289,14 @@ impl World for Live {
         let master = lock(&engine.world.master).clone();
         match master {
             Some(master) => crate::job::run(engine, run, &master, job).await,
+            None => Outcome::cancelled(),
+        }
+    }
+
+    async fn run_call(engine: &Engine<Self>, run: &Run<'_, Self>, call: Call) -> Outcome {
+        let master = lock(&engine.world.master).clone();
+        match master {
+            Some(master) => call::run(engine, run, &master, call).await,
             None => Outcome::cancelled(),
         }
     }

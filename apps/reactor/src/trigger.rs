@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 use tagbus_core::Tagged;
 use tagbus_salt::internal::{Entries, check_publishable};
-use tagbus_salt::{Data, Event};
+use tagbus_salt::{Data, Event, TagPattern};
 
 use crate::chain::Chain;
 use crate::text::excerpt;
@@ -58,8 +58,15 @@ impl Borrow<Event> for Trigger {
 
 /// Whether the reactor says this of itself. A rule on `*` would never be done with those.
 pub(crate) fn is_report(tag: &str) -> bool {
-    ["tagbus/reaction/", "tagbus/schedule/"].iter().any(|prefix| tag.starts_with(prefix))
+    ["tagbus/reaction/", "tagbus/schedule/", "tagbus/process/"]
+        .iter()
+        .any(|prefix| tag.starts_with(prefix))
         || [LOOP_TAG, STORM_TAG, LIMIT_TAG].contains(&tag)
+}
+
+/// A report is only for a pattern that asks for it by name.
+pub(crate) fn asks_for(pattern: &TagPattern, tag: &str) -> bool {
+    pattern.as_pattern().matches(tag) && (!is_report(tag) || pattern.text().contains("tagbus"))
 }
 
 pub(crate) fn report(tag: impl Into<String>, data: &impl Serialize) -> Event {

@@ -3,7 +3,7 @@
 //! A client sends one [`Request`] as a line of JSON, and gets a [`Greeting`] or a refusal the
 //! same way. What follows depends on the request.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, BytesMut};
@@ -26,7 +26,7 @@ pub const PULL_SOCKET: &str = "master_event_pull.ipc";
 pub const SOCKET: &str = "tagbus.ipc";
 
 /// The socket of a daemon that is attached to another publisher. It writes one line of its
-/// reactor's usage to each client, and takes no request.
+/// reactor's usage and Salt's `processes` to each client, and takes no request.
 pub const ATTACHED_SOCKET: &str = "tagbus_attached.ipc";
 
 /// The version of this protocol.
@@ -50,6 +50,23 @@ pub fn runtime_dir() -> PathBuf {
         Some(dir) => PathBuf::from(dir).join("tagbus"),
         None => std::env::temp_dir().join(format!("tagbus-{}", uzers::get_effective_uid())),
     }
+}
+
+/// The path of a socket in `dir`. On a minion's bus, Salt's two have a hash of its id in their
+/// names. Where there are several of those, it is the newest.
+pub fn socket_in(dir: &Path, name: &str) -> PathBuf {
+    let (path, end) = (dir.join(name), name.strip_prefix("master_event"));
+    let minions = || {
+        let end = end.filter(|_| !path.exists())?;
+        let is_wanted = |name: &str| name.starts_with("minion_event_") && name.ends_with(end);
+        let files = dir
+            .read_dir()
+            .ok()?
+            .flatten()
+            .filter(|it| it.file_name().to_str().is_some_and(is_wanted));
+        Some(files.max_by_key(|file| file.metadata().and_then(|it| it.modified()).ok())?.path())
+    };
+    minions().unwrap_or(path)
 }
 
 /// What a client wants of its connection.

@@ -30,7 +30,7 @@ pub(crate) fn write(time: Timestamp) -> String {
 
 /// A job id is the time in digits. No two from this process are the same.
 #[cfg(feature = "client")]
-pub(crate) fn new_jid() -> String {
+pub fn new_jid() -> String {
     static LAST: AtomicI64 = AtomicI64::new(0);
     let now = Timestamp::now();
     let after = |last: i64| now.as_microsecond().max(last + 1);

@@ -168,7 +168,9 @@ fn hint_for(line: &str) -> &'static str {
         }
         "[[reactor]]" => "; a rule is written [[reaction]]",
         "[client]" | "[link]" | "[reaction]" | "[schedule]" | "[worker]" | "[limit]"
-        | "[token]" | "[gateway.token]" => "; give it double brackets, [[like this]]",
+        | "[process]" | "[reaction.action]" | "[token]" | "[gateway.token]" => {
+            "; give it double brackets, [[like this]]"
+        }
         _ => "",
     }
 }

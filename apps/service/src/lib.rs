@@ -8,16 +8,15 @@ pub mod file;
 pub mod housekeeping;
 pub mod log;
 pub mod process;
+pub mod process_tree;
+pub mod salt_processes;
 pub mod sample;
 mod sync;
+mod text;
 pub mod texts;
 pub mod units;
 pub mod window;
 
 pub use self::sample::BUDGET_DEFAULT;
 pub use self::sync::lock;
-
-/// The start of a text from outside, for a log line or a message.
-pub fn excerpt(text: &str, len_max: usize) -> &str {
-    &text[..text.floor_char_boundary(len_max)]
-}
+pub use self::text::excerpt;

@@ -6,6 +6,8 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+const SHELL_WORDS: [&str; 8] = ["|", "||", "&&", ";", "<", ">", ">>", "2>&1"];
+
 /// Which of the two it was given as.
 #[derive(Debug)]
 pub enum Texts {
@@ -16,6 +18,23 @@ pub enum Texts {
 }
 
 impl Texts {
+    /// As the words of a command, which no shell reads.
+    ///
+    /// # Errors
+    /// If it is one line that needs a shell.
+    pub fn into_command(self) -> Result<Vec<String>, &'static str> {
+        let Self::One(line) = self else { return Ok(self.as_slice().into()) };
+        let words = shlex::split(&line).ok_or("the command has an unclosed quote")?;
+        match line.contains(['$', '`'])
+            || words.iter().any(|word| SHELL_WORDS.contains(&word.as_str()))
+        {
+            true => Err(
+                "no shell reads the command; write it as a list of words, or put it in a script",
+            ),
+            false => Ok(words),
+        }
+    }
+
     /// As a list, either way.
     pub fn as_slice(&self) -> &[String] {
         match self {

@@ -21,7 +21,8 @@ const SILENCE_MAX: Duration = Duration::from_secs(366 * 24 * 3600);
 const DETAILS_LEN_MAX: usize = 200;
 
 pub fn run(mut recording: Recording, config: &Path, as_json: bool) -> Result<Status> {
-    let (config, _) = crate::settings::read_config(config)?;
+    let (mut config, _) = crate::settings::read_config(config)?;
+    config.add_salt_reactor().map_err(anyhow::Error::msg)?;
     let mut player = Rules { config, dry_run: None, out: output::stdout(), as_json };
     events::play(&mut recording, SILENCE_MAX, &mut player)?;
     _ = player.begin(SystemTime::now())?;

@@ -1,6 +1,7 @@
 //! `tagbus stats`: the daemon's usage, or a sample of a stock master's traffic.
 
 mod nats;
+mod processes;
 pub mod reactor;
 mod sample;
 
@@ -9,8 +10,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use tagbus_daemon::Stats;
+use tagbus_daemon::{AttachedStats, Stats};
+use tagbus_salt::client::Master;
 use tagbus_salt::internal::{attached_stats, daemon_stats};
+use tagbus_service::salt_processes::census::Census;
+use tagbus_service::salt_processes::evidence::Tally;
+use tagbus_service::salt_processes::watch::{ProcessStats, Watch};
 use tagbus_service::sample::Sample;
 use tagbus_service::units::show_size;
 
@@ -41,48 +46,62 @@ enum Report {
         #[serde(flatten)]
         sample: Sample,
         reactor: Option<Box<tagbus_reactor::Stats>>,
+        processes: Vec<ProcessStats>,
     },
     /// Only a daemon that is attached has answered.
     #[serde(untagged)]
     Down {
         publisher: (),
         reactor: Box<tagbus_reactor::Stats>,
+        processes: Vec<ProcessStats>,
     },
 }
 
 pub fn run(args: &Args) -> Result<Status> {
     signals::exit_on_interrupt(|| ())?;
     let master = args.bus.master()?;
-    let report = live::runtime()?.block_on(async {
-        anyhow::Ok(match daemon_stats::<Box<Stats>>(&master).await? {
-            Some(mut stats) => {
-                stats.reactor = attached_stats(&master).await.or(stats.reactor);
-                Report::Tagbus(stats)
-            }
-            None => {
-                match (sample::take(&master, args.sample).await, attached_stats(&master).await) {
-                    (Ok(sample), reactor) => Report::Salt { sample, reactor },
-                    (Err(_), Some(reactor)) => Report::Down { publisher: (), reactor },
-                    (Err(error), None) => return Err(error),
-                }
-            }
-        })
-    })?;
+    let report = live::runtime()?.block_on(ask(&master, args.sample))?;
     let mut out = output::stdout();
     match &report {
         _ if args.json => output::json_line(&mut out, &report)?,
-        Report::Down { reactor, .. } => {
+        Report::Down { reactor, processes, .. } => {
             writeln!(out, "the master's bus is down")?;
+            processes::write(&mut out, processes)?;
             reactor::write(&mut out, reactor)?;
         }
         Report::Tagbus(stats) => write_stats(&mut out, stats)?,
-        Report::Salt { sample, reactor } => {
+        Report::Salt { sample, reactor, processes } => {
             sample::write(&mut out, sample)?;
+            processes::write(&mut out, processes)?;
             reactor.iter().try_for_each(|stats| reactor::write(&mut out, stats))?;
         }
     }
     out.flush()?;
     Ok(if matches!(report, Report::Down { .. }) { Status::Failed } else { Status::Done })
+}
+
+async fn ask(master: &Master, time: Duration) -> Result<Report> {
+    if let Some(mut stats) = daemon_stats::<Box<Stats>>(master).await? {
+        if let Some(AttachedStats { reactor, processes }) = attached_stats(master).await {
+            (stats.reactor, stats.processes) = (Some(reactor), processes);
+        }
+        return Ok(Report::Tagbus(stats));
+    }
+    // With no daemon to ask, their growth is that during the sample.
+    let (mut census, mut watch) = (Census::new(master.sock_dir()), Watch::default());
+    watch.update(Duration::ZERO, &census.take(), &Tally::default());
+    let sample = sample::take(master, time).await;
+    watch.update(time, &census.take(), &Tally::default());
+    Ok(match (sample, attached_stats(master).await) {
+        (Ok(sample), Some(AttachedStats { reactor, processes })) => {
+            Report::Salt { sample, reactor: Some(reactor.into()), processes }
+        }
+        (Ok(sample), None) => Report::Salt { sample, reactor: None, processes: watch.stats() },
+        (Err(_), Some(AttachedStats { reactor, processes })) => {
+            Report::Down { publisher: (), reactor: reactor.into(), processes }
+        }
+        (Err(error), None) => return Err(error),
+    })
 }
 
 fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
@@ -133,6 +152,7 @@ fn write_stats(out: &mut impl Write, stats: &Stats) -> io::Result<()> {
         writeln!(out, "{pid:>8}  {role:13}  {backlog:>10}  {events:>10}  {lost:>10}  {command}")?;
     }
     write_tags(out, &stats.tags)?;
+    processes::write(out, &stats.processes)?;
     stats.nats.iter().try_for_each(|stats| nats::write(out, stats))?;
     stats.reactor.iter().try_for_each(|stats| reactor::write(out, stats))
 }

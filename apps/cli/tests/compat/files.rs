@@ -19,6 +19,8 @@ const CONFIGS: [&str; 7] = [
     "daemon-token-file.toml",
 ];
 
+const CONFIGS_0_2: [&str; 3] = ["gateway.toml", "daemon.toml", "daemon-minion.toml"];
+
 /// A directory with the files that the configs name.
 struct Home(TempDir);
 
@@ -26,7 +28,11 @@ impl Home {
     fn new() -> Self {
         let home = Self(TempDir::new().unwrap());
         fs::create_dir(home.0.path().join("salt")).unwrap();
-        home.write("salt/master", &format!("sock_dir: {:?}", home.0.path().join("run")));
+        home.write(
+            "salt/master",
+            &format!("sock_dir: {:?}\nreactor: [a: b.sls]", home.0.path().join("run")),
+        );
+        home.write("salt/minion", "");
         home.write("secret", "not-a-real-secret-1\n");
         home.write("user.nk", &nkeys::KeyPair::new_user().seed().unwrap());
         let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem";
@@ -59,22 +65,26 @@ fn the_configs_of_0_1_are_good() {
 
 #[test]
 fn the_configs_of_0_2_are_good() {
-    Home::new().check("gateway.toml", &text("0.2/gateway.toml")).expect(0);
+    let home = Home::new();
+    for name in CONFIGS_0_2 {
+        home.check(name, &text(&format!("0.2/{name}"))).expect(0);
+    }
 }
 
 /// The refusal of an unknown key names those that its table has.
 #[test]
 fn every_key_is_listed_and_is_in_a_fixture() {
     let (home, mut keys) = (Home::new(), Vec::new());
-    let fixtures =
-        CONFIGS.map(|name| text(&format!("0.1/{name}"))).concat() + &text("0.2/gateway.toml");
+    let fixtures = CONFIGS.map(|name| text(&format!("0.1/{name}"))).concat()
+        + &CONFIGS_0_2.map(|name| text(&format!("0.2/{name}"))).concat();
     for name in &CONFIGS[..2] {
-        let config = text(&format!("0.1/{name}"));
+        let config = text(&format!("0.1/{name}")) + &text(&format!("0.2/{name}"));
         for table in config.lines().filter(|line| line.starts_with('[')).chain([""]) {
-            let refusal = home.check(name, &format!("{table}\nzzz = 1")).expect(2).stderr;
+            let parent = if table == "[[reaction.action]]" { "[[reaction]]\n" } else { "" };
+            let refusal = home.check(name, &format!("{parent}{table}\nzzz = 1")).expect(2).stderr;
             let known = refusal.split_once("the keys here are ").expect(&refusal).1;
             for key in known.trim_end().trim_end_matches(')').split(", ") {
-                let spellings = [format!("\n{key} = "), format!("[{key}]")];
+                let spellings = [format!("\n{key} = "), format!("[{key}]"), format!(".{key}]")];
                 assert!(spellings.iter().any(|it| fixtures.contains(it)), "{table} {key}");
                 keys.push(format!("{name}: {table}{key}"));
             }

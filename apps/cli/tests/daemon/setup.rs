@@ -56,3 +56,35 @@ fn setup_keeps_the_masters_own_settings_and_can_be_repeated_and_undone() {
     fs::write(dir.join("master"), "cluster_id: c").unwrap();
     setup(&[]).expect(2).saying("cluster");
 }
+
+#[test]
+fn units_beside_salt_change_nothing_of_its_own() {
+    let home = tempfile::tempdir().unwrap();
+    ["master", "minion", "own.toml"]
+        .iter()
+        .for_each(|name| fs::write(home.path().join(name), "").unwrap());
+    let setup = |words: &str| {
+        let mut command =
+            tagbus(home.path(), &["setup", "--json", "--unit-dir", ".", "--config", "own.toml"]);
+        Process::start(command.args(words.split(' ')).current_dir(&home)).finish()
+    };
+    for (words, unit, command) in [
+        ("--attach -c .", "tagbus", "daemon --attach"),
+        ("--attach -c minion", "tagbus-minion", "daemon --attach"),
+        ("--gateway -c .", "tagbus-gateway", "gateway"),
+    ] {
+        assert_eq!(
+            setup(&format!("--write {words}")).expect(0).last_json()["files"]
+                .as_array()
+                .unwrap()
+                .len(),
+            1
+        );
+        let unit = fs::read_to_string(home.path().join(format!("{unit}.service"))).unwrap();
+        let start = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
+        assert!(start.contains(command), "{start}");
+        let words = Vec::from_iter(start.split(' ').skip(1).chain(["--check"]));
+        Process::start(&mut tagbus(home.path(), &words)).finish().expect(0);
+    }
+    setup("-c minion").expect(2).saying("give --attach");
+}

@@ -9,6 +9,7 @@ fn an_error_gives_the_line_and_the_remedy() {
     let reaction = |keys: &str| format!("[[reaction]]\nname = 'r'\non = 'a'\n{keys}");
     let job = |keys: &str| reaction(&format!("run = 'test.arg'\n{keys}"));
     let schedule = |keys: &str| format!("[[schedule]]\nname = 's'\nfire = 'x'\n{keys}");
+    let process = |keys: &str| format!("[[process]]\n{keys}");
     let worker = |keys: &str| format!("[[worker]]\nname = 'w'\n{keys}");
     for (table, expected) in [
         (reaction(""), "line 5: in the reaction \"r\", there must be exactly one of `fire`"),
@@ -50,6 +51,17 @@ fn an_error_gives_the_line_and_the_remedy() {
         (reaction("fire = 'x'\nwhen = \"'{{ data.id }}' == 'a'\""), "leave out the {{ }}"),
         (reaction("run = 'local.state.apply'"), "write run = \"state.apply\""),
         ("[[reactor]]".into(), "a rule is written [[reaction]]"),
+        (reaction("run = 'runner.state.orch'"), "write runner = \"state.orch\""),
+        (reaction("wheel = 'key.accept'\ntarget = '*'"), "go only with `run`"),
+        (job("target = '*'\nbatch = 'some'"), "a share of them"),
+        (job("target = '*'\nbatch = 2\nwait = false"), "leave out `wait = false`"),
+        (reaction("fire = 'x'\n[[reaction.action]]\nfire = 'y'"), "go in its own table"),
+        (reaction("action = [{ fire = 'y' }, {}]"), "in action 2, there must be"),
+        (process("name = 'MWorker-0'\nmax_memory = '1GiB'"), "with no number"),
+        (process("name = 'MWorker'\nmax_memory = 150"), "give its unit"),
+        (process("name = 'minion'\nmax_memory = '1GiB'\nrecycle = true"), "give it restart"),
+        (process("name = 'MainProcess'\nmax_memory = '1GiB'\nrecycle = true"), "only these can"),
+        (process("name = 'MWorker'\nmax_memory = '1GiB'\nrestart = 'a'"), "only for the name"),
         (first.into(), "two reactions are named \"first\""),
         ("[[reaction]]\nname = 'a/b'".into(), "line 6: cannot use \"a/b\""),
         (schedule(""), "exactly one of `every`"),
@@ -96,9 +108,10 @@ fn salts_spellings_mean_the_same_as_ours() {
 
 #[test]
 fn the_manuals_examples_are_good() {
-    let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reactor.md"))
-            .unwrap();
+    let page = |name| {
+        std::fs::read_to_string(format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR")))
+    };
+    let manual = ["reactor", "salt-reactor", "processes"].map(|name| page(name).unwrap()).concat();
     let examples =
         Vec::from_iter(manual.split("```").filter_map(|block| block.strip_prefix("toml")));
     assert!(examples.len() >= 5);

@@ -119,3 +119,43 @@ fn a_return_that_the_reactor_has_no_room_for_is_not_missing() {
     let job = reader.next_of("tagbus/*").1["job"].take();
     assert_eq!([&job["missing"], &job["unknown"]], [&json!([]), &json!(["web-9"])]);
 }
+
+#[test]
+fn several_actions_run_in_order_until_one_fails() {
+    let (daemon, master) = start(
+        "[[reaction]]\nname = 'r'\non = 'in'\n[[reaction.action]]\nfire = 'first'\n\
+         [[reaction.action]]\nrun = 'test.ping'\ntarget = '{{ data.id }}'\nret = ['a', 'b']\n[[reaction.action]]\nfire = 'last'",
+    );
+    let (mut reader, mut writer) = (daemon.reader(), daemon.writer());
+    let mut tags_after = |data| {
+        writer.send("in", data);
+        let mut tags = Vec::new();
+        while !tags.last().is_some_and(|tag: &String| tag.starts_with("tagbus/")) {
+            tags.extend(Some(reader.next_of("*").0).filter(|tag| !tag.starts_with("salt/")));
+        }
+        tags.join(" ")
+    };
+    assert_eq!(tags_after(json!({"id": "web-1"})), "in first last tagbus/reaction/r/done");
+    assert_eq!(master.last_load()["ret"], "a,b");
+    assert_eq!(tags_after(json!({"id": "db-1"})), "in first tagbus/reaction/r/failed");
+    // All are filled in before the first begins.
+    assert_eq!(tags_after(json!({})), "in tagbus/reaction/r/failed");
+}
+
+#[test]
+fn a_cycle_through_batches_or_runners_is_stopped() {
+    for (on, action) in [
+        ("salt/job/*/ret/*", "run = 'test.echo'\ntarget = 'web-[12]'\nbatch = '50%'"),
+        ("salt/run/*/ret", "runner = 'test.arg'"),
+    ] {
+        let (daemon, _master) = start(&format!(
+            "[reactor]\nmax_total = 20\n[[reaction]]\nname = 'again'\non = ['start', '{on}']\n{action}"
+        ));
+        let mut reader = daemon.reader();
+        daemon.writer().send("start", json!({}));
+        assert_eq!(reader.next_of("tagbus/loop").1["rules"], json!(["again"]));
+        let stats =
+            daemon.reactor_when(|it| it["totals"]["running"] == 0 && it["totals"]["queued"] == 0);
+        assert_eq!([&stats["loops"], &stats["totals"]["done"]], [1, 20], "{stats}");
+    }
+}

@@ -162,9 +162,15 @@ impl State {
             _ => {
                 let tag = format!("salt/run/{}", self.serial);
                 self.fire(
-                    &format!("{tag}/{}", if load["fun"] == "never.ends" { "new" } else { "ret" }),
-                    json!({"return": load["kwarg"], "success": true}),
+                    &format!("{tag}/new"),
+                    json!({"fun": format!("runner.{}", load["fun"].as_str().unwrap())}),
                 );
+                if load["fun"] != "never.ends" {
+                    self.fire(
+                        &format!("{tag}/ret"),
+                        json!({"return": load["kwarg"], "success": true}),
+                    );
+                }
                 json!({"tag": tag, "jid": self.serial.to_string()})
             }
         }

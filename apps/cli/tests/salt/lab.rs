@@ -57,6 +57,7 @@ impl Lab {
         let minion = json!({
             "id": id, "master": "127.0.0.1", "master_port": ports[1], "publish_port": ports[0],
             "acceptance_wait_time": 1, "grains": {"role": &id[..id.len() - 2]},
+            "module_dirs": [format!("{FILES}/extensions")],
         });
         self.configure(id, "minion", [minion, json!({})]);
     }
@@ -72,6 +73,13 @@ impl Lab {
             [common].into_iter().chain(settings).flat_map(|it| it.as_object().unwrap().clone());
         fs::create_dir_all(&root).unwrap();
         fs::write(root.join(role), Value::from_iter(all).to_string()).unwrap();
+    }
+
+    /// Adds settings to the `master`, or to a minion, in an included file.
+    pub fn include(&self, name: &str, settings: Value) {
+        let dir = self.path(name).join(if name == "master" { "master.d" } else { "minion.d" });
+        fs::create_dir_all(&dir).unwrap();
+        fs::write(dir.join("more.conf"), settings.to_string()).unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -192,8 +200,12 @@ impl Lab {
 
     /// Installs the shim, and returns the command that the systemd unit would run.
     pub fn set_up(&self) -> Vec<String> {
-        self.run(&["tagbus", "setup", "--write", "--unit-dir", "."]).expect(0);
-        let unit = fs::read_to_string(self.path("tagbus.service")).unwrap();
+        self.set_up_with("tagbus", &[])
+    }
+
+    pub fn set_up_with(&self, unit: &str, flags: &[&str]) -> Vec<String> {
+        self.run(&[&["tagbus", "setup", "--write", "--unit-dir", "."], flags].concat()).expect(0);
+        let unit = fs::read_to_string(self.path(&format!("{unit}.service"))).unwrap();
         shlex::split(unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap())
             .unwrap()
     }

@@ -1,17 +1,21 @@
 //! The daemon and the commands with real Salt, which `.ci/install-salt` installs from PyPI.
 
 mod access;
+mod actions;
 mod api;
 mod arguments;
+mod chart;
 mod commands;
 mod compare;
 mod edge;
 mod lab;
+mod leaks;
 mod oracles;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod rules;
 mod sites;
+mod sls;
 mod tools;
 mod verdicts;
 

@@ -1,6 +1,7 @@
 //! The daemon's settings, and the rules that hold between them.
 
 mod link;
+mod process;
 mod readers;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use tagbus_reactor::{Limit, Options, Reaction, Rules, Schedule, Worker};
+use tagbus_reactor::{Limit, Options, Reaction, Rules, SaltReactor, Schedule, Worker};
 use tagbus_salt::internal::{FRAME_LEN_DEFAULT, Release};
 use tagbus_service::BUDGET_DEFAULT;
 use tagbus_service::file::Settings;
@@ -20,6 +21,7 @@ use tracing::Level;
 
 pub(crate) use self::link::Address;
 pub use self::link::LinkConfig;
+pub(crate) use self::process::{ProcessLimit, Remedy};
 pub(crate) use self::readers::{Policies, Policy};
 use self::readers::{Rule, is_second_of};
 
@@ -86,6 +88,10 @@ pub struct Config {
     #[serde(rename = "limit")]
     limits: Vec<Limit>,
     pub(crate) reactor: Options,
+    #[serde(rename = "process")]
+    pub(crate) processes: Vec<ProcessLimit>,
+    /// Whether it runs the master's own reactor files, and how.
+    pub salt_reactor: Option<SaltReactor>,
     /// Why it has none of its file's rules.
     #[serde(skip)]
     pub rules_refused: Option<String>,
@@ -122,6 +128,8 @@ impl Default for Config {
             workers: Vec::new(),
             limits: Vec::new(),
             reactor: Options::default(),
+            processes: Vec::new(),
+            salt_reactor: None,
             rules_refused: None,
             gateway: None,
         }
@@ -133,6 +141,20 @@ impl Config {
     pub fn rules(&self) -> Rules<'_> {
         let Self { reactions, schedules, workers, limits, reactor: options, .. } = self;
         Rules { reactions, schedules, workers, limits, options }
+    }
+
+    /// With `[salt_reactor]`, adds the master's reactor files to its rules.
+    ///
+    /// # Errors
+    /// If the master's config cannot be used.
+    pub fn add_salt_reactor(&mut self) -> Result<(), String> {
+        let Some(table) = &self.salt_reactor else { return Ok(()) };
+        let (reactions, worker) = table
+            .read(self.salt_config.as_deref())
+            .map_err(|it| format!("for [salt_reactor], {it}"))?;
+        self.reactions.extend(reactions);
+        self.workers.push(worker);
+        self.rules().check()
     }
 
     /// Frees the rules, once the reactor has them.
@@ -190,6 +212,8 @@ impl Settings for Config {
         ("[[schedule]]", "under [[schedule]]"),
         ("[[worker]]", "under [[worker]]"),
         ("[reactor]", "under [reactor]"),
+        ("[[process]]", "under [[process]]"),
+        ("[salt_reactor]", "under [salt_reactor]"),
         ("[nats]", "under [nats]"),
     ];
 
@@ -209,13 +233,22 @@ impl Settings for Config {
         ("interval", "write every = \"1m30s\""),
         ("tz time_zone", "write timezone = \"Europe/Berlin\""),
         ("once after until range skip_during_range", "there is no such option; use `cron`"),
-        ("return_job returner jid_include", "a job's returns go to the master, as any job's do"),
+        ("return_job jid_include", "a job's returns go to the master, as any job's do"),
+        ("returner", "write ret = \"name\""),
+        ("actions", "give each action a table, written [[reaction.action]]"),
     ];
 
     fn paths(&mut self) -> Vec<&mut PathBuf> {
         let dirs = self.workers.iter_mut().map(|pool| &mut pool.dir);
+        let python = self.salt_reactor.iter_mut().flat_map(|it| &mut it.python);
         let files = self.nats.iter_mut().flat_map(|nats| nats.paths());
-        self.sock_dir.iter_mut().chain(&mut self.salt_config).chain(dirs).chain(files).collect()
+        self.sock_dir
+            .iter_mut()
+            .chain(&mut self.salt_config)
+            .chain(dirs)
+            .chain(files)
+            .chain(python)
+            .collect()
     }
 
     fn check(&self) -> Result<(), (&'static str, String)> {
@@ -255,6 +288,13 @@ impl Settings for Config {
             ("link", format!("is given more than {LINKS_MAX} times"))
         } else if self.links.iter().enumerate().any(is_repeated) {
             ("link", "is given twice with one id; give each its own".into())
+        } else if self
+            .processes
+            .iter()
+            .enumerate()
+            .any(|(at, it)| self.processes[..at].iter().any(|other| other.covers(&it.name)))
+        {
+            ("process", "is given twice with one name".into())
         } else if self.attach && !self.limits.is_empty() {
             ("limit", NOT_ATTACHED.into())
         } else if self.attach && !self.links.is_empty() {

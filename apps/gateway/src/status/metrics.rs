@@ -11,8 +11,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde_json::Value;
+use tagbus_service::salt_processes::watch::ProcessStats;
 
-use super::stats::{GatewayStats, daemon_stats, reactor_stats};
+use super::stats::{GatewayStats, daemon_stats, rules_and_processes};
 use crate::app::App;
 use crate::auth::Caller;
 use crate::counters::Counters;
@@ -29,7 +30,10 @@ pub(crate) async fn metrics(State(app): State<App>, _: Caller) -> Response {
             add_nats(registry.sub_registry_with_prefix("nats"), &daemon["nats"]);
         }
     }
-    let reactor = reactor_stats(&app, daemon.as_ref().map(|daemon| &daemon["reactor"])).await;
+    let publishers =
+        daemon.and_then(|daemon| serde_json::from_value(daemon).ok()).unwrap_or_default();
+    let (reactor, processes) = rules_and_processes(&app, &publishers).await;
+    add_processes(registry.sub_registry_with_prefix("salt_process"), &processes);
     if reactor.is_object() {
         add_reactor(registry.sub_registry_with_prefix("reactor"), &reactor);
         add_workers(registry.sub_registry_with_prefix("worker"), &reactor["workers"]);
@@ -184,6 +188,30 @@ fn add_workers(registry: &mut Registry, pools: &Value) {
         each(key).for_each(|(label, count)| _ = family.get_or_create(&label).inc_by(count as u64));
         registry.register(key, help, family);
     }
+}
+
+/// A role has only letters, and there are at most 512 processes.
+fn add_processes(registry: &mut Registry, processes: &[ProcessStats]) {
+    let mut add = |name, help, level: fn(&ProcessStats) -> Option<i64>| {
+        let family = Family::<_, Gauge>::default();
+        for (process, level) in processes.iter().filter_map(|it| Some((it, level(it)?))) {
+            family
+                .get_or_create(&[("name", process.name.clone()), ("pid", process.pid.to_string())])
+                .set(level);
+        }
+        registry.register(name, help, family);
+    };
+    add("resident_bytes", "What each of Salt's processes has in memory", |it| {
+        it.resident_bytes.try_into().ok()
+    });
+    add("swapped_bytes", "What it has swapped out", |it| it.swapped_bytes.try_into().ok());
+    add("growth_bytes", "Its growth while a daemon has watched it", |it| {
+        (it.watched_s > 0.0).then_some(it.growth_bytes)
+    });
+    add("growing", "Whether it is growing steadily", |it| {
+        (it.watched_s > 0.0).then_some(it.growing_s.is_some().into())
+    });
+    add("max_memory_bytes", "Its limit", |it| it.max_memory_bytes?.try_into().ok());
 }
 
 fn add_pools(registry: &mut Registry, pools: BTreeMap<String, tagbus_tokio::Gauge>) {

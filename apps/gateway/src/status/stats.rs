@@ -1,6 +1,7 @@
 //! `GET /stats`: what `tagbus stats --json` prints, with the gateway's own use beside it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::response::Response;
@@ -8,7 +9,11 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tagbus_salt::internal::{self, Coverage, attached_stats};
 use tagbus_service::lock;
+use tagbus_service::salt_processes::census::Census;
+use tagbus_service::salt_processes::evidence::Tally;
+use tagbus_service::salt_processes::watch::{ProcessStats, Watch};
 use tagbus_tokio::{Gauge, LabelUsage};
+use tokio::task::block_in_place;
 
 use crate::app::App;
 use crate::auth::Caller;
@@ -59,8 +64,8 @@ pub(crate) async fn stats(
         }
         None => with_publisher(Value::Null, Value::Null),
     };
-    let reactor = reactor_stats(&app, report.get("reactor")).await;
-    report.insert("reactor".into(), reactor);
+    let (reactor, processes) = rules_and_processes(&app, &report).await;
+    report.extend([("reactor".into(), reactor), ("processes".into(), json!(processes))]);
     let holders = app.bus.usage().labels.into_iter().filter(|it| it.waits + it.subscriptions > 0);
     // Tags, commands and others' names are for those who may read everything.
     let sees_all = caller.grant.reads_all();
@@ -70,7 +75,7 @@ pub(crate) async fn stats(
         holders.filter(|it| sees_all || is_own(it)).take(HOLDERS_SHOWN).map(Holder::of).collect();
     for (key, value) in report.iter_mut().filter(|_| !sees_all) {
         match key.as_str() {
-            "tags" | "clients" => *value = json!([]),
+            "tags" | "clients" | "processes" => *value = json!([]),
             "links" => *value = json!({}),
             "nats" => *value = Value::Null,
             "reactor" if value.is_object() => {
@@ -98,13 +103,29 @@ pub(super) async fn daemon_stats(app: &App) -> Option<Value> {
     internal::daemon_stats(&app.master).await.ok()?
 }
 
-/// That of a daemon which is attached to the bus, or else the publisher's own.
-pub(super) async fn reactor_stats(app: &App, publishers: Option<&Value>) -> Value {
-    let attached = match app.stats_lanes.enter().await {
-        Ok(_lane) => attached_stats(&app.master).await,
-        Err(_) => None,
+/// Those of a daemon which is attached to the bus, or else the publisher's own. With neither, Salt's
+/// processes are measured here, and their growth is not known.
+pub(super) async fn rules_and_processes(
+    app: &App,
+    publishers: &Map<String, Value>,
+) -> (Value, Vec<ProcessStats>) {
+    let lane = app.stats_lanes.enter().await;
+    let attached: Option<Map<_, _>> =
+        if lane.is_ok() { attached_stats(&app.master).await } else { None };
+    let (processes, reactor) = match attached {
+        Some(mut reactor) => (reactor.remove("processes"), Value::from(reactor)),
+        None => (
+            publishers.get("processes").cloned(),
+            publishers.get("reactor").cloned().unwrap_or_default(),
+        ),
     };
-    attached.or_else(|| publishers.cloned()).unwrap_or_default()
+    let measure = || {
+        let (members, mut watch) =
+            (block_in_place(|| Census::new(app.master.sock_dir()).take()), Watch::default());
+        watch.update(Duration::ZERO, &members, &Tally::default());
+        watch.stats()
+    };
+    (reactor, processes.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_else(measure))
 }
 
 impl GatewayStats {

@@ -3,6 +3,7 @@
 //! Each chain has a loop breaker to itself, which lives as long as any event or job of the chain
 //! does. So a slow loop's count is never forgotten among other traffic.
 
+pub(crate) mod expected;
 pub(crate) mod travel;
 
 use std::collections::BTreeSet;

@@ -4,6 +4,7 @@ mod action;
 mod options;
 mod read;
 mod rule;
+mod salt_reactor;
 mod timing;
 mod worker;
 
@@ -12,6 +13,7 @@ use std::collections::HashSet;
 pub use self::options::{Limit, Options};
 pub(crate) use self::rule::{Kind, ReactionSpec, Rule, ScheduleSpec};
 pub use self::rule::{Reaction, Schedule};
+pub use self::salt_reactor::SaltReactor;
 pub(crate) use self::timing::Timing;
 pub use self::worker::Worker;
 use crate::action::Action;
@@ -64,12 +66,14 @@ impl Rules<'_> {
             }
         }
         for rule in self.all().filter(|rule| rule.is_enabled) {
-            if let Action::Worker { pool, .. } = &rule.action
-                && !names.contains(&("worker", pool))
-            {
-                return Err(format!(
-                    "{rule} needs a [[worker]] with name = {pool:?}, and there is none"
-                ));
+            for action in &rule.actions {
+                if let Action::Worker { pool, .. } = action
+                    && !names.contains(&("worker", pool))
+                {
+                    return Err(format!(
+                        "{rule} needs a [[worker]] with name = {pool:?}, and there is none"
+                    ));
+                }
             }
         }
         Ok(())
@@ -83,9 +87,11 @@ impl Rules<'_> {
         self.workers.iter().try_for_each(Worker::check_startable)
     }
 
-    /// Names a rule that runs Salt jobs, if there is one.
+    /// Names a rule that runs Salt jobs or functions on the master, if there is one.
     pub fn job_rule(&self) -> Option<String> {
-        let rule = self.all().find(|rule| rule.is_enabled && matches!(rule.action, Action::Job(_)));
+        let rule = self
+            .all()
+            .find(|rule| rule.is_enabled && rule.actions.iter().any(Action::needs_master));
         rule.map(Rule::to_string)
     }
 

@@ -6,16 +6,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use tagbus_salt::client::TargetType;
+use tagbus_salt::internal::BatchSize;
 use tagbus_salt::{MatchType, TagPattern};
 use tagbus_service::units::read::some_duration;
 
-use super::action::{self, JobKeys};
+use super::action::{self, ActionKeys, table_with_action};
 use super::read::{self, Texts};
 use super::timing::Timing;
 use crate::action::Action;
 use crate::calendar::Splay;
 use crate::rate::Rate;
 use crate::template::Expression;
+
+const ACTIONS_MAX: usize = 100;
+pub(super) const QUEUE_DEFAULT: usize = 10_000;
 
 /// A rule that answers events.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +50,7 @@ pub(crate) struct Rule {
     pub(crate) kind: Kind,
     pub(crate) name: Arc<str>,
     pub(crate) is_enabled: bool,
-    pub(crate) action: Action,
+    pub(crate) actions: Vec<Action>,
     pub(crate) concurrency: usize,
     pub(crate) timeout: Duration,
 }
@@ -75,36 +79,23 @@ pub(crate) struct ScheduleSpec {
     pub(crate) runs_on_start: bool,
 }
 
-/// Serde's `flatten` would let misspelt keys through, so the shared keys are written out in both.
+table_with_action!(ActionTable {});
+
+/// Declares a table with the keys that all rules have beside its own.
 macro_rules! rule_table {
     ($table:ident { $($own:tt)* }) => {
-        #[derive(Default, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
-        struct $table {
+        table_with_action!($table {
             #[serde(deserialize_with = "read::name")]
             name: Option<Arc<str>>,
             enabled: Option<bool>,
             $($own)*
-            fire: Option<Texts>,
-            #[serde(deserialize_with = "read::name")]
-            worker: Option<Arc<str>>,
-            data: Option<toml::Value>,
-            #[serde(alias = "function")]
-            run: Option<String>,
-            #[serde(alias = "tgt")]
-            target: Option<Texts>,
-            #[serde(alias = "tgt_type", deserialize_with = "read::target_type")]
-            target_type: Option<TargetType>,
-            #[serde(alias = "arg", alias = "job_args")]
-            args: Option<toml::Value>,
-            #[serde(alias = "kwarg", alias = "job_kwargs")]
-            kwargs: Option<toml::Table>,
-            wait: Option<bool>,
+            #[serde(rename = "action")]
+            actions: Vec<ActionTable>,
             #[serde(alias = "maxrunning", deserialize_with = "read::count::<_, 10_000>")]
             concurrency: Option<usize>,
             #[serde(deserialize_with = "some_duration")]
             timeout: Option<Duration>,
-        }
+        });
 
         impl $table {
             /// Takes the shared keys, and has `finish` read the rest.
@@ -113,17 +104,10 @@ macro_rules! rule_table {
                 kind: Kind,
                 finish: impl FnOnce(Self, Arc<Rule>) -> Result<T, String>,
             ) -> Result<T, String> {
-                let name = self.name.take().ok_or_else(|| format!("a {} needs a `name`", kind.word()))?;
-                let job = JobKeys {
-                    target: self.target.take(),
-                    target_type: self.target_type,
-                    args: self.args.take(),
-                    kwargs: self.kwargs.take(),
-                    wait: self.wait,
-                };
-                let (fire, run, data) = (self.fire.take(), self.run.take(), self.data.take());
+                let name =
+                    self.name.take().ok_or_else(|| format!("a {} needs a `name`", kind.word()))?;
                 let Self { enabled, concurrency, timeout, .. } = self;
-                let rule = action::read(fire, run, self.worker.take(), data, job).and_then(|it| {
+                let rule = read_actions(self.take_action(), &mut self.actions).and_then(|it| {
                     Rule::new(kind, name.clone(), it, enabled, concurrency, timeout)
                 });
                 (rule.and_then(|rule| finish(self, rule.into())))
@@ -131,6 +115,20 @@ macro_rules! rule_table {
             }
         }
     };
+}
+
+fn read_actions(own: ActionKeys, tables: &mut [ActionTable]) -> Result<Vec<Action>, String> {
+    if tables.is_empty() {
+        return Ok(vec![own.read()?]);
+    } else if !own.is_empty() {
+        return Err("with `action` tables, each action's keys go in its own table".into());
+    } else if tables.len() > ACTIONS_MAX {
+        return Err(format!("there may be at most {ACTIONS_MAX} actions"));
+    }
+    let read = |(table, number): (&mut ActionTable, usize)| {
+        table.take_action().read().map_err(|problem| format!("in action {number}, {problem}"))
+    };
+    tables.iter_mut().zip(1..).map(read).collect()
 }
 
 rule_table!(ReactionTable {
@@ -177,7 +175,7 @@ impl<'de> Deserialize<'de> for Reaction {
                 }
                 let patterns = read::patterns(table.on, table.match_type)?;
                 let (queue, debounce) =
-                    (table.queue.unwrap_or(10_000), debounce.filter(|it| !it.is_zero()));
+                    (table.queue.unwrap_or(QUEUE_DEFAULT), debounce.filter(|it| !it.is_zero()));
                 Ok(Self(
                     ReactionSpec { rule, patterns, when, queue, debounce, debounce_by, rate }
                         .into(),
@@ -216,10 +214,10 @@ impl<'de> Deserialize<'de> for Schedule {
 }
 
 impl Rule {
-    fn new(
+    pub(super) fn new(
         kind: Kind,
         name: Arc<str>,
-        action: Action,
+        actions: Vec<Action>,
         enabled: Option<bool>,
         concurrency: Option<usize>,
         timeout: Option<Duration>,
@@ -229,6 +227,6 @@ impl Rule {
             return Err("the timeout must be more than zero".into());
         }
         let concurrency = concurrency.unwrap_or(if kind == Kind::Schedule { 1 } else { 16 });
-        Ok(Self { kind, name, is_enabled: enabled.unwrap_or(true), action, concurrency, timeout })
+        Ok(Self { kind, name, is_enabled: enabled.unwrap_or(true), actions, concurrency, timeout })
     }
 }

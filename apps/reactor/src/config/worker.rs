@@ -10,8 +10,7 @@ use tagbus_service::units::read::some_size;
 
 use super::read::{self, Texts};
 
-const SHELL_WORDS: [&str; 8] = ["|", "||", "&&", ";", "<", ">", ">>", "2>&1"];
-const MEMORY_EACH: usize = 512 << 20;
+pub(super) const MEMORY_EACH: usize = 512 << 20;
 
 /// A pool of child processes.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,21 +59,7 @@ impl<'de> Deserialize<'de> for Worker {
 
 impl Worker {
     fn new(name: Arc<str>, table: WorkerTable) -> Result<Self, &'static str> {
-        let command = match table.command {
-            Some(Texts::One(line)) => {
-                let words = shlex::split(&line).ok_or("the command has an unclosed quote")?;
-                if line.contains(['$', '`'])
-                    || words.iter().any(|word| SHELL_WORDS.contains(&word.as_str()))
-                {
-                    return Err(
-                        "no shell reads the command; write it as a list of words, or put it in a script",
-                    );
-                }
-                words
-            }
-            Some(Texts::Many(words)) => words,
-            None => Vec::new(),
-        };
+        let command = table.command.map(Texts::into_command).transpose()?.unwrap_or_default();
         let processes = table.processes.unwrap_or(1);
         let max_memory = table.max_memory.unwrap_or(MEMORY_EACH.saturating_mul(processes));
         let max_output = table.max_output.unwrap_or(16 << 20);

@@ -28,8 +28,9 @@ use tracing::warn;
 
 use self::account::bytes_in;
 pub(crate) use self::outcome::{Ending, Outcome, within};
-use crate::action::{Deed, Job};
+use crate::action::{Call, Deed, Job};
 use crate::chain::Chain;
+use crate::chain::expected::Expected;
 use crate::chain::travel::Travels;
 use crate::config::{Options, PATTERNS_MAX, RULES_MAX, Rule};
 use crate::stats::RuleStats;
@@ -48,13 +49,13 @@ const UNREAD_EVENTS_MAX: usize = 64;
 pub(crate) trait World: Sized + Send + Sync + 'static {
     type Host: Launch<Event = Trigger> + Send + Sync;
 
-    /// Whether long work goes to other threads.
-    const HAS_THREADS: bool;
+    /// Whether it acts, and has other threads for long work.
+    const IS_LIVE: bool;
 
     fn wall_time(engine: &Engine<Self>) -> SystemTime;
 
-    /// Is told of each run as it begins.
-    fn observe(_: &Engine<Self>, _: &Rule, _trigger: &str, _: &Deed) {}
+    /// Is told of each action as it begins.
+    fn observe(_: &Engine<Self>, _: &Run<'_, Self>, _: &Deed) {}
 
     /// Is told that an event has not reached the jobs in flight.
     fn note_gap(&self) {}
@@ -72,6 +73,12 @@ pub(crate) trait World: Sized + Send + Sync + 'static {
         job: Job,
     ) -> impl Future<Output = Outcome> + Send;
 
+    fn run_call(
+        engine: &Engine<Self>,
+        run: &Run<'_, Self>,
+        call: Call,
+    ) -> impl Future<Output = Outcome> + Send;
+
     /// The events are those that the worker wants fired.
     fn ask_worker(
         &self,
@@ -84,6 +91,8 @@ pub(crate) trait World: Sized + Send + Sync + 'static {
 /// One run of a rule.
 pub(crate) struct Run<'a, W: World> {
     pub(crate) rule: &'a Rule,
+    /// The tag of its event.
+    pub(crate) trigger: &'a str,
     pub(crate) scope: &'a Scope<W::Host>,
     pub(crate) chain: &'a Chain,
 }
@@ -101,6 +110,7 @@ pub(crate) struct Engine<W: World> {
     offers: Scope<W::Host>,
     /// By jid, which is oldest first.
     jobs: Mutex<BTreeMap<String, Chain>>,
+    pub(crate) expected: Expected,
     has_reactions: AtomicBool,
     /// The counts of the rules that have been removed.
     retired: Mutex<RuleStats>,
@@ -144,6 +154,7 @@ impl<W: World> Engine<W> {
             travels: OnceLock::new(),
             options: Mutex::new(*options),
             jobs: Mutex::default(),
+            expected: Expected::default(),
             has_reactions: false.into(),
             retired: Mutex::default(),
             is_listening: false.into(),
@@ -229,7 +240,7 @@ impl<W: World> Engine<W> {
         is_light: bool,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        crate::aside::aside(is_light || !W::HAS_THREADS, work).await
+        crate::aside::aside(is_light || !W::IS_LIVE, work).await
     }
 
     /// The time since its bus began.

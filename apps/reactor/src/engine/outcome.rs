@@ -48,6 +48,12 @@ pub(crate) struct Outcome {
     pub(crate) job: Option<Box<Summary>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) answer: Option<Data>,
+    /// That of a function on the master.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) jid: Option<String>,
+    /// How many its SLS files have had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) actions: Option<usize>,
 }
 
 impl Outcome {

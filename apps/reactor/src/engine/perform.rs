@@ -4,22 +4,80 @@ use std::future::ready;
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tagbus_salt::Event;
 use tracing::warn;
 
-use super::{Engine, Outcome, Run, World, within};
+use super::{Ending, Engine, Outcome, Run, World, within};
 use crate::action::Deed;
 use crate::aside::LIGHT_LEN_MAX;
 use crate::chain::Chain;
 use crate::config::Rule;
+use crate::sls;
+use crate::sls::entry::{Entry, POOL};
 
 /// A run that fires more than this lets the daemon's readers write in between.
 const FIRED_IN_A_TURN: usize = 16;
+/// For one event. It is Salt's default for `reactor_worker_threads`.
+const CALLS_AT_ONCE: usize = 10;
 
 impl<W: World> Engine<W> {
-    pub(super) async fn perform(&self, run: &Run<'_, W>, deed: Deed) -> Outcome {
+    /// Each action begins when the last is done, and the first that is not ends the run.
+    pub(super) async fn perform(&self, run: &Run<'_, W>, deeds: Vec<Deed>) -> Outcome {
+        let (count, mut outcome) = (deeds.len(), Outcome::default());
+        for (deed, number) in deeds.into_iter().zip(1..) {
+            outcome = match deed {
+                Deed::Render { entry, request } => {
+                    Box::pin(self.perform_sls(run, &entry, request)).await
+                }
+                deed => self.perform_one(run, deed).await,
+            };
+            if outcome.ending != Ending::Done {
+                let place = if count > 1 { format!("action {number}: ") } else { String::new() };
+                return Outcome { reason: outcome.reason.map(|reason| place + &reason), ..outcome };
+            }
+        }
+        outcome
+    }
+
+    /// As in Salt, jobs are published in their order, functions on the master run side by side, and
+    /// no failure stops the rest.
+    async fn perform_sls(&self, run: &Run<'_, W>, entry: &Entry, request: Event) -> Outcome {
+        if W::IS_LIVE
+            && let Err(reason) = entry.handover.check()
+        {
+            return Outcome::new(Ending::Skipped, reason);
+        }
+        let rendering =
+            within(run.scope, None, self.world.ask_worker(run.rule, POOL, request)).await;
+        let mut rendered = rendering.map_or_else(|outcome| outcome, |(outcome, _)| outcome);
+        let Some(answer) = rendered.answer.take() else { return rendered };
+        let is_light = answer.as_msgpack().len() <= LIGHT_LEN_MAX;
+        let deeds = Self::aside(is_light, move || sls::answer::read(&answer)).await;
+        let deeds = deeds.unwrap_or_else(|problem| vec![Err(problem)]);
+        let (count, mut outcomes, mut calls) =
+            (deeds.len(), vec![rendered], FuturesUnordered::new());
+        for deed in deeds {
+            match deed {
+                Ok(deed @ Deed::Call(_)) => {
+                    if calls.len() == CALLS_AT_ONCE {
+                        outcomes.extend(calls.next().await);
+                    }
+                    calls.push(self.perform_one(run, deed));
+                }
+                Ok(deed) => outcomes.push(self.perform_one(run, deed).await),
+                Err(problem) => outcomes.push(Outcome::failed(problem)),
+            }
+        }
+        outcomes.extend(calls.collect::<Vec<_>>().await);
+        let trouble = outcomes.into_iter().find(|it| it.ending != Ending::Done);
+        Outcome { actions: Some(count), ..trouble.unwrap_or_default() }
+    }
+
+    async fn perform_one(&self, run: &Run<'_, W>, deed: Deed) -> Outcome {
+        W::observe(self, run, &deed);
         match deed {
             Deed::Fire { tags, data } => {
                 let (is_light, data) = (data.as_msgpack().len() <= LIGHT_LEN_MAX, Arc::new(data));
@@ -31,7 +89,9 @@ impl<W: World> Engine<W> {
                 self.fire(run, copies.collect()).await.err().unwrap_or_default()
             }
             // Boxed, so that the other kinds of run do not pay for its size.
-            Deed::Job(job) => Box::pin(W::run_job(self, run, job)).await,
+            Deed::Job(job) => Box::pin(W::run_job(self, run, *job)).await,
+            Deed::Call(call) => Box::pin(W::run_call(self, run, call)).await,
+            Deed::Render { .. } => unreachable!("the renderer hands back no such action"),
             Deed::Worker { pool, event } => {
                 match within(run.scope, None, self.world.ask_worker(run.rule, &pool, event)).await {
                     Ok((outcome, events)) => {

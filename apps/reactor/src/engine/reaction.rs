@@ -129,11 +129,8 @@ impl<W: World> Reacting<W> {
         }
     }
 
-    /// A report is only for a pattern that asks for it by name.
     fn wants(&self, tag: &str) -> bool {
-        let is_report = trigger::is_report(tag);
-        (self.spec.patterns.iter())
-            .any(|it| it.as_pattern().matches(tag) && (!is_report || it.text().contains("tagbus")))
+        self.spec.patterns.iter().any(|pattern| trigger::asks_for(pattern, tag))
     }
 
     fn take(&mut self, event: &Event, has_settled: bool, chain: impl FnOnce() -> Chain) {
@@ -197,11 +194,12 @@ impl<W: World> Reacting<W> {
                 .flatten();
             let Some(mut room) = room else {
                 // A loop's own events must not wait, since it could only be for themselves.
-                let waits_only_for_processor = matches!(spec.rule.action, Action::Fire { .. })
-                    && spec.rate.is_none()
-                    && spec.debounce.is_none()
-                    && !first.chain.has_cycle()
-                    && weight <= bytes_in(&self.runs.engine.budget).capacity / 2;
+                let waits_only_for_processor =
+                    spec.rule.actions.iter().all(|it| matches!(it, Action::Fire { .. }))
+                        && spec.rate.is_none()
+                        && spec.debounce.is_none()
+                        && !first.chain.has_cycle()
+                        && weight <= bytes_in(&self.runs.engine.budget).capacity / 2;
                 if let Some(time) = waits_only_for_processor.then(|| self.retry_time()).flatten() {
                     self.inbox.push_front(first);
                     return Some(time);
@@ -296,8 +294,10 @@ impl<W: World> Reacting<W> {
     }
 }
 
-fn screen(ReactionSpec { when, debounce_by, .. }: &ReactionSpec, event: &Event) -> Verdict {
-    if when.is_none() && debounce_by.is_none() {
+fn screen(ReactionSpec { rule, when, debounce_by, .. }: &ReactionSpec, event: &Event) -> Verdict {
+    if matches!(&rule.actions[0], Action::Sls(entry) if !entry.answers(event.tag())) {
+        return Ok(None);
+    } else if when.is_none() && debounce_by.is_none() {
         return Ok(Some(String::new()));
     }
     let context = Context::of(event);

@@ -15,9 +15,11 @@ use tracing::warn;
 use super::account::Account;
 use super::credit::Credit;
 use super::{Ending, Engine, Outcome, Run, World, within};
+use crate::action::{Action, Deed};
 use crate::aside::LIGHT_LEN_MAX;
 use crate::chain::{Chain, Stop};
 use crate::config::{Kind, Rule};
+use crate::template::Cost;
 use crate::trigger::{self, LOOP_TAG};
 
 /// Losses are reported together, so that a flood does not make a second one.
@@ -103,24 +105,25 @@ impl<W: World> Runs<W> {
         let (rule, turn) = (rule.clone(), self.turn.clone());
         self.tasks.push(Box::pin(async move {
             let Held { event, chain, problem, mut room } = held;
-            let (started, run) = (engine.now(), Run { rule: &rule, scope: &scope, chain: &chain });
-            let (tag, weight) = (event.tag().to_owned(), event.weight());
-            let (was_light, its_rule) = (rule.action.cost().is_light(&event), rule.clone());
-            let fill = move || problem.map_or_else(|| its_rule.action.fill(&event), Err);
+            let (started, tag, weight) = (engine.now(), event.tag().to_owned(), event.weight());
+            let run = Run { rule: &rule, trigger: &tag, scope: &scope, chain: &chain };
+            let (was_light, its_rule) = (
+                rule.actions.iter().map(Action::cost).sum::<Cost>().is_light(&event),
+                rule.clone(),
+            );
+            let fill =
+                move || problem.map_or_else(|| Action::fill_all(&its_rule.actions, &event), Err);
             let filling = async {
                 let _turn = turn.lock().await;
-                let deed = Engine::<W>::aside(was_light, fill).await?;
+                let deeds = Engine::<W>::aside(was_light, fill).await?;
                 // What it is to send takes the place of its event.
-                match deed.len().saturating_sub(weight) {
-                    ..=LIGHT_LEN_MAX => Ok(deed),
-                    more => room.try_grow(more).map(|()| deed).map_err(|_| NO_ROOM.to_owned()),
+                match deeds.iter().map(Deed::len).sum::<usize>().saturating_sub(weight) {
+                    ..=LIGHT_LEN_MAX => Ok(deeds),
+                    more => room.try_grow(more).map(|()| deeds).map_err(|_| NO_ROOM.to_owned()),
                 }
             };
             let mut outcome = match within(&scope, None, filling).await {
-                Ok(Ok(deed)) => {
-                    W::observe(&engine, &rule, &tag, &deed);
-                    engine.perform(&run, deed).await
-                }
+                Ok(Ok(deeds)) => engine.perform(&run, deeds).await,
                 Ok(Err(problem)) => Outcome::failed(problem),
                 Err(outcome) => outcome,
             };

@@ -13,8 +13,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-
-use super::family;
+use tagbus_service::process_tree::descendants;
 
 /// This program's name for itself in each of its two other parts.
 const KEEPER: &str = "tagbus-keeper";
@@ -85,7 +84,7 @@ fn launch(parent: u32, words: &[OsString]) -> io::Result<i32> {
 /// Each round's orphans become this process's children, so none can stay ahead by forking.
 fn end_descendants() {
     loop {
-        let pids = family::descendants(std::process::id()).into_iter();
+        let pids = descendants(std::process::id()).into_iter();
         pids.filter_map(|pid| Pid::from_raw(pid.cast_signed()))
             .for_each(|pid| _ = kill_process(pid, Signal::KILL));
         loop {

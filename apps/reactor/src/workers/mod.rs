@@ -13,6 +13,7 @@ mod voice;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -28,7 +29,11 @@ use self::protocol::Answer;
 use self::slot::Slot;
 use crate::config::{Rule, Worker};
 use crate::engine::Outcome;
+use crate::sls::entry;
 use crate::stats::PoolStats;
+
+/// All SLS files share the renderer, and their own timeout is long enough for a runner.
+const RENDERING_TIME_MAX: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Pools {
@@ -79,7 +84,9 @@ impl Pools {
 
     pub(crate) async fn ask(&self, pool: &str, rule: &Rule, event: Event) -> Answer {
         let (answer, answered) = oneshot::channel();
-        let request = Request { rule: rule.name.clone(), event, timeout: rule.timeout, answer };
+        let timeout =
+            if pool == entry::POOL { rule.timeout.min(RENDERING_TIME_MAX) } else { rule.timeout };
+        let request = Request { rule: rule.name.clone(), event, timeout, answer };
         _ = lock(&self.by_name).get(pool).map(|entry| entry.requests.send(request));
         answered.await.unwrap_or_else(|_| (Outcome::cancelled(), Vec::new()))
     }

@@ -95,7 +95,7 @@ impl Master {
     }
 
     async fn connect(&self, file: &str, port: Option<u16>) -> Result<Connection, Error> {
-        let path = self.sock_dir.join(file);
+        let path = native::socket_in(&self.sock_dir, file);
         let attempts = async {
             if let Some(port) = port {
                 // With `ipv6`, it depends on the release which of the two has the bus.

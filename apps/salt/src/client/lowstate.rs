@@ -7,25 +7,13 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
+use super::call::{Call, Parameters};
 use super::error::Error;
 use super::login::{Credentials, as_text};
-use super::order::{OneOrMany, Order, Sender, Target, TargetType};
-use super::runner::{Call, Parameters};
+use super::order::{OneOrMany, Order, Sender, Target, TargetType, with_options};
 use crate::arguments::{Arguments, KEYWORDS_MARK};
 use crate::data::{Data, Value};
 use crate::job::JobTag;
-
-/// What the master reads from a job's further options. The others are for its syndics.
-const OPTIONS: [&str; 8] = [
-    "delimiter",
-    "executor_opts",
-    "metadata",
-    "module_executors",
-    "nocache",
-    "ret_config",
-    "ret_kwargs",
-    "start_event",
-];
 
 /// Any other field is one of a runner's keyword arguments.
 const NOT_KEYWORDS: [&str; 11] = [
@@ -50,7 +38,7 @@ const ITEMS_MAX: [(&str, usize); 4] =
 const YAML_LEN_MAX: usize = 1 << 20;
 
 /// One command. It is always carried out with a user's credentials, and never with a key.
-pub struct Lowstate<'a>(BTreeMap<&'a str, Value<'a>>);
+pub struct Lowstate<'a>(BTreeMap<&'a str, Value<'a>>, Value<'a>);
 
 /// Its fields may have a password.
 impl fmt::Debug for Lowstate<'_> {
@@ -71,8 +59,10 @@ impl<'a> Lowstate<'a> {
                 &format!("a map of up to {FIELDS_MAX} fields, such as client, tgt and fun"),
             ));
         }
-        let low =
-            Self(value.entries().filter_map(|(key, value)| Some((key.as_str()?, value))).collect());
+        let low = Self(
+            value.entries().filter_map(|(key, value)| Some((key.as_str()?, value))).collect(),
+            value,
+        );
         for (key, max) in ITEMS_MAX {
             let count = |value: Value<'_>| match value.as_str() {
                 Some(text) if key == "tgt" => text.split([',', ' ']).count(),
@@ -117,21 +107,19 @@ impl<'a> Lowstate<'a> {
             keywords.insert(KEYWORDS_MARK.into(), yes);
             arg.push(Data::from_serde(&keywords));
         }
-        let option = |key| Some((key, Data::from_serde(&self.get(key)?)));
-        Ok(Order {
+        self.text("ret")?;
+        let order = Order {
             jid: jid.unwrap_or_else(crate::stamp::new_jid),
             target: self.target()?,
             fun,
             arg,
-            ret: self.text("ret")?.unwrap_or_default(),
+            ret: String::new(),
             timeout: self.seconds("timeout")?,
             gather_job_timeout: self.seconds("gather_job_timeout")?,
-            sender: Some(Sender {
-                name: user.into(),
-                credentials,
-                options: OPTIONS.into_iter().filter_map(option).collect(),
-            }),
-        })
+            sender: Some(Sender { name: user.into(), credentials }),
+            options: BTreeMap::new(),
+        };
+        Ok(with_options(order, self.1))
     }
 
     /// Reads it as a call of a runner. Text in `arg` is read as on the command line.
@@ -157,7 +145,7 @@ impl<'a> Lowstate<'a> {
         let others = self.0.iter().filter(|(key, _)| !NOT_KEYWORDS.contains(key));
         all.kwarg.extend(others.map(|(&key, value)| (key.into(), Data::from_serde(value))));
         all.kwarg.remove(KEYWORDS_MARK);
-        Ok(Call::new(fun, all, credentials))
+        Ok(Call::runner(&fun, all.arg, all.kwarg).sent_by(credentials))
     }
 
     fn target(&self) -> Result<Target, Error> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::coverage::Coverage;
 use super::error::Error;
-use crate::config::{ConfigError, MasterConfig};
+use crate::config::{ConfigError, MasterConfig, MinionConfig};
 use crate::decoder::FRAME_LEN_DEFAULT;
 use crate::frame::Framing;
 use crate::native::{self, PUB_SOCKET};
@@ -32,12 +32,15 @@ impl Master {
     /// Finds the bus in `sock_dir`, else where Salt's config says, else in the user's runtime
     /// directory or Salt's default one. With no `config_dir`, the config is looked for as Salt's
     /// own tools do: at `SALT_MASTER_CONFIG`, in `SALT_CONFIG_DIR`, then in `/etc/salt`.
+    /// If only a minion has a config there, the bus is that minion's, on which no job can be run.
     ///
     /// # Errors
     /// If the config is needed and cannot be read.
     pub fn locate(sock_dir: Option<&Path>, config_dir: Option<&Path>) -> Result<Self, Error> {
-        let config = MasterConfig::find(config_dir);
-        let sock_dir = match (sock_dir, &config) {
+        let minion = chosen_minion(sock_dir, config_dir)?;
+        let config =
+            minion.as_ref().map_or_else(|| MasterConfig::find(config_dir), |it| Err(it.refusal()));
+        let sock_dir = match (sock_dir.or(minion.as_ref().map(|it| &*it.sock_dir)), &config) {
             (Some(dir), _) => dir.to_owned(),
             (None, Ok(config)) if config_dir.is_some() => config.sock_dir.clone(),
             (None, Ok(config)) => choose_dir(config),
@@ -45,7 +48,8 @@ impl Master {
         };
         let its_own = config.as_ref().ok().filter(|config| config.is_for(&sock_dir));
         Ok(Self {
-            tcp_ports: its_own.and_then(|config| config.tcp_ports),
+            tcp_ports: minion
+                .map_or(its_own.and_then(|config| config.tcp_ports), |it| it.tcp_ports),
             sock_dir,
             config: config.map(Arc::new),
             waits_for_start: true,
@@ -128,7 +132,21 @@ impl Coverage {
 
 /// A port, or a directory that this user may not look into, is taken to have one.
 fn has_socket(dir: &Path, tcp_ports: Option<(u16, u16)>) -> bool {
-    tcp_ports.is_some() || dir.join(PUB_SOCKET).try_exists().unwrap_or(true)
+    tcp_ports.is_some() || native::socket_in(dir, PUB_SOCKET).try_exists().unwrap_or(true)
+}
+
+/// A minion whose config merely happens to be there gives way to a stand-alone daemon.
+fn chosen_minion(
+    sock_dir: Option<&Path>,
+    config_dir: Option<&Path>,
+) -> Result<Option<MinionConfig>, Error> {
+    Ok(match (sock_dir, MinionConfig::find(config_dir)) {
+        (Some(dir), _) if dir.join(PUB_SOCKET).exists() => None,
+        (Some(dir), _) => MinionConfig::of_bus(dir, config_dir),
+        (None, minion) if config_dir.is_some() => minion?,
+        (None, _) if native::runtime_dir().join(native::SOCKET).exists() => None,
+        (None, minion) => minion.ok().flatten().filter(|it| has_socket(&it.sock_dir, it.tcp_ports)),
+    })
 }
 
 /// A configured master's bus, else a stand-alone daemon's, else one in Salt's usual place. With

@@ -7,6 +7,8 @@
 #![doc = include_str!("../../examples/ping.rs")]
 //! ```
 
+pub(crate) mod batch;
+pub(crate) mod call;
 pub(crate) mod connect;
 pub(crate) mod coverage;
 mod error;
@@ -15,12 +17,11 @@ mod fire;
 pub(crate) mod login;
 pub(crate) mod lowstate;
 mod master;
-mod order;
+pub(crate) mod order;
 pub(crate) mod outbox;
 pub(crate) mod redact;
 pub(crate) mod request;
 mod run;
-pub(crate) mod runner;
 
 pub use self::error::Error;
 pub use self::feed::{Feed, Notice};

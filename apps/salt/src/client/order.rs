@@ -9,11 +9,22 @@ use tagbus_core::{Pattern, Regex};
 use super::error::Error;
 use super::login::Credentials;
 use crate::arguments::{Arguments, KEYWORDS_MARK};
-use crate::data::Data;
+use crate::data::{Data, Value};
 
 /// Nodegroups that name each other may not grow a target past this many words.
 const WORDS_MAX: usize = 100_000;
 const NESTING_MAX: usize = 32;
+/// What the master reads from a job's further options. The others are for its syndics.
+const OPTIONS: [&str; 8] = [
+    "delimiter",
+    "executor_opts",
+    "metadata",
+    "module_executors",
+    "nocache",
+    "ret_config",
+    "ret_kwargs",
+    "start_event",
+];
 
 /// How a target is read: Salt's `tgt_type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -168,17 +179,14 @@ pub struct Order {
     pub(super) gather_job_timeout: Option<Duration>,
     /// Without one, the job is sent with the key of this process's user.
     pub(super) sender: Option<Sender>,
+    pub(super) options: BTreeMap<&'static str, Data>,
 }
 
-/// A user of `external_auth`. It serialises as the `kwargs` of their job.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// A user of `external_auth`.
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Sender {
-    #[serde(skip)]
     pub(super) name: String,
-    #[serde(flatten)]
     pub(super) credentials: Credentials,
-    #[serde(flatten)]
-    pub(super) options: BTreeMap<&'static str, Data>,
 }
 
 impl Order {
@@ -232,8 +240,18 @@ impl Order {
 
     fn of(target: Target, fun: OneOrMany<String>, arg: Vec<Data>) -> Self {
         let jid = crate::stamp::new_jid();
-        let (ret, timeout, gather_job_timeout, sender) = Default::default();
-        Self { jid, target, fun, arg, ret, timeout, gather_job_timeout, sender }
+        let (ret, timeout, gather_job_timeout, sender, options) = Default::default();
+        Self { jid, target, fun, arg, ret, timeout, gather_job_timeout, sender, options }
+    }
+
+    /// A job with no arguments from the same sender to the same minions, to find out about them.
+    pub(super) fn survey(&self, function: &str) -> Self {
+        let mut survey = Self::of(self.target.clone(), OneOrMany::One(function.into()), Vec::new());
+        survey
+            .options
+            .extend(self.options.get_key_value("delimiter").map(|(&key, it)| (key, it.clone())));
+        let Self { timeout, gather_job_timeout, .. } = *self;
+        Self { timeout, gather_job_timeout, sender: self.sender.clone(), ..survey }
     }
 
     /// Sets how long minions have before they are asked whether they are still working, in place
@@ -253,4 +271,12 @@ impl Order {
     pub fn jid(&self) -> &str {
         &self.jid
     }
+}
+
+/// Gives an order the returners in `ret`, and the further options that a master reads, from the map `fields`.
+pub fn with_options(order: Order, fields: Value<'_>) -> Order {
+    let field = |key| fields.get(key).filter(|value| !value.is_null());
+    let options = OPTIONS.into_iter().filter_map(|key| Some((key, Data::from_serde(&field(key)?))));
+    let ret = field("ret").map(|ret| ret.to_string()).unwrap_or_default();
+    Order { ret, options: options.collect(), ..order }
 }

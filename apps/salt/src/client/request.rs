@@ -1,5 +1,6 @@
 //! The master's request port, where jobs are published.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -10,8 +11,9 @@ use tokio::time::{sleep, timeout};
 use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
 use super::error::Error;
+use super::login::Credentials;
 use super::master::Master;
-use super::order::{OneOrMany, Order, Sender, TargetType};
+use super::order::{OneOrMany, Order, TargetType};
 use crate::config::MasterConfig;
 use crate::data::{Data, Value};
 
@@ -35,7 +37,7 @@ struct Load<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    kwargs: Option<&'a Sender>,
+    kwargs: Option<Options<'a>>,
     tgt: OneOrMany<String>,
     tgt_type: TargetType,
     fun: &'a OneOrMany<String>,
@@ -45,6 +47,14 @@ struct Load<'a> {
     /// The timeout in seconds, without which a syndic does not pass a job on.
     #[serde(skip_serializing_if = "Option::is_none")]
     to: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Options<'a> {
+    #[serde(flatten)]
+    credentials: Option<&'a Credentials>,
+    #[serde(flatten)]
+    others: &'a BTreeMap<&'static str, Data>,
 }
 
 /// Who the master expects to answer a job.
@@ -73,11 +83,13 @@ pub async fn publish(master: &Master, order: &Order) -> Result<Published, Error>
     // Again, since a master that was starting meanwhile has made a new key.
     let (user, key) = identity()?;
     let returners = [&*order.ret, &*config.ext_job_cache];
+    let (credentials, others) = (order.sender.as_ref().map(|it| &it.credentials), &order.options);
     let load = Load {
         cmd: "publish",
         user: &user,
         key: key.as_deref(),
-        kwargs: order.sender.as_ref(),
+        kwargs: (credentials.is_some() || !others.is_empty())
+            .then_some(Options { credentials, others }),
         tgt,
         tgt_type,
         fun: &order.fun,
@@ -175,7 +187,7 @@ impl Master {
 }
 
 /// The name that Salt's own client would give, and the key that goes with it.
-fn own_key(config: &MasterConfig) -> Result<(String, String), Error> {
+pub(super) fn own_key(config: &MasterConfig) -> Result<(String, String), Error> {
     let name = uzers::get_effective_username().map(|name| name.to_string_lossy().into_owned());
     let name = name.unwrap_or_else(|| config.user.clone());
     let is_master = name == "root" || name == config.user;

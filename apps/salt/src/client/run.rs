@@ -1,7 +1,7 @@
 //! A job from its publishing to its end, waited for as `salt` waits.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -126,10 +126,7 @@ impl Master {
                 .unwrap_or(config.gather_job_timeout)
                 .max(QUESTION_TIME_MIN)
                 .saturating_add(syndic_wait),
-            sender: order
-                .sender
-                .clone()
-                .map(|sender| Sender { options: BTreeMap::new(), ..sender }),
+            sender: order.sender.clone(),
             master,
             scope,
             job,

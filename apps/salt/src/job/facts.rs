@@ -114,7 +114,7 @@ impl<'a> JobData<'a> {
     }
 
     /// The same for a runner, whose code `salt-run` also looks for in what it has returned.
-    pub(super) fn has_runner_failed(&self) -> bool {
+    pub fn has_runner_failed(&self) -> bool {
         let places = [self.returned, self.returned.and_then(|it| it.get("data"))];
         let mut codes = places.into_iter().filter_map(|place| place?.get("retcode"));
         self.has_failed() || codes.any(|code| is_failing_code(code) == Some(true))

@@ -15,6 +15,8 @@ pub use error::JobError;
 pub use facts::JobData;
 pub use follow::Job;
 pub use names::Names;
-pub use summary::{Summary, sum_of_batches};
+pub use summary::Summary;
+#[cfg(feature = "client")]
+pub(crate) use summary::sum_of_batches;
 pub use tag::JobTag;
 pub use tracker::{Ending, Syndics, Tracker};

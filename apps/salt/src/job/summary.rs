@@ -1,7 +1,5 @@
 //! What became of a job.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 
 use super::names::Names;
@@ -46,7 +44,10 @@ impl Summary {
 }
 
 /// One summary for the jobs of several batches. `ping` is that of the ping that found their minions.
-pub fn sum_of_batches(ping: Summary, batches: &[Summary]) -> Summary {
+#[cfg(feature = "client")]
+pub(crate) fn sum_of_batches(ping: Summary, batches: &[Summary]) -> Summary {
+    use std::collections::BTreeSet;
+
     let all = |pick: fn(&Summary) -> &Names| {
         BTreeSet::from_iter(batches.iter().flat_map(|it| pick(it).iter()))
     };

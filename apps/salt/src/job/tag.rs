@@ -96,7 +96,9 @@ impl<'a> JobTag<'a> {
     /// job has the id among its fields.
     pub fn source_of(event: &'a Event) -> Option<&'a str> {
         let tag = event.tag();
-        if let Some(rest) = tag.strip_prefix("salt/job/") {
+        if let Some(rest) =
+            ["salt/job/", "salt/run/", "salt/wheel/"].iter().find_map(|it| tag.strip_prefix(it))
+        {
             return rest.split('/').next();
         } else if is_salts_jid(tag) {
             return Some(tag);

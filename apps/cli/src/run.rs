@@ -1,16 +1,16 @@
 //! `tagbus run`: publishes a job, and prints its returns as they come.
 
-mod batch;
-
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures_util::{Stream, StreamExt};
 use tagbus_salt::client::{Error, Order, Start, Target, TargetType};
-use tagbus_salt::internal::{JobTag, MasterConfig};
-use tagbus_salt::{MatchType, Summary, TagPattern};
+use tagbus_salt::internal::{BatchSize, BatchStep, JobTag, MasterConfig, in_batches};
+use tagbus_salt::{Event, MatchType, Summary, TagPattern};
 use tagbus_tokio::Bus;
 
 use crate::returns::Returns;
@@ -40,7 +40,7 @@ pub struct Args {
 
     /// Run it on this many minions at a time, or on this share of them, as in 10%
     #[arg(short, long, visible_alias = "batch-size", value_name = "SIZE")]
-    batch: Option<batch::Size>,
+    batch: Option<BatchSize>,
 
     /// Print the job's id, and do not wait for its returns
     #[arg(long = "async", conflicts_with = "batch")]
@@ -118,7 +118,7 @@ impl Kind {
 pub fn run(args: &Args) -> Result<Status> {
     let words: Vec<_> = args.words.iter().map(String::as_str).collect();
     let target = Target::new(args.kind.chosen(), &args.target);
-    let order = Order::new(target.clone(), &args.function, &words)?;
+    let order = Order::new(target, &args.function, &words)?;
     let jid = order.jid().to_owned();
     let way_back = format!("`tagbus gather {jid}` collects it");
     let last_words = match args.batch {
@@ -152,7 +152,11 @@ pub fn run(args: &Args) -> Result<Status> {
         live::mirror(master.feed(&[jobs?, rosters?], Start::Now).await?, &bus)?;
         let scope = bus.scope("run")?;
         if let Some(size) = args.batch {
-            return batch::run(&master, &scope, (target, &order), size, args.json).await;
+            return show_batches(
+                in_batches(master, scope, (order, size), |_| ()).await?,
+                args.json,
+            )
+            .await;
         }
         let mut job = master.run(&scope, &order).await.map_err(with_way_back)?;
         if args.is_async {
@@ -171,6 +175,23 @@ pub fn run(args: &Args) -> Result<Status> {
         ending.map_err(with_way_back)?;
         Ok(status)
     })
+}
+
+async fn show_batches(
+    steps: impl Stream<Item = BatchStep<Event>>,
+    as_json: bool,
+) -> Result<Status> {
+    let (mut steps, mut returns) = (pin!(steps), Returns::new(as_json, Some(0)));
+    loop {
+        match steps.next().await.expect("the last step is the end") {
+            BatchStep::Found(minions) => returns.expect(minions),
+            BatchStep::Return(reply) => returns.show(&reply)?,
+            BatchStep::Ended(job, failure) => {
+                let status = returns.finish(&job)?;
+                return failure.map_or(Ok(status), |error| Err(error.into()));
+            }
+        }
+    }
 }
 
 /// Scripts look for these words of `salt --async`.

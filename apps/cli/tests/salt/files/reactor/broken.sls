@@ -1,0 +1,3 @@
+broken:
+  local.test.echo:
+    - tgt: {{ data['absent']['field'] }}

@@ -1,0 +1,5 @@
+orchestrate:
+  runner.state.orchestrate:
+    - args:
+      - mods: rollout
+      - pillar: {works: true}

@@ -1,0 +1,5 @@
+pass on:
+  runner.event.send:
+    - args:
+      - tag: passed/on
+      - data: {id: db-1}

@@ -1,0 +1,3 @@
+forget:
+  wheel.key.delete:
+    - match: stranger
