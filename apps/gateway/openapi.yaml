@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >-
     SaltStack's HTTP API, with filtered event streams, waits and gathers. Replies are JSON, or
-    YAML with `Accept: application/x-yaml`. A pattern is a glob over the whole tag.
+    YAML with `Accept: application/x-yaml`. A pattern is a glob over the whole tag. This describes
+    the default dialect.
 security: [{header: []}, {bearer: []}, {cookie: []}]
 paths:
   /:
@@ -29,7 +30,7 @@ paths:
       responses: *results
   /login:
     get:
-      summary: Always 401, as in Salt
+      summary: Ask for a login, as Salt does
       security: []
       responses: {"401": *refusal}
     post:
@@ -47,7 +48,7 @@ paths:
           application/x-www-form-urlencoded: *credentials
       responses:
         "200":
-          description: The token, which is also set as the cookie.
+          description: The token, which is also the X-Auth-Token header and the cookie.
           content:
             application/json:
               schema:
@@ -60,6 +61,16 @@ paths:
                       required: [token, start, expire, user, eauth, perms]
                       properties:
                         {token: *text, start: &number {type: number}, expire: *number, user: *text, eauth: *text, perms: {type: array}}
+        default: *refusal
+  /token:
+    post:
+      summary: Exchange a password, or a list of them, for the master's record of each token
+      security: []
+      requestBody: {required: true, content: {application/json: *credentials, application/x-www-form-urlencoded: *credentials}}
+      responses:
+        "200":
+          description: For each, its token, start, expire, name and eauth.
+          content: {application/json: {schema: {type: array, items: {type: object}}}}
         default: *refusal
   /logout:
     post:
@@ -87,6 +98,27 @@ paths:
       summary: Get one job from the master's cache
       parameters: [{name: jid, in: path, required: true, schema: *text}]
       responses: *results
+  /keys:
+    get:
+      summary: List the minions' keys
+      responses: *done
+    post:
+      summary: Make and accept a pair of keys for a minion; the credentials may be in the body
+      security: [{}, {header: []}, {bearer: []}, {cookie: []}]
+      requestBody:
+        required: true
+        content:
+          application/json: &new_key
+            schema: {type: object, required: [mid], properties: {mid: *text, force: {type: boolean}, keysize: {type: integer}}}
+          application/x-www-form-urlencoded: *new_key
+      responses:
+        "200": {description: minion.pub and minion.pem., content: {application/x-tar: {}}}
+        default: *refusal
+  /keys/{id}:
+    get:
+      summary: Get the fingerprints of the keys that a glob matches
+      parameters: [{name: id, in: path, required: true, schema: *text}]
+      responses: *done
   /events:
     get:
       summary: Stream events
@@ -123,6 +155,14 @@ paths:
   /all_events/{token}:
     get:
       summary: Stream events over a WebSocket, once it is sent `websocket client ready`
+      security: []
+      parameters: [{name: token, in: path, required: true, schema: *text}, *tags]
+      responses:
+        "101": {description: One text message for each Event.}
+        default: *refusal
+  /ws/{token}:
+    get:
+      summary: The same as /all_events, with `data:` before each Event and a blank line after it
       security: []
       parameters: [{name: token, in: path, required: true, schema: *text}, *tags]
       responses:
@@ -234,12 +274,15 @@ components:
       type: object
       required: [fun]
       properties:
-        client: {enum: [local, local_async, runner, runner_async]}
+        client: {enum: [local, local_async, local_batch, local_subset, runner, runner_async, wheel, wheel_async]}
         tgt: {oneOf: [*text, *names]}
         tgt_type: {type: string, default: glob}
         fun: {oneOf: [*text, *names]}
         arg: {description: "A list of up to 10,000 values, or one value."}
         kwarg: {type: object}
+        full_return: {type: boolean}
+        batch: {type: [string, integer], default: 10%}
+        subset: {type: integer, default: 3}
         timeout: *number
         gather_job_timeout: *number
     Event:

@@ -48,6 +48,7 @@ impl fmt::Display for Inert<'_> {
 pub enum Colour {
     Red = 31,
     Green = 32,
+    Yellow = 33,
     Cyan = 36,
 }
 

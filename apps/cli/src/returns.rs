@@ -7,6 +7,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tagbus_salt::internal::{JobData, JobTag};
 use tagbus_salt::{Event, Summary, Value};
+use tagbus_service::highstate::{self, Tone};
 use tagbus_tokio::{Reply, Standing};
 
 use crate::output::{self, Colour, Inert};
@@ -55,7 +56,12 @@ impl Returns {
                     let has_failed = JobData::read(reply.payload())?.has_failed();
                     let colour = if has_failed { Colour::Red } else { Colour::Green };
                     writeln!(self.out, "{}:", colour.paint(Inert(sender)))?;
-                    write_nested(&mut self.out, data.get("return").unwrap_or(data), INDENT, "")?;
+                    match data.get("return").unwrap_or(data) {
+                        states if highstate::is_states(states) => {
+                            write_states(&mut self.out, sender, states)?
+                        }
+                        other => write_nested(&mut self.out, other, INDENT, "")?,
+                    }
                 }
             }
             Ok(self.out.flush()?)
@@ -88,6 +94,20 @@ impl Returns {
         }
         Ok(self.out.flush()?)
     }
+}
+
+fn write_states(out: &mut impl Write, minion: &str, states: Value<'_>) -> io::Result<()> {
+    highstate::lines(minion, states).into_iter().try_for_each(|(tone, line)| {
+        let line = line.replace('\t', "    ");
+        let colour = match tone {
+            Tone::Plain => return writeln!(out, "{}", Inert(&line)),
+            Tone::Good => Colour::Green,
+            Tone::Changed => Colour::Cyan,
+            Tone::Pending => Colour::Yellow,
+            Tone::Failed => Colour::Red,
+        };
+        writeln!(out, "{}", colour.paint(Inert(&line)))
+    })
 }
 
 /// Writes a value in outline. Every line is indented, so none can pass for a minion's name.

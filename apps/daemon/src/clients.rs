@@ -1,12 +1,12 @@
 //! Who is connected, and how each is doing.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use tagbus_service::lock;
-use tagbus_tokio::{Error, OccupantKind, QueueStats, ScopeId};
+use tagbus_tokio::{Error, OccupantKind, Pool, QueueStats, ScopeId};
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
 use tracing::debug;
@@ -48,6 +48,8 @@ pub(crate) struct Status {
     pub(crate) is_evicted: bool,
     /// What its unfinished frame keeps from other writers.
     pub(crate) frame_room: usize,
+    /// Since when it has had a backlog at each look.
+    pub(crate) behind_since: Option<Instant>,
     pub(crate) published: u64,
     pub(crate) bad_frames: u64,
 }
@@ -74,12 +76,13 @@ pub(crate) struct Clients {
     /// By readers that have gone.
     pub(crate) lost: AtomicU64,
     pub(crate) turned_away: AtomicU64,
+    had_backlog: AtomicBool,
 }
 
 impl Clients {
     pub(crate) fn new(bus: Bus, policies: Policies) -> Self {
-        let (open, bad_frames, lost, turned_away) = Default::default();
-        Self { bus, policies: policies.into(), open, bad_frames, lost, turned_away }
+        let (open, bad_frames, lost, turned_away, had_backlog) = Default::default();
+        Self { bus, policies: policies.into(), open, bad_frames, lost, turned_away, had_backlog }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -87,6 +90,17 @@ impl Clients {
     }
 
     /// Each of them with its backlog, which includes the event that it is in the middle of.
+    /// Called each second. It does not look at each reader while none can be behind.
+    pub(crate) fn note_backlogs(&self) {
+        let has_backlog = self.bus.gauge(Pool::QueueEntries).used > 0;
+        if self.had_backlog.swap(has_backlog, Relaxed) || has_backlog {
+            for (client, queue) in self.all() {
+                let since = &mut client.status().behind_since;
+                *since = (queue.queued > 0).then(|| since.unwrap_or_else(Instant::now));
+            }
+        }
+    }
+
     pub(crate) fn all(&self) -> Vec<(Arc<Client>, QueueStats)> {
         let mut queues = BTreeMap::new();
         self.bus.for_each_occupant(|occupant| {

@@ -64,6 +64,7 @@ pub(crate) async fn run(
     };
     let chores = || {
         rules.reactor.review();
+        clients.note_backlogs();
         inlet.heap.rest(bus.gauge(Pool::QueueEntries).used == 0);
         sockets.displaced().map(|path| Error::Displaced(path.into()))
     };

@@ -92,6 +92,8 @@ pub struct ClientStats {
     pub backlog_events: usize,
     /// Their weight, with that of the event which it is in the middle of.
     pub backlog_bytes: usize,
+    /// How long it has had a backlog, to the second.
+    pub behind_s: f64,
     /// Events that it has been sent.
     pub received: u64,
     /// Events that it has lost.
@@ -162,6 +164,10 @@ fn describe(client: &Client, queue: &QueueStats) -> Option<ClientStats> {
         role: role.into(),
         backlog_events: queue.queued,
         backlog_bytes: queue.queued_bytes,
+        behind_s: status
+            .behind_since
+            .filter(|_| queue.queued > 0)
+            .map_or(0.0, |it| it.elapsed().as_secs_f64()),
         received: queue.received,
         lost: queue.lost,
         published: status.published,

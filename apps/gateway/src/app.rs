@@ -19,6 +19,7 @@ use crate::config::Config;
 use crate::counters::Counters;
 use crate::error::Error;
 use crate::format::{Format, Renderer};
+use crate::jobs::log::JobLog;
 use crate::lanes::Lanes;
 use crate::refusal::Refusal;
 use crate::timeline::Timeline;
@@ -42,6 +43,8 @@ pub(crate) struct Shared {
     timeline: Mutex<Timeline>,
     pub(crate) outbox: Outbox<Reservation>,
     pub(crate) sessions: Sessions,
+    /// A browser sends a host's cookies to all its ports, so the name has the port in it.
+    pub(crate) page_cookie: String,
     pub(crate) attempts: Attempts,
     pub(crate) buffers: Buffers,
     pub(crate) renderer: Renderer,
@@ -60,9 +63,12 @@ impl App {
     pub(crate) fn start(config: Config, master: Master, has_master: bool) -> Result<Self, Error> {
         let bus = Bus::try_new(limits(&config))?;
         bus.prefault();
+        let syndics = MasterConfig::of_bus(&master).map_or(Syndics::None, |it| it.syndics);
+        let jobs = JobLog::new(config.job_timeout, config.job_history_bytes(), syndics);
         Ok(Self(Arc::new(Shared {
-            syndics: MasterConfig::of_bus(&master).map_or(Syndics::None, |it| it.syndics),
-            upstream: Upstream::new(&bus, has_master.then(|| master.clone())),
+            syndics,
+            upstream: Upstream::new(&bus, master.clone(), has_master, jobs),
+            page_cookie: format!("tagbus_{}", config.listen.port()),
             timeline: Mutex::default(),
             outbox: Outbox::start(master.clone()),
             sessions: Sessions::new(&bus, &config)?,

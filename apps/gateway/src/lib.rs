@@ -14,8 +14,10 @@ mod buffers;
 mod bus;
 mod config;
 mod counters;
+mod dialect;
 mod error;
 mod format;
+mod jobs;
 mod lanes;
 mod refusal;
 mod routes;
@@ -74,6 +76,7 @@ impl Gateway {
         config.check().map_err(|(_, problem)| Error::Settings(problem))?;
         config.check_exposure().map_err(Error::Settings)?;
         config.read_secrets()?;
+        config.check_app()?;
         let master = Master::locate(config.sock_dir.as_deref(), config.salt_config.as_deref())?;
         let master = master.patience(PATIENCE).fail_fast().max_frame(config.frame_len_max());
         let salt = match config.salt_config {
@@ -127,6 +130,7 @@ impl Listening {
         let failure = |problem| Error::Listen { address: config.listen, problem };
         let address = self.listener.local_addr().map_err(failure)?;
         let listener = tokio::net::TcpListener::from_std(self.listener).map_err(failure)?;
+        config.listen = address;
         config.fit_to_files(process::raise_file_limit());
         let app = App::start(config, master, has_master)?;
         let (feeding, scope) = (app.clone(), app.bus.scope("feed")?);
@@ -176,6 +180,7 @@ fn chores(app: &App) -> impl FnMut() -> Option<()> {
         app.sessions.sweep();
         app.attempts.sweep();
         app.renderer.sweep();
+        app.upstream.tick();
         // The pages of a crowd or a backlog that has gone are given back.
         let load = app.load_bytes();
         busiest = load.max(busiest);

@@ -5,15 +5,19 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tagbus_salt::Event;
 use tagbus_salt::client::{Feed, Master, Notice, Start};
-use tagbus_salt::internal::{Coverage, JobTag, Origin, without_credentials};
+use tagbus_salt::internal::{Coverage, JobTag, Origin, greet_daemon, without_credentials};
 use tagbus_service::lock;
+use tagbus_service::salt_processes::census::is_publisher_stopped;
 use tagbus_service::sample::Sampler;
-use tagbus_tokio::{Gap, Position};
+use tagbus_tokio::{Gap, Position, Tagged};
 use tokio::sync::Notify;
+use tokio::task::block_in_place;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
+use crate::buffers::LIGHT_LEN_MAX;
 use crate::bus::{Bus, Scope};
+use crate::jobs::log::JobLog;
 use crate::refusal::Refusal;
 
 /// For a daemon that was started at the same moment.
@@ -25,14 +29,33 @@ const HISTORY_PAUSE: Duration = Duration::from_millis(250);
 /// Anyone may ask, so an answer is kept for this long.
 const FRESH_TIME: Duration = Duration::from_millis(200);
 
+const BUS_PATIENCE: Duration = Duration::from_secs(3);
+
 pub(crate) struct Upstream {
     /// If there is one behind the bus, to check passwords and run jobs.
     pub(crate) master: Option<Master>,
-    /// When its port was last tried, and whether it answered.
-    probed: tokio::sync::Mutex<Option<(Instant, bool)>>,
+    publisher: Master,
+    master_probe: Probe,
+    bus_probe: Probe,
+    pub(crate) jobs: Mutex<JobLog>,
     state: Mutex<State>,
     pub(crate) sampler: Mutex<Sampler>,
     tried: Notify,
+}
+
+/// When a question was last answered, and how.
+#[derive(Default)]
+struct Probe(tokio::sync::Mutex<Option<(Instant, bool)>>);
+
+impl Probe {
+    async fn ask(&self, question: impl Future<Output = bool>) -> bool {
+        let mut last = self.0.lock().await;
+        if last.is_none_or(|(at, _)| at.elapsed() >= FRESH_TIME) {
+            let answer = question.await;
+            *last = Some((Instant::now(), answer));
+        }
+        last.is_some_and(|(_, answer)| answer)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +70,7 @@ pub(crate) struct State {
 }
 
 impl Upstream {
-    pub(crate) fn new(bus: &Bus, master: Option<Master>) -> Self {
+    pub(crate) fn new(bus: &Bus, publisher: Master, has_master: bool, jobs: JobLog) -> Self {
         let state = State {
             is_up: false,
             gaps: 0,
@@ -57,8 +80,11 @@ impl Upstream {
             attached_at: None,
         };
         Self {
-            master,
-            probed: None.into(),
+            master: has_master.then(|| publisher.clone()),
+            publisher,
+            master_probe: Probe::default(),
+            bus_probe: Probe::default(),
+            jobs: jobs.into(),
             state: state.into(),
             sampler: Mutex::default(),
             tried: Notify::new(),
@@ -82,12 +108,23 @@ impl Upstream {
     /// `None` if there is no master.
     pub(crate) async fn is_master_up(&self) -> Option<bool> {
         let master = self.master.as_ref()?;
-        let mut last = self.probed.lock().await;
-        if last.is_none_or(|(at, _)| at.elapsed() >= FRESH_TIME) {
-            let is_up = master.probe().await.is_ok();
-            *last = Some((Instant::now(), is_up));
+        Some(self.master_probe.ask(async { master.probe().await.is_ok() }).await)
+    }
+
+    /// A publisher that is stopped or hangs keeps its connections, and looks like a quiet one.
+    pub(crate) async fn is_bus_up(&self) -> bool {
+        let answers = async {
+            let is_stopped = is_publisher_stopped(self.publisher.sock_dir());
+            !is_stopped && timeout(BUS_PATIENCE, greet_daemon(&self.publisher)).await.is_ok()
+        };
+        self.state().is_up && self.bus_probe.ask(answers).await
+    }
+
+    /// Called each second. While the bus is down, no job's time runs out.
+    pub(crate) fn tick(&self) {
+        if self.state().is_up {
+            lock(&self.jobs).advance(SystemTime::now());
         }
-        last.map(|(_, is_up)| is_up)
     }
 
     /// For a request whose answer would then never come. A bus that is back within a second does
@@ -151,6 +188,7 @@ impl Feeder<'_> {
                 is_connected = self.take(next).await;
             }
             lock(&self.upstream.state).is_up = false;
+            lock(&self.upstream.jobs).miss();
             warn!("{}", Notice::Disconnected);
             while self.feed.next().await != Err(Notice::Reconnected) {}
             info!("{}", Notice::Reconnected);
@@ -191,6 +229,13 @@ impl Feeder<'_> {
             Some(data) => Origin::event(Origin::of(event.payload()).cloned(), event.tag(), data),
             None => event,
         };
+        let see =
+            || lock(&self.upstream.jobs).see(&event, self.scope.bus().position().sequence + 1);
+        if event.weight() <= LIGHT_LEN_MAX {
+            see()
+        } else {
+            block_in_place(see)
+        }
         if let Err(refused) = self.scope.send(event).await {
             warn!("passed over an event: {}", refused.error);
             self.mark(Gap::Uncounted);
@@ -204,6 +249,7 @@ impl Feeder<'_> {
             (state.gaps, state.last_gap) =
                 (state.gaps + 1, self.scope.bus().position().sequence + 1);
         }
+        lock(&self.upstream.jobs).miss();
         // It fails only once the bus has shut down.
         _ = self.scope.bus().publish_gap(gap);
     }

@@ -1,104 +1,139 @@
-// Signs in, and keeps the page fed.
+// Signs in, shows the view that the URL names, and keeps it fresh.
 
-import { byId } from "./dom.js";
+import { get, post } from "./api.js";
+import { byId, element, fill, isBeingRead } from "./dom.js";
 import * as events from "./events.js";
+import { count, size, time } from "./format.js";
 import * as jobs from "./jobs.js";
-import * as usage from "./usage.js";
+import * as memory from "./memory.js";
+import * as sites from "./sites.js";
 
 const POLL_MS = 2000;
-const TYPING_MS = 250;
-// It shows that a request is from this page, even behind a proxy that rewrites `Host`.
-const POST = { method: "POST", headers: { "X-Requested-With": "tagbus" } };
+const SIGNED_OUT = "You have been signed out: the token has expired, or the gateway has restarted.";
 
-let feed = null;
+// A view has a `section` and `enter`, and may have `leave`, `refresh` to fetch, and `show` for /stats.
+const VIEWS = new Map(Object.entries({ jobs: jobs.list, job: jobs.job, return: jobs.output, events: events.list, event: events.one, memory: memory.view, sites: sites.view }));
+
 // Null until the gateway has said.
 let isSignedIn = null;
-let pollTimer;
-let typingTimer;
+let visit = null;
+let stats = null;
+let statsAt = 0;
 
-function setState(text, className) {
-  Object.assign(byId("state"), { textContent: text, className: `pill ${className}`, hidden: false });
-}
-
-function openFeed() {
-  closeFeed();
-  // A browser has only six connections to one host, so a tab in the background gives its up.
-  if (!isSignedIn || document.hidden) return;
-  const pattern = byId("pattern").value.trim();
-  byId("no-events").textContent = pattern ? "No recent tag matches. A pattern covers the whole tag; * matches any text." : "No events yet.";
-  feed = new EventSource(`ui/feed?${new URLSearchParams(pattern ? { tag: pattern } : {})}`);
-  feed.onopen = events.restart;
-  feed.onmessage = ({ data }) => {
-    const update = JSON.parse(data);
-    events.add(update);
-    if (update.jobs) jobs.show(update.jobs);
+// Runs `work` now and then, and never twice at once. The result runs it sooner.
+function repeat(work) {
+  let [timer, isRunning, isWantedAgain] = [0, false, false];
+  return async function run() {
+    if (isRunning) return void (isWantedAgain = true);
+    clearTimeout(timer);
+    [isRunning, isWantedAgain] = [true, false];
+    await work().finally(() => (isRunning = false));
+    timer = setTimeout(run, isWantedAgain ? 0 : POLL_MS);
   };
-  // The next poll opens it again.
-  feed.onerror = closeFeed;
 }
 
-function closeFeed() {
-  feed?.close();
-  feed = null;
+function navigate() {
+  const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const [last, view] = [visit?.view, VIEWS.get(place.view) ?? jobs.list];
+  last?.leave?.();
+  visit = isSignedIn ? { place, view } : null;
+  if (!visit) return;
+  for (const section of document.querySelectorAll("main > section")) section.hidden = section.id !== `${view.section}-view`;
+  byId("view-problem").textContent = "";
+  view.enter(place);
+  const tab = `#view=${{ job: "jobs", return: "jobs", event: "events" }[place.view] ?? place.view ?? "jobs"}`;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === tab ? "page" : null;
+  for (const link of document.querySelectorAll(".tabs a")) link.ariaCurrent = link.hash === (location.hash || tab) ? "page" : null;
+  if (last && last !== view) document.querySelector(`#${view.section}-view h2`).focus();
+  if (stats) view.show?.(stats);
+  refreshView();
 }
 
-function setSignedIn(signedIn) {
+const refreshView = repeat(async () => {
+  const own = visit;
+  const problem = await own?.view.refresh?.(own.place, () => visit === own).catch((error) => error);
+  if (own && visit === own) byId("view-problem").textContent = problem ? `This view is not up to date: ${problem.message}` : "";
+});
+
+function setSignedIn(signedIn, notice = "") {
   if (isSignedIn === signedIn) return;
   isSignedIn = signedIn;
+  byId("notice").textContent = notice;
   byId("sign-in").hidden = signedIn;
-  for (const part of [document.querySelector("main"), byId("sign-out"), byId("summary"), byId("state")]) part.hidden = !signedIn;
+  for (const part of document.querySelectorAll("main, nav, #sign-out, #state")) part.hidden = !signedIn;
+  navigate();
   if (signedIn) return;
-  closeFeed();
-  events.clear();
-  jobs.show([]);
+  // Nothing is left for whoever signs in next.
+  stats = null;
+  VIEWS.forEach((view) => view.enter({}));
   fetch("healthz").then((reply) => reply.json()).then(({ master }) => (byId("by-password").hidden = master === "none"), () => {});
 }
 
-async function poll() {
-  clearTimeout(pollTimer);
+function setState(text, tone) {
+  Object.assign(byId("state"), { textContent: text, className: `pill ${tone}`, hidden: false });
+}
+
+function showSummary(last) {
+  const { gateway, publisher, reactor } = stats;
+  const seconds = last && gateway.uptime_s - last.gateway.uptime_s;
+  const lost = gateway.lost_events + (stats.lost_events ?? 0);
+  const facts = [
+    publisher && (publisher === "tagbus" ? "tagbus daemon" : "Salt's own publisher"),
+    seconds > 0 && `${count(Math.round((gateway.events - last.gateway.events) / seconds))} events/s`,
+    gateway.resident_bytes && `gateway ${size(gateway.resident_bytes)}`,
+    stats.pid !== gateway.pid && stats.resident_bytes && `daemon ${size(stats.resident_bytes)}`,
+  ];
+  fill(byId("summary"), `${facts.filter(Boolean).join(" · ")} · `, { text: `${count(lost)} events lost by readers`, tone: lost ? "bad" : "" });
+  const refused = reactor?.reload_error ? [{ text: `The daemon has refused its config: ${reactor.reload_error}`, tone: "bad" }] : [];
+  const [alerts, list] = [[...memory.alerts(stats), ...sites.alerts(stats), ...refused], byId("alerts")];
+  // Another line would move the view under whoever is reading it.
+  if (alerts.length !== list.children.length && [...document.querySelectorAll("main > section:not([hidden]) tbody")].some(isBeingRead)) return;
+  if (alerts.length !== list.children.length) list.replaceChildren(...alerts.map(() => element("li")));
+  alerts.forEach((alert, place) => fill(list.children[place], alert));
+}
+
+const refreshStats = repeat(async () => {
+  // Green is only for what has just been confirmed.
+  const doubt = setTimeout(() => isSignedIn && setState("no answer yet", "warn"), POLL_MS);
   try {
-    const reply = await fetch("stats", { signal: AbortSignal.timeout(10_000) });
-    if (reply.status === 401) return setSignedIn(false);
-    const stats = await reply.json();
-    if (!reply.ok) throw new RangeError(stats.return);
+    const last = stats;
+    [stats, statsAt] = [await get("stats"), Date.now() / 1000];
+    memory.remember(stats);
     setSignedIn(true);
-    usage.show(stats);
+    showSummary(last);
+    visit.view.show?.(stats);
     if (!stats.gateway.bus_up) setState("bus down", "bad");
     else if (stats.gateway.master_up === false) setState("master down", "bad");
     else setState("live", "good");
-    if (!feed && stats.gateway.bus_up) openFeed();
   } catch (error) {
-    setState(error instanceof RangeError ? error.message : "gateway unreachable", "bad");
+    if (error.status === 401) setSignedIn(false, isSignedIn ? SIGNED_OUT : "");
+    else setState(`${error.message}${stats ? `; as of ${time(statsAt)}` : ""}`, "bad");
   }
-  clearTimeout(pollTimer);
-  pollTimer = setTimeout(poll, POLL_MS);
-}
+  clearTimeout(doubt);
+});
 
 async function signIn(event) {
   event.preventDefault();
   const form = event.target;
-  let problem = "";
   try {
-    const reply = await fetch("login", { ...POST, body: new URLSearchParams(new FormData(form)) });
-    if (!reply.ok) problem = (await reply.json()).return;
-  } catch {
-    problem = "the gateway cannot be reached";
+    await post("login", new URLSearchParams(new FormData(form)));
+    form.querySelector("[type=password]").value = "";
+    refreshStats();
+  } catch (error) {
+    byId("notice").textContent = `You are not signed in: ${error.message}`;
   }
-  byId("sign-in-problem").textContent = problem;
-  if (problem) return;
-  form.querySelector("[type=password]").value = "";
-  poll();
+}
+
+async function signOut() {
+  const problem = await post("logout").then(() => null, (error) => error);
+  if (problem && problem.status !== 401) return void (byId("notice").textContent = `You are still signed in: ${problem.message}`);
+  history.replaceState(null, "", location.pathname);
+  setSignedIn(false);
 }
 
 byId("by-password").addEventListener("submit", signIn);
 byId("by-token").addEventListener("submit", signIn);
-byId("sign-out").addEventListener("click", () => fetch("logout", POST).finally(poll));
-byId("pattern").addEventListener("input", () => {
-  clearTimeout(typingTimer);
-  typingTimer = setTimeout(() => {
-    events.setPaused(false);
-    openFeed();
-  }, TYPING_MS);
-});
-document.addEventListener("visibilitychange", openFeed);
-poll();
+byId("sign-out").addEventListener("click", signOut);
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", refreshView);
+refreshStats();

@@ -171,6 +171,7 @@ impl Reactor {
             self.engine.clock_step.notify_waiters();
         }
         self.engine.expected.sweep(self.engine.now());
+        self.book.note_time(elapsed);
         let (reports, engine) = (lock(&self.watch).review(elapsed), self.engine.clone());
         // While the bus is held up, the log has to do.
         if !reports.is_empty() && reporting.as_ref().is_none_or(JoinHandle::is_finished) {

@@ -57,6 +57,8 @@ pub struct RuleStats {
     pub peak_running: usize,
     /// The weight of the events of both.
     pub held_bytes: usize,
+    /// How long it has held some, to the second.
+    pub held_s: f64,
     /// Runs that went well.
     pub done: u64,
     /// Runs that did not.

@@ -8,7 +8,7 @@ pub use crate::arguments::Arguments;
 pub use crate::client::{
     batch::{BatchSize, BatchStep, in_batches},
     call::{Call, Running, Started},
-    connect::{attached_stats, daemon_stats},
+    connect::{attached_stats, daemon_stats, greet_daemon},
     coverage::{Coverage, Mark},
     login::{Credentials, Login},
     lowstate::Lowstate,
@@ -16,6 +16,7 @@ pub use crate::client::{
     outbox::Outbox,
     redact::without_credentials,
     request::publish,
+    subset::for_subset,
 };
 pub use crate::config::{MasterConfig, MinionConfig};
 pub use crate::data::{Bounded, DEPTH_MAX, Entries, Place, encode_within};

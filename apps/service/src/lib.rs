@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub mod file;
+pub mod highstate;
 pub mod housekeeping;
 pub mod log;
 pub mod process;

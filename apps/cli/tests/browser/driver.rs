@@ -8,6 +8,9 @@ use tempfile::TempDir;
 use crate::rig::http::Client;
 use crate::rig::{Process, free_port, until};
 
+pub const ENTER: char = '\u{e007}';
+pub const TAB: char = '\u{e004}';
+
 pub struct Browser {
     driver: Client,
     session: String,
@@ -21,7 +24,8 @@ impl Browser {
         let process = Process::start(Command::new("chromedriver").arg(format!("--port={port}")));
         process.await_stdout("started successfully");
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --no-proxy-server --disable-sync \
-            --disable-background-networking --disable-component-update --window-size=1280,1200";
+            --disable-background-networking --disable-component-update --window-size=1280,900 \
+                     --blink-settings=primaryHoverType=2,availableHoverTypes=2";
         let mut args: Vec<_> = flags.split(' ').map(String::from).collect();
         args.push(format!("--user-data-dir={}", profile.path().display()));
         // The page must need no network, and the browser is given none.
@@ -48,8 +52,61 @@ impl Browser {
         self.command("execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
-    pub fn devtools(&self, command: &str) -> Value {
-        self.command("goog/cdp/execute", json!({"cmd": command, "params": {}}))
+    fn devtools(&self, command: &str, params: Value) -> Value {
+        self.command("goog/cdp/execute", json!({"cmd": command, "params": params}))
+    }
+
+    /// The bytes of its heap and the number of its nodes, after a collection.
+    pub fn memory(&self) -> (u64, u64) {
+        let ask = |command| self.devtools(command, json!({}));
+        ask("HeapProfiler.collectGarbage");
+        (
+            ask("Runtime.getHeapUsage")["usedSize"].as_f64().unwrap() as u64,
+            ask("Memory.getDOMCounters")["nodes"].as_u64().unwrap(),
+        )
+    }
+
+    pub fn be_a_phone_at_night(&self) {
+        self.devtools(
+            "Emulation.setDeviceMetricsOverride",
+            json!({"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": true}),
+        );
+        self.devtools(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]}),
+        );
+    }
+
+    /// Opens the view that a URL names after its `#`, with the pointer out of the way.
+    pub fn go(&self, place: &str) {
+        self.point_at("h1");
+        self.evaluate(&format!("location.hash = {place:?}"));
+    }
+
+    pub fn press(&self, key: char) {
+        let actions = json!([{"type": "keyDown", "value": key}, {"type": "keyUp", "value": key}]);
+        self.command(
+            "actions",
+            json!({"actions": [{"type": "key", "id": "keyboard", "actions": actions}]}),
+        );
+    }
+
+    #[track_caller]
+    pub fn point_at(&self, selector: &str) {
+        self.element(selector);
+        let origin = self.command("element", json!({"using": "css selector", "value": selector}));
+        self.evaluate("scrollTo(0, 0)");
+        let actions = json!([{"type": "pointerMove", "origin": origin, "x": 0, "y": 0}]);
+        self.command(
+            "actions",
+            json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}),
+        );
+    }
+
+    pub fn rows(&self, table: &str) -> u64 {
+        self.evaluate(&format!("document.querySelectorAll('{table} tbody tr').length"))
+            .as_u64()
+            .unwrap()
     }
 
     #[track_caller]

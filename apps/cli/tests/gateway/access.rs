@@ -26,7 +26,11 @@ fn every_described_route_exists_and_needs_credentials_unless_it_is_public() {
     }
     assert_eq!(
         (public.join(", "), guarded),
-        ("GET /healthz 200, POST /login 400, POST /run 400".into(), 19)
+        (
+            "GET /healthz 200, POST /keys 400, POST /login 400, POST /run 400, POST /token 400"
+                .into(),
+            22
+        )
     );
     gateway.stranger.get("/ui/feed").refused(401, "token");
     assert_eq!(

@@ -119,7 +119,7 @@ fn a_request_with_a_bad_command_runs_nothing_or_says_what_is_wrong() {
     let (_daemon, master, gateway) =
         start_with_master(json!({"netapi_enable_clients": ["local"]}), "");
     let user = gateway.stranger.with_token(&gateway.log_in("alice"));
-    user.post("/", json!([ping("*"), {"client": "wheel"}])).refused(400, "Invalid Client");
+    user.post("/", json!([ping("*"), {"client": "ssh"}])).refused(400, "Invalid Client");
     user.post("/", json!([ping("*"), 7])).refused(400, "must be a map");
     user.get("/jobs").refused(400, "netapi_enable_clients");
     user.post("/minions", ping("*")).refused(400, "only the client local_async");

@@ -14,8 +14,8 @@ fn run(calls: usize) {
         assert_eq!(gateway.await_idle(), at_rest);
         gateway.process.resident_memory()
     };
-    // Enough to fill history.
-    let warm = memory_after(4000);
+        // Enough to fill the history of events and of jobs.
+    let warm = memory_after(6000);
     let grown = memory_after(calls).saturating_sub(warm);
     println!("{calls} calls added {} KiB to {} KiB", grown >> 10, warm >> 10);
     assert!(grown < 1 << 20);

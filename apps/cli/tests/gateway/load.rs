@@ -45,10 +45,10 @@ fn unfinished_uploads_leave_room_for_a_streams_events() {
     let (daemon, gateway) = start("buffers = '8MiB'\nmax_body = '1MiB'");
     let request =
         gateway.admin.with("Content-Type", "text/plain").request("POST", "/hook", &[b' '; MIB]);
-    let _uploads = Vec::from_iter(
-        (0..10).map(|_| gateway.admin.connect().send(&request[..request.len() - 1])),
-    );
+        let mut uploads = Vec::new();
     crate::rig::until("they have their room", || {
+        uploads.push(gateway.admin.connect().send(&request[..request.len() - 1]));
+
         gateway.admin.connect().send(&request).reply().status == 503
     });
     let mut stream = gateway.admin.events("/events?tag=a");

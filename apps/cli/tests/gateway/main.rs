@@ -1,7 +1,9 @@
 //! The gateway, as its clients meet it: the real binary, on a real daemon.
 
 mod access;
+mod clients;
 mod events;
+mod job_log;
 mod jobs;
 mod leak;
 mod lifecycle;

@@ -26,6 +26,7 @@ fn a_hook_is_published_without_the_callers_credentials() {
     let event = bus.next();
     let data = serde_json::to_value(event.payload()).unwrap();
     assert_eq!((event.tag(), &data["post"]), ("salt/netapi/hook/ci/döne", &json!([{"ok": true}])));
+    assert_eq!(data["body"], r#"[{"ok":true}]"#);
     assert_eq!(data["get"], json!({"a": "1", "b": ["2", "3"]}));
     let names: Vec<_> = data["headers"].as_object().unwrap().keys().collect();
     assert_eq!(names, ["Content-Length", "Content-Type", "Host", "X-Hub-Signature"]);

@@ -1,7 +1,9 @@
 //! `/stats`, `/metrics` and the page's files.
 
+use rustix::process::Signal;
 use serde_json::json;
 
+use crate::rig::{Daemon, filler};
 use crate::start;
 
 #[test]
@@ -46,24 +48,23 @@ fn the_page_is_public_and_may_load_nothing_from_elsewhere() {
 }
 
 #[test]
-fn the_page_shows_no_success_for_a_job_of_which_its_user_sees_only_one_batch() {
-    let (daemon, _master, gateway) =
-        crate::start_with_master(json!({}), "events_follow_acl = true");
-    let (bob, mut writer) = (gateway.stranger.with_token(&gateway.log_in("bob")), daemon.writer());
-    writer.send("salt/batch/1/new", json!({"available_minions": ["web-1", "db-1"]}));
-    for (minion, retcode) in [("web-1", 0), ("db-1", 1)] {
-        writer.send(
-            "salt/job/1/new",
-            json!({"fun": "test.ping", "minions": [minion], "tgt_type": "list"}),
-        );
-        writer.send(
-            &format!("salt/job/1/ret/{minion}"),
-            json!({"fun": "test.ping", "retcode": retcode}),
-        );
-    }
-    writer.send("salt/batch/1/complete", json!({}));
-    gateway.await_events(6);
-    let update = bob.get("/ui/feed").event().json();
-    assert_eq!([&update["jobs"][0]["is_open"], &update["jobs"][0]["is_success"]], [false, false]);
-    assert!(!update.to_string().contains("db-1"));
+fn a_publisher_that_is_stopped_is_not_healthy() {
+    let (daemon, gateway) = start("");
+    gateway.await_health(200);
+    daemon.process.signal(Signal::STOP);
+    gateway.await_health(503);
+    assert_eq!(gateway.stats()["bus_up"], false);
+    daemon.process.signal(Signal::CONT);
+    gateway.await_health(200);
+}
+
+#[test]
+fn a_reader_and_a_rule_say_how_long_they_have_held_events() {
+    let daemon = Daemon::start("[[reaction]]\nname = 'slow'\non = 'a'\nrate = '1/h'\nfire = 'b'");
+    let _stalled = daemon.reader();
+    daemon.writer().send_all((0..100).map(|number| filler("a", number, 50_000)));
+    daemon.stats_when(|it| {
+        it["clients"][0]["behind_s"].as_f64() > Some(1.0)
+            && it["reactor"]["rules"][0]["held_s"].as_f64() > Some(1.0)
+    });
 }

@@ -67,7 +67,7 @@ fn closing_the_socket_frees_a_wait_or_stream_on_a_silent_bus() {
     let open: Vec<_> =
         paths.iter().cycle().take(100).map(|path| gateway.admin.start("GET", path, b"")).collect();
     gateway.await_used("waits", 25);
-    gateway.await_used("subscriptions", 100);
+    gateway.await_used("subscriptions", 75);
     drop(open);
     assert_eq!(gateway.await_idle(), before);
 }

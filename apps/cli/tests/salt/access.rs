@@ -69,14 +69,21 @@ fn replies(user: &Client, epoch: &str, jobs: [&str; 2], last: &str) -> String {
             }
         }
     }
-    let of_jobs = jobs
-        .iter()
-        .flat_map(|jid| [format!("/gather?jid={jid}&timeout=200ms"), format!("/jobs/{jid}")]);
-    for path in of_jobs
-        .chain(["/wait?tag=*&timeout=100ms", "/jobs", "/stats", "/metrics"].map(String::from))
-    {
+    let of_jobs = jobs.iter().flat_map(|jid| {
+        [
+            format!("/gather?jid={jid}&timeout=200ms"),
+            format!("/jobs/{jid}"),
+            format!("/ui/return?jid={jid}&minion=db-1&whole"),
+        ]
+    });
+    for path in of_jobs.chain(
+        ["/wait?tag=*&timeout=100ms", "/jobs", "/ui/jobs", "/stats", "/metrics"].map(String::from),
+    ) {
         shown += &user.get(&path).text();
     }
+    shown.extend(
+        (1..20).map(|sequence| user.get(&format!("/ui/event?id={epoch}-{sequence}")).text()),
+    );
     let reuse = json!({"client": "local", "tgt": "web-1", "fun": "test.ping", "jid": jobs[0], "timeout": 1, "gather_job_timeout": 1});
     shown + &user.post("/", reuse).text()
 }

@@ -1,20 +1,21 @@
-//! The gateway on a real master: beside rest_tornado, and with pepper and curl.
+//! The gateway on a real master: beside rest_tornado and rest_cherrypy, and with pepper and curl.
 
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, install};
 use crate::rig::http::Client;
 use crate::rig::{Gateway, TOKEN, free_port, until};
-use crate::{access, compare};
+use crate::{access, cherrypy, compare};
 
 pub fn check(release: &'static str) {
-    let port = free_port();
+    let (port, cherrypy_port) = (free_port(), free_port());
     let settings = json!({
         "rest_tornado": {"port": port, "address": "127.0.0.1", "disable_ssl": true, "websockets": true},
-        "netapi_enable_clients": ["local", "local_async", "runner", "runner_async"],
+        "rest_cherrypy": {"port": cherrypy_port, "host": "127.0.0.1", "disable_ssl": true},
+        "netapi_enable_clients": ["local", "local_async", "local_batch", "local_subset", "runner", "runner_async", "wheel", "wheel_async"],
         "sharedsecret": "sesame",
         "external_auth": {"sharedsecret": {
-            "alice": [".*", "@runner", "@jobs"], "bob": [{"web-*": ["test.sleep"]}], "*": ["test.echo"],
+            "alice": [".*", "@runner", "@jobs", "@wheel"], "bob": [{"web-*": ["test.sleep"]}], "*": ["test.echo"],
             "carol": [{"web-1": ["test.ping"]}],
         }},
         // rest_tornado gives up on a minion after this long, however it is doing.
@@ -23,16 +24,26 @@ pub fn check(release: &'static str) {
     let mut lab = Lab::new(release, settings);
     lab.start_all();
     // Small enough for a warm-up to fill.
-    std::fs::write(lab.path("gateway.toml"), "history = '128KiB'\ntoken_recheck = '1h'").unwrap();
+    std::fs::write(
+        lab.path("gateway.toml"),
+        "history = '128KiB'\njob_history = '64KiB'\ntoken_recheck = '1h'",
+    )
+    .unwrap();
     let gateway = start_gateway(&lab);
 
     let salt_api = lab.start(&["salt-api"]);
-    until("salt-api listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    until("salt-api listens", || {
+        [port, cherrypy_port]
+            .iter()
+            .all(|&it| std::net::TcpStream::connect(("127.0.0.1", it)).is_ok())
+    });
     compare::check(&Client::new(port), &gateway.stranger);
-    pepper(&lab, &gateway, port);
+    cherrypy::check(&lab, &Client::new(cherrypy_port));
+    pepper(&lab, &gateway, cherrypy_port);
     drop(salt_api);
     curl(&lab, &gateway);
     access::check(&lab);
+    crate::states::check(&lab);
     assert_eq!(gateway.admin.get("/stats").json()["publisher"], "salt");
 
     let bob = gateway.stranger.with_token(&gateway.log_in("bob"));
@@ -57,6 +68,7 @@ pub fn start_gateway(lab: &Lab) -> Gateway {
     Gateway::start(command.env("TAGBUS_TOKEN", TOKEN))
 }
 
+/// The gateway has its default dialect here, since pepper needs no other.
 fn pepper(lab: &Lab, gateway: &Gateway, salt_api: u16) {
     let program = install("pepper").join("bin/pepper");
     let run = |url: &str, words: &str| {
@@ -71,6 +83,9 @@ fn pepper(lab: &Lab, gateway: &Gateway, salt_api: u16) {
         "* test.ping",
         "-T -L web-1,db-1 test.echo text=hello",
         "--client runner test.arg 1 a=2",
+        "--batch 1 web-1 test.echo hello",
+        "--client=wheel key.list_all",
+        "--run-uri web-1 test.ping",
         "--fail-if-incomplete web-1 test.echo hello",
     ] {
         let [ours, salts] = [gateway.url(), format!("http://127.0.0.1:{salt_api}")].map(|url| {
@@ -81,6 +96,7 @@ fn pepper(lab: &Lab, gateway: &Gateway, salt_api: u16) {
         });
         assert_eq!(ours, salts, "{words}");
     }
+    run(&gateway.url(), "--fail-any web-1 cmd.run false").expect(1);
     assert!(
         run(&gateway.url(), "--password wrong * test.ping")
             .expect(1)

@@ -5,6 +5,7 @@ mod actions;
 mod api;
 mod arguments;
 mod chart;
+mod cherrypy;
 mod commands;
 mod compare;
 mod edge;
@@ -16,6 +17,7 @@ mod rig;
 mod rules;
 mod sites;
 mod sls;
+mod states;
 mod tools;
 mod verdicts;
 

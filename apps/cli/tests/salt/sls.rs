@@ -50,6 +50,8 @@ fn essence(event: &Value) -> Option<String> {
         _ => return None,
     };
     let mut fields = Value::from_iter(keys.iter().map(|&key| (key, data[key].clone())));
+    // The runner `event.send` puts a stamp into its own argument.
+    fields.pointer_mut("/fun_args/0/data/_stamp").map(Value::take);
     // Salt leaves a list of minions as it was typed.
     if let Some(ids) = fields["tgt"].as_array() {
         fields["tgt"] = Vec::from_iter(ids.iter().filter_map(Value::as_str)).join(",").into();

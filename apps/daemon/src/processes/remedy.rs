@@ -14,6 +14,9 @@ use tokio::time::{Instant, sleep, timeout};
 const GLANCE: Duration = Duration::from_millis(50);
 /// How long a worker may be too busy to be ended, and then how long it may take to exit.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// At SIGTERM a worker closes its sockets at once. One of Salt 3006 then takes 5 s and 80 MiB more, to
+/// load modules only to destroy them.
+const GRACE: Duration = Duration::from_millis(200);
 const RESTART_TIME_MAX: Duration = Duration::from_secs(120);
 
 /// Ends a worker between two requests, since the one that it is serving would be lost.
@@ -32,10 +35,10 @@ pub(super) async fn end(id: Identity) -> Result<(), String> {
             break;
         }
     }
-    for signal in [Signal::TERM, Signal::KILL] {
+    for (signal, time) in [(Signal::TERM, GRACE), (Signal::KILL, PATIENCE)] {
         if id.stat().is_some() {
             pidfd_send_signal(&handle, signal).map_err(failure)?;
-            holds_within(PATIENCE, || id.stat().is_none()).await;
+            holds_within(time, || id.stat().is_none()).await;
         }
     }
     Ok(())

@@ -78,7 +78,8 @@ impl Caller {
 
     async fn of_request(app: &App, request: &Parts, in_query: bool) -> Result<Self, Refusal> {
         let missing = "this needs a token, as `X-Auth-Token: TOKEN` or `Authorization: Bearer TOKEN`; POST /login gives one, and only /events and /hook take it in the query";
-        let token = presented(request, in_query)?.ok_or_else(|| Refusal::unauthorized(missing))?;
+        let token = presented(request, &app.page_cookie, in_query)?
+            .ok_or_else(|| Refusal::unauthorized(missing))?;
         Self::of(app, &token).await
     }
 

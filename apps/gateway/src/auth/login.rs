@@ -1,10 +1,10 @@
-//! `/login` and `/logout`.
+//! `/login`, `/token` and `/logout`.
 
 use std::time::SystemTime;
 
 use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use axum::response::Response;
 use cookie::{Cookie, SameSite};
 use serde::Serialize;
@@ -13,7 +13,7 @@ use tagbus_salt::Data;
 use tagbus_salt::internal::{Credentials, Login};
 
 use super::caller::Caller;
-use super::presented::{COOKIE, is_from_elsewhere, text};
+use super::presented::{COOKIE, HEADER, is_from_elsewhere, is_from_page, text};
 use crate::app::App;
 use crate::format::{Format, Payload, SMALL_BODY_LEN};
 use crate::refusal::Refusal;
@@ -35,8 +35,33 @@ struct Returned<T> {
     r#return: T,
 }
 
-pub(crate) async fn please_log_in() -> Refusal {
-    Refusal::unauthorized("Please log in")
+pub(crate) async fn please_log_in(State(app): State<App>) -> Refusal {
+    Refusal::new(app.config.dialect.login_prompt_status(), "Please log in")
+}
+
+/// The master's own record of each token, for clients that put it in their commands.
+pub(crate) async fn tokens(
+    State(app): State<App>,
+    Extension(peer): Extension<Peer>,
+    format: Format,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (request, body) = request.into_parts();
+    let (payload, mut tokens) = (
+        Payload::read_of_stranger(&app.buffers, &request.headers, body, SMALL_BODY_LEN).await?,
+        Vec::new(),
+    );
+    for credentials in Vec::from_iter(payload.one_or_many().map(Credentials::read)) {
+        let Some(password @ Credentials::Password { username, .. }) = &credentials else {
+            return Err(Refusal::bad("this needs username, password and eauth"));
+        };
+        let Login { token, start, expire, name, eauth, .. } =
+            Caller::log_in(&app, peer, username, password).await?.1;
+        tokens.push(
+            json!({"token": token, "start": start, "expire": expire, "name": name, "eauth": eauth}),
+        );
+    }
+    format.reply(&app.buffers, &tokens)
 }
 
 pub(crate) async fn log_in(
@@ -48,8 +73,10 @@ pub(crate) async fn log_in(
     let (request, body) = request.into_parts();
     let payload =
         Payload::read_of_stranger(&app.buffers, &request.headers, body, SMALL_BODY_LEN).await?;
-    let credentials = Credentials::read(payload.value())
-        .ok_or_else(|| Refusal::bad("this needs username, password and eauth, or else a token"))?;
+    let credentials =
+        payload.one_or_many().next().and_then(Credentials::read).ok_or_else(|| {
+            Refusal::bad("this needs username, password and eauth, or else a token")
+        })?;
     let admitted = match &credentials {
         Credentials::Token { token } => {
             by_token(&app, token, app.attempts.attempt(peer.0, "", Caller::of(&app, token)).await?)?
@@ -59,6 +86,9 @@ pub(crate) async fn log_in(
         }
     };
     let mut response = format.reply(&app.buffers, &Returned { r#return: [&admitted] })?;
+    response.headers_mut().extend(
+        HeaderValue::try_from(&admitted.token).map(|it| (HeaderName::from_static(HEADER), it)),
+    );
     // Another site's page could otherwise log a visitor in as whoever it likes.
     if !is_from_elsewhere(&request.headers) {
         set_cookie(&mut response, &app, &request.headers, &admitted.token);
@@ -68,7 +98,7 @@ pub(crate) async fn log_in(
 
 fn by_password(app: &App, login: Login) -> Admitted {
     Admitted {
-        perms: login.permissions(&app.master),
+        perms: app.config.dialect.permissions(login.permissions(&app.master)),
         token: login.token,
         expire: login.expire,
         start: login.start,
@@ -112,7 +142,8 @@ pub(crate) async fn log_out(
 fn set_cookie(response: &mut Response, app: &App, request: &HeaderMap, token: &str) {
     let is_secure =
         app.config.tls_cert.is_some() || text(request, "x-forwarded-proto") == Some("https");
-    let cookie = Cookie::build((COOKIE, token))
+    let name = if is_from_page(request) { &app.page_cookie } else { COOKIE };
+    let cookie = Cookie::build((name, token))
         .path("/")
         .http_only(true)
         .same_site(SameSite::Strict)

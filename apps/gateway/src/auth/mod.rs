@@ -5,5 +5,5 @@ mod login;
 mod presented;
 
 pub(crate) use self::caller::{Caller, CallerByQuery, recheck_tokens};
-pub(crate) use self::login::{log_in, log_out, please_log_in};
-pub(crate) use self::presented::{QUERY_KEYS, carries_credentials, presented};
+pub(crate) use self::login::{log_in, log_out, please_log_in, tokens};
+pub(crate) use self::presented::{HEADER, QUERY_KEYS, carries_credentials, presented};

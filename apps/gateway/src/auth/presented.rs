@@ -9,7 +9,7 @@ use cookie::Cookie;
 use crate::refusal::Refusal;
 
 pub(super) const COOKIE: &str = "session_id";
-const HEADER: &str = "x-auth-token";
+pub(crate) const HEADER: &str = "x-auth-token";
 
 /// The second is what Salt's other API, rest_cherrypy, reads.
 pub(crate) const QUERY_KEYS: [&str; 2] = ["token", "salt_token"];
@@ -19,7 +19,11 @@ pub(crate) fn carries_credentials(name: &HeaderName) -> bool {
 }
 
 /// The token from a header, else from the query if that is allowed, else from the cookie.
-pub(crate) fn presented(request: &Parts, in_query: bool) -> Result<Option<Cow<'_, str>>, Refusal> {
+pub(crate) fn presented<'a>(
+    request: &'a Parts,
+    page_cookie: &str,
+    in_query: bool,
+) -> Result<Option<Cow<'a, str>>, Refusal> {
     let headers = &request.headers;
     let bearer = || {
         let (scheme, token) = text(headers, "authorization")?.split_once(' ')?;
@@ -35,12 +39,20 @@ pub(crate) fn presented(request: &Parts, in_query: bool) -> Result<Option<Cow<'_
     }
     let lines =
         headers.get_all(header::COOKIE).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
-    match lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE) {
+    let cookies = lines.flat_map(Cookie::split_parse).flatten();
+    let wanted = if is_from_page(headers) { page_cookie } else { COOKIE };
+    let ours = cookies.filter(|cookie| [page_cookie, COOKIE].contains(&cookie.name()));
+    match ours.min_by_key(|cookie| cookie.name() != wanted) {
         Some(_) if is_from_elsewhere(headers) => Err(Refusal::forbidden(
             "the cookie counts only on the gateway's own pages; send the token as X-Auth-Token",
         )),
         cookie => Ok(cookie.map(|cookie| cookie.value_trimmed().to_owned().into())),
     }
+}
+
+/// Whether the status page has made the request.
+pub(super) fn is_from_page(headers: &HeaderMap) -> bool {
+    text(headers, "x-requested-with") == Some("tagbus-page")
 }
 
 /// Whether a browser says that another origin's page made the request. `SameSite` alone would

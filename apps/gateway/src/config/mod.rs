@@ -18,6 +18,7 @@ use tagbus_service::units::{parsed, show_size};
 use tracing::{Level, warn};
 
 pub(crate) use self::token::Token;
+use crate::dialect::Dialect;
 use crate::error::Error;
 
 const COUNT_MAX: usize = 1_000_000;
@@ -71,6 +72,15 @@ pub struct Config {
     #[serde(deserialize_with = "tagbus_service::texts::list")]
     pub(crate) cors_origins: Vec<String>,
     pub(crate) events_follow_acl: bool,
+    pub(crate) dialect: Dialect,
+    /// The page of a web app, and the directory of its other files.
+    pub(crate) app: Option<PathBuf>,
+    #[serde(rename = "static")]
+    pub(crate) static_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) job_timeout: Duration,
+    #[serde(deserialize_with = "some_size")]
+    job_history: Option<usize>,
     #[serde(rename = "token")]
     pub(crate) tokens: Vec<Token>,
     #[serde(skip)]
@@ -101,6 +111,11 @@ impl Default for Config {
             token_recheck: Duration::from_secs(60),
             cors_origins: Vec::new(),
             events_follow_acl: false,
+            dialect: Dialect::default(),
+            app: None,
+            static_dir: None,
+            job_timeout: Duration::from_secs(15 * 60),
+            job_history: None,
             tokens: Vec::new(),
             is_in_daemon: false,
         }
@@ -128,6 +143,24 @@ impl Config {
 
     pub(crate) fn history_bytes(&self) -> usize {
         self.history.unwrap_or(self.budget / 16)
+    }
+
+    pub(crate) fn job_history_bytes(&self) -> usize {
+        self.job_history.unwrap_or(self.budget / 4)
+    }
+
+    pub(crate) fn check_app(&self) -> Result<(), Error> {
+        let wrong = [
+            (
+                self.app.as_ref().filter(|it| !it.is_file()),
+                "`app` must be a page, such as index.html",
+            ),
+            (self.static_dir.as_ref().filter(|it| !it.is_dir()), "`static` must be a directory"),
+        ];
+        let first = wrong.into_iter().find_map(|(file, problem)| {
+            Some(Error::File { file: file?.clone(), problem: problem.into() })
+        });
+        first.map_or(Ok(()), Err)
     }
 
     /// Not part of [`check`](Settings::check), since a flag may yet put it right.
@@ -176,12 +209,19 @@ impl Settings for Config {
         ("ssl_crt ssl_key", "the keys for TLS are tls_cert and tls_key"),
         ("disable_ssl", "leave out tls_cert, and off loopback set allow_plaintext"),
         ("webhook_disable_auth", "give the hook's sender a [[token]] that may publish it"),
+        ("app_path static_path", "the app is always at /app, and its files under /static"),
         ("gateway", "a file with that table is for `tagbus daemon --config`"),
     ];
 
     fn paths(&mut self) -> Vec<&mut PathBuf> {
-        let own =
-            [&mut self.sock_dir, &mut self.salt_config, &mut self.tls_cert, &mut self.tls_key];
+        let own = [
+            &mut self.sock_dir,
+            &mut self.salt_config,
+            &mut self.tls_cert,
+            &mut self.tls_key,
+            &mut self.app,
+            &mut self.static_dir,
+        ];
         own.into_iter()
             .chain(self.tokens.iter_mut().map(|it| &mut it.secret_file))
             .flatten()
@@ -201,6 +241,7 @@ impl Settings for Config {
             ("body_timeout", self.body_timeout),
             ("send_timeout", self.send_timeout),
             ("token_recheck", self.token_recheck),
+            ("job_timeout", self.job_timeout),
         ];
         let sizes = [("budget", self.budget), ("buffers", self.buffers)];
         let is_origin = |origin: &&String| {

@@ -15,6 +15,9 @@ use crate::refusal::Refusal;
 /// These two take many times their length to parse.
 const YAML_LEN_MAX: usize = 1 << 20;
 const FORM_FIELDS_MAX: usize = 10_000;
+const FORM: &str = "application/x-www-form-urlencoded";
+/// It is rest_cherrypy's limit on a body.
+const TEXT_LEN_MAX: usize = 1 << 20;
 
 /// A body is there a second time while it is parsed, and while what it says is passed on.
 const COPIES: usize = 2;
@@ -25,6 +28,9 @@ pub(crate) const SMALL_BODY_LEN: usize = 16 << 10;
 /// A body that has been checked. An empty one is an empty map.
 pub(crate) struct Payload {
     data: Data,
+    pub(crate) is_form: bool,
+    /// The body as it came, if it is text and not too long.
+    pub(crate) text: Option<String>,
     room: Reservation,
 }
 
@@ -89,7 +95,9 @@ impl Payload {
         let data = parse(kind.unwrap_or_default(), &bytes)?;
         // YAML's aliases can make it longer.
         room.try_grow(room_for(data.as_msgpack().len()).saturating_sub(room_for(bytes.len())))?;
-        Ok(Self { data, room })
+        let is_form = kind.is_some_and(|kind| kind.trim().to_ascii_lowercase().starts_with(FORM));
+        let text = (bytes.len() <= TEXT_LEN_MAX).then(|| String::from_utf8(bytes).ok()).flatten();
+        Ok(Self { data, is_form, text, room })
     }
 
     pub(crate) fn value(&self) -> Value<'_> {
@@ -117,7 +125,7 @@ fn parse(content_type: &str, bytes: &[u8]) -> Result<Data, Refusal> {
     };
     let data = match kind.as_str() {
         _ if is_blank => Ok(Data::from_serde(&serde_json::Map::new())),
-        "application/x-www-form-urlencoded" => {
+        FORM => {
             if text()?.trim_start().starts_with(['{', '[']) {
                 return Err(Refusal::bad(
                     "the body is JSON, and sent as a form; add Content-Type: application/json",

@@ -1,5 +1,6 @@
 //! The table of routes, and what every reply goes through.
 
+mod front;
 mod gather;
 mod publish;
 mod wait;
@@ -31,9 +32,12 @@ pub(crate) fn router(app: &App) -> Router {
         ("/jobs", get(salt_api::jobs)),
         ("/hook", post(publish::hook)),
         ("/all_events", get(websocket::all_events)),
+        ("/ws", get(websocket::all_events)),
+        ("/keys", get(salt_api::keys).post(salt_api::post_keys)),
     ];
     let mut router = Router::new()
-        .route("/", get(salt_api::welcome).post(salt_api::post))
+        .route("/", post(salt_api::post))
+        .route("/token", post(auth::tokens))
         .route("/run", post(salt_api::run))
         .route("/login", get(auth::please_log_in).post(auth::log_in))
         .route("/logout", post(auth::log_out))
@@ -44,7 +48,8 @@ pub(crate) fn router(app: &App) -> Router {
         .route("/stats", get(status::stats))
         .route("/metrics", get(status::metrics))
         .route("/openapi.json", get(status::openapi))
-        .merge(page::router());
+        .merge(page::router())
+        .merge(front::router(app));
     for (path, methods) in with_rest {
         for end in ["", "/", "/{*rest}"] {
             router = router.route(&format!("{path}{end}"), methods.clone());
@@ -94,6 +99,6 @@ fn cors(origins: &[String]) -> Option<CorsLayer> {
         listed => AllowOrigin::list(listed.iter().filter_map(|it| it.to_lowercase().parse().ok())),
     };
     let cors = CorsLayer::new().allow_origin(origins).allow_methods([Method::GET, Method::POST]);
-    let exposed: [HeaderName; 1] = [header::RETRY_AFTER];
+    let exposed = [header::RETRY_AFTER, HeaderName::from_static(auth::HEADER)];
     Some(cors.allow_headers(AllowHeaders::mirror_request()).expose_headers(exposed))
 }

@@ -20,6 +20,8 @@ const EVENTS_MAX: usize = 10_000;
 #[derive(Serialize)]
 struct Hook<'a> {
     post: Value<'a>,
+    /// For checking its signature.
+    body: Option<&'a str>,
     get: Data,
     headers: BTreeMap<String, String>,
 }
@@ -36,10 +38,11 @@ pub(super) async fn hook(
     check(&tag, &caller)?;
     let payload = Payload::read(&app.buffers, &request.headers, body).await?;
 
-    let token = presented(&request, true)?.unwrap_or_default();
+    let token = presented(&request, &app.page_cookie, true)?.unwrap_or_default();
     query.0.retain(|name, _| !QUERY_KEYS.contains(&name.as_str()));
     let hook = Hook {
         post: payload.value(),
+        body: payload.text.as_deref(),
         get: query.to_data(),
         headers: shown(&request.headers, &token),
     };

@@ -1,15 +1,19 @@
 //! Turns the steps of a dispatch into a reply: in Salt's shape at the end, or line by line.
 
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
+use serde_json::json;
 use tagbus_salt::internal::{Entries, Plain};
-use tagbus_salt::{Data, Event, Names, Summary};
+use tagbus_salt::{Data, Event, Names, Summary, Value};
 use tagbus_tokio::Tagged;
 
-use super::dispatch::{Dispatch, Step};
+use super::dispatch::{Dispatch, Listing, Step};
+use super::keys;
 use crate::app::App;
 use crate::bus::{Delivery, Reply};
+use crate::dialect::{Dialect, Reshape};
 use crate::format::{Format, Shown};
 use crate::refusal::Refusal;
 use crate::streams::Heartbeat;
@@ -33,24 +37,54 @@ struct Single<'a> {
 }
 
 enum Answer {
-    Job(Vec<Reply>, Box<Summary>),
+    Job { replies: Vec<Reply>, job: Option<Box<Summary>>, is_full: bool, dialect: Dialect },
     Runner { event: Delivery, wants_event: bool },
     Value(Data),
 }
 
-pub(super) async fn whole(mut dispatch: Dispatch, format: Format) -> Result<Response, Refusal> {
-    let app = dispatch.app.clone();
+/// How a route's reply has its commands' results.
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    /// As a list, unless the dialect has another shape for this route.
+    List(Option<Reshape>),
+    /// Only what the one wheel function has returned.
+    Keys,
+    /// The pair of keys that it has returned.
+    Archive,
+}
+
+pub(super) async fn whole(
+    mut dispatch: Dispatch,
+    format: Format,
+    shape: Shape,
+) -> Result<Response, Refusal> {
+    let (app, mut listing) = (dispatch.app.clone(), Listing::Values);
+    let returns = |replies, job, listing| Answer::Job {
+        replies,
+        job,
+        is_full: listing == Listing::Full,
+        dialect: app.config.dialect,
+    };
     let (mut answers, mut replies, mut room) =
         (Vec::new(), Vec::new(), app.buffers.shared.try_reserve(0)?);
     while let Some(step) = dispatch.next().await {
         let (weight, answer) = match step? {
-            Step::Started => continue,
+            Step::Started(its_own) => {
+                listing = its_own;
+                continue;
+            }
+            Step::Return(reply) if listing == Listing::OneByOne => {
+                (reply.weight(), Some(returns(vec![reply], None, listing)))
+            }
+            Step::JobEnded(job) if listing == Listing::OneByOne && job.complete => continue,
             Step::Return(reply) => {
                 let weight = reply.weight();
                 replies.push(reply);
                 (weight, None)
             }
-            Step::JobEnded(job) => (0, Some(Answer::Job(std::mem::take(&mut replies), job))),
+            Step::JobEnded(job) => {
+                (0, Some(returns(std::mem::take(&mut replies), Some(job), listing)))
+            }
             Step::RunnerEnded { event, wants_event } => {
                 (event.weight(), Some(Answer::Runner { event, wants_event }))
             }
@@ -58,6 +92,19 @@ pub(super) async fn whole(mut dispatch: Dispatch, format: Format) -> Result<Resp
         };
         answers.extend(answer);
         room.try_grow(weight).map_err(|full| has_run(full.into(), replies.last()))?;
+    }
+    let values = Vec::from_iter(answers.iter().filter_map(Answer::value));
+    match shape {
+        Shape::List(None) => {}
+        Shape::List(Some(reshape)) => {
+            let (status, body) = reshape(&values);
+            return Ok((status, format.reply(&app.buffers, &body.value().ok().map(Plain))?)
+                .into_response());
+        }
+        Shape::Keys => {
+            return format.reply(&app.buffers, &json!({"return": keys::returned(&values)?}));
+        }
+        Shape::Archive => return keys::archive(keys::returned(&values)?),
     }
     let nobody = Names::default();
     let jobs = || answers.iter().map(Answer::job);
@@ -96,7 +143,7 @@ pub(super) async fn streamed(mut dispatch: Dispatch) -> Result<Response, Refusal
 async fn line_of(step: Result<Step, Refusal>, app: App) -> Option<Line> {
     let answer = match step {
         Err(refusal) => return Some(Err(refusal)),
-        Ok(Step::Started) => return None,
+        Ok(Step::Started(_)) => return None,
         Ok(Step::Return(reply)) => return Some(app.line_of(&reply).await),
         Ok(Step::JobEnded(job)) => return Some(lines::line_of(&app.buffers, &job)),
         Ok(Step::RunnerEnded { event, wants_event }) => Answer::Runner { event, wants_event },
@@ -107,21 +154,38 @@ async fn line_of(step: Result<Step, Refusal>, app: App) -> Option<Line> {
 
 impl Answer {
     fn job(&self) -> Option<&Summary> {
-        let Self::Job(_, job) = self else { return None };
-        Some(job)
+        let Self::Job { job, .. } = self else { return None };
+        job.as_deref()
+    }
+
+    fn value(&self) -> Option<Value<'_>> {
+        match self {
+            Self::Job { .. } => None,
+            Self::Runner { event, .. } => event.payload().value().ok()?.get("return"),
+            Self::Value(value) => value.value().ok(),
+        }
     }
 }
 
 impl Serialize for Answer {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Job(replies, _) => {
-                Entries(replies.iter().map(|reply| (reply.sender(), Returned(reply))))
-                    .serialize(out)
+            Self::Job { replies, job, is_full, dialect } => {
+                let silent =
+                    Vec::from_iter(job.iter().flat_map(|job| dialect.shown_as_silent(job)));
+                let mut minions = out.serialize_map(Some(replies.len() + silent.len()))?;
+                for reply in replies {
+                    match is_full {
+                        true => minions.serialize_entry(reply.sender(), &in_full(reply)),
+                        false => minions.serialize_entry(reply.sender(), &Returned(reply)),
+                    }?;
+                }
+                silent.iter().try_for_each(|minion| minions.serialize_entry(minion, &false))?;
+                minions.end()
             }
             Self::Runner { event, wants_event: true } => Shown(event).serialize(out),
             Self::Runner { event, .. } => Returned(event).serialize(out),
-            Self::Value(value) => value.serialize(out),
+            Self::Value(value) => value.value().ok().map(Plain).serialize(out),
         }
     }
 }
@@ -136,4 +200,11 @@ impl Serialize for Returned<'_> {
             Err(error) => out.collect_str(&error),
         }
     }
+}
+
+/// A return as `full_return` has it. One that cannot be read has no `retcode`.
+fn in_full(event: &Event) -> impl Serialize {
+    let data = event.payload().value().ok();
+    let fields = [("ret", "return"), ("retcode", "retcode"), ("jid", "jid"), ("out", "out")];
+    Entries(fields.into_iter().filter_map(move |(name, key)| Some((name, Plain(data?.get(key)?)))))
 }

@@ -1,7 +1,7 @@
 //! Reads a request's commands, and settles whose credentials each goes with.
 
 use tagbus_salt::client::{Error, Order};
-use tagbus_salt::internal::{Call, Credentials, Lowstate, MasterConfig};
+use tagbus_salt::internal::{BatchSize, Call, Credentials, Lowstate, MasterConfig};
 use tagbus_salt::{Data, Value};
 
 use crate::app::App;
@@ -14,15 +14,23 @@ use crate::tokens::sessions::Origin;
 pub(super) enum Client {
     Local,
     LocalAsync,
+    LocalBatch,
+    LocalSubset,
     Runner,
     RunnerAsync,
+    Wheel,
+    WheelAsync,
 }
 
-const CLIENTS: [(&str, Client); 4] = [
+const CLIENTS: [(&str, Client); 8] = [
     ("local", Client::Local),
     ("local_async", Client::LocalAsync),
+    ("local_batch", Client::LocalBatch),
+    ("local_subset", Client::LocalSubset),
     ("runner", Client::Runner),
     ("runner_async", Client::RunnerAsync),
+    ("wheel", Client::Wheel),
+    ("wheel_async", Client::WheelAsync),
 ];
 
 /// It stays as it came until its turn, since it takes much more memory once it is read.
@@ -32,14 +40,16 @@ pub(super) struct Command {
 }
 
 pub(super) enum Work {
-    Local(Order),
+    Local { order: Order, subset: Option<usize>, is_full: bool },
     LocalAsync(Order),
+    Batches(Order, BatchSize),
     Runner { call: Call, wants_event: bool },
     RunnerAsync(Call),
+    Wheel { call: Call, wants_data: bool },
 }
 
 impl Client {
-    /// All four, unless the master's `netapi_enable_clients` is set.
+    /// All, unless the master's `netapi_enable_clients` is set.
     pub(super) fn enabled_names(app: &App) -> Vec<&'static str> {
         let listed =
             MasterConfig::of(&app.master).ok().and_then(|config| config.netapi_clients.as_ref());
@@ -54,9 +64,10 @@ impl Client {
             None => only == Some(*client),
         };
         let Some(&(name, client)) = CLIENTS.iter().find(is_meant) else {
-            return Err(Refusal::bad(
-                "Invalid Client: `client` must be local, local_async, runner or runner_async",
-            ));
+            return Err(Refusal::bad(format!(
+                "Invalid Client: `client` must be one of {}",
+                CLIENTS.map(|it| it.0).join(", ")
+            )));
         };
         if only.is_some_and(|only| only != client) {
             Err(Refusal::bad(
@@ -104,7 +115,20 @@ impl Command {
         }
         let wants_event = low.wants_full_return();
         match self.client {
-            Client::Local => low.order(credentials, user).map(Work::Local),
+            Client::Local | Client::LocalSubset => {
+                let subset =
+                    (self.client == Client::LocalSubset).then(|| low.subset()).transpose()?;
+                Ok(Work::Local {
+                    order: low.order(credentials, user)?,
+                    subset,
+                    is_full: wants_event,
+                })
+            }
+            Client::LocalBatch => Ok(Work::Batches(low.order(credentials, user)?, low.batch()?)),
+            Client::Wheel | Client::WheelAsync => Ok(Work::Wheel {
+                call: low.wheel(credentials)?,
+                wants_data: self.client == Client::Wheel,
+            }),
             Client::LocalAsync => low.order(credentials, user).map(Work::LocalAsync),
             Client::Runner => low.call(credentials).map(|call| Work::Runner { call, wants_event }),
             Client::RunnerAsync => low.call(credentials).map(Work::RunnerAsync),

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use serde_json::json;
 use tagbus_salt::client::{Error, Order, Run};
-use tagbus_salt::internal::publish;
-use tagbus_salt::{Data, Summary};
+use tagbus_salt::internal::{BatchStep, for_subset, in_batches, publish};
+use tagbus_salt::{Data, Event, Summary};
 use tagbus_tokio::Standing;
 
 use super::command::{Command, Senders, Work};
@@ -14,12 +16,8 @@ use super::runner::Runner;
 use crate::app::App;
 use crate::auth::Caller;
 use crate::bus::{Delivery, Host, Reply, Reservation, Scope};
+use crate::dialect::{Dialect, Mishap};
 use crate::refusal::Refusal;
-
-/// Salt's own words, which clients look for.
-pub(super) const UNAUTHENTICATED: &str = "Failed to authenticate";
-const NO_MINIONS: &str = "No minions matched the target. No command was sent, no jid was assigned.";
-const FAILURE: &str = "Unexpected exception while handling request";
 
 pub(super) struct Dispatch {
     pub(super) app: App,
@@ -35,12 +33,23 @@ pub(super) struct Dispatch {
 
 enum Running {
     Job(Box<Run<Host>>),
+    Batches(BoxStream<'static, BatchStep<Event>>),
     Runner { runner: Box<Runner>, wants_event: bool },
+}
+
+/// How a job's result has its returns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Listing {
+    Values,
+    /// With each one's `retcode`.
+    Full,
+    /// Each as a result of its own, in the order of their coming.
+    OneByOne,
 }
 
 /// Each command ends with one of the last three.
 pub(super) enum Step {
-    Started,
+    Started(Listing),
     Return(Reply),
     JobEnded(Box<Summary>),
     RunnerEnded { event: Delivery, wants_event: bool },
@@ -75,6 +84,7 @@ impl Dispatch {
     pub(super) async fn next(&mut self) -> Option<Result<Step, Refusal>> {
         let step = match self.running.take() {
             Some(Running::Job(job)) => Ok(self.follow_job(job).await),
+            Some(Running::Batches(steps)) => Ok(self.follow_batches(steps).await),
             Some(Running::Runner { runner, wants_event }) => {
                 let event = Box::pin(runner.finish(&self.app, &self.scope)).await;
                 event.map(|event| Step::RunnerEnded { event, wants_event })
@@ -86,29 +96,26 @@ impl Dispatch {
         };
         let is_first = !self.has_begun;
         self.has_begun |= self.running.is_none();
-        let text = match step {
+        let mishap = match step {
             Ok(step) => return Some(Ok(step)),
-            Err(Failure::Salt(Error::NoMinions)) => NO_MINIONS.into(),
+            Err(Failure::Salt(Error::NoMinions)) => Ok(Mishap::NoMinions),
             Err(Failure::Salt(error @ (Error::Order(_) | Error::Refused(_)))) => {
-                format!("{FAILURE}: {error}")
+                Ok(Mishap::BadCommand(error.to_string()))
             }
             Err(Failure::Salt(Error::Unauthenticated(_) | Error::Forbidden(_))) => {
                 self.commands.clear();
-                UNAUTHENTICATED.into()
+                Ok(Mishap::Unauthenticated)
             }
-            Err(failure) => {
-                self.commands.clear();
-                let refusal = match failure {
-                    Failure::Salt(error) => error.into(),
-                    Failure::Refusal(refusal) => refusal,
-                };
-                if is_first {
-                    return Some(Err(refusal));
-                }
-                format!("{FAILURE}: {}", refusal.reason)
-            }
+            Err(Failure::Salt(error)) => Err(error.into()),
+            Err(Failure::Refusal(refusal)) => Err(refusal),
         };
-        Some(Ok(Step::Value(Data::from_serde(&text))))
+        let result = mishap.and_then(|mishap| self.app.config.dialect.result_of(mishap)).or_else(
+            |refusal| {
+                self.commands.clear();
+                if is_first { Err(refusal) } else { Ok(Dialect::failure(&refusal.reason)) }
+            },
+        );
+        Some(result.map(Step::Value))
     }
 
     async fn start(&mut self, command: Command) -> Result<Step, Failure> {
@@ -123,8 +130,30 @@ impl Dispatch {
 
     async fn send(&mut self, work: Work) -> Result<Step, Failure> {
         let (master, value) = (&self.app.master, |value| Ok(Step::Value(value)));
+        let listing = match work {
+            Work::Local { is_full: true, .. } => Listing::Full,
+            Work::Batches(..) => Listing::OneByOne,
+            _ => Listing::Values,
+        };
         self.running = Some(match work {
-            Work::Local(order) => {
+            Work::Batches(order, size) => {
+                let scope = self.scope.scope("batches")?;
+                Running::Batches(
+                    in_batches(master.clone(), scope, (order, size), |_| ()).await?.boxed(),
+                )
+            }
+            Work::Wheel { call, wants_data } => {
+                let reply = call.turn(master).await?;
+                let data = reply.value().ok().and_then(|it| it.get("data")).filter(|_| !wants_data);
+                let started = data.map(|it| {
+                    Data::from_serde(&json!({"tag": it.get("tag"), "jid": it.get("jid")}))
+                });
+                return value(started.unwrap_or(reply));
+            }
+            Work::Local { mut order, subset, .. } => {
+                if let Some(size) = subset {
+                    order = for_subset(master, &self.scope, &order, size).await?;
+                }
                 let job = master.run(&self.scope, &order).await.map_err(naming(&order))?;
                 if self.is_streamed {
                     job.unprotect();
@@ -146,7 +175,28 @@ impl Dispatch {
             }
             Work::RunnerAsync(call) => return value(Data::from_serde(&call.start(master).await?)),
         });
-        Ok(Step::Started)
+        Ok(Step::Started(listing))
+    }
+
+    async fn follow_batches(&mut self, mut steps: BoxStream<'static, BatchStep<Event>>) -> Step {
+        loop {
+            match steps.next().await.expect("the last step is the end") {
+                BatchStep::Return(reply)
+                    if reply.standing == Standing::Counted && self.scope.ended().is_none() =>
+                {
+                    self.running = Some(Running::Batches(steps));
+                    return Step::Return(reply);
+                }
+                BatchStep::Ended(job, None) => return Step::JobEnded(job),
+                BatchStep::Ended(_, Some(error)) => {
+                    self.commands.clear();
+                    return Step::Value(Dialect::failure(&format!(
+                        "not all the batches were begun: {error}"
+                    )));
+                }
+                BatchStep::Found(_) | BatchStep::Return(_) => {}
+            }
+        }
     }
 
     async fn follow_job(&mut self, mut job: Box<Run<Host>>) -> Step {

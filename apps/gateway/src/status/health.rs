@@ -10,7 +10,7 @@ use crate::format::Format;
 use crate::refusal::Refusal;
 
 pub(crate) async fn health(State(app): State<App>) -> Result<Response, Refusal> {
-    let (bus, master) = (app.upstream.state().is_up, app.upstream.is_master_up().await);
+    let (bus, master) = tokio::join!(app.upstream.is_bus_up(), app.upstream.is_master_up());
     let word = |is_up| if is_up { "up" } else { "down" };
     let is_well = bus && master != Some(false);
     let health =

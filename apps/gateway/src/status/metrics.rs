@@ -1,5 +1,4 @@
-//! `GET /metrics`, for Prometheus. Every label is one of a fixed few: a pool, a route, a status or
-//! an outcome.
+//! `GET /metrics`, for Prometheus. Each label has a fixed few values, or a stated limit on them.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde_json::Value;
+use tagbus_service::lock;
 use tagbus_service::salt_processes::watch::ProcessStats;
 
 use super::stats::{GatewayStats, daemon_stats, rules_and_processes};
@@ -21,9 +21,11 @@ use crate::counters::Counters;
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) async fn metrics(State(app): State<App>, _: Caller) -> Response {
-    let (stats, daemon) = (GatewayStats::of(&app).await, daemon_stats(&app).await);
+    let stats = GatewayStats::of(&app).await;
+    let daemon = daemon_stats(&app, &stats).await;
     let mut registry = Registry::with_prefix("tagbus");
     add_gateway(registry.sub_registry_with_prefix("gateway"), &stats, &app.counters);
+    lock(&app.upstream.jobs).counts.register(registry.sub_registry_with_prefix("salt"));
     if let Some(daemon) = &daemon {
         add_daemon(registry.sub_registry_with_prefix("daemon"), daemon);
         if daemon["nats"].is_object() {

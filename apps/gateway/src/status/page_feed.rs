@@ -1,19 +1,20 @@
-//! What the status page shows, a few times a second. A flood is thinned here and not in the
-//! browser: it gets the newest events cut short, and a row for each of the latest jobs.
+//! The events that the status page shows, a few times a second. A flood is thinned here and not in
+//! the browser: it gets the newest events cut short, and can ask for one whole.
 
 use std::collections::VecDeque;
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::stream;
 use serde::Serialize;
 use tagbus_salt::internal::{JobData, Plain};
-use tagbus_tokio::{Gap, Queue, RecvError};
+use tagbus_tokio::{Gap, Pattern, Position, Queue, RecvError};
 
-use super::page_jobs::{JobRow, Jobs, cut};
+use super::page_jobs::indented;
 use crate::app::App;
 use crate::auth::Caller;
 use crate::buffers::Buffer;
@@ -25,12 +26,12 @@ use crate::streams::{Heartbeat, patterns_or_all, sse, starting_at};
 const PERIOD: Duration = Duration::from_millis(250);
 const EVENTS_MAX: usize = 50;
 const TAG_LEN_MAX: usize = 300;
-const PREVIEW_LEN_MAX: usize = 2000;
+const PREVIEW_LEN_MAX: usize = 300;
 
 struct Feed {
     app: App,
     events: Subscription,
-    jobs: Jobs,
+
     is_first: bool,
     scope: Scope,
     _caller: Caller,
@@ -41,14 +42,12 @@ struct Update {
     events: Vec<Row>,
     /// Events before these that are not shown.
     skipped: u64,
-    /// All of them, newest first, if any has changed.
-    jobs: Option<Vec<JobRow>>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Row {
-    Event { at: f64, tag: String, bytes: usize, preview: String },
+    Event { id: String, at: f64, tag: String, bytes: usize, preview: String },
     Gap { gap: bool },
 }
 
@@ -62,11 +61,41 @@ pub(super) async fn feed(
     let scope = caller.open("status page")?;
     let queue = starting_at(Queue::new(EVENTS_MAX), floor);
     let events = scope.subscribe_where(patterns, filter, queue)?;
-    let jobs = Jobs::follow(&app, &scope, &caller)?;
+
     let heartbeat = Heartbeat::start(&app, &scope)?;
-    let feed = Feed { app, events, jobs, is_first: true, scope, _caller: caller.clone() };
+    let feed = Feed { app, events, is_first: true, scope, _caller: caller.clone() };
     let pieces = stream::unfold(feed, async |mut feed| Some(([feed.next().await?], feed)));
     Ok(heartbeat.respond(sse::CONTENT_TYPE, sse::BEAT, pieces))
+}
+
+/// One event's data, while history has it.
+pub(super) async fn event(
+    State(app): State<App>,
+    caller: Caller,
+    query: Query,
+) -> Result<Response, Refusal> {
+    let gone = || {
+        Refusal::new(
+            StatusCode::NOT_FOUND,
+            "the gateway's history no longer has this event, or your token may not see it",
+        )
+    };
+    let wanted: Position = query.last("id").and_then(|id| id.parse().ok()).ok_or_else(gone)?;
+    let (floor, now) = (app.history_floor(caller.grant.events_since)?, app.bus.position());
+    if wanted.epoch != now.epoch
+        || !(floor.map_or(0, |it| it.sequence) + 1..=now.sequence).contains(&wanted.sequence)
+    {
+        return Err(gone());
+    }
+    let (scope, queue) = (
+        caller.open("status page")?,
+        app.client_queue().after(Position { sequence: wanted.sequence - 1, ..wanted }),
+    );
+    let mut events = scope.subscribe_where(Pattern::ALL, &caller.grant.filter, queue)?;
+    events.set_deadline(PERIOD);
+    let event =
+        events.recv().await.ok().filter(|event| event.position == wanted).ok_or_else(gone)?;
+    indented(&app, &event)
 }
 
 impl Feed {
@@ -76,8 +105,8 @@ impl Feed {
             self.scope.timer(if is_first { Duration::ZERO } else { PERIOD }).ok()?.await.ok()?;
             let mut update = Update::default();
             self.add_events(&mut update);
-            update.jobs = self.jobs.update();
-            if is_first || !update.events.is_empty() || update.jobs.is_some() {
+
+            if is_first || !update.events.is_empty() {
                 let block = |out: &mut Buffer| {
                     write!(out, "data: ")?;
                     write_ascii_json(&update, out).and_then(|()| write!(out, "\n\n"))
@@ -122,7 +151,16 @@ impl Row {
         };
         let stamp = JobData::read(event.payload()).ok().and_then(|data| data.stamp());
         let at = stamp.unwrap_or_else(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH);
-        let (tag, bytes) = (cut(event.tag(), TAG_LEN_MAX), event.payload().as_msgpack().len());
-        Self::Event { at: at.unwrap_or_default().as_secs_f64(), tag, bytes, preview }
+        let (tag, bytes) = (
+            tagbus_service::excerpt(event.tag(), TAG_LEN_MAX).into(),
+            event.payload().as_msgpack().len(),
+        );
+        Self::Event {
+            id: event.position.to_string(),
+            at: at.unwrap_or_default().as_secs_f64(),
+            tag,
+            bytes,
+            preview,
+        }
     }
 }

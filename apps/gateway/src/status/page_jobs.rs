@@ -1,156 +1,182 @@
-//! The latest jobs, as the status page lists them.
+//! The jobs, one job, and one return, as the status page shows them to a token.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::io::Write;
+use std::time::SystemTime;
 
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
 use serde::Serialize;
-use tagbus_salt::internal::{Board, BoardLimits, Ending, JobData, JobTag};
-use tagbus_salt::{Names, Summary};
-use tagbus_tokio::{Pattern, RecvError};
+use serde_json::json;
+use tagbus_salt::internal::{JobData, Plain};
+use tagbus_salt::{Data, Event, Value};
+use tagbus_service::highstate::{self, Lines, Tone};
+use tagbus_service::lock;
+use tagbus_tokio::{Position, Tagged};
+use tokio::task::block_in_place;
 
 use crate::app::App;
 use crate::auth::Caller;
-use crate::bus::{Scope, Subscription};
+use crate::format::{Format, Query};
+use crate::jobs::record::{Record, Standing};
 use crate::refusal::Refusal;
-use crate::streams::starting_at;
-use crate::tokens::grant::Grant;
 
-const ROWS_MAX: usize = 50;
-const NAMES_SHOWN: usize = 6;
-const NAME_LEN_MAX: usize = 255;
+const NAMES_IN_A_ROW: usize = 3;
 
-/// The most events that one update takes in.
-const EVENTS_MAX: usize = 20_000;
+#[derive(Serialize)]
+struct Row<'a> {
+    jid: &'a str,
+    fun: Option<&'a str>,
+    started: f64,
+    verdict: &'static str,
+    is_scheduled: bool,
 
-/// The timeout is as long as `salt` waits for a minion that is down.
-const LIMITS: BoardLimits =
-    BoardLimits { timeout: Duration::from_secs(15), jobs: 1000, minions: 200_000 };
-
-pub(super) struct Jobs {
-    /// It has the events that the caller may not read too, since those bear on what is known.
-    events: Subscription,
-    grant: Grant,
-    board: Board,
-    /// By their numbers on the board.
-    finished: BTreeMap<u64, JobRow>,
+    roster_known: bool,
+    /// For each standing that some minion has: how many have it, and their names.
+    minions: Vec<(Standing, usize, Vec<&'a str>)>,
 }
 
-#[derive(Clone, Serialize)]
-pub(super) struct JobRow {
-    jid: String,
-    fun: Option<String>,
-    returned: usize,
-    /// `None` unless all who are to answer are known.
-    expected: Option<usize>,
-    is_success: bool,
-    is_open: bool,
-    failed: Sample,
-    missing: Sample,
-    unknown: Sample,
-}
-
-/// The first few of some minions.
-#[derive(Clone, Serialize)]
-struct Sample {
-    names: Vec<String>,
-    count: usize,
-}
-
-impl Jobs {
-    pub(super) fn follow(app: &App, scope: &Scope, caller: &Caller) -> Result<Self, Refusal> {
-        let patterns =
-            ["salt/job/", "salt/batch/", "salt/run/", JobTag::SYNDIC_PREFIX].map(Pattern::prefix);
-        let queue = starting_at(app.client_queue(), app.history_floor(caller.grant.jobs_since)?);
-        let events = scope.subscribe(patterns, queue)?;
-        Ok(Self {
-            events,
-            grant: caller.grant.clone(),
-            board: Board::new(LIMITS, app.syndics),
-            finished: BTreeMap::new(),
-        })
-    }
-
-    /// The board learns that there are batches or syndics, and no names.
-    fn note_hidden(&mut self, tag: &str) {
-        match JobTag::parse(tag) {
-            Some(tag @ (JobTag::Batch { .. } | JobTag::Forwarded { .. })) => {
-                _ = self.board.see(tag, &JobData::default(), None)
-            }
-            Some(tag) => self.board.miss_of(tag.jid()),
-            None => {}
-        }
-    }
-
-    /// The rows, if any may have changed.
-    pub(super) fn update(&mut self) -> Option<Vec<JobRow>> {
-        let (now, mut taken) = (SystemTime::now(), 0);
-        let since_1970 =
-            |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        while taken < EVENTS_MAX {
-            match self.events.try_recv() {
-                Ok(Some(event)) if !self.grant.allows(&event) => self.note_hidden(event.tag()),
-                Ok(Some(event)) => {
-                    let data = JobData::read(event.payload()).unwrap_or_default();
-                    // History is judged by its own times.
-                    self.board.advance(since_1970(data.stamp().unwrap_or(now).min(now)));
-                    // A job with too many minions says so itself.
-                    _ = JobTag::parse(event.tag())
-                        .map(|tag| self.board.see(tag, &data, data.stamp()));
-                }
-                Err(RecvError::Gap(_)) => self.board.miss(),
-                Ok(None) | Err(RecvError::Ended(_)) => {
-                    self.board.advance(since_1970(now));
-                    break;
-                }
-            }
-            taken += 1;
-        }
-        if taken + self.board.finished_len() == 0 {
-            return None;
-        }
-        while let Some((number, job)) = self.board.take_finished() {
-            self.finished.extend(JobRow::of(&job, false).map(|row| (number, row)));
-            if self.finished.len() > ROWS_MAX {
-                self.finished.pop_first();
-            }
-        }
-        let open = self.board.open_jobs().rev().filter_map(|(number, tracker)| {
-            Some((number, JobRow::of(&tracker.summary(self.board.now(), Ending::CutShort), true)?))
-        });
-        let mut rows = self.finished.clone();
-        rows.extend(open.take(ROWS_MAX));
-        Some(rows.into_values().rev().take(ROWS_MAX).collect())
-    }
-}
-
-impl JobRow {
-    /// Salt's way of asking who is still working is not a job of anyone's.
-    fn of(job: &Summary, is_open: bool) -> Option<Self> {
-        let is_hidden = job.fun.is_none() && job.expected.is_empty();
-        (!is_hidden && job.fun.as_deref() != Some(JobData::QUESTION)).then(|| Self {
-            jid: job.jid.clone(),
-            fun: job.fun.as_deref().map(|fun| cut(fun, NAME_LEN_MAX)),
-            returned: job.returned.len(),
-            expected: job.roster_known.then(|| job.expected.len()),
-            is_success: job.is_success(),
-            is_open,
-            failed: Sample::of(&job.failed),
-            missing: Sample::of(&job.missing),
-            unknown: Sample::of(&job.unknown),
-        })
-    }
-}
-
-impl Sample {
-    fn of(names: &Names) -> Self {
+impl<'a> Row<'a> {
+    fn of(job: &'a Record, names_max: usize) -> Self {
+        use Standing::{Failed, Missing, Succeeded, Unknown, Waiting, Working};
+        let group = |standing| {
+            let names = job.minions.iter().filter(|it| it.1 == standing).map(|it| &*it.0);
+            (standing, job.count(standing), names.take(names_max).collect())
+        };
+        let groups = [Failed, Missing, Unknown, Waiting, Working, Succeeded].map(group);
+        let Record { is_scheduled, roster_known, .. } = *job;
         Self {
-            names: names.iter().take(NAMES_SHOWN).map(|name| cut(name, NAME_LEN_MAX)).collect(),
-            count: names.len(),
+            jid: &job.jid,
+            fun: job.fun.as_deref(),
+            started: job
+                .started
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs_f64(),
+            verdict: job.verdict(),
+            is_scheduled,
+            roster_known,
+            minions: groups.into_iter().filter(|group| group.1 > 0).collect(),
         }
     }
 }
 
-pub(super) fn cut(text: &str, len_max: usize) -> String {
-    let kept = tagbus_service::excerpt(text, len_max);
-    [kept, if kept.len() < text.len() { "…" } else { "" }].concat()
+/// Which jobs a token may see. It sees all of one or none, since a part could pass for a success.
+struct Viewer {
+    caller: Caller,
+    /// Its history of jobs starts after the first, and that of runners after the second.
+    floors: [Option<Position>; 2],
+}
+
+impl Viewer {
+    fn new(app: &App, caller: Caller) -> Result<Self, Refusal> {
+        let floor = |since: Option<_>| since.map_or(Ok(None), |_| app.history_floor(since));
+        Ok(Self {
+            floors: [floor(caller.grant.jobs_since)?, floor(caller.grant.events_since)?],
+            caller,
+        })
+    }
+
+    fn sees(&self, job: &Record) -> bool {
+        let (grant, prefix) = (
+            &self.caller.grant,
+            format!("salt/{}/{}/", if job.is_runner { "run" } else { "job" }, job.jid),
+        );
+        let announcement = || {
+            let functions = Vec::from_iter(job.fun.iter().flat_map(|fun| fun.split(',')));
+            let fun = if job.is_runner { json!(job.fun) } else { json!(functions) };
+            let minions = Vec::from_iter(job.minions.iter().map(|it| &*it.0));
+            Event::new(
+                format!("{prefix}new"),
+                Data::from_serde(&json!({"fun": fun, "minions": minions})),
+            )
+        };
+        let is_of_its_time = self.floors[usize::from(job.is_runner)]
+            .is_none_or(|floor| job.sequence > floor.sequence);
+        is_of_its_time
+            && grant.read.cover(&prefix)
+            && grant.acl.as_ref().is_none_or(|acl| job.fun.is_some() && acl.allows(&announcement()))
+    }
+}
+
+pub(super) async fn jobs(State(app): State<App>, caller: Caller) -> Result<Response, Refusal> {
+    let viewer = Viewer::new(&app, caller)?;
+    let log = &mut *lock(&app.upstream.jobs);
+    let (forgotten, timeout_s) = (log.forgotten, app.config.job_timeout.as_secs_f64());
+    let rows = Vec::from_iter(
+        log.all().filter(|job| viewer.sees(job)).map(|job| Row::of(job, NAMES_IN_A_ROW)),
+    );
+    Format::Json
+        .reply(&app.buffers, &json!({"jobs": rows, "forgotten": forgotten, "timeout_s": timeout_s}))
+}
+
+pub(super) async fn job(
+    State(app): State<App>,
+    caller: Caller,
+    query: Query,
+) -> Result<Response, Refusal> {
+    let viewer = Viewer::new(&app, caller)?;
+    let log = &mut *lock(&app.upstream.jobs);
+    let job = log
+        .find(query.last("jid").unwrap_or_default())
+        .filter(|job| viewer.sees(job))
+        .ok_or_else(|| gone("job"))?;
+    Format::Json.reply(&app.buffers, &Row::of(job, usize::MAX))
+}
+
+/// With `whole`, all of its event's data as text. Else its value, as lines with their tones.
+pub(super) async fn returned(
+    State(app): State<App>,
+    caller: Caller,
+    query: Query,
+) -> Result<Response, Refusal> {
+    let (viewer, jid) = (Viewer::new(&app, caller)?, query.last("jid").unwrap_or_default());
+    let minion = query.all("minion").last().map_or("", String::as_str);
+    let event = {
+        let log = &mut *lock(&app.upstream.jobs);
+        log.find(jid).filter(|job| viewer.sees(job)).ok_or_else(|| gone("job"))?;
+        log.return_of(jid, minion)
+            .filter(|event| viewer.caller.grant.allows(event))
+            .ok_or_else(|| gone("return"))?
+            .clone()
+    };
+    if query.last("whole").is_some() {
+        return indented(&app, &event);
+    }
+    // Its lines take more room than it does.
+    let _room = app.buffers.shared.try_reserve(4 * event.weight())?;
+    block_in_place(|| {
+        let value =
+            JobData::read(event.payload()).map_err(|it| Refusal::bad(it.to_string()))?.returned();
+        Format::Json
+            .reply(&app.buffers, &value.map(|value| lines_of(minion, value)).unwrap_or_default())
+    })
+}
+
+fn lines_of(minion: &str, value: Value<'_>) -> Lines {
+    // An orchestration has its states under the master's name.
+    let inner =
+        value.get("data").and_then(|hosts| hosts.entries().find(|it| highstate::is_states(it.1)));
+    match (inner, value.as_str()) {
+        (Some((host, states)), _) => highstate::lines(&host.to_string(), states),
+        _ if highstate::is_states(value) => highstate::lines(minion, value),
+        (_, Some(text)) => vec![(Tone::Plain, text.into())],
+        _ => vec![(Tone::Plain, serde_json::to_string_pretty(&Plain(value)).unwrap_or_default())],
+    }
+}
+
+/// An event's data, for people.
+pub(super) fn indented(app: &App, event: &Event) -> Result<Response, Refusal> {
+    let text = app.buffers.write(event.weight(), |out| match event.payload().value() {
+        Ok(data) => Ok(serde_json::to_writer_pretty(out, &Plain(data))?),
+        Err(error) => write!(out, "{}", json!(error.to_string())),
+    });
+    Ok(Format::Json.respond(text?))
+}
+
+fn gone(what: &str) -> Refusal {
+    let reason = format!(
+        "the gateway does not have this {what}, or your token may not see it; `salt-run jobs.lookup_jid` reads the master's own copy"
+    );
+    Refusal::new(StatusCode::NOT_FOUND, reason)
 }

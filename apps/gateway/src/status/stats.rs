@@ -56,7 +56,7 @@ pub(crate) async fn stats(
     format: Format,
 ) -> Result<Response, Refusal> {
     let mut gateway = GatewayStats::of(&app).await;
-    let mut report = match daemon_stats(&app).await {
+    let mut report = match daemon_stats(&app, &gateway).await {
         Some(stats) => with_publisher("tagbus".into(), stats),
         None if gateway.bus_up => {
             let pools = app.bus.gauges().collect();
@@ -97,8 +97,8 @@ fn with_publisher(publisher: Value, stats: Value) -> Map<String, Value> {
 }
 
 /// As it comes, so that a newer daemon's fields pass through.
-pub(super) async fn daemon_stats(app: &App) -> Option<Value> {
-    app.upstream.check().ok().filter(|()| Coverage::of(&app.master).is_daemon())?;
+pub(super) async fn daemon_stats(app: &App, own: &GatewayStats) -> Option<Value> {
+    (own.bus_up && Coverage::of(&app.master).is_daemon()).then_some(())?;
     let _lane = app.stats_lanes.enter().await.ok()?;
     internal::daemon_stats(&app.master).await.ok()?
 }
@@ -130,8 +130,9 @@ pub(super) async fn rules_and_processes(
 
 impl GatewayStats {
     pub(super) async fn of(app: &App) -> Self {
-        let (master_up, upstream, counters) =
-            (app.upstream.is_master_up().await, app.upstream.state(), &app.counters);
+        let (bus_up, master_up) =
+            tokio::join!(app.upstream.is_bus_up(), app.upstream.is_master_up());
+        let (upstream, counters) = (app.upstream.state(), &app.counters);
         let others = [
             ("connections", app.buffers.connection_gauge()),
             ("buffer_bytes", app.buffers.byte_gauge()),
@@ -141,7 +142,7 @@ impl GatewayStats {
             pid: std::process::id(),
             uptime_s: counters.started.elapsed().as_secs_f64(),
             resident_bytes: counters.memory.resident(),
-            bus_up: upstream.is_up,
+            bus_up,
             master_up,
             events: lock(&app.upstream.sampler).events(),
             gaps: upstream.gaps,

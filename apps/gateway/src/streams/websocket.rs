@@ -1,11 +1,11 @@
-//! `/all_events`, as a WebSocket.
+//! `/all_events` and `/ws`, as WebSockets.
 
 use std::future::poll_fn;
 
 use axum::body::Body;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::response::Response;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
@@ -32,6 +32,8 @@ const FRAME_LEN_MAX: usize = 16 << 10;
 const BATCH_LEN_MAX: usize = 256;
 
 type Socket = WebSocketStream<TokioIo<Upgraded>>;
+/// What a message has before and after its event.
+type Wrapping = [&'static str; 2];
 
 pub(crate) async fn all_events(
     State(app): State<App>,
@@ -39,14 +41,18 @@ pub(crate) async fn all_events(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (mut parts, body) = request.into_parts();
-    let caller = match path_after(&parts.uri, "/all_events/")?.as_str() {
+    let (route, what, wrapping) = match parts.uri.path().starts_with("/ws") {
+        true => ("/ws/", "GET /ws", ["data: ", "\n\n"]),
+        false => ("/all_events/", "GET /all_events", ["", ""]),
+    };
+    let caller = match path_after(&parts.uri, route)?.as_str() {
         "" => Caller::from_request_parts(&mut parts, &app).await?,
         token => Caller::of(&app, token).await?,
     };
     let mut request = Request::from_parts(parts, body);
     let response = create_response_with_body(&request, Body::empty)
         .map_err(|error| Refusal::bad(format!("this route is a WebSocket: {error}")))?;
-    let events = Events::open(app.clone(), caller, "GET /all_events", &query, None)?;
+    let events = Events::open(app.clone(), caller, what, &query, None)?;
     let upgrade = hyper::upgrade::on(&mut request);
     app.tasks.spawn(async move {
         let config = WebSocketConfig::default()
@@ -58,13 +64,13 @@ pub(crate) async fn all_events(
         if let Ok(stream) = upgrade.await {
             let socket = Socket::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config));
             // An error here is the client's going away.
-            _ = serve(socket.await, events).await;
+            _ = serve(socket.await, events, wrapping).await;
         }
     });
     Ok(response)
 }
 
-async fn serve(mut socket: Socket, mut events: Events) -> Result<(), Error> {
+async fn serve(mut socket: Socket, mut events: Events, wrapping: Wrapping) -> Result<(), Error> {
     let mut heartbeat = events.heartbeat.take().expect("it has only just been opened");
     let patience = events.app.config.send_timeout;
     let mut is_open = timeout(patience, until_ready(&mut socket)).await.unwrap_or(false);
@@ -73,7 +79,7 @@ async fn serve(mut socket: Socket, mut events: Events) -> Result<(), Error> {
             message = socket.next() => is_open = message.transpose()?.is_some(),
             () = poll_fn(|cx| heartbeat.poll_beat(cx)) => socket.send(Message::Ping(Bytes::new())).await?,
             item = events.next() => match item {
-                Some(item) => send_batch(item, &mut events, &mut socket).await?,
+                Some(item) => send_batch(item, &mut events, &mut socket, wrapping).await?,
                 None => is_open = false,
             },
         }
@@ -91,17 +97,25 @@ async fn until_ready(socket: &mut Socket) -> bool {
     false
 }
 
-async fn send_batch(first: Item, events: &mut Events, socket: &mut Socket) -> Result<(), Error> {
+async fn send_batch(
+    first: Item,
+    events: &mut Events,
+    socket: &mut Socket,
+    [head, tail]: Wrapping,
+) -> Result<(), Error> {
     let (mut next, mut left) = (Some(first), BATCH_LEN_MAX);
     while let Some(item) = next {
-        let (mut rest, mut kind) = (item.render(&events.app).await.1, Data::Text);
+        let (json, mut kind) = (item.render(&events.app).await.1, Data::Text);
         drop(item);
         // After a large one, the token is checked again.
-        left = if rest.len() > FRAME_LEN_MAX { 0 } else { left - 1 };
-        while !rest.is_empty() {
-            let part = rest.split_to(rest.len().min(FRAME_LEN_MAX));
+        left = if json.len() > FRAME_LEN_MAX { 0 } else { left - 1 };
+        let mut rest = head.as_bytes().chain(json).chain(tail.as_bytes());
+        while rest.has_remaining() {
+            let part = rest.copy_to_bytes(rest.remaining().min(FRAME_LEN_MAX));
             let opcode = OpCode::Data(std::mem::replace(&mut kind, Data::Continue));
-            socket.feed(Message::Frame(Frame::message(part, opcode, rest.is_empty()))).await?;
+            socket
+                .feed(Message::Frame(Frame::message(part, opcode, !rest.has_remaining())))
+                .await?;
         }
         next = (left > 0).then(|| events.try_next()).flatten();
     }

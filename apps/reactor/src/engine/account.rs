@@ -1,6 +1,7 @@
 //! One rule's counts, and its share of the budget for the events that it has queued or running.
 
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use tagbus_core::adapter::Launch;
 use tagbus_core::{Bus, Error, Gauge, Host, Limits, Pool, Quota, Reservation, Scope};
@@ -43,6 +44,11 @@ impl<H: Host> Account<H> {
 
     pub(super) fn counts(&self) -> MutexGuard<'_, RuleStats> {
         lock(&self.stats)
+    }
+
+    pub(super) fn note_time(&self, elapsed: Duration) {
+        let (is_holding, counts) = (bytes_in(&self.share).used > 0, &mut *self.counts());
+        counts.held_s = if is_holding { counts.held_s + elapsed.as_secs_f64() } else { 0.0 };
     }
 
     pub(super) fn stats(&self) -> RuleStats {

@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tagbus_core::{Error, ScopeId};
 use tagbus_service::lock;
@@ -31,11 +33,17 @@ pub(crate) struct Rulebook<W: World> {
     engine: Arc<Engine<W>>,
     reactions: Table<W, ReactionSpec>,
     schedules: Table<W, ScheduleSpec>,
+    was_holding: AtomicBool,
 }
 
 impl<W: World> Rulebook<W> {
     pub(crate) fn new(engine: &Arc<Engine<W>>) -> Self {
-        Self { engine: engine.clone(), reactions: Table::default(), schedules: Table::default() }
+        Self {
+            engine: engine.clone(),
+            reactions: Table::default(),
+            schedules: Table::default(),
+            was_holding: false.into(),
+        }
     }
 
     /// Puts `rules` in place of those in force, and returns the tasks of the new ones. They are
@@ -89,6 +97,15 @@ impl<W: World> Rulebook<W> {
             }
         }
         tasks
+    }
+
+    /// Counts how long each rule has held events. It does not look at each while none does.
+    pub(crate) fn note_time(&self, elapsed: Duration) {
+        let is_holding = bytes_in(&self.engine.budget).used > 0;
+        if self.was_holding.swap(is_holding, Relaxed) || is_holding {
+            lock(&self.reactions).values().for_each(|entry| entry.account.note_time(elapsed));
+            lock(&self.schedules).values().for_each(|entry| entry.account.note_time(elapsed));
+        }
     }
 
     pub(crate) fn unload(&self) {

@@ -142,3 +142,8 @@ pub async fn daemon_stats<T: DeserializeOwned>(master: &Master) -> Result<Option
 pub async fn attached_stats<T: DeserializeOwned>(master: &Master) -> Option<T> {
     master.connect(native::ATTACHED_SOCKET, None).await.ok()?.read_line().await.ok()
 }
+
+/// Returns once the daemon, if that is the publisher, has answered in any way.
+pub async fn greet_daemon(master: &Master) {
+    _ = master.clone().patience(Duration::MAX).ask(&Request::Hello).await;
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
+use super::batch::BatchSize;
 use super::call::{Call, Parameters};
 use super::error::Error;
 use super::login::{Credentials, as_text};
@@ -30,6 +31,9 @@ const NOT_KEYWORDS: [&str; 11] = [
     "username",
 ];
 
+/// These are the request's own, or the master's to set.
+const NOT_FOR_WHEELS: [&str; 8] =
+    ["client", "cmd", "eauth", "full_return", "fun", "password", "token", "username"];
 const FIELDS_MAX: usize = 1000;
 
 /// These take many times their length once they are read.
@@ -80,7 +84,7 @@ impl<'a> Lowstate<'a> {
         self.get("client")?.as_str()
     }
 
-    /// Whether a runner's whole event is wanted, and not only its value.
+    /// Whether more is wanted than the values that are returned.
     pub fn wants_full_return(&self) -> bool {
         self.get("full_return").is_some_and(|value| match value.as_str() {
             Some(word) => !["", "0", "false", "no"].contains(&&*word.to_lowercase()),
@@ -146,6 +150,43 @@ impl<'a> Lowstate<'a> {
         all.kwarg.extend(others.map(|(&key, value)| (key.into(), Data::from_serde(value))));
         all.kwarg.remove(KEYWORDS_MARK);
         Ok(Call::runner(&fun, all.arg, all.kwarg).sent_by(credentials))
+    }
+
+    /// Reads it as a call of a wheel function, among whose fields the master finds the arguments.
+    ///
+    /// # Errors
+    /// As for [`order`](Self::order).
+    pub fn wheel(&self, credentials: Credentials) -> Result<Call, Error> {
+        let fun = self.text("fun")?.ok_or_else(|| wrong("fun", "the name of a wheel function"))?;
+        let is_argument = |key: &str| !key.starts_with("__") && !NOT_FOR_WHEELS.contains(&key);
+        let mut fields = BTreeMap::from_iter(named(self.1).filter(|(key, _)| is_argument(key)));
+        if self.get("arg").is_some() {
+            fields.insert("arg".into(), Data::from_serde(&Vec::from_iter(self.arguments())));
+        }
+        Ok(Call::wheel(&fun, fields).sent_by(credentials))
+    }
+
+    /// Its `batch`, which is a tenth unless it is given.
+    ///
+    /// # Errors
+    /// If that is no size.
+    pub fn batch(&self) -> Result<BatchSize, Error> {
+        let text = self.get("batch").map_or("10%".into(), |it| it.to_string());
+        text.parse()
+            .map_err(|_| wrong("batch", "a number of minions, or a share of them such as 10%"))
+    }
+
+    /// Its `subset`, which is 3 unless it is given.
+    ///
+    /// # Errors
+    /// If that is no count.
+    pub fn subset(&self) -> Result<usize, Error> {
+        let text = self.get("sub").or(self.get("subset")).map_or("3".into(), |it| it.to_string());
+        text.trim()
+            .parse()
+            .ok()
+            .filter(|&it| it > 0)
+            .ok_or_else(|| wrong("subset", "a number of minions"))
     }
 
     fn target(&self) -> Result<Target, Error> {

@@ -22,6 +22,7 @@ pub(crate) mod outbox;
 pub(crate) mod redact;
 pub(crate) mod request;
 mod run;
+pub(crate) mod subset;
 
 pub use self::error::Error;
 pub use self::feed::{Feed, Notice};

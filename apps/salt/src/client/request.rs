@@ -117,14 +117,19 @@ pub async fn publish(master: &Master, order: &Order) -> Result<Published, Error>
 }
 
 impl Master {
-    /// Checks that something listens on the request port.
+    /// Checks that the master answers on its request port.
     ///
     /// # Errors
-    /// If nothing does.
+    /// If it does not.
     pub async fn probe(&self) -> Result<(), Error> {
-        let address = self.config()?.request_address;
-        let problem = match timeout(self.patience, TcpStream::connect(address)).await {
-            Ok(Ok(_)) => return Ok(()),
+        let MasterConfig { request_address: address, ref transport, .. } = *self.config()?;
+        let greeting = async {
+            let stream = TcpStream::connect(address).await?;
+            // The system takes connections for a master that is stopped, too.
+            if transport == "zeromq" { stream.readable().await } else { Ok(()) }
+        };
+        let problem = match timeout(self.patience, greeting).await {
+            Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) => format!("cannot be reached: {error}; is salt-master running?"),
             Err(_) => return Err(self.took_no_connection(address)),
         };

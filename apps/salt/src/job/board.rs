@@ -118,6 +118,12 @@ impl Board {
         self.numbers.contains_key(jid)
     }
 
+    /// An open job, with its number.
+    pub fn find(&self, jid: &str) -> Option<(u64, &Tracker)> {
+        let number = *self.numbers.get(jid)?;
+        Some((number, &self.open.get(&number)?.tracker))
+    }
+
     /// Takes in an event that was sent at `stamp`.
     ///
     /// # Errors
@@ -195,11 +201,6 @@ impl Board {
         self.finished.len()
     }
 
-    /// The open jobs with their numbers, oldest first.
-    pub fn open_jobs(&self) -> impl DoubleEndedIterator<Item = (u64, &Tracker)> {
-        self.open.iter().map(|(&number, job)| (number, &job.tracker))
-    }
-
     /// What it has counted.
     pub fn totals(&self) -> BoardTotals {
         self.totals
@@ -235,7 +236,8 @@ impl Board {
         Some(number)
     }
 
-    fn hear_working(&mut self, jid: &str, minion: &str) {
+    /// A minion has said that it is still working on a job.
+    pub fn hear_working(&mut self, jid: &str, minion: &str) {
         let until = self.now.saturating_add(self.timeout);
         if let Some(&number) = self.numbers.get(jid)
             && let Some(job) = self.open.get_mut(&number)

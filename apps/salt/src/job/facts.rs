@@ -120,6 +120,11 @@ impl<'a> JobData<'a> {
         self.has_failed() || codes.any(|code| is_failing_code(code) == Some(true))
     }
 
+    /// What a return has returned.
+    pub fn returned(&self) -> Option<Value<'a>> {
+        self.returned
+    }
+
     /// Whether a return is of a minion's own schedule, so that nothing announced it.
     pub fn is_scheduled(&self) -> bool {
         self.schedule.is_some()

@@ -9,7 +9,7 @@ use std::time::Duration;
 use procfs::process::Process;
 use procfs::{Current, Uptime};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use tagbus_salt::internal::{PUB_SOCKET, native};
+use tagbus_salt::internal::{PUB_SOCKET, PULL_SOCKET, native};
 
 use crate::process_tree::children;
 
@@ -96,6 +96,13 @@ impl Census {
         }
         members
     }
+}
+
+/// Whether the process that has a bus's pull socket has been stopped, as by SIGSTOP.
+pub fn is_publisher_stopped(sock_dir: &Path) -> bool {
+    let stat = listener_on(&native::socket_in(sock_dir, PULL_SOCKET))
+        .and_then(|pid| look_up(pid)?.0.stat().ok());
+    stat.is_some_and(|stat| stat.state == 'T')
 }
 
 fn find_root(sock_dir: &Path) -> Option<(Identity, String)> {

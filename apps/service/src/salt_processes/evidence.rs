@@ -18,7 +18,11 @@ const ACTIVITIES_MAX: usize = 256;
 const NAME_LEN_MAX: usize = 128;
 /// Reading a longer return would hold up the bus.
 const RETURN_LEN_MAX: usize = 4 << 20;
-const STEPS_MIN: usize = 6;
+/// An event may come this many seconds after the growth that goes with it.
+const LAG_MAX: u32 = 2;
+/// Unbroken growth is cut into steps of so many seconds, in which that lag matters little.
+const STEP_TIME: u32 = 5;
+const STEPS_MIN: usize = 4;
 const STEPS_KEPT: usize = 32;
 /// The square of the cosine between a suspect's counts and the growth.
 const FIT_MIN: f64 = 0.7;
@@ -130,6 +134,7 @@ pub fn describe(suspects: &[Suspect]) -> String {
 #[derive(Default)]
 struct Step {
     growth: u64,
+    rising_s: u32,
     rising: Tally,
     level: Tally,
 }
@@ -138,7 +143,8 @@ struct Step {
 pub(super) struct Evidence {
     /// Growth shows this many seconds after its cause, because it is smoothed.
     delayed: VecDeque<Tally>,
-    was_rising: bool,
+    /// For so many more seconds, it counts as rising.
+    lag_left: u32,
     open: Step,
     steps: VecDeque<Step>,
 }
@@ -151,18 +157,20 @@ struct Fit<'a> {
 }
 
 impl Evidence {
-    /// Takes in one second. An event may come just after the growth that goes with it.
+    /// Takes in one second.
     pub(super) fn add(&mut self, gain: u64, tally: Tally) {
         self.delayed.push_back(tally);
         let tally = (self.delayed.len() >= SMOOTHING)
             .then(|| self.delayed.pop_front())
             .flatten()
             .unwrap_or_default();
-        let is_rising = std::mem::replace(&mut self.was_rising, gain > 0) || gain > 0;
+        let is_rising = gain > 0 || self.lag_left > 0;
+        self.lag_left = if gain > 0 { LAG_MAX } else { self.lag_left.saturating_sub(1) };
+        self.open.rising_s += u32::from(is_rising);
         let counts = if is_rising { &mut self.open.rising } else { &mut self.open.level };
         tally.0.iter().for_each(|(activity, &count)| counts.add(activity, count));
         self.open.growth += gain;
-        if self.open.growth >= STEP {
+        if self.open.growth >= STEP && (self.lag_left == 0 || self.open.rising_s >= STEP_TIME) {
             self.steps.push_back(std::mem::take(&mut self.open));
             self.steps.drain(..self.steps.len().saturating_sub(STEPS_KEPT));
         }
@@ -284,6 +292,14 @@ mod tests {
             }
         });
         assert_eq!(one_of_two, "it grew with the schedule bad (2 MiB each)");
+    }
+
+    #[test]
+    fn returns_that_come_after_their_growth_are_still_named() {
+        let said = verdict(|now| {
+            (vec![("a.keep", ""); if now % 3 == 2 { 10 } else { 0 }], [4, 6, 0][now % 3])
+        });
+        assert!(said.starts_with("it grew with the function a.keep"), "{said}");
     }
 
     #[test]
