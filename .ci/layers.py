@@ -97,10 +97,10 @@ def tangles(sources: dict[str, str]) -> Iterator[str]:
             yield f"{name} imports {'::'.join(item)} through the crate's root; name its module"
         elif owner != name:
             reach[name].add(owner)
-    for between in reach:
+    for between, beyond in reach.items():
         for targets in reach.values():
             if between in targets:
-                targets |= reach[between]
+                targets |= beyond
     loops = {tuple(sorted(it for it in reach[name] if name in reach[it])) for name in reach}
     for loop in sorted(loops - {()}):
         yield "these import each other: " + ", ".join(loop)

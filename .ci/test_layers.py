@@ -18,7 +18,7 @@ SOUND = {
 }
 
 
-def problems(sources):
+def problems(sources: dict[str, str]) -> list[str]:
     return [*tangles(sources), *breaches_of_layers(sources)]
 
 

@@ -97,17 +97,19 @@ impl Returns {
 }
 
 fn write_states(out: &mut impl Write, minion: &str, states: Value<'_>) -> io::Result<()> {
-    highstate::lines(minion, states).into_iter().try_for_each(|(tone, line)| {
-        let line = line.replace('\t', "    ");
-        let colour = match tone {
-            Tone::Plain => return writeln!(out, "{}", Inert(&line)),
-            Tone::Good => Colour::Green,
-            Tone::Changed => Colour::Cyan,
-            Tone::Pending => Colour::Yellow,
-            Tone::Failed => Colour::Red,
-        };
-        writeln!(out, "{}", colour.paint(Inert(&line)))
-    })
+    highstate::lines(minion, states, usize::MAX).into_iter().flatten().try_for_each(
+        |(tone, line)| {
+            let line = line.replace('\t', "    ");
+            let colour = match tone {
+                Tone::Plain => return writeln!(out, "{}", Inert(&line)),
+                Tone::Good => Colour::Green,
+                Tone::Changed => Colour::Cyan,
+                Tone::Pending => Colour::Yellow,
+                Tone::Failed => Colour::Red,
+            };
+            writeln!(out, "{}", colour.paint(Inert(&line)))
+        },
+    )
 }
 
 /// Writes a value in outline. Every line is indented, so none can pass for a minion's name.

@@ -34,11 +34,40 @@ pub fn count_failed(states: Value<'_>) -> usize {
     states.entries().filter(|(_, state)| result_of(*state) == Some(false)).count()
 }
 
-/// The lines that follow the name of `host`.
-pub fn lines(host: &str, states: Value<'_>) -> Lines {
-    let mut out = Lines::new();
+/// The lines that follow the name of `host`, or `None` if they would take more than `bytes_max`.
+pub fn lines(host: &str, states: Value<'_>, bytes_max: usize) -> Option<Lines> {
+    let mut out = Page { lines: Lines::new(), room: Some(bytes_max) };
     write_host(&mut out, host, states);
-    out
+    out.room.map(|_| out.lines)
+}
+
+/// Indents can make a return hundreds of times its size, so the lines have a limit.
+struct Page {
+    lines: Lines,
+    room: Option<usize>,
+}
+
+impl Page {
+    fn take_room(&mut self, bytes: usize) -> bool {
+        self.room = self.room.and_then(|room| room.checked_sub(bytes));
+        self.room.is_some()
+    }
+
+    fn push(&mut self, line: (Tone, String)) {
+        if self.take_room(size_of_val(&line) + line.1.len()) {
+            self.lines.push(line);
+        }
+    }
+
+    fn extend(&mut self, lines: impl IntoIterator<Item = (Tone, String)>) {
+        lines.into_iter().for_each(|line| self.push(line));
+    }
+
+    fn indent_from(&mut self, start: usize) {
+        if self.take_room(INDENT * (self.lines.len() - start)) {
+            self.lines[start..].iter_mut().for_each(|it| it.1.insert_str(0, &" ".repeat(INDENT)));
+        }
+    }
 }
 
 fn result_of(state: Value<'_>) -> Option<bool> {
@@ -46,7 +75,7 @@ fn result_of(state: Value<'_>) -> Option<bool> {
 }
 
 /// Returns whether any state has changed something.
-fn write_host(out: &mut Lines, host: &str, states: Value<'_>) -> bool {
+fn write_host(out: &mut Page, host: &str, states: Value<'_>) -> bool {
     let mut states =
         Vec::from_iter(states.entries().filter(|(_, state)| state.get("result").is_some()));
     states.sort_by_key(|(_, state)| state.get("__run_num__").and_then(Value::as_i64));
@@ -97,24 +126,17 @@ fn run_time_ms<'a>(states: impl Iterator<Item = Value<'a>>) -> f64 {
 }
 
 /// Returns whether it has changed anything.
-fn write_state(out: &mut Lines, key: &str, state: Value<'_>) -> bool {
-    let mut changes = Lines::new();
-    let has_changed = state.get("changes").is_some_and(|it| write_changes(&mut changes, it));
-    let tone = match result_of(state) {
-        Some(false) => Tone::Failed,
-        None => Tone::Pending,
-        Some(true) if has_changed => Tone::Changed,
-        Some(true) => Tone::Good,
-    };
+fn write_state(out: &mut Page, key: &str, state: Value<'_>) -> bool {
+    let start = out.lines.len();
     let (rest, function) = key.rsplit_once("_|-").unwrap_or_default();
     let mut parts = rest.splitn(3, "_|-");
     let [module, id, name] = [(); 3].map(|()| parts.next().unwrap_or_default());
     let text = |key| state.get(key).map(spell).unwrap_or_default();
-    out.push((tone, "-".repeat(10)));
+    out.push((Tone::Plain, "-".repeat(10)));
     let mut field = |label: &str, text: &str| {
         for (place, line) in text.split('\n').enumerate() {
             let lead = if place == 0 { format!("{label}: ") } else { String::new() };
-            out.push((tone, format!("{lead:>INDENT$}{line}")));
+            out.push((Tone::Plain, format!("{lead:>INDENT$}{line}")));
         }
     };
     field("ID", id);
@@ -129,14 +151,19 @@ fn write_state(out: &mut Lines, key: &str, state: Value<'_>) -> bool {
         field("Duration", &state.get("duration").map(|it| spell(it) + " ms").unwrap_or_default());
     }
     field("Changes", "  ");
-    out.extend(
-        changes.into_iter().map(|(own, line)| (if own == Tone::Plain { tone } else { own }, line)),
-    );
+    let has_changed = state.get("changes").is_some_and(|it| write_changes(out, it));
+    let tone = match result_of(state) {
+        Some(false) => Tone::Failed,
+        None => Tone::Pending,
+        Some(true) if has_changed => Tone::Changed,
+        Some(true) => Tone::Good,
+    };
+    out.lines[start..].iter_mut().filter(|it| it.0 == Tone::Plain).for_each(|it| it.0 = tone);
     write_warnings(out, state);
     has_changed
 }
 
-fn write_changes(out: &mut Lines, changes: Value<'_>) -> bool {
+fn write_changes(out: &mut Page, changes: Value<'_>) -> bool {
     let hosts = changes
         .get("ret")
         .filter(|_| changes.get("out").and_then(Value::as_str) == Some("highstate"));
@@ -150,17 +177,17 @@ fn write_changes(out: &mut Lines, changes: Value<'_>) -> bool {
         return !is_empty;
     };
     // An orchestration has its minions' states here.
-    let mut lines = Lines::new();
+    let start = out.lines.len();
     let changed = hosts.entries().filter(|(host, states)| {
-        lines.push((Tone::Plain, format!("{}:", one_line(&host.to_string()))));
-        write_host(&mut lines, &host.to_string(), *states)
+        out.push((Tone::Plain, format!("{}:", one_line(&host.to_string()))));
+        write_host(out, &host.to_string(), *states)
     });
     let has_changed = changed.count() > 0;
-    out.extend(lines.into_iter().map(|(tone, line)| (tone, " ".repeat(INDENT) + &line)));
+    out.indent_from(start);
     has_changed
 }
 
-fn write_warnings(out: &mut Lines, state: Value<'_>) {
+fn write_warnings(out: &mut Page, state: Value<'_>) {
     let Some(warnings) = state.get("warnings") else { return };
     let (all, mut line) = (
         Vec::from_iter(warnings.one_or_many().map(spell)).join(" "),
@@ -176,10 +203,13 @@ fn write_warnings(out: &mut Lines, state: Value<'_>) {
 }
 
 /// As Salt's `nested` output.
-fn write_nested(out: &mut Lines, value: Value<'_>, indent: usize, lead: &str) {
-    let line = |out: &mut Lines, lead: &str, text: &str| {
+fn write_nested(out: &mut Page, value: Value<'_>, indent: usize, lead: &str) {
+    let line = |out: &mut Page, lead: &str, text: &str| {
         out.push((Tone::Plain, format!("{:indent$}{lead}{text}", "")))
     };
+    if out.room.is_none() {
+        return;
+    }
     if value.is_map() {
         line(out, "", "----------");
         let mut entries = Vec::from_iter(value.entries().map(|(key, value)| (spell(key), value)));

@@ -77,11 +77,28 @@ fn a_silent_minion_is_awaited_then_missing_and_a_late_return_still_counts() {
             .text()
             .contains("tagbus_salt_missing_returns_total{function=\"test.sleep\"} 1\n")
     );
+    (0..1100).for_each(|it| run(&mut writer, &format!("good-{it}"), "a.b", &[("a", Some(0))]));
+    await_verdict(&hasty, "good-1099", "succeeded");
     writer.send("salt/job/7/ret/b", json!({"retcode": 0}));
+
     [&patient, &hasty].iter().for_each(|it| _ = await_verdict(it, "7", "succeeded"));
     // Nothing has announced this one.
     writer.send("salt/job/8/ret/a", json!({"retcode": 0}));
     await_verdict(&hasty, "8", "unknown");
+}
+
+#[test]
+fn a_return_that_indents_would_make_huge_is_not_laid_out() {
+    let (daemon, gateway) = start("");
+    let deep = (0..100).fold(json!(vec![0; 50_000]), |inner, _| json!({"a": inner}));
+    let states = json!({"test_|-a_|-a_|-nop": {"result": false, "changes": deep}});
+    for (jid, returned) in [("1", states), ("2", deep)] {
+        let data = json!({"retcode": 1, "return": returned});
+        daemon.writer().send(&format!("salt/job/{jid}/ret/a"), data);
+        await_verdict(&gateway, jid, "failed");
+        let lines = gateway.admin.get(&format!("/ui/return?jid={jid}&minion=a")).text();
+        assert!(lines.len() < 200 && lines.contains("too long to lay out"));
+    }
 }
 
 #[test]

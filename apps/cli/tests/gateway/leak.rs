@@ -12,9 +12,9 @@ fn run(calls: usize) {
     let memory_after = |calls| {
         gateway.call_minions(&user, calls, "web-1", "web-[19]");
         assert_eq!(gateway.await_idle(), at_rest);
-        gateway.process.resident_memory()
+        gateway.process.anonymous_memory()
     };
-        // Enough to fill the history of events and of jobs.
+    // Enough to fill the history of events and of jobs.
     let warm = memory_after(6000);
     let grown = memory_after(calls).saturating_sub(warm);
     println!("{calls} calls added {} KiB to {} KiB", grown >> 10, warm >> 10);

@@ -45,7 +45,7 @@ fn unfinished_uploads_leave_room_for_a_streams_events() {
     let (daemon, gateway) = start("buffers = '8MiB'\nmax_body = '1MiB'");
     let request =
         gateway.admin.with("Content-Type", "text/plain").request("POST", "/hook", &[b' '; MIB]);
-        let mut uploads = Vec::new();
+    let mut uploads = Vec::new();
     crate::rig::until("they have their room", || {
         uploads.push(gateway.admin.connect().send(&request[..request.len() - 1]));
 

@@ -86,6 +86,11 @@ impl Process {
         self.memory("VmRSS:")
     }
 
+    /// Without the program's own pages, which come in as its code is first run.
+    pub fn anonymous_memory(&self) -> usize {
+        self.memory("RssAnon:")
+    }
+
     pub fn open_files(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
     }

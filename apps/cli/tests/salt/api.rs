@@ -74,6 +74,9 @@ fn pepper(lab: &Lab, gateway: &Gateway, salt_api: u16) {
     let run = |url: &str, words: &str| {
         let login = ["-a", "sharedsecret", "--username", "alice", "--password", "sesame"];
         let mut command = lab.command(&[program.to_str().unwrap(), "-u", url]);
+        // A session of rest_cherrypy is good nowhere else.
+        command.arg("-x").arg(lab.path(&url.replace('/', "")));
+
         crate::rig::Process::start(
             command.args(login).args(words.split(' ')).env_remove("PYTHONPATH"),
         )
@@ -86,6 +89,7 @@ fn pepper(lab: &Lab, gateway: &Gateway, salt_api: u16) {
         "--batch 1 web-1 test.echo hello",
         "--client=wheel key.list_all",
         "--run-uri web-1 test.ping",
+        "web-1 cmd.run false",
         "--fail-if-incomplete web-1 test.echo hello",
     ] {
         let [ours, salts] = [gateway.url(), format!("http://127.0.0.1:{salt_api}")].map(|url| {
@@ -96,7 +100,8 @@ fn pepper(lab: &Lab, gateway: &Gateway, salt_api: u16) {
         });
         assert_eq!(ours, salts, "{words}");
     }
-    run(&gateway.url(), "--fail-any web-1 cmd.run false").expect(1);
+    assert!(run(&gateway.url(), "web-1 cmd.run false").stdout.contains("\"retcode\": 1"));
+
     assert!(
         run(&gateway.url(), "--password wrong * test.ping")
             .expect(1)
@@ -141,7 +146,7 @@ fn abandon_requests(gateway: &Gateway, user: &Client) {
     let memory_after = |calls| {
         gateway.call_minions(user, calls, "web-1", "*");
         assert_eq!(gateway.await_idle(), at_rest);
-        gateway.process.resident_memory()
+        gateway.process.anonymous_memory()
     };
     // ZeroMQ's sockets are freed in batches, so the warm-up needs many. These start no job.
     (0..300).for_each(|_| _ = user.get("/minions/nobody").expect(200));

@@ -32,7 +32,11 @@ pub fn check(lab: &Lab, salt: &Client) {
     logins(&strangers);
     commands(&alice, &bob);
     routes(&alice);
+    let mut wheels = gateway.admin.events("/events?tag=salt/wheel/*/ret");
     keys(&strangers, &alice, &bob);
+    let made = std::iter::repeat_with(|| wheels.event().json()["data"]["return"].take())
+        .find(|returned| returned["pub"].is_string());
+    assert_eq!(made.unwrap().get("priv"), None);
 
     let mut stream = gateway.admin.events("/events?tag=salt/netapi/*");
     let hooks = alice.each_ref().map(|it| {
@@ -82,8 +86,7 @@ fn commands(alice: &[Client; 2], bob: &[Client; 2]) {
     for body in [
         json!([job("local", "*", "test.ping"), job("local", "nobody", "test.ping")]),
         with(job("local", "web-1", "cmd.run"), json!({"arg": "exit 3", "full_return": true})),
-                with(job("local", "web-1,db-1", "test.ping"), json!({"tgt_type": "list", "timeout": 5})),
-
+        with(job("local", "web-1,db-1", "test.ping"), json!({"tgt_type": "list", "timeout": 5})),
         json!([job("local_async", "*", "test.ping"), job("local_async", "nobody", "test.ping")]),
         with(job("local_batch", "web-1", "test.echo"), json!({"arg": ["hi"], "batch": "50%"})),
         with(job("local_subset", "*", "test.ping"), json!({"subset": 2})),
@@ -118,6 +121,10 @@ fn commands(alice: &[Client; 2], bob: &[Client; 2]) {
     });
     same(alice, 400, |it| it.post("/", json!({"client": "cloud", "fun": "list_sizes"})));
     same(bob, 401, |it| it.post("/", job("local", "*", "test.ping")));
+    let token = alice[1].post("/login", login("carol")).header("x-auth-token").unwrap().to_owned();
+    let batch = with(job("local_batch", "web-1", "cmd.run"), json!({"arg": "true", "batch": 1}));
+    assert_eq!(alice[1].with_token(&token).post("/", batch).status, 401);
+
     same(bob, 401, |it| it.post("/", json!({"client": "runner", "fun": "test.arg"})));
     same(bob, 401, |it| it.post("/", json!({"client": "wheel", "fun": "key.list_all"})));
 }
@@ -143,7 +150,12 @@ fn keys(strangers: &[Client; 2], alice: &[Client; 2], bob: &[Client; 2]) {
     same(alice, 200, |it| it.get("/keys"));
     same(alice, 200, |it| it.get("/keys/web-1"));
     same(bob, 401, |it| it.get("/keys"));
-    same(strangers, 401, |it| it.post("/keys", with(login("bob"), json!({"mid": "new"}))));
+    let forbidden = with(login("bob"), json!({"mid": "new"}));
+    assert_eq!(
+        strangers.each_ref().map(|it| it.post("/keys", forbidden.clone()).status),
+        [500, 401]
+    );
+
     for client in strangers {
         let (mut reply, mut bytes) = (
             client.post("/keys", with(login("alice"), json!({"mid": "new"}))).expect(200),

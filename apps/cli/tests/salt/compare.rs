@@ -25,7 +25,7 @@ pub fn settled(value: Value) -> Value {
                 match key.as_str() {
                     "token" | "_stamp" | "Host" | "__pub_pid" => value = value.is_null().into(),
                     "start" | "expire" => value = value.is_f64().into(),
-                    "minions" | "Minions" => {
+                    "minions" | "Minions" if value.is_array() => {
                         value.as_array_mut().unwrap().sort_by_key(Value::to_string)
                     }
                     _ => {}

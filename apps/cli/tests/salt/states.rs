@@ -15,7 +15,7 @@ pub fn check(lab: &Lab) {
         std::fs::write(lab.path("return.json"), returned.to_string()).unwrap();
         let salts = lab.script("show_states.py", &["return.json"]).finish().expect(0).stdout;
         let states = Data::from_serde(&returned["data"]["return"]);
-        let ours = highstate::lines("web-1", states.value().unwrap());
+        let ours = highstate::lines("web-1", states.value().unwrap(), usize::MAX).unwrap();
         assert_eq!(
             Vec::from_iter(ours.iter().map(|it| &*it.1)),
             Vec::from_iter(salts.lines().skip(1))

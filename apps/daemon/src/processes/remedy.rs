@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use tagbus_salt::Data;
 use tagbus_service::salt_processes::census::Identity;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
 
 const GLANCE: Duration = Duration::from_millis(50);
 /// How long a worker may be too busy to be ended, and then how long it may take to exit.
@@ -17,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// At SIGTERM a worker closes its sockets at once. One of Salt 3006 then takes 5 s and 80 MiB more, to
 /// load modules only to destroy them.
 const GRACE: Duration = Duration::from_millis(200);
-const RESTART_TIME_MAX: Duration = Duration::from_secs(120);
+const RESTART_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Ends a worker between two requests, since the one that it is serving would be lost.
 pub(super) async fn end(id: Identity) -> Result<(), String> {
@@ -67,11 +69,21 @@ pub(super) async fn restart(command: &[String]) -> Result<(), String> {
     let mut child = Command::new(&command[0]);
     child.args(&command[1..]).env_remove("NOTIFY_SOCKET").env_remove("TAGBUS_TOKEN");
     child.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0);
-    match timeout(RESTART_TIME_MAX, child.status()).await {
-        Ok(Ok(status)) if status.success() => Ok(()),
-        Ok(Ok(status)) => Err(format!("its `restart` has failed ({status})")),
-        Ok(Err(error)) => Err(format!("cannot run {:?}: {error}", command[0])),
-        Err(_) => Err(format!("its `restart` has not ended in {RESTART_TIME_MAX:?}")),
+    let mut status = pin!(child.status());
+    let status = match timeout(RESTART_PATIENCE, &mut status).await {
+        Ok(status) => status,
+        // To kill it might be to kill the minion.
+        Err(_) => {
+            warn!(
+                "a `restart` has not ended in {RESTART_PATIENCE:?}; no other begins until it has"
+            );
+            status.await
+        }
+    };
+    match status {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(format!("its `restart` has failed ({status})")),
+        Err(error) => Err(format!("cannot run {:?}: {error}", command[0])),
     }
 }
 

@@ -75,7 +75,14 @@ impl JobLog {
             }
             return;
         }
+        // The board forgets an ended job sooner than this log does, and would open another.
+        let record = self.numbers.get(tag.jid()).and_then(|number| self.records.get(number));
+        let is_late = record.is_some_and(|it| !it.is_open) && !data.is_scheduled();
+        if let Some(minion) = tag.sender().filter(|_| is_late) {
+            return self.take_return(event, (tag, minion), &data);
+        }
         // A job with too many minions says so itself.
+
         _ = self.board.see(tag, &data, data.stamp());
         let finished = Vec::from_iter(std::iter::from_fn(|| self.board.take_finished()));
         let current = self

@@ -84,7 +84,7 @@ impl Dispatch {
     pub(super) async fn next(&mut self) -> Option<Result<Step, Refusal>> {
         let step = match self.running.take() {
             Some(Running::Job(job)) => Ok(self.follow_job(job).await),
-            Some(Running::Batches(steps)) => Ok(self.follow_batches(steps).await),
+            Some(Running::Batches(steps)) => self.follow_batches(steps).await,
             Some(Running::Runner { runner, wants_event }) => {
                 let event = Box::pin(runner.finish(&self.app, &self.scope)).await;
                 event.map(|event| Step::RunnerEnded { event, wants_event })
@@ -123,9 +123,13 @@ impl Dispatch {
         let sender = self.senders.of(&command, &app).await?;
         let sender = sender.ok_or(Error::Unauthenticated(String::new()))?;
         app.upstream.check()?;
-        let _lane = app.job_lanes.enter().await?;
+        let lane = app.job_lanes.enter().await?;
         self.scope.ended().map_or(Ok(()), |reason| Err(Refusal::from(reason)))?;
-        self.send(command.read(&sender)?).await
+        let work = command.read(&sender)?;
+        // Those that first ask the minions wait as long as the caller likes, which must delay nobody.
+        let asks_first = matches!(work, Work::Batches(..) | Work::Local { subset: Some(_), .. });
+        let _lane = (!asks_first).then_some(lane);
+        self.send(work).await
     }
 
     async fn send(&mut self, work: Work) -> Result<Step, Failure> {
@@ -178,21 +182,28 @@ impl Dispatch {
         Ok(Step::Started(listing))
     }
 
-    async fn follow_batches(&mut self, mut steps: BoxStream<'static, BatchStep<Event>>) -> Step {
+    async fn follow_batches(
+        &mut self,
+        mut steps: BoxStream<'static, BatchStep<Event>>,
+    ) -> Result<Step, Failure> {
         loop {
             match steps.next().await.expect("the last step is the end") {
                 BatchStep::Return(reply)
                     if reply.standing == Standing::Counted && self.scope.ended().is_none() =>
                 {
                     self.running = Some(Running::Batches(steps));
-                    return Step::Return(reply);
+                    return Ok(Step::Return(reply));
                 }
-                BatchStep::Ended(job, None) => return Step::JobEnded(job),
+                BatchStep::Ended(job, None) => return Ok(Step::JobEnded(job)),
+                BatchStep::Ended(job, Some(error)) if job.returned.is_empty() => {
+                    return Err(error.into());
+                }
+
                 BatchStep::Ended(_, Some(error)) => {
                     self.commands.clear();
-                    return Step::Value(Dialect::failure(&format!(
+                    return Ok(Step::Value(Dialect::failure(&format!(
                         "not all the batches were begun: {error}"
-                    )));
+                    ))));
                 }
                 BatchStep::Found(_) | BatchStep::Return(_) => {}
             }

@@ -1,6 +1,6 @@
 //! The jobs, one job, and one return, as the status page shows them to a token.
 
-use std::io::Write;
+use std::io::{Cursor, Write};
 use std::time::SystemTime;
 
 use axum::extract::State;
@@ -144,24 +144,33 @@ pub(super) async fn returned(
         return indented(&app, &event);
     }
     // Its lines take more room than it does.
-    let _room = app.buffers.shared.try_reserve(4 * event.weight())?;
+    let bytes_max = 4 * event.weight() + (1 << 20);
+    let _room = app.buffers.shared.try_reserve(bytes_max)?;
     block_in_place(|| {
         let value =
             JobData::read(event.payload()).map_err(|it| Refusal::bad(it.to_string()))?.returned();
-        Format::Json
-            .reply(&app.buffers, &value.map(|value| lines_of(minion, value)).unwrap_or_default())
+        let lines = value.map_or(Some(Lines::new()), |value| lines_of(minion, value, bytes_max));
+        let excuse = || vec![(Tone::Pending, TOO_LONG.into())];
+        Format::Json.reply(&app.buffers, &lines.unwrap_or_else(excuse))
     })
 }
 
-fn lines_of(minion: &str, value: Value<'_>) -> Lines {
+const TOO_LONG: &str = "This return is too long to lay out. `salt-run jobs.lookup_jid` prints it.";
+
+fn lines_of(minion: &str, value: Value<'_>, bytes_max: usize) -> Option<Lines> {
     // An orchestration has its states under the master's name.
     let inner =
         value.get("data").and_then(|hosts| hosts.entries().find(|it| highstate::is_states(it.1)));
     match (inner, value.as_str()) {
-        (Some((host, states)), _) => highstate::lines(&host.to_string(), states),
-        _ if highstate::is_states(value) => highstate::lines(minion, value),
-        (_, Some(text)) => vec![(Tone::Plain, text.into())],
-        _ => vec![(Tone::Plain, serde_json::to_string_pretty(&Plain(value)).unwrap_or_default())],
+        (Some((host, states)), _) => highstate::lines(&host.to_string(), states, bytes_max),
+        _ if highstate::is_states(value) => highstate::lines(minion, value, bytes_max),
+        (_, Some(text)) => Some(vec![(Tone::Plain, text.into())]),
+        _ => {
+            let mut out = Cursor::new(vec![0; bytes_max].into_boxed_slice());
+            serde_json::to_writer_pretty(&mut out, &Plain(value)).ok()?;
+            let text = String::from_utf8_lossy(&out.get_ref()[..out.position() as usize]);
+            Some(vec![(Tone::Plain, text.into())])
+        }
     }
 }
 

@@ -75,21 +75,20 @@ impl Census {
             .or_else(|| find_root(&self.sock_dir));
         let Some((root, program)) = &self.root else { return Vec::new() };
         let uptime = Uptime::current().map(|it| it.uptime_duration()).unwrap_or_default();
-        let (mut members, mut pending) = (Vec::new(), vec![root.pid]);
-        while let Some(pid) = pending.pop().filter(|_| members.len() < MEMBERS_MAX) {
+        let (mut members, mut pending) = (Vec::new(), vec![(root.pid, None)]);
+        while let Some((pid, parents_role)) = pending.pop().filter(|_| members.len() < MEMBERS_MAX)
+        {
             let Some((process, line)) = look_up(pid) else { continue };
             // Salt 3008 gives its publisher no more of a command than its name.
             let title =
                 line.strip_prefix(&**program).or((line == "EventPublisher").then_some(&*line));
             let role = title.filter(|title| !title.contains("jid=")).map(role_in);
-            // A child has its parent's title until it sets its own.
             if let Some(member) = role.and_then(|role| measure(&process, role, uptime)) {
-                let is_parents = |parent: &Member| {
-                    parent.name == member.name
-                        && process.stat().is_ok_and(|it| it.ppid.cast_unsigned() == parent.id.pid)
-                };
-                pending.extend(children(pid));
-                if !members.iter().any(is_parents) {
+                pending.extend(
+                    children(pid).into_iter().map(|child| (child, Some(member.name.clone()))),
+                );
+                // A child has its parent's title until it sets its own.
+                if parents_role.as_ref() != Some(&member.name) {
                     members.push(member);
                 }
             }
@@ -110,8 +109,7 @@ fn find_root(sock_dir: &Path) -> Option<(Identity, String)> {
         Some(native::socket_in(sock_dir, PUB_SOCKET)).filter(|it| !it.ends_with(PUB_SOCKET));
     let (mut process, line) =
         look_up(listener_on(&minions.unwrap_or(sock_dir.join(MASTER_SOCKET)))?)?;
-    // The interpreter and its script.
-    let program = Vec::from_iter(line.split(' ').take(2)).join(" ");
+    let program = program_in(&line);
     while let Some((parent, _)) =
         look_up(process.stat().ok()?.ppid.cast_unsigned()).filter(|it| it.1.starts_with(&program))
     {
@@ -121,6 +119,12 @@ fn find_root(sock_dir: &Path) -> Option<(Identity, String)> {
         Identity { pid: process.pid.cast_unsigned(), started: process.stat().ok()?.starttime },
         program,
     ))
+}
+
+/// The interpreter, its options and its script.
+fn program_in(line: &str) -> String {
+    let options = line.split(' ').skip(1).take_while(|word| word.starts_with('-')).count();
+    Vec::from_iter(line.split(' ').take(options + 2)).join(" ")
 }
 
 fn listener_on(path: &Path) -> Option<u32> {
@@ -176,6 +180,13 @@ mod tests {
             (" -l debug", "MainProcess"),
         ] {
             assert_eq!(role_in(title), role);
+        }
+    }
+
+    #[test]
+    fn another_script_of_the_same_python_is_another_program() {
+        for program in ["python3 /bin/salt-master", "python3 -s -P /bin/salt-master"] {
+            assert_eq!(program_in(&format!("{program} -c /etc/salt ReqServer")), program);
         }
     }
 
