@@ -208,7 +208,7 @@ fn waits<'a>(daemon: &'a Daemon, gateway: &'a Gateway, count: usize) -> Work<'a>
     Box::new(move || {
         daemon.writer().raw(&large);
         let served = waits.into_iter().map(|wait| wait.reply()).filter(|reply| reply.status == 200);
-        format!("{} served", served.map(|reply| reply.finish()).count())
+        format!("{} served", Vec::from_iter(served.map(|reply| reply.finish())).len())
     })
 }
 
