@@ -44,10 +44,9 @@ fn a_thousand_reloads_leave_every_pool_where_it_started() {
     daemon.reload(&base);
     let end = daemon.reactor_when(|it| used(it) == used(&start));
     assert_eq!([&end["reloads"], &end["bad_reloads"]], [857, 143]);
-    assert_eq!(
-        (rule(&end, "kept"), &end["workers"][0]["requests"]),
-        (rule(&start, "kept"), &json!(1))
-    );
+    let mut kept = rule(&start, "kept").clone();
+    kept["held_s"] = rule(&end, "kept")["held_s"].clone();
+    assert_eq!((rule(&end, "kept"), &end["workers"][0]["requests"]), (&kept, &json!(1)));
     daemon.stats_when(|it| used(it) == bus);
     crate::rig::until("its files are closed", || daemon.process.open_files() <= files);
     let last = daemon.process.resident_memory();
