@@ -39,6 +39,9 @@ fn reactor() -> Value {
 fn essence(event: &Value) -> Option<String> {
     let (tag, data) = (Vec::from_iter(event["tag"].as_str()?.split('/')), &event["data"]);
     let keys: &[&str] = match tag[..] {
+        // The daemon follows its jobs, and asks after a slow one.
+        _ if data["fun"] == "saltutil.find_job" => return None,
+
         ["salt", "job", _, "new"] => &["fun", "arg", "tgt", "tgt_type"],
         ["salt", "job", _, "ret", _] if data["fun"] == "state.apply" => &["fun", "id", "retcode"],
         ["salt", "job", _, "ret", _] => &["fun", "id", "return", "metadata"],

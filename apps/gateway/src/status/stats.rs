@@ -13,7 +13,7 @@ use tagbus_service::salt_processes::census::Census;
 use tagbus_service::salt_processes::evidence::Tally;
 use tagbus_service::salt_processes::watch::{ProcessStats, Watch};
 use tagbus_tokio::{Gauge, LabelUsage};
-use tokio::task::block_in_place;
+use tokio::task::spawn_blocking;
 
 use crate::app::App;
 use crate::auth::Caller;
@@ -119,13 +119,15 @@ pub(super) async fn rules_and_processes(
             publishers.get("reactor").cloned().unwrap_or_default(),
         ),
     };
-    let measure = || {
-        let (members, mut watch) =
-            (block_in_place(|| Census::new(app.master.sock_dir()).take()), Watch::default());
-        watch.update(Duration::ZERO, &members, &Tally::default());
-        watch.stats()
-    };
-    (reactor, processes.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_else(measure))
+    if let Some(processes) = processes.and_then(|it| serde_json::from_value(it).ok()) {
+        return (reactor, processes);
+    }
+    // Not in place: that moves the worker to another thread, whose heap then grows as the first did.
+    let mut census = Census::new(app.master.sock_dir());
+    let members = spawn_blocking(move || census.take()).await.unwrap_or_default();
+    let mut watch = Watch::default();
+    watch.update(Duration::ZERO, &members, &Tally::default());
+    (reactor, watch.stats())
 }
 
 impl GatewayStats {
