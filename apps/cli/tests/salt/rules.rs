@@ -79,7 +79,10 @@ fn stats(lab: &Lab) -> Value {
 fn check_jobs(lab: &Lab, daemon: &Process) {
     let mut events = Listener::new(lab);
     lab.run(&["tagbus", "fire", "test/echo", "id=db-1", "text='[a, b]: c'"]).expect(0);
-    let echoed = events.next_of("salt/job/*/ret/db-1")["return"].take();
+    // On a busy machine, the answer to a ping or to `find_job` can come first.
+    let mut returns = std::iter::repeat_with(|| events.next_of("salt/job/*/ret/db-1"));
+    let echoed = returns.find(|it| it["fun"] == "test.arg").unwrap()["return"].take();
+
     assert_eq!([&echoed["args"][0], &echoed["kwargs"]["named"]], ["[a, b]: c"; 2]);
     assert_eq!(events.next_of("tagbus/reaction/echo/*")["job"]["returned"], json!(["db-1"]));
 
