@@ -208,23 +208,15 @@ impl Processes {
     }
 
     fn describe(&self, id: Identity) -> Option<Report> {
-        let ProcessStats {
-            pid,
-            name,
-            resident_bytes,
-            growth_bytes,
-            watched_s,
-            max_memory_bytes,
-            ..
-        } = self.stats().into_iter().find(|it| it.pid == id.pid)?;
-        let grew_with = lock(&self.watch).suspects(&name);
+        let process = self.stats().into_iter().find(|it| it.pid == id.pid)?;
+        let grew_with = lock(&self.watch).suspects(&process.name);
         Some(Report {
-            pid,
-            name,
-            resident_bytes,
-            growth_bytes,
-            watched_s,
-            max_memory_bytes,
+            pid: process.pid,
+            name: process.name,
+            resident_bytes: process.resident_bytes,
+            growth_bytes: process.growth_bytes,
+            watched_s: process.watched_s,
+            max_memory_bytes: process.max_memory_bytes,
             grew_with,
             reason: None,
         })

@@ -47,10 +47,10 @@ pub(crate) async fn tokens(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
-    let (payload, mut tokens) = (
-        Payload::read_of_stranger(&app.buffers, &request.headers, body, SMALL_BODY_LEN).await?,
-        Vec::new(),
-    );
+    let payload =
+        Payload::read_of_stranger(&app.buffers, &request.headers, body, SMALL_BODY_LEN).await?;
+    let mut tokens = Vec::new();
+
     for credentials in Vec::from_iter(payload.one_or_many().map(Credentials::read)) {
         let Some(password @ Credentials::Password { username, .. }) = &credentials else {
             return Err(Refusal::bad("this needs username, password and eauth"));

@@ -198,7 +198,6 @@ impl Dispatch {
                 BatchStep::Ended(job, Some(error)) if job.returned.is_empty() => {
                     return Err(error.into());
                 }
-
                 BatchStep::Ended(_, Some(error)) => {
                     self.commands.clear();
                     return Ok(Step::Value(Dialect::failure(&format!(
