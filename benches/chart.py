@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Draws the benchmark's speed-ups as SVG.
 
-usage: cargo bench --bench peers -- --json | benches/chart.py > docs/performance.svg
+usage: cargo bench --bench peers -- --json | benches/chart.py > docs/library/performance.svg
 """
 
 import json

@@ -13,11 +13,11 @@ use tagbus_core::{Bus, Host, Pool};
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
-    #[doc = include_str!("../../docs/guide.md")]
+    #[doc = include_str!("../../docs/library/README.md")]
     struct Guide;
-    #[doc = include_str!("../../docs/embedded.md")]
+    #[doc = include_str!("../../docs/devices/README.md")]
     struct Embedded;
-    #[doc = include_str!("../../docs/link.md")]
+    #[doc = include_str!("../../docs/devices/link.md")]
     struct Link;
 }
 

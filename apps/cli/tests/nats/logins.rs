@@ -92,7 +92,7 @@ fn credentials_are_an_nkey_seed_or_a_creds_file() {
 /// The permissions are those that the manual gives.
 #[test]
 fn a_site_needs_only_its_own_permissions() {
-    let manual = include_str!("../../../../docs/scaling.md");
+    let manual = include_str!("../../../../docs/salt/scaling.md");
     let user = manual
         .split("```text\n")
         .find(|it| it.starts_with("{ user"))

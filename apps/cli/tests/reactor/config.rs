@@ -109,7 +109,7 @@ fn salts_spellings_mean_the_same_as_ours() {
 #[test]
 fn the_manuals_examples_are_good() {
     let page = |name| {
-        std::fs::read_to_string(format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR")))
+        std::fs::read_to_string(format!("{}/../../docs/salt/{name}.md", env!("CARGO_MANIFEST_DIR")))
     };
     let manual = ["reactor", "salt-reactor", "processes"].map(|name| page(name).unwrap()).concat();
     let examples =

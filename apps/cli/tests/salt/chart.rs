@@ -1,4 +1,4 @@
-//! Draws `docs/leaks.svg`: both leaks over 1,000 jobs, with and without the daemons.
+//! Draws `docs/salt/leaks.svg`: both leaks over 1,000 jobs, with and without the daemons.
 
 use std::fmt::Write;
 use std::time::Instant;
@@ -86,6 +86,6 @@ fn draw() {
         }
     }
     svg += r##"<text x="70" y="278" fill="#c0392b">without tagbus</text><text x="200" y="278" fill="#1f62c9">with max_memory = "150MiB"</text></svg>"##;
-    std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/leaks.svg"), svg + "\n")
+    std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/salt/leaks.svg"), svg + "\n")
         .unwrap();
 }

@@ -30,7 +30,7 @@ fn an_error_gives_the_line_and_the_remedy() {
 #[test]
 fn the_manuals_example_is_good() {
     let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/config.md"));
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/salt/config.md"));
     let manual = manual.unwrap();
     let example = manual.split("```").nth(1).unwrap().trim_start_matches("toml");
     assert_eq!(Config::parse(example.as_bytes()).map(|config| config.links.len()), Ok(1));
@@ -38,7 +38,7 @@ fn the_manuals_example_is_good() {
 
 #[test]
 fn the_example_for_several_sites_is_good() {
-    let manual = include_str!("../../../../docs/scaling.md");
+    let manual = include_str!("../../../../docs/salt/scaling.md");
     let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(Config::parse(example.as_bytes()).unwrap().nats.unwrap().url.len(), 3);
 }

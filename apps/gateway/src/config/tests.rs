@@ -51,7 +51,7 @@ fn a_file_reads_the_same_however_it_was_typed() {
 #[test]
 fn the_manuals_example_is_good_alone_and_in_the_daemons_file() {
     let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/gateway.md"));
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/salt/gateway.md"));
     let manual = manual.unwrap();
     let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(Config::parse(example.as_bytes()).unwrap().tokens.len(), 2);
