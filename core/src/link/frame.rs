@@ -1,6 +1,6 @@
 //! The frames, and their bytes: `00`, COBS of postcard and a CRC-32C, `00`.
 //!
-//! `docs/devices/link.md` is the specification. The order of variants and fields is part of it.
+//! `docs/devices/link-protocol.md` specifies them, including the order of variants and fields.
 
 use crc::{CRC_32_ISCSI, Crc};
 use heapless::Vec;

@@ -36,7 +36,7 @@ fn bytes_of(frame: Frame<'_>, trailer: Trailer, frame_len: usize) -> Option<Vec<
 
 #[test]
 fn the_bytes_are_those_of_the_specification() {
-    let specification = include_str!("../../../docs/devices/link.md");
+    let specification = include_str!("../../../docs/devices/link-protocol.md");
     let terms = Terms {
         heartbeat_ms: 1000,
         wants: 2,
