@@ -15,6 +15,18 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/library/README.md")]
     struct Guide;
+    #[doc = include_str!("../../docs/library/events.md")]
+    struct Events;
+    #[doc = include_str!("../../docs/library/calls.md")]
+    struct Calls;
+    #[doc = include_str!("../../docs/library/subscriptions.md")]
+    struct Subscriptions;
+    #[doc = include_str!("../../docs/library/scopes.md")]
+    struct Scopes;
+    #[doc = include_str!("../../docs/library/going-faster.md")]
+    struct GoingFaster;
+    #[doc = include_str!("../../docs/library/from-tokio.md")]
+    struct FromTokio;
     #[doc = include_str!("../../docs/devices/README.md")]
     struct Embedded;
     #[doc = include_str!("../../docs/devices/link.md")]
