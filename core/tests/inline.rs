@@ -17,7 +17,7 @@ inline_storage! {
 const NEVER: Instant = Instant::NEVER;
 
 #[test]
-fn alloc_1_a_full_arena_is_an_error_that_leaves_the_rest_working() {
+fn a_full_arena_is_an_error_that_leaves_the_rest_working() {
     static ROUTER: Mutex<Router<&str, Tiny>> = Mutex::new(Router::new());
     let router = &mut *ROUTER.lock().unwrap();
     let settle = |router: &mut Router<_, _>| while router.step(&mut Deferred::new()) {};

@@ -78,7 +78,7 @@ fn an_interrupt_takes_one_step_and_keeps_the_loop_from_sleeping() {
 }
 
 #[test]
-fn clock_1_a_clock_that_goes_back_makes_nothing_fire_early() {
+fn a_clock_that_goes_back_makes_nothing_fire_early() {
     static DEVICE: Device = Device::new();
     let second = Duration::from_secs(1);
     TICKS.set(3600 * 32_768);

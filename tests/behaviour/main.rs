@@ -49,7 +49,7 @@ run_suite!(
         a_shutdown_wakes_every_task,
         a_scopes_deadline_cuts_a_future_short,
         a_periodic_timer_keeps_to_its_grid,
-        loop_1_a_task_that_feeds_itself_starves_nobody,
+        a_task_that_feeds_itself_starves_nobody,
         a_panicking_waker_disturbs_nobody_else,
         a_panicking_drop_leaves_the_bus_usable,
         a_panicking_clone_leaves_the_event_in_place,

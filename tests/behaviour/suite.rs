@@ -391,7 +391,7 @@ pub async fn a_periodic_timer_keeps_to_its_grid<X: Executor>() {
     }
 }
 
-pub async fn loop_1_a_task_that_feeds_itself_starves_nobody<X: Executor>() {
+pub async fn a_task_that_feeds_itself_starves_nobody<X: Executor>() {
     let bus = X::bus::<&str>();
     let scope = bus.scope("test").unwrap();
     let (mut pings, echo) = (scope.subscribe(Pattern::glob("ping/*"), 10).unwrap(), bus.clone());

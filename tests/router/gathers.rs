@@ -37,7 +37,7 @@ fn drain<R: Roster<Note>>(gather: &mut simulated::Gather<Note, R>) -> String {
 }
 
 #[test]
-fn end_1_the_deadline_gives_one_outcome_that_names_the_missing() {
+fn the_deadline_gives_one_outcome_that_names_the_missing() {
     let (bus, scope) = start(Limits::default());
     let mut job = scope.gather(J, ["a", "b", "c"], at(100)).unwrap();
     returns(&bus, J, "a c");
@@ -50,7 +50,7 @@ fn end_1_the_deadline_gives_one_outcome_that_names_the_missing() {
 }
 
 #[test]
-fn end_2_it_completes_with_the_last_reply_and_nothing_follows() {
+fn it_completes_with_the_last_reply_and_nothing_follows() {
     let (bus, scope) = start(Limits::default());
     let mut job = scope.gather(J, vec!["a", "b", "c"], at(100)).unwrap();
     run_to(&bus, 5);
@@ -68,7 +68,7 @@ fn an_empty_roster_is_complete_at_once() {
 }
 
 #[test]
-fn race_2_a_late_gather_reads_history_or_admits_that_it_cannot() {
+fn a_late_gather_reads_history_or_admits_that_it_cannot() {
     for (history, expected) in [(9, "a b Complete"), (1, "Evicted b Ended(TimedOut) unknown [a]")] {
         let (bus, scope) = start(Limits::default().history_events(history));
         publish(&bus, "salt/job/J/new", [0]);
@@ -83,7 +83,7 @@ fn race_2_a_late_gather_reads_history_or_admits_that_it_cannot() {
 }
 
 #[test]
-fn race_3_replies_count_however_late_they_are_read() {
+fn replies_count_however_late_they_are_read() {
     let (bus, scope) = start(Limits::default());
     let mut job = scope.gather(J, ["a", "b", "c", "d"], at(100)).unwrap();
     returns(&bus, J, "a");
@@ -96,7 +96,7 @@ fn race_3_replies_count_however_late_they_are_read() {
 }
 
 #[test]
-fn race_4_reading_one_job_loses_nothing_of_another() {
+fn reading_one_job_loses_nothing_of_another() {
     let (bus, scope) = start(Limits::default());
     let [mut first, mut second] = [J, K].map(|job| scope.gather(job, ["a", "b"], at(100)).unwrap());
     for (job, minion) in [(K, "a"), (J, "b"), (K, "b"), (J, "a")] {
@@ -109,7 +109,7 @@ fn race_4_reading_one_job_loses_nothing_of_another() {
 }
 
 #[test]
-fn dup_1_duplicates_and_strangers_are_reported_and_not_counted() {
+fn duplicates_and_strangers_are_reported_and_not_counted() {
     let (bus, scope) = start(Limits::default());
     let mut quiet = scope.gather(J, ["a", "b", "a"], None).unwrap();
     let mut verbose =

@@ -4,7 +4,7 @@ use tagbus_tests::in_use;
 use crate::{Note, drain, heavy, publish, start};
 
 #[test]
-fn http_4_a_reader_resumes_where_it_left_off() {
+fn a_reader_resumes_where_it_left_off() {
     let (bus, scope) = start(Limits::default().history_events(10).step_budget(1));
     let mut first = scope.subscribe("x", 9).unwrap();
     publish(&bus, "x", 1..=3);

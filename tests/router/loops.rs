@@ -78,7 +78,7 @@ fn one_refusal_stops_the_shallower_branches_too_and_is_the_only_first() {
 }
 
 #[test]
-fn loop_2_an_honest_chain_is_delivered() {
+fn an_honest_chain_is_delivered() {
     let bus = Bus::new(Limits::default());
     let scope = bus.scope("steps").unwrap();
     let [mut first, mut second] = ["step/1", "step/2"].map(|tag| scope.wait(tag, None).unwrap());

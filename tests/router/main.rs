@@ -1,6 +1,4 @@
 //! Each feature of the library, on a clock that the test controls.
-//!
-//! A test that starts with a name such as `lag_1` is a fault that users of other buses have met.
 
 mod audience;
 mod backlogs;

@@ -44,7 +44,7 @@ fn every_kind_agrees_with_salts_own_answers() {
 }
 
 #[test]
-fn match_1_a_glob_covers_the_whole_tag() {
+fn a_glob_covers_the_whole_tag() {
     let load = Pattern::glob("salt/beacon/*/load/");
     assert!(matches(load, "salt/beacon/a/load/") && matches(load, "salt/beacon/a/b/load/"));
     assert!(!matches(load, "salt/beacon/a/btmp/") && !matches(load, "salt/beacon/a/load/x"));

@@ -29,7 +29,7 @@ fn settle(router: &mut Router) -> usize {
 }
 
 #[test]
-fn key_1_a_stale_key_leaves_its_slots_new_owner_alone() {
+fn a_stale_key_leaves_its_slots_new_owner_alone() {
     let (mut router, scope) = start(Limits::default().waits(1));
     let old = router.wait(scope, "x", None, at(1)).unwrap();
     router.advance(at(1));
@@ -47,7 +47,7 @@ fn key_1_a_stale_key_leaves_its_slots_new_owner_alone() {
 }
 
 #[test]
-fn key_2_unsubscribing_twice_is_harmless() {
+fn unsubscribing_twice_is_harmless() {
     let (mut router, scope) = start(Limits::default());
     let key = router.subscribe(scope, "x", None, Queue::new(1), Instant::NEVER).unwrap();
     assert!(router.cancel(key).is_ok() && router.cancel(key).is_err());
@@ -98,7 +98,7 @@ fn events_and_deadlines_take_effect_in_the_order_of_their_times() {
 }
 
 #[test]
-fn clock_1_a_clock_that_goes_back_is_ignored() {
+fn a_clock_that_goes_back_is_ignored() {
     let (mut router, scope) = start(Limits::default());
     router.advance(at(3600));
     let timer = router.timer(scope, at(3630)).unwrap();

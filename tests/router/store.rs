@@ -4,7 +4,7 @@ use tagbus_tests::in_use;
 use crate::{Bus, drain, heavy, note, publish, start};
 
 #[test]
-fn slow_1_a_stalled_reader_costs_only_itself() {
+fn a_stalled_reader_costs_only_itself() {
     let (bus, scope) = start(Limits::default().event_bytes(1 << 20));
     let mut reader = scope.subscribe(Pattern::ALL, Queue::SHARED).unwrap();
     let stalled = scope.subscribe(Pattern::ALL, Queue::SHARED).unwrap();
@@ -17,14 +17,14 @@ fn slow_1_a_stalled_reader_costs_only_itself() {
 }
 
 #[test]
-fn slow_2_nothing_is_queued_for_one_who_only_publishes() {
+fn nothing_is_queued_for_one_who_only_publishes() {
     let (bus, _publisher) = start(Limits::default());
     publish(&bus, "x", 0..100_000);
     assert_eq!((bus.gauge(Pool::Events).peak, bus.gauge(Pool::QueueEntries).peak), (1, 0));
 }
 
 #[test]
-fn slow_4_each_limit_takes_effect_and_is_named() {
+fn each_limit_takes_effect_and_is_named() {
     let limits = Limits::default();
     let hold = Queue::new(1).overflow(Overflow::Hold);
     let cases = [
@@ -102,7 +102,7 @@ fn a_bus_with_no_room_at_all_refuses_cleanly() {
 }
 
 #[test]
-fn frame_4_an_event_may_be_as_large_as_the_store_and_no_larger() {
+fn an_event_may_be_as_large_as_the_store_and_no_larger() {
     let (bus, scope) = start(Limits::default().event_bytes(4 << 20));
     let mut reader = scope.subscribe("x", 9).unwrap();
     bus.publish(heavy("x", 1, 3 << 20)).unwrap();

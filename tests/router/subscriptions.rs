@@ -6,7 +6,7 @@ use tagbus_tests::{Task, in_use};
 use crate::{Note, at, drain, heavy, note, publish, run_to, start};
 
 #[test]
-fn lag_1_the_gap_comes_where_the_oldest_were_dropped() {
+fn the_gap_comes_where_the_oldest_were_dropped() {
     let (bus, scope) = start(Limits::default());
     let mut reader = scope.subscribe("x", 3).unwrap();
     publish(&bus, "x", 1..=5);
@@ -16,7 +16,7 @@ fn lag_1_the_gap_comes_where_the_oldest_were_dropped() {
 }
 
 #[test]
-fn lag_2_losses_are_counted_against_the_one_that_overflowed() {
+fn losses_are_counted_against_the_one_that_overflowed() {
     let (bus, scope) = start(Limits::default());
     let readers = [10, 3, 10].map(|room| scope.subscribe("x", room).unwrap());
     publish(&bus, "x", 1..=10);
@@ -29,7 +29,7 @@ fn lag_2_losses_are_counted_against_the_one_that_overflowed() {
 }
 
 #[test]
-fn lag_3_a_shutdown_comes_after_what_was_queued() {
+fn a_shutdown_comes_after_what_was_queued() {
     let (bus, scope) = start(Limits::default());
     let mut reader = scope.subscribe("x", 1).unwrap();
     publish(&bus, "x", [1]);
@@ -86,7 +86,7 @@ fn a_filter_is_applied_before_an_event_takes_room() {
 }
 
 #[test]
-fn dup_2_an_event_that_matches_two_patterns_arrives_once() {
+fn an_event_that_matches_two_patterns_arrives_once() {
     let (bus, scope) = start(Limits::default());
     let mut reader = scope
         .subscribe([Pattern::glob("job/*"), Pattern::exact("job/1"), Pattern::ALL], 9)

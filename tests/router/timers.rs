@@ -25,7 +25,7 @@ fn a_timer_fires_on_time_and_can_be_armed_again_in_its_slot() {
 }
 
 #[test]
-fn timer_1_the_largest_durations_neither_wrap_nor_fire() {
+fn the_largest_durations_neither_wrap_nor_fire() {
     let (bus, scope) = start(Limits::default());
     run_to(&bus, 12_345);
     for duration in [Duration::MAX, Duration::MAX / 10, ticks(u64::MAX), ticks(u64::MAX / 10)] {
@@ -51,7 +51,7 @@ fn the_end_of_time_breaks_nothing() {
 }
 
 #[test]
-fn timer_2_a_short_timer_fires_on_time_across_every_power_of_two() {
+fn a_short_timer_fires_on_time_across_every_power_of_two() {
     for power in 9..64 {
         let (bus, scope) = start(Limits::default());
         let distant = scope.timer(at(u64::MAX - 1)).unwrap();
@@ -65,7 +65,7 @@ fn timer_2_a_short_timer_fires_on_time_across_every_power_of_two() {
 }
 
 #[test]
-fn timer_3_a_leap_gives_one_tick_that_counts_the_missed() {
+fn a_leap_gives_one_tick_that_counts_the_missed() {
     let (bus, scope) = start(Limits::default());
     let mut periodic = scope.every(ticks(10)).unwrap();
     run_to(&bus, 1005);

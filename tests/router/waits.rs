@@ -65,7 +65,7 @@ fn a_deadline_moves_either_way_until_it_has_passed() {
 }
 
 #[test]
-fn race_1_an_answer_from_inside_the_sending_call_is_not_missed() {
+fn an_answer_from_inside_the_sending_call_is_not_missed() {
     let (bus, scope) = start(Limits::default());
     let mut requests = scope.subscribe(Pattern::prefix("ask/"), 1).unwrap();
     let reply_to = std::sync::Arc::new(std::sync::Mutex::new(String::new()));
@@ -107,7 +107,7 @@ fn a_request_that_cannot_wait_is_not_published() {
 }
 
 #[test]
-fn end_3_other_traffic_does_not_delay_a_timeout() {
+fn other_traffic_does_not_delay_a_timeout() {
     let (bus, scope) = start(Limits::default());
     let mut wait = scope.wait("x", at(100)).unwrap();
     for now in 0..100 {
@@ -120,7 +120,7 @@ fn end_3_other_traffic_does_not_delay_a_timeout() {
 }
 
 #[test]
-fn left_1_waits_that_end_in_every_way_pass_through_room_for_8() {
+fn waits_that_end_in_every_way_pass_through_room_for_8() {
     let (bus, scope) = start(Limits::default().waits(8));
     for round in 0..12_500 {
         let mut waits: Vec<_> =
@@ -136,7 +136,7 @@ fn left_1_waits_that_end_in_every_way_pass_through_room_for_8() {
 }
 
 #[test]
-fn left_2_abandoned_requests_leave_no_record() {
+fn abandoned_requests_leave_no_record() {
     let (bus, scope) = start(Limits::default());
     let mut reply_tags = std::collections::HashSet::new();
     for _ in 0..10_000 {
@@ -153,7 +153,7 @@ fn left_2_abandoned_requests_leave_no_record() {
 }
 
 #[test]
-fn left_3_a_distant_deadline_is_gone_once_the_wait_is_matched() {
+fn a_distant_deadline_is_gone_once_the_wait_is_matched() {
     let (bus, scope) = start(Limits::default());
     let mut wait = scope.wait("x", secs(30 * 86_400)).unwrap();
     publish(&bus, "x", [1]);
@@ -163,7 +163,7 @@ fn left_3_a_distant_deadline_is_gone_once_the_wait_is_matched() {
 }
 
 #[test]
-fn match_2_a_filter_passes_over_the_wrong_return() {
+fn a_filter_passes_over_the_wrong_return() {
     let (bus, scope) = start(Limits::default());
     let wanted = 2;
     let filter = Filter::new(move |ret: &Note| ret.number == wanted);
@@ -174,7 +174,7 @@ fn match_2_a_filter_passes_over_the_wrong_return() {
 }
 
 #[test]
-fn wake_1_tasks_on_one_tag_are_each_woken_once() {
+fn tasks_on_one_tag_are_each_woken_once() {
     let (bus, scope) = start(Limits::default());
     let mut waiting: Vec<_> =
         (0..2).map(|_| (Task::default(), scope.wait("x", None).unwrap())).collect();

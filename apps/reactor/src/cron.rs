@@ -53,11 +53,11 @@ impl Field {
             None if range == "*" => (self.first, self.last),
             None => (self.number(range)?, step.map(|_| self.last)?),
             Some((low, "l")) if self == DAY => (self.number(low)?, self.last),
-            Some((low, high)) => match (self.number(low)?, self.number(high)?) {
-                // Once round.
-                (low, high) if low == high => (self.first, self.last),
-                ends => ends,
-            },
+            Some(("0" | "sun", "7") | ("7", "0" | "sun")) if self == WEEKDAY => {
+                (self.first, self.last)
+            }
+            // With equal ends, croniter means every value. Vixie cron and release 0.1 mean that one.
+            Some((low, high)) => (self.number(low)?, self.number(high)?),
         };
         let values: Vec<_> = match low <= high {
             true => (low..=high).step_by(step.unwrap_or(1)).collect(),
@@ -83,5 +83,10 @@ mod tests {
     #[test]
     fn what_only_our_parser_knows_is_left_as_it_is() {
         assert_eq!(super::spell_out("0 23-1 1-2 * +1-5"), "0 23,0,1 1,2 * +1-5");
+    }
+
+    #[test]
+    fn a_range_with_equal_ends_is_that_one_value() {
+        assert_eq!(super::spell_out("0 5-5 * jan-jan 0-7"), "0 5 * 1 0,1,2,3,4,5,6");
     }
 }

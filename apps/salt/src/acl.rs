@@ -79,8 +79,9 @@ impl Acl {
         let Ok(data) = event.payload().value() else { return false };
         let text = |key| data.get(key).and_then(Value::as_str);
         let all_of = |key, holds: &dyn Fn(&str) -> bool| {
-            data.get(key)
-                .is_some_and(|it| it.one_or_many().all(|it| it.as_str().is_some_and(holds)))
+            // An empty list names nothing that the user may use.
+            let mut items = data.get(key).into_iter().flat_map(Value::one_or_many).peekable();
+            items.peek().is_some() && items.all(|it| it.as_str().is_some_and(holds))
         };
         let may_run_on = |minion: &str| all_of("fun", &|function| self.may_run(function, minion));
         let may_call = |allowed, prefix| {
@@ -107,8 +108,7 @@ impl Acl {
                 all_of("minions", &|minion| self.knows(minion))
             }
             Some(JobTag::New { .. } | JobTag::Minions { .. } | JobTag::Forwarded { .. }) => {
-                let has_minions = data.get("minions").is_some_and(|it| it.items().next().is_some());
-                has_minions && all_of("minions", &may_run_on)
+                all_of("minions", &may_run_on)
             }
 
             _ => text("id").is_some_and(|minion| {
@@ -169,6 +169,16 @@ mod tests {
 
     use super::*;
     use crate::data::Data;
+
+    #[test]
+    fn an_empty_list_of_functions_or_minions_shows_an_event_to_nobody() {
+        for (tag, data) in [
+            ("salt/job/1/ret/web-1", json!({"fun": [], "return": "secret"})),
+            ("syndic/s/6", json!({"minions": []})),
+        ] {
+            assert!(!Acl::default().allows(&Event::new(tag, Data::from_serde(&data))), "{tag}");
+        }
+    }
 
     #[test]
     fn each_kind_of_entry_shows_only_its_own_events() {

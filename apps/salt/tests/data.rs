@@ -15,7 +15,7 @@ fn spell(msgpack: &[u8]) -> String {
 }
 
 #[test]
-fn frame_1_and_2_what_json_lacks_is_spelled_out_and_read_back() {
+fn what_json_lacks_is_spelled_out_and_read_back() {
     for (msgpack, json) in [
         (&b"\xc4\x04\x30\x82\xff\x00"[..], r#"{"$bytes":"3082ff00"}"#),
         (b"\xc7\x18\x4e20240229T13:37:05.123456", r#"{"$datetime":"20240229T13:37:05.123456"}"#),

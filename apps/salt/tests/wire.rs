@@ -101,7 +101,7 @@ fn other_writers_spellings_of_a_frame_are_read() {
 }
 
 #[test]
-fn frame_3_a_bad_frame_costs_only_itself() {
+fn a_bad_frame_costs_only_itself() {
     use FrameProblem::*;
 
     for framing in [Framing::Bare, Framing::Prefixed] {
@@ -162,7 +162,7 @@ fn a_frame_over_the_limit_is_never_buffered_or_searched() {
 }
 
 #[test]
-fn frame_4_a_large_event_under_the_limit_arrives_whole() {
+fn a_large_event_under_the_limit_arrives_whole() {
     let data = [&b"\xc6\x00\x30\x00\x00"[..], &vec![7; 3 << 20]].concat();
     let (results, _) =
         decode(Decoder::new(4 << 20), &frame("large", &data, Framing::Prefixed), 1 << 16);

@@ -2,7 +2,7 @@
 //!
 //! Each gives up at anything out of the ordinary, and its caller then goes through `locking`, which
 //! has the errors too. Without `alloc` that is the only way, since flash counts for more than time. A
-//! flat router has no short ways either.
+//! flat router has no fast paths either.
 
 use core::task::{Poll, Waker};
 
@@ -25,7 +25,7 @@ impl<H: Host> Bus<H> {
         &self,
         publish: impl FnOnce(&mut RouterOf<H>, &mut Deferred<H::Event>, &mut Budget) -> Option<bool>,
     ) -> Option<Position> {
-        if !Self::HAS_SHORT_WAYS {
+        if !Self::HAS_FAST_PATHS {
             return None;
         }
         let mut deferred = Deferred::new();
@@ -56,7 +56,7 @@ impl<H: Host> Bus<H> {
         waker: Option<&Waker>,
         read: impl FnOnce(&mut SteppedOf<H>, Parking<'_>) -> Read,
     ) -> Poll<Read> {
-        if !Self::HAS_SHORT_WAYS {
+        if !Self::HAS_FAST_PATHS {
             return Poll::Ready(Read::Other);
         }
         let mut replaced = None;
@@ -82,7 +82,7 @@ impl<H: Host> Bus<H> {
         deadline @ Ticked { ticks, is_duration }: Ticked,
         start: impl FnOnce(&mut SteppedOf<H>, Instant) -> Option<K>,
     ) -> Option<K> {
-        if !Self::HAS_SHORT_WAYS {
+        if !Self::HAS_FAST_PATHS {
             return None;
         }
         let slack = self.host.clock_slack();

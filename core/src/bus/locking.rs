@@ -93,8 +93,8 @@ impl<E: Tagged, S: Storage> BusState<E, S> {
 }
 
 impl<H: Host> Bus<H> {
-    /// Whether calls first try the ways in `at_once`.
-    pub(super) const HAS_SHORT_WAYS: bool = cfg!(feature = "alloc") && !H::Storage::PARTS.flat;
+    /// Whether calls first try the fast paths in `at_once`.
+    pub(super) const HAS_FAST_PATHS: bool = cfg!(feature = "alloc") && !H::Storage::PARTS.flat;
 
     /// Runs `work` under the lock, and then finishes what it has caused.
     #[inline]
@@ -105,7 +105,7 @@ impl<H: Host> Bus<H> {
     /// Like [`Self::run`], for a call that is not done until `aim` is reached.
     #[inline]
     pub(super) fn run_towards<R>(&self, aim: Aim, work: impl FnOnce(&mut RouterOf<H>) -> R) -> R {
-        if !Self::HAS_SHORT_WAYS {
+        if !Self::HAS_FAST_PATHS {
             // A device has the work done by the one copy of `catch_up`, in another hold of the lock.
             let (goal, result) = self
                 .host

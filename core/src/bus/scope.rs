@@ -39,7 +39,7 @@ impl<H: Host> Bus<H> {
     ///
     /// The caller frees all that the scope owns, in steps. Other calls go on meanwhile.
     pub fn close_scope(&self, id: ScopeId) -> bool {
-        if !Self::HAS_SHORT_WAYS {
+        if !Self::HAS_FAST_PATHS {
             return self.run_towards(Aim::TornDown(id), |router| router.close_scope(id));
         }
         let (was_open, unreached) = self.host.lock(|state| {
@@ -97,7 +97,7 @@ impl<H: Host> Scope<H> {
     /// Opens a scope with no quota and no deadline of its own.
     #[cfg_attr(feature = "alloc", inline(always))]
     fn open_plain(bus: &Bus<H>, parent: Option<ScopeId>, label: Label) -> Result<Self, Error> {
-        match Bus::<H>::HAS_SHORT_WAYS.then(|| Self::open_at_once(bus, parent, &label)) {
+        match Bus::<H>::HAS_FAST_PATHS.then(|| Self::open_at_once(bus, parent, &label)) {
             Some(Some(id)) => Ok(Self { bus: bus.clone(), id }),
             _ => Self::open(bus, parent, label, Quota::UNLIMITED, Ticked::NEVER),
         }

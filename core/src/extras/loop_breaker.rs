@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::types::{Cause, Caused, Delivery, Position};
+use crate::types::{Cause, Caused, Delivery, Position, head_of};
 
 /// The first bytes of a root's tag, kept for the error message.
 type RootTag = heapless::String<47, u8>;
@@ -88,8 +88,7 @@ impl<const ROOTS: usize> LoopBreaker<ROOTS> {
         let (Cause { root, depth }, depth_max, total_max) = (cause, self.depth_max, self.total_max);
         let chain = self.chain(root);
         if depth == 0 {
-            let fits = tag.floor_char_boundary(chain.root_tag.capacity());
-            chain.root_tag = tag[..fits].try_into().unwrap_or_default();
+            chain.root_tag = head_of(tag, chain.root_tag.capacity()).try_into().unwrap_or_default();
         }
         let limit = match chain.stopped_by {
             Some(limit) => limit,

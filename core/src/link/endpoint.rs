@@ -36,7 +36,7 @@ pub(super) struct End<H: Host, const FRAME: usize, const WINDOW: usize> {
     pub(super) queue: Queue,
     pub(super) session: Session,
     pub(super) identity: Identity,
-    /// The events that the peer wants. It is `None` only once the link has closed its scope.
+    /// The events that the peer wants. It is `None` if it could not be renewed, which ends the link.
     pub(super) outbox: Option<Subscription<H>>,
     /// The outbox has begun with the events that were retained at this sequence number.
     pub(super) replayed_through: u64,
@@ -257,7 +257,8 @@ impl<H: Host<Event: Portable>, const FRAME: usize, const WINDOW: usize> End<H, F
             self.beat(cx, wants, notify).or_else(|reason| self.begin_ending(reason))?;
         }
         self.news.tell(self.session.is_up(), notify);
-        let outbox = self.outbox.as_ref().ok_or(Ended::Closed)?;
+        let ended = || self.scope.ended().unwrap_or(Ended::Closed);
+        let outbox = self.outbox.as_ref().ok_or_else(ended)?;
         self.inbox.drain(&self.scope, outbox, cx, &mut self.stats, notify);
         if self.channels.forget_gone_callers(wants, cx) {
             self.session.owe_status();

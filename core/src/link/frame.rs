@@ -20,7 +20,7 @@ static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
 pub(super) const FRAME_LEN_MIN: usize = 64;
 
 /// The room for a tag and payload in a frame of `frame_len`, whatever its counters have reached.
-/// The trailer has the last two of the ten bytes for `offered`, which it would take 2^56 events to fill.
+/// The trailer has the last three of the ten bytes for `offered`, which it would take 2^49 events to fill.
 pub(super) const fn content_len_max(frame_len: usize) -> usize {
     let cobs_and_delimiters = frame_len / 254 + 3;
     let fields_and_crc = 1 + 3 + 3 + 10 + 3 + 3 + 4;
@@ -109,6 +109,8 @@ pub(super) enum Trailer {
     Hello(Abilities),
     Status(Side, Progress),
     Other(Side),
+    /// With the low byte of [`Progress::gaps`], so that a gap is in its place even if its status is lost.
+    Event(Side, u8),
 }
 
 /// The two ends of a session take different sides, so that each knows an echo of its own frames.

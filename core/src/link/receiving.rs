@@ -38,8 +38,9 @@ impl<H: Host<Event: Portable>, const FRAME: usize, const WINDOW: usize> End<H, F
                 }
             }
             (Frame::Want { index, pattern }, _) => self.handle_want(index, pattern),
-            (Frame::Event(event), _) => self.handle_event(event, false),
-            (Frame::Retained(event), _) => self.handle_event(event, true),
+            (Frame::Event(event) | Frame::Retained(event), _) => {
+                self.handle_event(event, matches!(frame, Frame::Retained(_)), trailer);
+            }
             (Frame::Call { flow, channel, key, request }, _) => {
                 if self.session.handle_flow(flow) && channel < Self::CHANNELS {
                     let mistyped = self.channels.handle_call(routes, channel, &key, request);
@@ -59,7 +60,7 @@ impl<H: Host<Event: Portable>, const FRAME: usize, const WINDOW: usize> End<H, F
             (&Frame::Hello(hello), Trailer::Hello(Abilities { nonce, .. })) => {
                 self.identity.is_own(hello, nonce, || self.scope.bus().now())
             }
-            (_, Trailer::Status(side, _) | Trailer::Other(side)) => {
+            (_, Trailer::Status(side, _) | Trailer::Other(side) | Trailer::Event(side, _)) => {
                 self.session.is_confirmed() && side == self.side()
             }
             (_, Trailer::Hello(_)) => false,
@@ -100,7 +101,7 @@ impl<H: Host<Event: Portable>, const FRAME: usize, const WINDOW: usize> End<H, F
         _ = self.restart_heartbeat();
         // The old one goes first, so that its slot is free. If another takes that, the link ends.
         self.outbox = None;
-        self.outbox = open_outbox(&self.scope, self.queue).inspect_err(|_| self.scope.close()).ok();
+        self.outbox = open_outbox(&self.scope, self.queue).ok();
     }
 
     fn handle_progress(&mut self, progress: Progress, routes: &mut dyn Routes) {
@@ -126,11 +127,15 @@ impl<H: Host<Event: Portable>, const FRAME: usize, const WINDOW: usize> End<H, F
         }
     }
 
-    fn handle_event(&mut self, frame: EventFrame<'_>, is_retained: bool) {
+    fn handle_event(&mut self, frame: EventFrame<'_>, is_retained: bool, trailer: Option<Trailer>) {
         if let Some(lost) =
             self.session.handle_event(frame.frames_sent, frame.offered, frame.credit)
         {
             self.inbox.note_lost(lost);
+            if matches!(trailer, Some(Trailer::Event(_, gaps)) if self.session.handle_low_gaps(gaps))
+            {
+                self.inbox.note_uncounted();
+            }
             let event =
                 self.agrees_on_events().then(|| H::Event::from_parts(frame.tag, frame.payload));
             let is_current = |event: &H::Event| !self.is_for_an_earlier_boot(event.tag());

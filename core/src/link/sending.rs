@@ -166,7 +166,7 @@ impl<H: Host<Event: Portable>, const FRAME: usize, const WINDOW: usize> End<H, F
         self.renew_patience();
         self.is_turn_of_calls = true;
         let frame = if is_retained { Frame::Retained(event) } else { Frame::Event(event) };
-        self.put(&frame, Trailer::Other(self.side()), true)
+        self.put(&frame, Trailer::Event(self.side(), self.session.progress().gaps as u8), true)
     }
 
     fn put(&mut self, frame: &Frame<'_>, trailer: Trailer, is_needed: bool) -> bool {

@@ -118,10 +118,12 @@ impl Session {
     pub(super) fn handle_hello(&mut self, hello: Hello, abilities: Option<Abilities>) -> Greeting {
         let is_echoed = hello.echo == self.id;
         // A peer with no random numbers comes back under its old id, having forgotten ours.
-        let is_same = self
-            .peer
-            .as_ref()
-            .is_some_and(|peer| peer.id == hello.id && (is_echoed || !peer.is_confirmed));
+        // It may have learned ours again from a hello that was meant for its last boot.
+        let nonce = |abilities: Option<Abilities>| abilities.map(|it| it.nonce);
+        let is_same = self.peer.as_ref().is_some_and(|peer| {
+            let remembers = is_echoed && nonce(abilities) == nonce(peer.abilities);
+            peer.id == hello.id && (remembers || !peer.is_confirmed)
+        });
         let mut greeting = Greeting::default();
         if !is_same {
             let old = self.peer.replace(Peer {
@@ -152,6 +154,9 @@ impl Session {
         if is_echoed && !core::mem::replace(&mut peer.is_confirmed, true) {
             (peer.abilities, peer.is_after_restart) =
                 (abilities, self.is_sequel || hello.is_sequel);
+            // A hello from an earlier boot can leave one end unaware of the restart. Their counts
+            // then differ, which tells it of a gap.
+            [peer.our_gaps, peer.their_gaps] = [peer.is_after_restart.into(); 2];
             (greeting.is_confirmation, greeting.is_gap) = (true, peer.is_after_restart);
         }
         if !hello.is_confirmed || !is_echoed {
@@ -180,6 +185,12 @@ impl Session {
         self.peer
             .as_mut()
             .is_some_and(|peer| core::mem::replace(&mut peer.their_gaps, gaps) != gaps)
+    }
+
+    /// The same, given only the count's low byte. The next status has the rest.
+    pub(super) fn handle_low_gaps(&mut self, low_byte: u8) -> bool {
+        let known = self.peer.as_ref().map_or(0, |peer| peer.their_gaps);
+        self.handle_gaps(known.wrapping_add(low_byte.wrapping_sub(known as u8).into()))
     }
 
     /// Returns the number of events lost before this one, or `None` if it is to be ignored.
@@ -322,7 +333,6 @@ impl Session {
         let Some(peer) = &mut self.peer else { return };
         peer.has_untold_loss = true;
         if events.is_none() && peer.abilities.is_some() {
-            // The status goes ahead of the next event, so that the gap is in its place.
             (peer.our_gaps, peer.owes_status) = (peer.our_gaps.wrapping_add(1), true);
         } else {
             // The first release knows only counts, and is told of at least one event.

@@ -65,8 +65,8 @@ fn the_bytes_are_those_of_the_specification() {
         (Frame::Hello(Hello { id: 7, terms, ..hello(0) }), Trailer::Hello(abilities)),
         (Frame::Status(status), Trailer::Status(true, progress)),
         (Frame::Want { index: 1, pattern: Some(frame::spell(Pattern::prefix("job/"))) }, PLAIN),
-        (Frame::Event(event), PLAIN),
-        (Frame::Retained(event), PLAIN),
+        (Frame::Event(event), Trailer::Event(true, 0)),
+        (Frame::Retained(event), Trailer::Event(true, 0)),
         (Frame::Call { flow, channel: 0, key, request: &[3] }, PLAIN),
         (Frame::Reply { flow, channel: 0, outcome: Ok(&[9]) }, PLAIN),
         (Frame::Reply { flow, channel: 0, outcome: Err(Failure::WrongTypes) }, PLAIN),
@@ -128,7 +128,7 @@ fn the_largest_frames_fit() {
         for frame in [
             Frame::Event(EventFrame {
                 frames_sent: big,
-                offered: huge >> 8,
+                offered: huge >> 15,
                 credit: big,
                 tag,
                 payload,
@@ -137,7 +137,9 @@ fn the_largest_frames_fit() {
             Frame::Call { flow, channel: 255, key, request },
             Frame::Reply { flow, channel: 255, outcome: Ok(request) },
         ] {
-            assert!(bytes_of(frame, PLAIN, frame_len).is_some(), "{frame_len}");
+            let is_event = matches!(frame, Frame::Event(_));
+            let trailer = if is_event { Trailer::Event(true, 255) } else { PLAIN };
+            assert!(bytes_of(frame, trailer, frame_len).is_some(), "{frame_len}");
         }
     }
 }

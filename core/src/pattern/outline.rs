@@ -8,6 +8,7 @@ use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use regex_syntax::hir::{Hir, HirKind, Look};
 
 use super::glob::Escaped;
+use crate::types::head_of;
 use crate::types::sizes::PATTERN_LEN_MAX;
 
 /// A glob that matches every tag that `hir` does.
@@ -24,9 +25,10 @@ pub(super) fn outline(hir: &Hir) -> String {
     for part in &parts {
         match part.kind() {
             HirKind::Look(_) | HirKind::Empty => {}
-            HirKind::Literal(literal) if let Ok(text) = str::from_utf8(&literal.0) => {
-                _ = write!(glob, "{}", Escaped(text));
-            }
+            HirKind::Literal(literal) => match str::from_utf8(&literal.0) {
+                Ok(text) => _ = write!(glob, "{}", Escaped(text)),
+                Err(_) => push_star(&mut glob),
+            },
             HirKind::Alternation(_) => {
                 let (start, end) = shared_ends(part);
                 _ = write!(glob, "{}", Escaped(&start));
@@ -41,7 +43,7 @@ pub(super) fn outline(hir: &Hir) -> String {
     }
     if glob.len() > PATTERN_LEN_MAX {
         let plain = glob.find(['*', '[']).unwrap_or(glob.len());
-        glob.truncate(glob.floor_char_boundary(plain.min(PATTERN_LEN_MAX - 1)));
+        glob.truncate(head_of(&glob[..plain], PATTERN_LEN_MAX - 1).len());
         glob.push('*');
     }
     glob

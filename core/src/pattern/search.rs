@@ -42,10 +42,12 @@ impl PartialEq for Search {
 impl Eq for Search {}
 
 /// The searches that a router has been brought, in the order of their kinds.
-pub(crate) struct Searches([Search; if cfg!(feature = "alloc") { 0 } else { 3 }]);
+pub(crate) struct Searches([Search; SEARCHES]);
+
+const SEARCHES: usize = if cfg!(feature = "alloc") { 0 } else { 3 };
 
 impl Searches {
-    pub(crate) const NONE: Self = Self([Search::ABSENT; _]);
+    pub(crate) const NONE: Self = Self([Search::ABSENT; SEARCHES]);
 
     #[inline]
     pub(crate) fn keep(&mut self, kind: Kind, search: Search) {

@@ -338,7 +338,7 @@ impl<E: Tagged, S: Storage> Router<E, S> {
 
 /// The calls that only a bus makes. The stepped engine has the comments on them.
 impl<E: Tagged, S: Storage> Router<E, S> {
-    /// The engine that has the short ways, and every part that small storage can leave out.
+    /// The engine that has the fast paths, and every part that small storage can leave out.
     #[inline(always)]
     pub(crate) fn stepped(&mut self) -> Option<&mut Stepped<E, S>> {
         self.stepped.as_mut().first_mut()

@@ -101,6 +101,10 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         self.stepped_for(Pool::HoldingPatterns)?.set_priority(key, to)
     }
 
+    pub fn model_set_bytes(&mut self, key: SubscriptionKey, bytes: usize) -> Result<(), Error> {
+        self.stepped_for(Pool::HoldingPatterns)?.set_bytes(key, bytes)
+    }
+
     /// The key is only for [`Self::model_give_back`].
     pub fn model_reserve(&mut self, scope: ScopeId, bytes: usize) -> Result<WaitKey, Error> {
         let mut sender = Sender::new(scope, Patience::Until(Instant::NEVER));

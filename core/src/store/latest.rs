@@ -1,7 +1,7 @@
 //! Queues that keep only the latest event of each tag.
 //!
 //! To all other code such a queue has room for one event. So a reader that keeps up takes the same
-//! short ways as any other, and only a second unread event comes here.
+//! fast paths as any other, and only a second unread event comes here.
 //!
 //! An entry that is queued behind another has a note, by which it is found from its tag and cut out of
 //! the middle. Notes are not removed when their entries leave. Entries leave in the order of publishing,

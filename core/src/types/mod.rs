@@ -11,6 +11,7 @@ mod position;
 mod queue;
 mod quota;
 pub(crate) mod sizes;
+mod text;
 mod time;
 mod words;
 
@@ -33,6 +34,7 @@ pub use self::position::{Gap, ParsePositionError, Position};
 pub(crate) use self::queue::Start;
 pub use self::queue::{Overflow, Priority, Queue, QueueStats};
 pub use self::quota::Quota;
+pub(crate) use self::text::head_of;
 pub use self::time::{Deadline, Instant};
 pub(crate) use self::time::{Ticks, duration_of};
 pub(crate) use self::words::Words;

@@ -15,4 +15,7 @@ macro_rules! replay {
     )*};
 }
 
-replay!(commands, json, link, nats, patterns, router, rules, salt, settings, sockets, wheel);
+replay!(
+    commands, jobs, json, link, nats, patterns, phrases, router, rules, salt, settings, sockets,
+    wheel
+);

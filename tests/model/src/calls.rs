@@ -12,21 +12,32 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
 
-use tagbus_core::raw::{Heap, Router};
+use tagbus_core::raw::{Router, Storage};
 use tagbus_core::{
-    Bus, CallError, Caller, Ended, Endpoint, Error, Instant, Limits, Pool, Scope, Server,
+    Bus, CallError, CallSlots, Caller, Ended, Endpoint, Error, Instant, Pool, Scope, Server,
+    inline_storage,
 };
 
 use crate::choices::Choices;
-use crate::scripted::Task;
+use crate::scripted::{Scripted, Task};
 
-type Scripted = crate::scripted::Scripted<Heap>;
 /// A call's number, and a count of the values that are alive.
 type Value = (u64, Arc<()>);
-type Taken = (Value, Caller<Scripted, Value>);
+type Taken<S> = (Value, Caller<Scripted<S>, Value>);
 
 const ECHO: Endpoint<Value, Value> = Endpoint::new("echo");
 const CALLS_MAX: usize = 8;
+const SLOTS_LEN: usize = 2;
+
+inline_storage! {
+    struct Pools { scopes: 40, quotas: 1, endpoints: 20, step_budget: 1 }
+}
+
+thread_local! {
+    /// A server's slots stay in use for as long as any of its calls lasts.
+    static SLOTS: &'static [CallSlots<Value, Value, SLOTS_LEN>; 20] =
+        Box::leak(Box::new([const { CallSlots::new() }; 20]));
+}
 
 struct Call {
     number: u64,
@@ -34,20 +45,20 @@ struct Call {
     task: Task<Result<Value, CallError<Value>>>,
 }
 
-struct Service {
+struct Service<S: Storage> {
     /// Declared first, since it borrows the server.
-    waiting: Option<Task<Option<Taken>>>,
-    server: Rc<RefCell<Server<Scripted, Value, Value>>>,
+    waiting: Option<Task<Option<Taken<S>>>>,
+    server: Rc<RefCell<Server<Scripted<S>, Value, Value>>>,
     capacity: usize,
     first_call: u64,
 }
 
-struct World {
-    bus: Bus<Scripted>,
-    scope: Scope<Scripted>,
-    service: Option<Service>,
+struct World<S: Storage> {
+    bus: Bus<Scripted<S>>,
+    scope: Scope<Scripted<S>>,
+    service: Option<Service<S>>,
     calls: Vec<Call>,
-    in_hand: Vec<Taken>,
+    in_hand: Vec<Taken<S>>,
     started: u64,
     /// The calls that the server has taken, has answered in time, and has dropped in time.
     taken: BTreeSet<u64>,
@@ -58,10 +69,17 @@ struct World {
     values: Arc<()>,
 }
 
+#[cfg_attr(not(feature = "heap"), expect(unused_mut))]
 pub fn check(mut choices: Choices<'_>) {
-    let limits =
-        Limits::SMALL.scopes(40).quotas(1).endpoints(20).step_budget(choices.among(&[1, 64]));
-    let bus = Scripted::bus(Router::with_limits(limits).unwrap());
+    #[cfg(feature = "heap")]
+    if !choices.one_in(3) {
+        let limits = Pools::__LIMITS.step_budget(choices.among(&[1, 64]));
+        return run(Scripted::bus(Router::with_limits(limits).unwrap()), choices);
+    }
+    run(Scripted::bus(Router::<_, Pools>::new()), choices);
+}
+
+fn run<S: Storage + 'static>(bus: Bus<Scripted<S>>, mut choices: Choices<'_>) {
     let (calls, in_hand, taken, answered, dropped, values) = Default::default();
     let scope = bus.scope("service").unwrap();
     let mut world = World {
@@ -87,11 +105,11 @@ pub fn check(mut choices: Choices<'_>) {
     );
 }
 
-impl World {
+impl<S: Storage + 'static> World<S> {
     fn act(&mut self, choices: &mut Choices<'_>) {
         let (call, held) = (choices.recent(self.calls.len()), choices.recent(self.in_hand.len()));
         match (choices.below(32), call, held) {
-            (0..=3, ..) if self.service.is_none() => self.serve(choices.among(&[1, 2, 4])),
+            (0..=3, ..) if self.service.is_none() => self.serve(choices.among(&[1, SLOTS_LEN, 4])),
             (0, ..) if choices.one_in(4) => self.service = None,
             (1, ..) if choices.one_in(8) => {
                 self.scope.drain(choices.deadline(self.bus.now())).unwrap()
@@ -117,10 +135,20 @@ impl World {
             self.scope = self.bus.scope("service").unwrap();
             self.closed_before = self.started + 1;
         }
-        let server = Rc::new(self.scope.serve(ECHO, capacity).unwrap().into());
+        let (server, capacity) = match capacity {
+            #[cfg(feature = "heap")]
+            1 | 4 => (self.scope.serve(ECHO, capacity).ok(), capacity),
+            _ => (Self::serve_in_slots(&self.scope), SLOTS_LEN),
+        };
+        let server = Rc::new(server.unwrap().into());
         self.service =
             Some(Service { waiting: None, server, capacity, first_call: self.started + 1 });
-        assert_eq!(self.bus.serve(ECHO, 1).err(), Some(Error::AlreadyServed));
+        assert!(Self::serve_in_slots(&self.scope).is_none(), "it has two servers");
+    }
+
+    fn serve_in_slots(scope: &Scope<Scripted<S>>) -> Option<Server<Scripted<S>, Value, Value>> {
+        let mut attempts = SLOTS.with(|it| *it).iter().map(|slots| scope.serve_in(ECHO, slots));
+        attempts.find(|it| it.as_ref().err() != Some(&Error::AlreadyServed)).map(Result::unwrap)
     }
 
     fn call(&mut self, deadline: Instant) {
@@ -203,7 +231,7 @@ impl World {
     /// Runs the tasks that are awake until none is. The others then have nothing to find.
     fn settle(&mut self) {
         loop {
-            let is_awake = |it: &Service| it.waiting.as_ref().is_none_or(Task::is_woken);
+            let is_awake = |it: &Service<S>| it.waiting.as_ref().is_none_or(Task::is_woken);
             if let Some(call) = self.calls.iter().position(|call| call.task.is_woken()) {
                 self.poll_call(call);
             } else if self.service.as_ref().is_some_and(is_awake) {
@@ -216,7 +244,7 @@ impl World {
         // So whoever still waits is with the server, or is waiting for the room of one who is.
         let (with, without): (Vec<_>, _) =
             self.calls.iter().partition(|it| self.taken.contains(&it.number));
-        let is_full = |it: &Service| {
+        let is_full = |it: &Service<S>| {
             with.iter().filter(|call| call.number >= it.first_call).count() == it.capacity
         };
         assert!(without.is_empty() || self.service.as_ref().is_some_and(is_full));

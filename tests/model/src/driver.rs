@@ -199,7 +199,15 @@ impl<S: Storage> Driver<S> {
                 // It would apply to events that are on their way.
                 self.settle();
                 let real = self.real.model_set_priority(reader, priority);
-                assert_eq!(real, self.naive.set_priority(key, priority));
+                assert_eq!(real, self.naive.change_backlog(key, |it| it.priority = priority));
+            }
+            Operation::SetBytes(key, bytes)
+                if let (Key::Subscription(reader), true) =
+                    (self.keys[key], self.has_pressure()) =>
+            {
+                self.settle();
+                let expected = self.naive.change_backlog(key, |it| it.bytes_max = bytes);
+                assert_eq!(self.real.model_set_bytes(reader, bytes), expected);
             }
             Operation::Peek(key, weight, meanwhile, count)
                 if let Key::Subscription(reader) = self.keys[key] =>
@@ -227,6 +235,7 @@ impl<S: Storage> Driver<S> {
             Operation::AddPattern(..)
             | Operation::RemovePattern(..)
             | Operation::SetPriority(..)
+            | Operation::SetBytes(..)
             | Operation::Peek(..)
             | Operation::Reserve { .. } => {}
             Operation::PublishGap(gap) => {

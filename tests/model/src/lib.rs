@@ -3,7 +3,6 @@
 //! [`check`] reads any bytes as a choice of limits and a script of operations. The script may also
 //! be one for a bus: for its senders that wait for room, its calls, its requests by key, or its workers.
 
-#[cfg(feature = "heap")]
 mod calls;
 mod choices;
 mod delivery;
@@ -19,6 +18,8 @@ mod scripted;
 mod senders;
 mod workers;
 
+// For the lock of `CallSlots`.
+use critical_section as _;
 use tagbus_core::inline_storage;
 use tagbus_core::raw::{InlineStorage, Router};
 
@@ -75,7 +76,6 @@ pub fn check(script: &[u8]) {
         2 | 3 => senders::check(choices),
         10 => requests::check(choices),
         4 => workers::check(choices),
-        #[cfg(feature = "heap")]
         5 => calls::check(choices),
         #[cfg(feature = "heap")]
         7.. => Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices),

@@ -290,11 +290,16 @@ impl Naive {
         Ok(changes)
     }
 
-    pub fn set_priority(&mut self, key: usize, priority: Priority) -> Result<(), Error> {
+    /// One that holds publishers keeps its settings.
+    pub fn change_backlog(
+        &mut self,
+        key: usize,
+        change: impl FnOnce(&mut Backlog),
+    ) -> Result<(), Error> {
         let listener = self.listeners[key].as_mut().ok_or(Ended::Closed)?;
         listener.ended.map_or(Ok(()), Err)?;
         if listener.backlog().overflow != Overflow::Hold {
-            listener.backlog().priority = priority;
+            change(listener.backlog());
         }
         Ok(())
     }

@@ -31,10 +31,11 @@ pub enum Operation {
     SetDeadline(usize, Instant),
     /// This moves the deadline of anything but a timer.
     Reset(usize, Instant),
-    /// These four do nothing to anything but a subscription.
+    /// These five do nothing to anything but a subscription.
     AddPattern(usize, Want),
     RemovePattern(usize, Want),
     SetPriority(usize, Priority),
+    SetBytes(usize, usize),
     /// With the weight to peek at, an event to publish meanwhile, and how many to consume.
     Peek(usize, usize, Option<(&'static str, usize)>, usize),
     Read(usize),
@@ -140,6 +141,7 @@ impl Choices<'_> {
             (13..=15, _, Some(key)) => self.change(key, naive),
             (16..=22, _, Some(key)) => Operation::Read(key),
             (23..=24, _, Some(key)) => Operation::SetPriority(key, self.priority()),
+            (28, _, Some(key)) => Operation::SetBytes(key, self.among(&[0, 3, 10, usize::MAX])),
             (25, _, Some(key)) => {
                 let meanwhile = self.one_in(2).then(|| (self.tag(), self.weight()));
                 Operation::Peek(key, self.among(&[1, 3, 999]), meanwhile, self.below(4))

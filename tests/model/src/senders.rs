@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
-use tagbus_core::raw::Router;
+use tagbus_core::raw::{Router, Storage};
 use tagbus_core::{
     Bus, Ended, Error, Overflow, Pattern, Pool, Priority, Queue, RecvError, Reservation, Scope,
     Subscription, Wait, inline_storage,
@@ -22,6 +22,7 @@ use tagbus_core::{
 use crate::choices::Choices;
 use crate::driver::Woken;
 use crate::naive::Note;
+use crate::scripted::Scripted;
 
 const SENDERS_MAX: usize = 12;
 const READERS_MAX: usize = 4;
@@ -34,42 +35,49 @@ inline_storage! {
     }
 }
 
-type Scripted = crate::scripted::Scripted<Roomy>;
-
-enum Outcome {
+enum Outcome<S: Storage> {
     Sent(Note),
-    Reserved(Reservation<Scripted>),
+    Reserved(Reservation<Scripted<S>>),
 }
 
-struct Sender {
-    future: Pin<Box<dyn Future<Output = Result<Outcome, Error>>>>,
+struct Sender<S: Storage> {
+    future: Pin<Box<dyn Future<Output = Result<Outcome<S>, Error>>>>,
     woken: Arc<Woken>,
     /// The tag of a plain send. A reader that leaves lets its whole line go, and so ends the order.
     in_order_with: Option<&'static str>,
 }
 
-struct Reader {
-    events: Subscription<Scripted>,
-    scope: Scope<Scripted>,
+struct Reader<S: Storage> {
+    events: Subscription<Scripted<S>>,
+    scope: Scope<Scripted<S>>,
     glob: &'static str,
     bound: Option<usize>,
     may_lose: bool,
     unread: VecDeque<Note>,
 }
 
-struct Run {
-    bus: Bus<Scripted>,
-    scope: Rc<Scope<Scripted>>,
+struct Run<S: Storage> {
+    bus: Bus<Scripted<S>>,
+    scope: Rc<Scope<Scripted<S>>>,
     /// In the order in which they began.
-    senders: Vec<Sender>,
-    readers: Vec<Reader>,
-    reservations: Vec<Reservation<Scripted>>,
-    waits: Vec<Wait<Scripted>>,
+    senders: Vec<Sender<S>>,
+    readers: Vec<Reader<S>>,
+    reservations: Vec<Reservation<Scripted<S>>>,
+    waits: Vec<Wait<Scripted<S>>>,
     notes: u64,
 }
 
+#[cfg_attr(not(feature = "heap"), expect(unused_mut))]
 pub fn check(mut choices: Choices<'_>) {
-    let bus = Scripted::bus(Router::new());
+    #[cfg(feature = "heap")]
+    if choices.one_in(2) {
+        let limits = Roomy::__LIMITS.step_budget(choices.among(&[1, 64]));
+        return run(Scripted::bus(Router::with_limits(limits).unwrap()), choices);
+    }
+    run(Scripted::bus(Router::<_, Roomy>::new()), choices);
+}
+
+fn run<S: Storage + 'static>(bus: Bus<Scripted<S>>, mut choices: Choices<'_>) {
     let scope = bus.scope("senders").unwrap().into();
     let (senders, readers, reservations, waits) = Default::default();
     let mut run = Run { bus, scope, senders, readers, reservations, waits, notes: 0 };
@@ -79,7 +87,7 @@ pub fn check(mut choices: Choices<'_>) {
     run.finish();
 }
 
-impl Run {
+impl<S: Storage + 'static> Run<S> {
     fn act(&mut self, choices: &mut Choices<'_>) {
         let (sender, reader) =
             (choices.recent(self.senders.len()), choices.recent(self.readers.len()));
@@ -238,7 +246,7 @@ impl Run {
     }
 }
 
-impl Reader {
+impl<S: Storage> Reader<S> {
     fn read(&mut self) -> bool {
         match self.events.try_recv() {
             Ok(None) => return false,

@@ -17,9 +17,8 @@ fn tags(events: &[Value]) -> Vec<&str> {
     events.iter().map(|event| event["tag"].as_str().unwrap()).collect()
 }
 
-/// This is `dup_2` as well.
 #[test]
-fn match_1_a_pattern_means_the_same_in_the_daemon() {
+fn a_pattern_means_the_same_in_the_daemon() {
     let daemon = Daemon::start("");
     let mut listener = daemon.subscribe(&[
         "listen",
@@ -37,7 +36,7 @@ fn match_1_a_pattern_means_the_same_in_the_daemon() {
 }
 
 #[test]
-fn match_2_a_wait_passes_over_what_fails_its_conditions() {
+fn a_wait_passes_over_what_fails_its_conditions() {
     let daemon = Daemon::start("");
     let conditions =
         ["fun=state.apply", "return.web.1.ok=yes", "arg=7"].map(|it| format!("--where={it}"));
@@ -53,7 +52,7 @@ fn match_2_a_wait_passes_over_what_fails_its_conditions() {
 }
 
 #[test]
-fn race_1_a_wait_is_in_place_before_its_command_runs() {
+fn a_wait_is_in_place_before_its_command_runs() {
     let daemon = Daemon::start("history = 0");
     for _ in 0..20 {
         let waited =
@@ -65,7 +64,7 @@ fn race_1_a_wait_is_in_place_before_its_command_runs() {
 }
 
 #[test]
-fn end_3_a_timeout_comes_in_the_middle_of_a_flood() {
+fn a_timeout_comes_in_the_middle_of_a_flood() {
     let daemon = Daemon::start("");
     let mut waiter = daemon.subscribe(&["wait", "*", "--where", "n=1", "--timeout", "2s"]);
     let mut writer = daemon.writer();
@@ -77,9 +76,8 @@ fn end_3_a_timeout_comes_in_the_middle_of_a_flood() {
     daemon.run(&["listen", "--history", "--timeout", "500ms"]).expect(0);
 }
 
-/// This is `frame_2` as well.
 #[test]
-fn frame_1_odd_values_are_shown_and_damaged_ones_passed_over() {
+fn odd_values_are_shown_and_damaged_ones_passed_over() {
     let daemon = Daemon::start("");
     let mut listener = daemon.subscribe(&["listen", "--json", "--count", "3"]);
     let data: [&[u8]; 4] = [
@@ -121,7 +119,7 @@ fn no_command_lets_an_event_act_on_the_terminal() {
 }
 
 #[test]
-fn restart_1_a_listener_rests_while_the_bus_is_away_and_then_tells_of_the_gap() {
+fn a_listener_rests_while_the_bus_is_away_and_then_tells_of_the_gap() {
     let mut daemon = Daemon::start("");
     let mut listener = daemon.subscribe(&["listen", "--count", "1", "--json"]);
     daemon.process.kill();

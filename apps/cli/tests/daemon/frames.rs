@@ -48,7 +48,7 @@ fn frames_of_any_size_and_either_framing_may_be_split_anywhere() {
 }
 
 #[test]
-fn frame_3_a_bad_frame_that_has_a_length_costs_only_itself() {
+fn a_bad_frame_that_has_a_length_costs_only_itself() {
     let daemon = Daemon::start("");
     let (mut reader, mut writer) = (daemon.reader(), daemon.writer());
     let bad: [&[u8]; 6] = [
@@ -95,9 +95,8 @@ fn a_frame_inside_an_events_data_stays_data() {
     assert_eq!(reader.next(), carrier);
 }
 
-/// This is `frame_4` as well.
 #[test]
-fn slow_4_the_frame_limit_holds_on_every_socket_and_nothing_smaller_does() {
+fn the_frame_limit_holds_on_every_socket_and_nothing_smaller_does() {
     let events =
         [filler("fits", 0, 3 * MIB), filler("too large", 1, 4 * MIB), filler("after", 2, 0)];
     for (is_tcp, framing) in

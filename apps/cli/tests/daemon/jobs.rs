@@ -21,7 +21,7 @@ fn lists(job: &Value) -> Value {
 }
 
 #[test]
-fn race_2_returns_from_before_the_asking_come_from_history() {
+fn returns_from_before_the_asking_come_from_history() {
     let daemon = Daemon::start("");
     let mut recorder = daemon.subscribe(&["record", "-", "--json", "--count", "3"]);
     let mut writer = daemon.writer();
@@ -40,7 +40,7 @@ fn race_2_returns_from_before_the_asking_come_from_history() {
 }
 
 #[test]
-fn race_2_a_return_that_history_has_lost_is_not_passed_off_as_silence() {
+fn a_return_that_history_has_lost_is_not_passed_off_as_silence() {
     let daemon = Daemon::start("history = '10KiB'");
     let mut writer = daemon.writer();
     announce(&mut writer, "7", &["a", "b"]);
@@ -59,9 +59,8 @@ fn race_2_a_return_that_history_has_lost_is_not_passed_off_as_silence() {
     assert_eq!(lists(&gather(&["8"]).last_json()), json!([[], [], ["a"], []]));
 }
 
-/// This is `dup_1` and `race_4` as well.
 #[test]
-fn end_1_the_silent_are_named_once_at_the_deadline() {
+fn the_silent_are_named_once_at_the_deadline() {
     let daemon = Daemon::start("");
     let mut writer = daemon.writer();
     for (jid, minion, retcode) in
@@ -75,13 +74,13 @@ fn end_1_the_silent_are_named_once_at_the_deadline() {
         gathered.stdout,
         "a:\n    true\nc:\n    true\njob 7: 2 of 3 returned\nfailed: c\nmissing: b\n"
     );
-    // `end_2`: it does not wait for a deadline that the tests' patience would not see.
+    // It does not wait for a deadline that the tests' patience would not see.
     daemon.run(&["gather", "8", "--minions", "a,b", "--timeout", "1h"]).expect(0);
     daemon.run(&["gather", "9", "--timeout", "100ms"]).expect(1).saying("give --minions");
 }
 
 #[test]
-fn race_3_returns_count_while_the_output_is_stuck() {
+fn returns_count_while_the_output_is_stuck() {
     let daemon = Daemon::start("");
     let mut command =
         daemon.command(&["gather", "7", "--json", "--minions", "a,b,c", "--timeout", "2s"]);
@@ -94,7 +93,6 @@ fn race_3_returns_count_while_the_output_is_stuck() {
     assert_eq!(gather.wait_with_output().unwrap().status.code(), Some(0));
 }
 
-/// This is `restart_2` as well.
 #[test]
 fn the_interrupted_job_ends_at_once_and_leaves_nothing_behind() {
     let daemon = Daemon::start("budget = '16MiB'");
@@ -105,7 +103,7 @@ fn the_interrupted_job_ends_at_once_and_leaves_nothing_behind() {
     minions[..900].iter().for_each(|minion| answer(&mut writer, "7", minion, 0));
     gather.await_stdout("m899:");
 
-    // `loop_1`: a rule that answers each ping with two.
+    // A rule that answers each ping with two.
     let rule = r#""$0" listen --json 'ping/*' | sed -u 's,ping/[a-z]*,ping/again,; p' | "$0" fire --from -"#;
     let mut command = std::process::Command::new("sh");
     command.args(["-c", rule, env!("CARGO_BIN_EXE_tagbus")]).env("TAGBUS_SOCK_DIR", daemon.dir());
@@ -136,7 +134,7 @@ fn a_restart_makes_the_silent_unknown() {
 }
 
 #[test]
-fn race_2_a_job_from_before_the_daemon_started_has_nobody_missing() {
+fn a_job_from_before_the_daemon_started_has_nobody_missing() {
     let fresh_jid = || Order::new(Target::glob("*"), "test.ping", &[]).unwrap().jid().to_owned();
     let (before, daemon) = (fresh_jid(), Daemon::start(""));
     std::thread::sleep(std::time::Duration::from_millis(500));

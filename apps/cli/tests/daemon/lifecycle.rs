@@ -91,7 +91,7 @@ fn stale_sockets_are_taken_over_and_anything_else_is_left_alone() {
 }
 
 #[test]
-fn slow_4_a_misspelt_setting_is_refused_at_the_start() {
+fn a_misspelt_setting_is_refused_at_the_start() {
     let home = TempDir::new().unwrap();
     fs::write(home.path().join("bad.toml"), "\n[readers]\nsilense = '1s'").unwrap();
     for args in [&["--config", "bad.toml"][..], &["--config", "bad.toml", "--check"]] {
@@ -112,7 +112,7 @@ fn slow_4_a_misspelt_setting_is_refused_at_the_start() {
 }
 
 #[test]
-fn slow_4_a_client_past_the_limit_is_turned_away() {
+fn a_client_past_the_limit_is_turned_away() {
     let daemon = Daemon::start("max_clients = 2");
     let (mut reader, mut writer) = (daemon.reader(), daemon.writer());
     writer.send("x", json!({}));

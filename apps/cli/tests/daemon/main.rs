@@ -1,6 +1,4 @@
 //! The real binary as a daemon, and the commands that talk to a bus.
-//!
-//! A test that starts with a name such as `slow_1` is a fault that users of other buses have met.
 
 mod client;
 mod commands;

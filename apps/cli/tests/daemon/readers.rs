@@ -18,7 +18,7 @@ pub fn flood(daemon: &Daemon, count: u64, len: usize) {
 }
 
 #[test]
-fn slow_1_a_stalled_reader_holds_writers_once_and_is_told_what_it_lost() {
+fn a_stalled_reader_holds_writers_once_and_is_told_what_it_lost() {
     let daemon = Daemon::start("budget = '32MiB'\n[readers]\nsilence = '2s'");
     let idle = daemon.process.peak_memory();
     let (mut reader, mut stalled) = (daemon.reader(), daemon.reader());
@@ -48,7 +48,7 @@ fn slow_1_a_stalled_reader_holds_writers_once_and_is_told_what_it_lost() {
 }
 
 #[test]
-fn slow_2_nothing_is_queued_for_one_who_only_publishes() {
+fn nothing_is_queued_for_one_who_only_publishes() {
     let daemon = Daemon::start("history = 0");
     let _bystander = daemon.writer();
     flood(&daemon, 100_000, 100);

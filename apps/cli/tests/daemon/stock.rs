@@ -61,7 +61,7 @@ fn fire_fails_if_a_late_echo_has_misled_it_about_the_framing() {
 }
 
 #[test]
-fn slow_3_firing_at_a_bus_that_has_stopped_reading_fails_in_bounded_memory() {
+fn firing_at_a_bus_that_has_stopped_reading_fails_in_bounded_memory() {
     let bus = Sockets::new();
     let file = frame(&filler("x", 0, 1 << 20), Framing::Bare).repeat(100);
     std::fs::write(bus.dir.path().join("many"), file).unwrap();
@@ -74,7 +74,7 @@ fn slow_3_firing_at_a_bus_that_has_stopped_reading_fails_in_bounded_memory() {
 }
 
 #[test]
-fn restart_1_a_listener_follows_a_stock_publisher_into_another_framing() {
+fn a_listener_follows_a_stock_publisher_into_another_framing() {
     let bus = Sockets::new();
     let mut listener = bus.start(&["listen", "--count", "2"]);
     for (tag, framing) in [("old", Framing::Bare), ("new", Framing::Prefixed)] {

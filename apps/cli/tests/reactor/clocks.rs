@@ -52,7 +52,7 @@ fn a_run_that_outlasts_its_interval_has_the_next_ones_skipped_and_counted() {
 }
 
 #[test]
-fn timer_3_after_a_suspend_there_is_one_run_and_the_rest_are_counted() {
+fn after_a_suspend_there_is_one_run_and_the_rest_are_counted() {
     let daemon = Daemon::start(
         "[[schedule]]\nname = 's'\nevery = '100ms'\nconcurrency = 100\nfire = 'tick'",
     );
@@ -68,7 +68,7 @@ fn timer_3_after_a_suspend_there_is_one_run_and_the_rest_are_counted() {
 }
 
 #[test]
-fn timer_1_the_longest_times_neither_fire_nor_panic() {
+fn the_longest_times_neither_fire_nor_panic() {
     let long = "'500000000000y'";
     let daemon = Daemon::start(&format!(
         "[[schedule]]\nname = 'a'\nevery = {long}\nsplay = {{ start = {long}, end = {long} }}\nfire = 'x'\n\
@@ -111,7 +111,7 @@ fn set_clock(daemon: &Daemon, unix_time: i64) {
 }
 
 #[test]
-fn clock_1_steps_of_the_wall_clock_move_no_interval_and_no_debounce() {
+fn steps_of_the_wall_clock_move_no_interval_and_no_debounce() {
     let start = Instant::now();
     let daemon = with_own_clock(
         "[[schedule]]\nname = 's'\nseconds = 1\nfire = 'tick'\n[[reaction]]\nname = 'w'\non = 'in'\ndebounce = '3s'\nfire = 'out'",

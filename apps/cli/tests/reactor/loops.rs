@@ -51,7 +51,7 @@ fn run_away(rules: &str, first: Value) -> (Value, Value) {
 }
 
 #[test]
-fn loop_1_the_smallest_rule_is_stopped_at_its_depth() {
+fn the_smallest_rule_is_stopped_at_its_depth() {
     let (report, stats) = run_away(&reaction("again", "ping/*", "'ping/again'"), json!({}));
     let expected = json!({"rules": ["again"], "cycle": true, "limit": "max_depth", "max": 32, "root": "ping/start", "_stamp": report["_stamp"]});
     assert_eq!((report, &rule(&stats, "again")["done"]), (expected, &json!(32)));
@@ -108,7 +108,7 @@ fn a_chain_with_no_cycle_has_its_limit_too() {
 }
 
 #[test]
-fn loop_2_an_honest_chain_is_delivered() {
+fn an_honest_chain_is_delivered() {
     let daemon = Daemon::start(&reaction("step", "step/1", "'step/2'"));
     let fire = [env!("CARGO_BIN_EXE_tagbus"), "fire", "step/1"];
     daemon.run(&[&["wait", "step/2", "--"][..], &fire].concat()).expect(0);

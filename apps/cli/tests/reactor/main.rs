@@ -1,6 +1,4 @@
 //! Reactions, schedules and workers, in the real binary.
-//!
-//! A test that starts with a name such as `loop_1` is a fault that users of other buses have met.
 
 mod attached;
 mod clocks;

@@ -93,6 +93,8 @@ fn cron_field(random: &mut fastrand::Rng, (first, last): (u8, u8)) -> String {
     match random.u8(..10) {
         0 => low.to_string(),
         1 => format!("{low},{high}"),
+        // Croniter reads `5-5` as every value, and we do not.
+        2 | 3 if low == high => low.to_string(),
         2 => format!("{low}-{high}"),
         3 => format!("{low}-{high}/{step}"),
         4 => format!("{low}/{step}"),

@@ -1,7 +1,7 @@
 //! Fan-out: one cursor takes each accepted event, in order, to its listeners.
 //!
 //! It never waits for a reader. This is the general fan-out, which can pause anywhere; most events
-//! take the short way in `direct`. [`Stepped::hand_out`] serves a crowd in a tight loop, and leaves
+//! take the fast path in `direct`. [`Stepped::hand_out`] serves a crowd in a tight loop, and leaves
 //! all else to [`Stepped::offer`].
 
 use super::records::cursor::Cursor;

@@ -180,9 +180,10 @@ impl<E: Tagged, S: Storage> Stepped<E, S> {
             _ if self.puts_events_first(goal) => return false,
             _ if self.queues.discarded_len > goal.discarded => self.clean_up(deferred),
             Aim::Unblocked | Aim::Everything => self.clean_up(deferred),
-            Aim::TornDown(scope) if let Some(scope) = self.awaiting_teardown(scope) => {
-                self.tear_down_one(scope, deferred)
-            }
+            Aim::TornDown(scope) => match self.awaiting_teardown(scope) {
+                Some(scope) => self.tear_down_one(scope, deferred),
+                None => return false,
+            },
             _ => return false,
         });
         true

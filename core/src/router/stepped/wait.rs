@@ -84,9 +84,8 @@ impl<E: Tagged, S: Storage> Stepped<E, S> {
         let Some(id) = self.find(key) else { return Read::Other };
         match self.listeners[id] {
             Listener { state: State::OPEN, .. } => self.park(id, parking),
-            Listener { role: Role::Wait { interest, event }, .. }
-                if let Some(event) = event.get() =>
-            {
+            Listener { role: Role::Wait { interest, event }, .. } => {
+                let Some(event) = event.get() else { return Read::Other };
                 self.take_event(id, event, put);
                 self.release(id, Role::Wait { interest, event: MaybeId::NONE });
                 Read::Taken
