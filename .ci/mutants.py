@@ -3,13 +3,16 @@
 
 Every mutant becomes a copy of its function's body behind a switch. A copy that does not compile
 is unviable. Each of the others is switched on for the tests that reach its function, quickest first.
+A first pass has only quick tests. What survives it is built again, and meets all but the slowest.
 
 usage: mutants.py [FILE]    where FILE names the mutants to try, such as target/mutants/missed.txt
 """
 
 import json
+import math
 import os
 import re
+import resource
 import struct
 import subprocess
 import sys
@@ -31,9 +34,8 @@ ENV = os.environ | {
     "CARGO_PROFILE_TEST_DEBUG": "false",
     "CARGO_INCREMENTAL": "0",
     "CARGO_TARGET_DIR": str(OUT / "build"),
-    "SCRIPTS": "400",
 }
-SECONDS_PER_TEST_MAX = 5
+RANDOM_TESTS = re.compile("agrees_with_the_model|two_hosts|a_host_and_a|two_devices")
 
 # A `const fn` is mutated only where it is called at run time.
 SWITCH = """
@@ -61,9 +63,22 @@ class Mutant(NamedTuple):
     body: str
 
 
+class Pass(NamedTuple):
+    """The seconds of CPU above which a test is left out, and the lengths of the random ones."""
+
+    seconds_max: float
+    variables: dict[str, str]
+
+
+QUICK = Pass(0.03, {"SCRIPTS": "100", "OPERATIONS": "10000"})
+THOROUGH = Pass(0.6, {"SCRIPTS": "1000", "OPERATIONS": "100000"})
+
+
 class Test(NamedTuple):
+    cpu_seconds: float
     seconds: float
-    command: list[str]
+    executable: str
+    name: str
     directory: Path
     reached: set[int]
 
@@ -153,15 +168,15 @@ def mutant_at(span: Any) -> int | None:
     return int(inside.split(b"*")[0]) if marker and b"/*>*/" not in inside else None
 
 
-def build(mutants: list[Mutant]) -> tuple[dict[int, int], list[Any]]:
+def build(mutants: list[Mutant], viable: set[int]) -> tuple[dict[int, int], list[Any]]:
     """Drops mutants until the rest compile. Returns those, and the test programs."""
-    viable = set(range(len(mutants)))
     while True:
         first_of = weave(mutants, viable)
         messages = list(cargo("test", "--no-run", *PACKAGES))
         errors = [it["message"] for it in messages if it.get("message", {}).get("level") == "error"]
         if not errors:
-            return first_of, [it for it in messages if it.get("executable")]
+            programs = [it for it in messages if it.get("executable")]
+            return first_of, [it for it in programs if it["profile"]["test"]]
         broken = {
             mutant_at(span) for error in errors for span in error["spans"] if span["is_primary"]
         }
@@ -170,14 +185,17 @@ def build(mutants: list[Mutant]) -> tuple[dict[int, int], list[Any]]:
         viable = {number for number in viable if number not in broken}
 
 
-def passes(command: list[str], directory: Path, seconds: float, **variables: str) -> bool:
-    limited = ["prlimit", f"--as={8 << 30}", "--core=0", *command]
+def passes(tests: list[Test], variables: dict[str, str]) -> bool:
+    """Runs tests of one program. A busy machine must not pass for a hang, so CPU time is limited."""
+    cpu_limit = math.ceil(0.5 + 3 * sum(test.cpu_seconds for test in tests))
+    limits = ["prlimit", f"--as={8 << 30}", "--core=0", f"--cpu={cpu_limit}"]
+    command = [tests[0].executable, "--test-threads=1", "--exact", *(it.name for it in tests)]
     try:
         run = subprocess.run(
-            limited,
-            cwd=directory,
+            limits + command,
+            cwd=tests[0].directory,
             env=ENV | variables,
-            timeout=seconds,
+            timeout=10 + 10 * sum(test.seconds for test in tests),
             capture_output=True,
             check=False,
         )
@@ -186,19 +204,61 @@ def passes(command: list[str], directory: Path, seconds: float, **variables: str
     return run.returncode == 0
 
 
-def list_tests(programs: list[Any]) -> Iterator[Test]:
+def cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def list_tests(programs: list[Any], this: Pass) -> Iterator[Test]:
+    """Those that pass with no mutant and are quick enough, with the functions that each reaches."""
     log = OUT / "reached"
     for program in programs:
         executable, directory = program["executable"], Path(program["manifest_path"]).parent
         listing = subprocess.check_output([executable, "--list"], text=True)
         for name in (line[:-6] for line in listing.splitlines() if line.endswith(": test")):
-            command, start = [executable, "--exact", name], time.monotonic()
+            allowed = 5 if RANDOM_TESTS.search(name) else this.seconds_max
             log.write_bytes(b"")
-            if passes(command, directory, SECONDS_PER_TEST_MAX, REACHED=str(log)):
+            start, start_cpu = time.monotonic(), cpu_of_children()
+            test = Test(allowed / 3, 1, executable, name, directory, set())
+            is_passing = passes([test], this.variables | {"REACHED": str(log)})
+            cpu_seconds, seconds = cpu_of_children() - start_cpu, time.monotonic() - start
+            if is_passing and cpu_seconds <= allowed:
                 reached = {first for (first,) in struct.iter_unpack("<I", log.read_bytes())}
-                yield Test(time.monotonic() - start, command, directory, reached)
-            else:
-                print(f"left out, as it is slow or fails without a mutant: {name}", flush=True)
+                yield Test(cpu_seconds, seconds, executable, name, directory, reached)
+
+
+def batches(tests: list[Test]) -> Iterator[list[Test]]:
+    """Most mutants fall to the first few tests, so each batch is larger than the one before."""
+    start, size = 0, 2
+    while start < len(tests):
+        by_program = defaultdict(list)
+        for test in tests[start : start + size]:
+            by_program[test.executable].append(test)
+        yield from by_program.values()
+        start, size = start + size, min(4 * size, 40)
+
+
+def survivors(mutants: list[Mutant], chosen: set[int], this: Pass) -> tuple[set[int], set[int]]:
+    """Returns those of the chosen that are viable, and those that no test has caught."""
+    first_of, programs = build(mutants, chosen)
+    tests = sorted(list_tests(programs, this), key=lambda test: test.seconds)
+    last_catch: dict[str, list[Test]] = {}
+
+    def is_caught(number: int) -> bool:
+        reaching = [test for test in tests if first_of[number] in test.reached]
+        # What has caught a neighbour is likely to catch this one.
+        likely = [it for it in last_catch.get(mutants[number].file, []) if it in reaching]
+        rest = batches([test for test in reaching if test not in likely])
+        for batch in [likely, *rest]:
+            if batch and not passes(batch, this.variables | {"MUTANT": str(number)}):
+                last_catch[mutants[number].file] = batch
+                return True
+        print(f"survives {number} {mutants[number].name}", flush=True)
+        return False
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = zip(first_of, pool.map(is_caught, first_of), strict=True)
+        return set(first_of), {number for number, caught in outcomes if not caught}
 
 
 def unplaced(names: str) -> str:
@@ -207,36 +267,18 @@ def unplaced(names: str) -> str:
 
 
 def main() -> None:
-    wanted = unplaced(Path(sys.argv[1]).read_text()).splitlines() if len(sys.argv) > 1 else None
     mutants, others = list_mutants()
-    first_of, programs = build(mutants)
-    unviable = [mutant.name for number, mutant in enumerate(mutants) if number not in first_of]
-    for file, names in [("unviable.txt", unviable), ("not-woven.txt", others)]:
-        (OUT / file).write_text("".join(f"{name}\n" for name in names))
-    tests = sorted(list_tests(programs))
-
-    def is_caught(number: int) -> bool:
-        return not all(
-            passes(test.command, test.directory, 2 + 4 * test.seconds, MUTANT=str(number))
-            for test in tests
-            if first_of[number] in test.reached
-        )
-
-    tried = [
-        number
-        for number in sorted(first_of)
-        if wanted is None or unplaced(mutants[number].name) in wanted
-    ]
-    missed = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for number, caught in zip(tried, pool.map(is_caught, tried), strict=True):
-            if not caught:
-                missed.append(mutants[number].name)
-                print(f"missed {missed[-1]}", flush=True)
-    (OUT / "missed.txt").write_text("".join(f"{name}\n" for name in missed))
-    print(
-        f"{len(tried) - len(missed)} of {len(tried)} caught, {len(unviable)} unviable, {len(others)} not woven"
-    )
+    if len(sys.argv) > 1:
+        wanted = set(unplaced(Path(sys.argv[1]).read_text()).splitlines())
+        chosen = {number for number, it in enumerate(mutants) if unplaced(it.name) in wanted}
+        viable, missed = survivors(mutants, chosen, THOROUGH)
+    else:
+        viable, missed = survivors(mutants, set(range(len(mutants))), QUICK)
+        _, missed = survivors(mutants, missed, THOROUGH)
+    names = [mutants[number].name for number in sorted(missed)]
+    for file, lines in [("missed.txt", names), ("not-woven.txt", others)]:
+        (OUT / file).write_text("".join(f"{line}\n" for line in lines))
+    print(f"{len(viable - missed)} of {len(viable)} viable caught, and {len(others)} not woven")
 
 
 if __name__ == "__main__":

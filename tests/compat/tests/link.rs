@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tagbus_compat::{bytes, transcript};
-use tagbus_edge_protocol::{Job, Reading, Return, Start};
+use tagbus_edge_protocol::{Job, RUN, Reading, Return, Start, TIME};
 use tagbus_std::link::{Link, Notice, Options};
 use tagbus_std::simulated::Bus;
 use tagbus_std::{Ended, Endpoint, Event, Limits, Pattern};
@@ -87,6 +87,61 @@ fn a_session_with_a_peer_of_0_1_goes_as_it_did() {
     assert_eq!((link.stats().received, link.stats().sent, link.output()), (2, 5, &[][..]));
     let failure = Pin::new(&mut ping).poll(cx).map_err(|it| it.error);
     assert_eq!(failure, Poll::Ready(Err(Ended::Unheard.into())));
+}
+
+#[test]
+fn a_session_with_a_peer_of_0_2_goes_as_it_did() {
+    const SQUARE: Endpoint<u64, u64> = Endpoint::new("math/square");
+    let bus: Bus = Bus::new(Limits::default());
+    let mut squares = bus.serve(SQUARE, 1).unwrap();
+    let link = Link::<_, _>::builder(bus.scope("link").unwrap(), Pattern::prefix("edge/"));
+    let link = link.forward(bus.serve(RUN, 1).unwrap()).forward(bus.serve(TIME, 1).unwrap());
+    let mut link = link.expose(SQUARE).build(Options::DEFAULT).unwrap();
+    let (mut run, mut time) = (bus.call(RUN, Job::Ping, None), bus.call(TIME, (), None));
+    let cx = &mut Context::from_waker(Waker::noop());
+    let (mut id, mut notices) = (Vec::new(), Vec::new());
+
+    for (step, text) in transcript("0.2/link.txt") {
+        _ = link.poll(cx, |notice: Notice| notices.push(format!("{notice:?}")));
+        let event = || text.split_once(' ').map(|(tag, payload)| Event::new(tag, bytes(payload)));
+        match step.as_str() {
+            "hears" => {
+                let mut body = bytes(&text);
+                if body[0] == HELLO {
+                    replace_number(&mut body, 1, &id);
+                }
+                link.handle_input(&frame_of(&body));
+            }
+            "says" => {
+                let mut body = body_of(link.output());
+                if body[0] == HELLO {
+                    id = replace_number(&mut body, 0, RECORDED_ID);
+                }
+                assert!(body.starts_with(&bytes(&text)), "{body:02x?} for {text}");
+                link.consume_output(usize::MAX);
+            }
+            "notices" => assert_eq!(notices.remove(0), text),
+            "retains" => _ = bus.publish_retained(event().unwrap()).unwrap(),
+            "keeps" => assert_eq!(bus.retained("edge/x").map(|it| it.event), event()),
+            "serves" => {
+                let (number, caller) = squares.try_next().unwrap().unwrap();
+                assert_eq!(number.to_string(), text);
+                caller.reply(number * number);
+            }
+            "calls" if text == RUN.name() => assert!(Pin::new(&mut run).poll(cx).is_pending()),
+            "calls" => assert!(Pin::new(&mut time).poll(cx).is_pending()),
+            "fails" => {
+                let outcome = Pin::new(&mut run).poll(cx).map_err(|it| format!("{:?}", it.error));
+                assert_eq!(outcome, Poll::Ready(Err(text)));
+            }
+            "gets" => {
+                let outcome = Pin::new(&mut time).poll(cx).map(Result::ok);
+                assert_eq!(outcome, Poll::Ready(text.parse().ok()));
+            }
+            _ => panic!("no step {step}"),
+        }
+    }
+    assert!(link.output().is_empty());
 }
 
 fn assert_is<T: Serialize + DeserializeOwned>(payload: Vec<u8>, value: Value) {

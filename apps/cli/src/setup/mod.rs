@@ -215,7 +215,9 @@ fn as_publisher(service: &Service, master: &MasterConfig, dir: &Path) -> Result<
     plan.start = systemctl([
         "daemon-reload",
         "stop salt-master",
-        "enable --now tagbus",
+        "enable tagbus",
+        // It may be running already, attached to Salt's publisher.
+        "restart tagbus",
         "start salt-master",
     ]);
     let steps = [

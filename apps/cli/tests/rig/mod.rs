@@ -45,9 +45,17 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+pub fn binary() -> PathBuf {
+    env!("CARGO_BIN_EXE_tagbus").into()
+}
+
 /// The binary, kept from any Salt or daemon that the machine has.
 pub fn tagbus(home: &Path, args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tagbus"));
+    tagbus_at(&binary(), home, args)
+}
+
+pub fn tagbus_at(binary: &Path, home: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(binary);
     command.args(args).env("XDG_RUNTIME_DIR", home).env("SALT_MASTER_CONFIG", "/dev/null");
     command.env_remove("TAGBUS_SOCK_DIR").env_remove("TAGBUS_TOKEN").env_remove("NOTIFY_SOCKET");
     command

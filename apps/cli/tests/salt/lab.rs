@@ -3,14 +3,14 @@
 use std::fs;
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tagbus_salt::internal::PULL_SOCKET;
 use tempfile::TempDir;
 
-use crate::rig::{Finished, Process, free_port, until};
+use crate::rig::{Finished, Process, binary, free_port, until};
 
 pub const MINIONS: [&str; 2] = ["db-1", "web-1"];
 
@@ -29,6 +29,8 @@ pub struct Lab {
     pub minions: Vec<Process>,
     pub master: Option<Process>,
     pub release: &'static str,
+    /// The `tagbus` that its commands find.
+    pub binary: PathBuf,
     venv: PathBuf,
     /// The master's ports for publishing and for requests.
     ports: [u16; 2],
@@ -40,7 +42,8 @@ impl Lab {
     pub fn new(release: &'static str, master_settings: Value) -> Self {
         let venv = install(release);
         let (dir, ports) = (TempDir::new().unwrap(), [free_port(), free_port()]);
-        let lab = Self { minions: Vec::new(), master: None, release, venv, ports, dir };
+        let lab =
+            Self { minions: Vec::new(), master: None, release, binary: binary(), venv, ports, dir };
 
         let master = json!({
             "interface": "127.0.0.1", "publish_port": ports[0], "ret_port": ports[1], "id": "master",
@@ -92,7 +95,7 @@ impl Lab {
 
     /// A program of Salt's, its `python`, or `tagbus`, each of which finds this master by itself.
     pub fn command(&self, words: &[&str]) -> Command {
-        let ours = Path::new(env!("CARGO_BIN_EXE_tagbus")).with_file_name("");
+        let ours = self.binary.with_file_name("");
         let path = format!("{}/bin:{}:/usr/bin:/bin", self.venv.display(), ours.display());
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(&self.dir).env_clear();

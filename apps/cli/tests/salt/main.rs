@@ -12,6 +12,7 @@ mod edge;
 mod lab;
 mod leaks;
 mod oracles;
+mod package;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod rules;
