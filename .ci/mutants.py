@@ -4,6 +4,7 @@
 Every mutant becomes a copy of its function's body behind a switch. A copy that does not compile
 is unviable. Each of the others is switched on for the tests that reach its function, quickest first.
 A first pass has only quick tests. What survives it is built again, and meets all but the slowest.
+A last pass is on the core with no heap, which has code of its own.
 
 usage: mutants.py [FILE]    where FILE names the mutants to try, such as target/mutants/missed.txt
 """
@@ -26,10 +27,12 @@ from typing import Any, NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 OUT = ROOT / "target/mutants"
 TREE = OUT / "tree"
-PACKAGES = ["-p", "tagbus-core", "-p", "tagbus-model", "-p", "tagbus-tests", "--all-features"]
+ON_A_HOST = "-p tagbus-core -p tagbus-model -p tagbus-tests --all-features"
+ON_A_DEVICE = "-p tagbus-core -p tagbus-model --no-default-features --features tagbus-core/link"
 ENV = os.environ | {
     "RUSTC_BOOTSTRAP": "tagbus_core",
-    "RUSTFLAGS": "--cap-lints allow",
+    # With `bare`, the core's own tests do not turn `std` on.
+    "RUSTFLAGS": "--cap-lints allow --cfg bare",
     "RUST_BACKTRACE": "0",
     "CARGO_PROFILE_TEST_DEBUG": "false",
     "CARGO_INCREMENTAL": "0",
@@ -64,14 +67,16 @@ class Mutant(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """The seconds of CPU above which a test is left out, and the lengths of the random ones."""
-
+    packages: str
+    # A test that takes more CPU than this is left out, unless it is a random one.
     seconds_max: float
+    # These set the lengths of the random tests.
     variables: dict[str, str]
 
 
-QUICK = Pass(0.03, {"SCRIPTS": "100", "OPERATIONS": "10000"})
-THOROUGH = Pass(0.6, {"SCRIPTS": "1000", "OPERATIONS": "100000"})
+QUICK = Pass(ON_A_HOST, 0.03, {"SCRIPTS": "100", "OPERATIONS": "10000"})
+THOROUGH = Pass(ON_A_HOST, 0.6, {"SCRIPTS": "1000", "OPERATIONS": "100000"})
+NO_HEAP = Pass(ON_A_DEVICE, 0.3, {"SCRIPTS": "100"})
 
 
 class Test(NamedTuple):
@@ -168,11 +173,11 @@ def mutant_at(span: Any) -> int | None:
     return int(inside.split(b"*")[0]) if marker and b"/*>*/" not in inside else None
 
 
-def build(mutants: list[Mutant], viable: set[int]) -> tuple[dict[int, int], list[Any]]:
+def build(mutants: list[Mutant], viable: set[int], packages: str) -> tuple[dict[int, int], list[Any]]:
     """Drops mutants until the rest compile. Returns those, and the test programs."""
     while True:
         first_of = weave(mutants, viable)
-        messages = list(cargo("test", "--no-run", *PACKAGES))
+        messages = list(cargo("test", "--no-run", *packages.split()))
         errors = [it["message"] for it in messages if it.get("message", {}).get("level") == "error"]
         if not errors:
             programs = [it for it in messages if it.get("executable")]
@@ -240,7 +245,7 @@ def batches(tests: list[Test]) -> Iterator[list[Test]]:
 
 def survivors(mutants: list[Mutant], chosen: set[int], this: Pass) -> tuple[set[int], set[int]]:
     """Returns those of the chosen that are viable, and those that no test has caught."""
-    first_of, programs = build(mutants, chosen)
+    first_of, programs = build(mutants, chosen, this.packages)
     tests = sorted(list_tests(programs, this), key=lambda test: test.seconds)
     last_catch: dict[str, list[Test]] = {}
 
@@ -268,17 +273,20 @@ def unplaced(names: str) -> str:
 
 def main() -> None:
     mutants, others = list_mutants()
+    missed, passes_left = set(range(len(mutants))), [QUICK, THOROUGH, NO_HEAP]
     if len(sys.argv) > 1:
         wanted = set(unplaced(Path(sys.argv[1]).read_text()).splitlines())
-        chosen = {number for number, it in enumerate(mutants) if unplaced(it.name) in wanted}
-        viable, missed = survivors(mutants, chosen, THOROUGH)
-    else:
-        viable, missed = survivors(mutants, set(range(len(mutants))), QUICK)
-        _, missed = survivors(mutants, missed, THOROUGH)
+        missed = {number for number in missed if unplaced(mutants[number].name) in wanted}
+        passes_left.remove(QUICK)
+    caught = 0
+    for this in passes_left:
+        # A mutant of code that one build leaves out may not compile in the next.
+        viable, missed = survivors(mutants, missed, this)
+        caught += len(viable - missed)
     names = [mutants[number].name for number in sorted(missed)]
     for file, lines in [("missed.txt", names), ("not-woven.txt", others)]:
         (OUT / file).write_text("".join(f"{line}\n" for line in lines))
-    print(f"{len(viable - missed)} of {len(viable)} viable caught, and {len(others)} not woven")
+    print(f"{caught} of {caught + len(missed)} viable caught, and {len(others)} not woven")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ mod calls;
 mod draining;
 mod ecosystem;
 mod edges;
+mod embassy;
+mod flat;
 mod futures;
 mod gaps;
 mod gathers;
@@ -32,6 +34,7 @@ mod timers;
 mod topics;
 mod unscoped;
 mod waits;
+mod weights;
 
 use tagbus_std::{Instant, Limits, RecvError, Tagged, simulated};
 

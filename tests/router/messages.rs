@@ -6,11 +6,13 @@ use tagbus_core::adapter::BusState;
 use tagbus_core::link::{Link, Options, Stopped};
 use tagbus_core::raw::{Deferred, OccupantCursor, Router};
 use tagbus_core::roster::Member;
+use tagbus_core::{CallSlots, Endpoint, PatternBuf};
 use tagbus_core::{
     Ended, Event, Filter, Gap, HashRoster, InlineEvent, Label, Limits, LoopBreaker, Outcome,
     PayloadError, RecvError, Regex,
 };
 use tagbus_std::simulated::Bus;
+use tagbus_tests::Task;
 use tagbus_tests::secs;
 
 use crate::{Note, note, start};
@@ -101,5 +103,63 @@ fn a_usage_report_prints_the_pools_in_use_and_each_label_on_one_line() {
             "SCOPES WAITS SUBSCRIPTIONS TIMERS UNREAD BYTES LABEL",
             r#"1 0 0 2 0 "two\nlines""#
         ]
+    );
+}
+
+#[test]
+fn the_handles_of_calls_requests_and_groups_show_themselves_and_say_when_they_are_over() {
+    use futures::future::FusedFuture;
+    use futures::stream::FusedStream;
+
+    const ECHO: Endpoint<u8, u8> = Endpoint::new("echo");
+    let (task, (bus, scope)) = (Task::default(), start(Limits::default()));
+    shows(ECHO, &["Endpoint(\"echo\")"]);
+    shows(task.poll(&mut bus.call(ECHO, 1, None)), &["CallError", "echo", "Unheard"]);
+    shows(CallSlots::<u8, u8, 1>::new(), &["CallSlots"]);
+    let (mut server, mut call) = (scope.serve(ECHO, 1).unwrap(), bus.call(ECHO, 1, None));
+    assert!(task.poll(&mut call).is_pending());
+    shows(server.try_next(), &["Caller"]);
+    shows(&server, &["Server(\"echo\")"]);
+
+    let table = scope.requests::<u8>(1).unwrap();
+    let (id, mut response) = table.start(None).unwrap();
+    shows((&table, &response), &["Requests(Scope", &format!("Response({id})")]);
+    let stray = table.finish(99_999, 0).unwrap_err();
+    says(&stray, "no request with id 99999 is pending; the reply is late, repeated or stray");
+    shows(stray, &["Unexpected", "99999"]);
+
+    let mut reader = scope.subscribe("a", 1).unwrap();
+    shows(reader.peek_many(&mut Vec::new(), 1), &["Peeked", "len: 0"]);
+    let mut worker = reader.into_worker().unwrap();
+    shows((&worker, scope.try_reserve(1)), &["Worker(", "Reservation("]);
+    let link = Bus::<Event>::new(Limits::SMALL).scope("link").unwrap();
+    shows(Link::<_, _>::builder(link, "a"), &["Builder"]);
+
+    assert!(!(server.is_terminated() || response.is_terminated() || worker.is_terminated()));
+    bus.shutdown();
+    assert!(server.try_next().is_err() && worker.try_recv().is_err());
+    assert!(task.poll(&mut response).is_ready());
+    assert!(server.is_terminated() && response.is_terminated() && worker.is_terminated());
+}
+
+#[test]
+fn a_refused_pattern_says_what_is_wrong_with_it() {
+    let refusal = |text: &str| text.parse::<PatternBuf>().unwrap_err().to_string();
+    shows(refusal("topic:a+"), &["misplaced wildcard at byte 1"]);
+    shows(refusal("regex:("), &["the regex is malformed"]);
+    shows(Regex::new("(?=a)").unwrap_err().to_string(), &["lookaround", "linear time"]);
+    shows(Regex::new("(?P<a>b)(?P=a)").unwrap_err().to_string(), &["a backreference"]);
+}
+
+#[test]
+fn a_label_is_its_text_whoever_owns_that() {
+    use std::hash::{BuildHasher, RandomState};
+
+    let (fixed, owned, keys) =
+        (Label::from("web"), Label::from("web".to_owned()), RandomState::new());
+    assert!(fixed == owned && fixed != Label::from("db") && owned.as_ref() == "web");
+    assert_eq!(
+        (keys.hash_one(&owned), format!("{fixed:>4}")),
+        (keys.hash_one("web"), " web".into())
     );
 }

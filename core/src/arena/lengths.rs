@@ -116,13 +116,17 @@ impl ArenaLengths {
             && self.events <= FLAT_SLOTS_MAX
             && self.entries <= FLAT_SLOTS_MAX
             && self.subscriptions <= SEARCHED_BACKLOGS_MAX;
-        let optional_slots = self.quotas
-            | self.filters
-            | limits.holding_patterns
-            | self.history
-            | self.retained
-            | self.endpoints;
-        is_small && optional_slots == 0 && limits.step_budget >= Limits::SMALL.step_budget
+        let optional = [
+            self.quotas,
+            self.filters,
+            limits.holding_patterns,
+            self.history,
+            self.retained,
+            self.endpoints,
+        ];
+        is_small
+            && matches!(optional, [0, 0, 0, 0, 0, 0])
+            && limits.step_budget >= Limits::SMALL.step_budget
     }
 
     /// # Panics
@@ -198,12 +202,24 @@ mod tests {
     #[test]
     fn a_part_is_there_only_if_it_has_room() {
         let parts = |limits| {
-            let parts = ArenaLengths::inline(&limits).parts();
-            [parts.quotas, parts.filters, parts.pressure, parts.history]
+            let lengths @ ArenaLengths {
+                pattern_notes,
+                latest_queues,
+                latest_entries,
+                uncapped,
+                ..
+            } = ArenaLengths::inline(&limits);
+            let Parts {
+                queues, quotas, filters, pressure, history, last_values, endpoints, ..
+            } = lengths.parts();
+            let arenas =
+                [pattern_notes, latest_queues, latest_entries, uncapped].map(|len| len > 0);
+            ([queues, quotas, filters, pressure, history, last_values, endpoints], arenas)
         };
-        assert_eq!(parts(Limits::SMALL), [false; 4]);
+        assert_eq!(parts(Limits::SMALL.subscriptions(0)), ([false; 7], [false; 4]));
+        assert_eq!(parts(Limits::SMALL.patterns(32)).1, [false; 4]);
         let with_all = Limits::SMALL.quotas(1).filters(1).holding_patterns(1).history_events(1);
-        assert_eq!(parts(with_all), [true; 4]);
+        assert_eq!(parts(with_all.retained(1).endpoints(1).patterns(33)), ([true; 7], [true; 4]));
     }
 
     #[test]

@@ -30,6 +30,8 @@ mod send;
 #[cfg(feature = "critical-section")]
 mod static_bus;
 mod subscription;
+#[cfg(all(test, feature = "alloc"))]
+mod tests;
 mod ticked;
 mod timer;
 mod trace;

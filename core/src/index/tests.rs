@@ -17,9 +17,10 @@ crate::inline_storage!(
     }
 );
 
+const OWNER: Owner = Owner { listener: Id::BLANK, queue: MaybeId::NONE };
+
 fn file(index: &mut Index<Roomy>, pattern: Pattern<'_>) -> Class {
-    let owner = Owner { listener: Id::BLANK, queue: MaybeId::NONE };
-    let id = index.insert(pattern, owner, MaybeId::NONE, MaybeId::NONE, |_| true);
+    let id = index.insert(pattern, OWNER, MaybeId::NONE, MaybeId::NONE, |_| true);
     index.entries[id].class
 }
 
@@ -143,4 +144,88 @@ fn a_tag_with_another_byte_at_an_anchors_edge_is_not_hashed() {
 fn only_text_beyond_the_first_chunk_takes_more() {
     let len = crate::types::sizes::CHUNK_LEN;
     assert_eq!([0, len, len + 1, 2 * len, 2 * len + 1].map(extra_chunks), [0, 0, 1, 1, 2]);
+}
+
+/// The matches that a glance finds, and the units that it spends.
+fn glance(index: &Index<Roomy>, tag: &str) -> (usize, usize) {
+    let (budget, mut matches) = (&mut Budget::new(1000), 0);
+    assert!(index.glance(tag.as_bytes(), budget, |_| {
+        matches += 1;
+        true
+    }));
+    let left = core::iter::from_fn(|| (!budget.is_spent()).then(|| budget.spend(1))).count();
+    (matches, 1000 - left)
+}
+
+#[test]
+fn a_glance_pays_nothing_for_a_pattern_that_is_alone_under_its_whole_text() {
+    for (glob, other) in [("job/7", "job/8"), ("job/*", "cob/7"), ("*/7", "job.7")] {
+        let mut index = Index::EMPTY;
+        file(&mut index, Pattern::glob(glob));
+        assert_eq!([glance(&index, "job/7"), glance(&index, other)], [(1, 0), (0, 0)], "{glob}");
+    }
+}
+
+#[test]
+fn nor_for_a_glob_whose_last_byte_is_not_the_tags() {
+    let mut index = Index::EMPTY;
+    file(&mut index, Pattern::glob("job/*/r"));
+    let costs = ["job/7/r", "job/7/x", "job/7.r"].map(|tag| glance(&index, tag));
+    assert_eq!(costs, [(1, 1), (0, 0), (0, 1)]);
+}
+
+#[test]
+fn a_glance_looks_inside_a_tag_only_for_patterns_that_are_filed_there() {
+    let mut index = Index::EMPTY;
+    file(&mut index, Pattern::glob("*ab*"));
+    assert_eq!([glance(&index, "xxxxxx"), glance(&index, "xxabxx")], [(0, 5), (1, 6)]);
+    assert!(!index.glance(b"xxxxxx", &mut Budget::new(3), |_| true));
+}
+
+#[test]
+fn a_probe_verifies_no_pattern_that_only_shares_a_bucket() {
+    let mut index = Index::EMPTY;
+    let id = index.insert(Pattern::glob("a*[x]*"), OWNER, MaybeId::NONE, MaybeId::NONE, |_| true);
+    let tag = std::format!("a{}x", "-".repeat(2048));
+    assert!(probe(&mut index, &tag).1 > 9);
+    index.entries[id].hash ^= 1;
+    assert_eq!([probe(&mut index, &tag), glance(&index, &tag)], [(0, 2), (0, 0)]);
+}
+
+#[test]
+fn a_hash_depends_on_the_key_the_site_and_the_text() {
+    let mut hashes = Vec::new();
+    for seed in [0, 1, 1 << 32, 3 << 32 | 1] {
+        let index = Index::<Roomy> { seed, ..Index::EMPTY };
+        for (class, text) in [(1, &b"a"[..]), (2, b"a"), (1, b"b"), (1, b"a\0")] {
+            hashes.push(index.hash(Class(class), text));
+        }
+        hashes.extend([Pattern::prefix("a"), Pattern::suffix("a")].map(|it| index.fingerprint(it)));
+    }
+    hashes.sort_unstable();
+    hashes.dedup();
+    // A device's key has 32 bits, so two of these keys are the same there.
+    assert!(hashes.len() >= 18 && (hashes.len() == 24 || !cfg!(feature = "alloc")));
+}
+
+#[test]
+fn a_crowd_of_whole_prefixes_is_no_crowd_to_try_one_by_one() {
+    let mut index = Index::<Roomy>::EMPTY;
+    let mut is_unanchored = |pattern| {
+        let id = index.insert(pattern, OWNER, MaybeId::NONE, MaybeId::NONE, |_| false);
+        index.entries[id].is_unanchored()
+    };
+    assert!(!(0..40).any(|_| is_unanchored(Pattern::prefix("job/"))));
+    assert!(is_unanchored(Pattern::glob("job/?")));
+}
+
+#[test]
+fn the_patterns_equal_to_one_that_is_refused_can_be_passed_over() {
+    let mut index = Index::EMPTY;
+    (0..9).for_each(|_| _ = file(&mut index, Pattern::glob("job/?")));
+    assert!(!index.is_probing());
+    index.start_probe();
+    assert!(index.next_match(b"job/1", &mut Budget::endless()).is_some());
+    index.pass_over_twins();
+    assert!(index.next_match(b"job/1", &mut Budget::endless()).is_none());
 }

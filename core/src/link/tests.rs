@@ -4,6 +4,7 @@ use std::string::String;
 use std::vec::Vec;
 use std::{format, vec};
 
+use super::echo::Identity;
 use super::frame::{
     self, Abilities, BadFrame, CALL_OVERHEAD, Deframer, EndpointKey, EventFrame, FRAME_LEN_MIN,
     Failure, Flow, Frame, Hello, Progress, Status, Terms, Trailer, VERSION,
@@ -12,6 +13,7 @@ use super::portable::key_of;
 use super::session::Session;
 use crate::bus::hash_of_name;
 use crate::pattern::Pattern;
+use crate::types::Instant;
 
 const OURS: u32 = 5;
 const TERMS: Terms =
@@ -208,4 +210,110 @@ fn tag_and_payload_must_fit_a_frame_together() {
         [true, false, false, false]
     );
     assert_eq!([64, 128, 4096].map(frame::content_len_max), [34, 98, 4050]);
+}
+
+const ABLE: Abilities = Abilities { nonce: [1; 4], earlier_sessions: 0, events: None, channels: 4 };
+
+#[test]
+fn a_peer_counts_as_confirmed_only_once_it_has_echoed_us() {
+    let mut session = Session::new(OURS, TERMS);
+    assert!(!session.has_peer() && session.poll_hello().is_some());
+    session.handle_hello(hello(0), None);
+    assert!(session.has_peer() && !session.is_confirmed() && session.poll_hello().is_some());
+    session.handle_beat(false);
+    assert!(session.poll_hello().is_some(), "it says hello at each heartbeat until then");
+}
+
+#[test]
+fn a_session_has_wants_if_either_end_does() {
+    let has_wants = [(0, 0), (1, 0), (0, 1)].map(|(ours, wants)| {
+        let mut session = Session::new(OURS, Terms { wants: ours, ..TERMS });
+        session.handle_hello(Hello { terms: Terms { wants, ..TERMS }, ..hello(OURS) }, None);
+        session.has_wants()
+    });
+    assert_eq!(has_wants, [false, true, true]);
+}
+
+#[test]
+fn events_start_only_after_the_last_pattern_and_only_if_some_were_accepted() {
+    let starts = |accepted: [bool; 2]| {
+        let mut session = Session::new(OURS, TERMS);
+        session.handle_hello(Hello { terms: Terms { wants: 2, ..TERMS }, ..hello(OURS) }, None);
+        [0, 1].map(|index| session.handle_want(index, || accepted[usize::from(index)]))
+    };
+    assert_eq!([[true, false], [false; 2]].map(starts), [[false, true], [false; 2]]);
+}
+
+#[test]
+fn only_a_frame_past_the_credit_is_answered_with_a_status() {
+    let mut session = confirmed();
+    assert_eq!(session.poll_status(4, 99).unwrap().credit, 4);
+    let is_answered = [3, 4, 5].map(|frames_sent| {
+        session.handle_flow(Flow { frames_sent, credit: 0 });
+        session.poll_status(0, 99).is_some()
+    });
+    assert_eq!(is_answered, [false, false, true]);
+}
+
+#[test]
+fn an_event_tells_of_the_losses_before_it_and_a_call_does_not() {
+    let mut session = confirmed();
+    session.send(0, 4);
+    assert!(!session.has_untold_loss());
+    session.skip(Some(1));
+    let has_untold_loss = [0, 1].map(|events| {
+        session.send(events, 4);
+        session.has_untold_loss()
+    });
+    assert_eq!((has_untold_loss, session.frames_sent()), ([true, false], 3));
+}
+
+#[test]
+fn an_events_low_byte_of_the_gaps_agrees_with_the_next_status() {
+    let mut session = confirmed();
+    assert!(session.handle_gaps(511) && !session.handle_low_gaps(255));
+    assert!(session.handle_low_gaps(1) && !session.handle_gaps(513));
+}
+
+#[test]
+fn an_end_that_has_not_heard_of_a_restart_finds_a_gap_in_the_first_status() {
+    let [mut aware, mut unaware] = [true, false].map(|is_sequel| {
+        let mut session = Session::new(OURS, TERMS);
+        session.handle_hello(Hello { is_sequel, ..hello(OURS) }, Some(ABLE));
+        session
+    });
+    let gaps = aware.progress().gaps;
+    assert!(unaware.handle_gaps(gaps) && !aware.handle_gaps(gaps));
+}
+
+#[test]
+fn a_peer_with_a_new_nonce_has_restarted_even_if_it_echoes_us() {
+    let mut session = Session::new(OURS, TERMS);
+    let is_new = [1, 1, 2].map(|byte| {
+        let abilities = Abilities { nonce: [byte; 4], ..ABLE };
+        session.handle_hello(hello(OURS), Some(abilities)).stranded.is_some()
+    });
+    assert_eq!(is_new, [true, false, true]);
+}
+
+#[test]
+fn the_greater_nonce_has_the_true_side() {
+    let mut identity = Identity::default();
+    let ours = identity.nonce(7);
+    let sides =
+        [[0; 4], ours, [255; 4]].map(|nonce| identity.side(Some(Abilities { nonce, ..ABLE })));
+    assert_eq!(sides, [true, false, false]);
+}
+
+#[test]
+fn an_end_that_hears_its_nonce_takes_another_and_knows_the_old_ones_echoes_until_it_is_confirmed() {
+    let (mut identity, now) = (Identity::default(), || Instant::ZERO);
+    let first = identity.nonce(7);
+    assert!(!identity.is_own(hello(0), [0; 4], now) && !identity.handle_beat(false));
+    assert!(identity.is_own(hello(9), first, now) && !identity.handle_beat(true));
+    assert!(identity.is_own(hello(0), first, now) && identity.nonce(7) == first);
+    assert!(identity.handle_beat(false) && identity.nonce(7) != first);
+    assert!(identity.is_own(hello(0), first, now) && !identity.is_own(hello(9), first, now));
+    identity.handle_confirmation();
+    assert!(!identity.is_own(hello(0), first, now));
 }

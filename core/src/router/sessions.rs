@@ -32,3 +32,39 @@ impl<E: Tagged, S: Storage> Router<E, S> {
         skips
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::inline_storage!(
+        struct Pools {}
+    );
+
+    fn router(epoch: u64, serial: u64) -> Router<&'static str, Pools> {
+        let mut router = Router::new();
+        router.seed(epoch, 0);
+        (0..serial).for_each(|_| _ = router.next_serial());
+        router
+    }
+
+    #[test]
+    fn only_a_first_session_with_no_epoch_skips_serials_and_only_forwards() {
+        let mut fresh = router(0, 5);
+        assert!(fresh.count_link_session(2) && !fresh.count_link_session(3));
+        assert_eq!(fresh.next_serial().map(u64::from), Ok(2 * 65_536 + 1));
+        assert!(
+            !router(1, 5).count_link_session(2) && !router(0, 2 * 65_536).count_link_session(2)
+        );
+    }
+
+    #[test]
+    fn the_count_of_sessions_goes_round_without_coming_back_to_zero() {
+        let mut router = router(1, 0);
+        let counts = core::iter::repeat_with(|| {
+            router.count_link_session(0);
+            router.link_sessions()
+        });
+        assert!(counts.take(4097).eq((1..=4095).chain(1..=2)));
+    }
+}

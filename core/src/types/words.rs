@@ -56,6 +56,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn only_a_host_has_words_and_only_for_16_to_48_bytes() {
+        let has_words = [15, 16, 48, 49].map(|len| Words::of(&[0; 49][..len]).is_some());
+        assert_eq!(has_words, [false, cfg!(feature = "alloc"), cfg!(feature = "alloc"), false]);
+    }
+
+    #[test]
     fn a_copy_has_every_byte() {
         let text: [u8; 60] = core::array::from_fn(|place| place as u8 + 1);
         for len in 0..60 {

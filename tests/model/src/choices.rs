@@ -34,19 +34,23 @@ const GLOBS: &[(&str, bool)] = &[
 const TOPICS: &[(&str, bool)] =
     &[("#", false), ("a/#", false), ("+/b/+", false), ("a/+/c", false), ("+", true)];
 
-pub struct Choices<'a>(std::slice::Iter<'a, u8>);
+pub struct Choices<'a> {
+    bytes: std::slice::Iter<'a, u8>,
+    /// With few tags and patterns in a roomy store, queues grow long and readers share logs.
+    pub is_narrow: bool,
+}
 
 impl<'a> Choices<'a> {
     pub fn new(script: &'a [u8]) -> Self {
-        Self(script.iter())
+        Self { bytes: script.iter(), is_narrow: false }
     }
 
     pub fn is_finished(&self) -> bool {
-        self.0.len() == 0
+        self.bytes.len() == 0
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
-        usize::from(self.0.next().copied().unwrap_or(0)) % bound
+        usize::from(self.bytes.next().copied().unwrap_or(0)) % bound
     }
 
     pub fn one_in(&mut self, odds: usize) -> bool {
@@ -66,10 +70,11 @@ impl<'a> Choices<'a> {
     #[cfg(feature = "heap")]
     pub fn limits(&mut self) -> tagbus_core::Limits {
         // Only a large store leaves its logs room for anything but the lightest events.
-        let weight_scale = self.among(&[5, 5, 50]);
+        let weight_scale = if self.is_narrow { 50 } else { self.among(&[5, 5, 50]) };
         // Only a large budget allows direct delivery.
         let budget_scale = self.among(&[1, 64]);
-        let mut size = || self.among(&[0, 1, 2, 3, 5, 9, 20, 20, 40, 40]);
+        let sizes = &[0, 1, 2, 3, 5, 9, 20, 20, 40, 40][if self.is_narrow { 5 } else { 0 }..];
+        let mut size = || self.among(sizes);
         (tagbus_core::Limits::SMALL)
             .scopes(size().max(1))
             .waits(size())
@@ -92,7 +97,7 @@ impl<'a> Choices<'a> {
     }
 
     pub fn tag(&mut self) -> &'static str {
-        self.among(TAGS)
+        self.among(if self.is_narrow { &TAGS[..3] } else { TAGS })
     }
 
     pub fn weight(&mut self) -> usize {
@@ -118,6 +123,9 @@ impl<'a> Choices<'a> {
     }
 
     pub fn wants(&mut self) -> Vec<Want> {
+        if self.is_narrow {
+            return vec![Want::glob(self.among(&["*", "*", "a"]))];
+        }
         (0..self.among(&[1, 1, 1, 2, 3, 0])).map(|_| self.want()).collect()
     }
 
@@ -133,7 +141,7 @@ impl<'a> Choices<'a> {
     }
 
     pub fn quota(&mut self, chunk_len: usize) -> (Quota, Option<Caps>) {
-        if !self.one_in(3) {
+        if !self.one_in(if self.is_narrow { 8 } else { 3 }) {
             return (Quota::UNLIMITED, None);
         }
         let mut caps: Caps = [(); 6].map(|()| self.among(&[0, 1, 2, 4, 9, 9]));

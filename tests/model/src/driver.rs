@@ -482,10 +482,11 @@ impl<S: Storage> Driver<S> {
                     earliest.min(listener.deadline).min(self.naive.scopes[listener.scope].deadline);
             }
             if let Key::Subscription(reader) = *key {
-                let real = self
-                    .real
-                    .queue_stats(reader)
-                    .map(|it| (it.received, it.lost, it.queued, it.queued_bytes));
+                let stats = self.real.queue_stats(reader);
+                assert!(
+                    stats.is_none_or(|it| it.matched == it.received + it.lost + it.queued as u64)
+                );
+                let real = stats.map(|it| (it.received, it.lost, it.queued, it.queued_bytes));
                 assert_eq!(
                     real,
                     listener.as_ref().and_then(backlog_of).map(|it| (
@@ -501,7 +502,9 @@ impl<S: Storage> Driver<S> {
         assert!(
             self.naive.now < next
                 && next <= earliest
-                && (next == Instant::NEVER) == (earliest == Instant::NEVER)
+                && (next == Instant::NEVER) == (earliest == Instant::NEVER),
+            "{next:?} for {earliest:?} at {:?}",
+            self.naive.now
         );
     }
 

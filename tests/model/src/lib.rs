@@ -66,7 +66,7 @@ pub fn check(script: &[u8]) {
         inline::<S>(false, choices);
     }
     let mut choices = Choices::new(script);
-    match choices.below(14) {
+    match choices.below(16) {
         11 => flat::<Flat>(choices),
         12 if choices.one_in(4) => flat::<FlatWithoutQueues>(choices),
         12 => flat::<Flat>(choices),
@@ -78,7 +78,10 @@ pub fn check(script: &[u8]) {
         4 => workers::check(choices),
         5 => calls::check(choices),
         #[cfg(feature = "heap")]
-        7.. => Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices),
+        kind @ (7..=9 | 14..) => {
+            choices.is_narrow = kind >= 14;
+            Driver::new(Router::with_limits(choices.limits()).unwrap(), true).run(choices);
+        }
         _ => inline::<Indexed>(true, choices),
     }
 }

@@ -19,6 +19,8 @@ impl Naive {
         for scope in Vec::from_iter((0..self.scopes.len()).filter(|&it| self.is_within(it, root))) {
             let cap =
                 self.scopes[scope].parent.map_or(Instant::NEVER, |it| self.scopes[it].deadline);
+            // One whose deadline has been lifted since an earlier drain ends now.
+            let drains = drains || self.scopes[scope].is_draining;
             for listener in
                 self.listeners.iter_mut().flatten().filter(|it| drains && it.scope == scope)
             {

@@ -36,6 +36,8 @@ mod state;
 mod step;
 mod subscription;
 mod sweep;
+#[cfg(all(test, feature = "alloc"))]
+mod tests;
 mod timer;
 mod usage;
 mod wait;

@@ -35,6 +35,8 @@ impl<E: Tagged, S: Storage> Stepped<E, S> {
 
     pub(crate) fn set_bytes(&mut self, key: SubscriptionKey, bytes: usize) -> Result<(), Error> {
         if let Some(queue) = self.evictable_queue(key)? {
+            // Its log's credit has counted on the old bound.
+            self.queues.set_apart(queue);
             self.queues.backlogs[queue].bytes_max = bytes;
         }
         Ok(())

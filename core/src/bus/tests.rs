@@ -1,0 +1,147 @@
+//! That a calm bus takes its fast paths, and how often a call takes the lock.
+
+use core::cell::{Cell, RefCell};
+use core::pin::pin;
+use core::task::{Context, Poll, Waker};
+use core::time::Duration;
+
+use super::handle::Bus;
+use super::host::{BusState, Host};
+use crate::arena::Heap;
+use crate::router::Router;
+use crate::types::{Event, Instant, Limits, Pool};
+
+std::thread_local! {
+    /// The polls that the task has been charged for.
+    static POLLS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting {
+    state: RefCell<BusState<Event<()>, Heap>>,
+    holds: Cell<usize>,
+    readings: Cell<usize>,
+}
+
+impl Counting {
+    fn new(limits: Limits) -> Self {
+        let state = BusState::new(Router::with_limits(limits).unwrap()).into();
+        let host = Self { state, holds: 0.into(), readings: 0.into() };
+        _ = Bus::from_host(&host).drive(Waker::noop());
+        host
+    }
+
+    fn holds_for<R>(&self, work: impl FnOnce() -> R) -> (usize, R) {
+        let (before, result) = (self.holds.get(), work());
+        (self.holds.get() - before, result)
+    }
+}
+
+impl Host for &Counting {
+    type Event = Event<()>;
+    type Storage = Heap;
+
+    const TICKS_PER_SECOND: u32 = 1;
+
+    fn now(&self) -> Instant {
+        self.readings.set(self.readings.get() + 1);
+        Instant::ZERO
+    }
+
+    fn lock<R>(&self, work: impl FnOnce(&mut BusState<Event<()>, Heap>) -> R) -> R {
+        self.holds.set(self.holds.get() + 1);
+        work(&mut self.state.borrow_mut())
+    }
+
+    fn cooperate<T>(
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        POLLS.set(POLLS.get() + 1);
+        poll(cx)
+    }
+}
+
+fn event(tag: &str) -> Event<()> {
+    Event::new(tag, ())
+}
+
+fn poll<F: Future>(future: F) -> Poll<F::Output> {
+    pin!(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+#[test]
+fn each_common_call_takes_the_lock_once() {
+    let host = Counting::new(Limits::default());
+    let bus = Bus::from_host(&host);
+    assert!(bus.try_publishing(|_, _, _| Some(false)).is_some());
+    let (opening, scope) = host.holds_for(|| bus.scope("test").unwrap());
+    let (subscribing, mut reader) = host.holds_for(|| scope.subscribe("x", 9).unwrap());
+    let (waiting, mut wait) = host.holds_for(|| scope.wait("x", None).unwrap());
+    let holds = [
+        opening,
+        subscribing,
+        waiting,
+        host.holds_for(|| assert!(poll(&mut wait).is_pending())).0,
+        host.holds_for(|| bus.publish(event("x")).unwrap()).0,
+        host.holds_for(|| assert!(poll(scope.send(event("x"))).is_ready())).0,
+        host.holds_for(|| assert!(poll(&mut wait).is_ready())).0,
+        host.holds_for(|| reader.try_recv().unwrap()).0,
+        host.holds_for(|| reader.stats()).0,
+        host.holds_for(|| drop(reader)).0,
+    ];
+    assert_eq!(holds, [1; 10]);
+}
+
+#[test]
+fn so_do_the_answer_to_a_request_by_key_and_a_look_at_a_timer() {
+    let host = Counting::new(Limits::default());
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    let (table, timer) = (scope.requests(1).unwrap(), scope.timer(Instant::ZERO).unwrap());
+    let (id, mut response) = table.start(None).unwrap();
+    assert!(poll(&mut response).is_pending() && table.finish(id, 7).is_ok());
+    assert_eq!(host.holds_for(|| poll(&mut response)), (0, Poll::Ready(Ok(7))));
+    assert_eq!(host.holds_for(|| timer.has_fired()), (1, Ok(true)));
+}
+
+#[test]
+fn a_batch_fills_each_hold_of_the_lock_up_to_the_budget() {
+    let host = Counting::new(Limits::default().step_budget(64));
+    let bus = Bus::from_host(&host);
+    // An event costs four units.
+    let (holds, result) = host.holds_for(|| bus.publish_many(&mut std::vec![event("x"); 160]));
+    assert_eq!((holds, result), (10, Ok(())));
+}
+
+#[test]
+fn a_host_with_no_slack_has_its_clock_read_for_every_duration() {
+    let host = Counting::new(Limits::default());
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    let before = host.readings.get();
+    (0..100).for_each(|_| drop(scope.wait("x", Duration::from_secs(1000))));
+    assert_eq!(host.readings.get() - before, 100);
+}
+
+#[test]
+fn a_send_uses_up_its_share_of_the_tasks_turn() {
+    let polls = |limits: Limits, readers, weight| {
+        let host = Counting::new(limits);
+        let scope = Bus::from_host(&host).scope("test").unwrap();
+        (0..readers).for_each(|_| core::mem::forget(scope.subscribe("other", 1)));
+        let event = Event::with_weight("x", (), weight);
+        POLLS.set(0);
+        assert!(poll(scope.send(event)).is_ready());
+        POLLS.get()
+    };
+    // A turn is 128 polls. It may fill a 16th of the store, up to 256 KiB, or a quarter of the entries.
+    let small = Limits::default().event_bytes(16 * 128 * 1000).queue_entries(4 * 128 * 5);
+    assert_eq!([0, 10_000, 1_000_000].map(|weight| polls(small, 0, weight)), [1, 10, 128]);
+    assert_eq!((polls(Limits::default(), 0, 20 << 10), polls(small, 35, 0)), (10, 7));
+}
+
+#[test]
+fn a_send_that_is_dropped_gives_its_reservation_back() {
+    let host = Counting::new(Limits::default().waits(7));
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    drop(scope.try_reserve(100).unwrap().send(event("x")));
+    assert_eq!((scope.bus().gauge(Pool::Waits).used, scope.bus().limits().waits), (0, 7));
+}
