@@ -141,7 +141,10 @@ def weave(mutants: list[Mutant], viable: set[int]) -> dict[int, int]:
     for number in sorted(viable):
         functions[mutants[number].file][mutants[number].body_start].append(number)
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
-    for file in subprocess.check_output(listing, cwd=ROOT, text=True).splitlines():
+    files = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
+    for stale in set(TREE.rglob("*.rs")) - {TREE / file for file in files}:
+        stale.unlink()
+    for file in files:
         if not file.startswith("core/src/"):
             write(file, (ROOT / file).read_bytes())
             continue
@@ -180,6 +183,8 @@ def build(mutants: list[Mutant], viable: set[int], packages: str) -> tuple[dict[
         messages = list(cargo("test", "--no-run", *packages.split()))
         errors = [it["message"] for it in messages if it.get("message", {}).get("level") == "error"]
         if not errors:
+            if not messages or not messages[-1].get("success"):
+                sys.exit("cargo has failed")
             programs = [it for it in messages if it.get("executable")]
             return first_of, [it for it in programs if it["profile"]["test"]]
         broken = {
