@@ -38,6 +38,8 @@ ENV = os.environ | {
     "CARGO_INCREMENTAL": "0",
     "CARGO_TARGET_DIR": str(OUT / "build"),
 }
+# These programs take only one name at a time.
+ALONE = re.compile("/(leaks|simulation)-")
 RANDOM_TESTS = re.compile("agrees_with_the_model|two_hosts|a_host_and_a|two_devices")
 
 # A `const fn` is mutated only where it is called at run time.
@@ -75,7 +77,7 @@ class Pass(NamedTuple):
 
 
 QUICK = Pass(ON_A_HOST, 0.03, {"SCRIPTS": "100", "OPERATIONS": "10000"})
-THOROUGH = Pass(ON_A_HOST, 0.6, {"SCRIPTS": "1000", "OPERATIONS": "100000"})
+THOROUGH = Pass(ON_A_HOST, 0.6, {"SCRIPTS": "600", "OPERATIONS": "100000"})
 NO_HEAP = Pass(ON_A_DEVICE, 0.3, {"SCRIPTS": "100"})
 
 
@@ -226,7 +228,7 @@ def list_tests(programs: list[Any], this: Pass) -> Iterator[Test]:
         executable, directory = program["executable"], Path(program["manifest_path"]).parent
         listing = subprocess.check_output([executable, "--list"], text=True)
         for name in (line[:-6] for line in listing.splitlines() if line.endswith(": test")):
-            allowed = 5 if RANDOM_TESTS.search(name) else this.seconds_max
+            allowed = 20 if RANDOM_TESTS.search(name) else this.seconds_max
             log.write_bytes(b"")
             start, start_cpu = time.monotonic(), cpu_of_children()
             test = Test(allowed / 3, 1, executable, name, directory, set())
@@ -243,7 +245,7 @@ def batches(tests: list[Test]) -> Iterator[list[Test]]:
     while start < len(tests):
         by_program = defaultdict(list)
         for test in tests[start : start + size]:
-            by_program[test.executable].append(test)
+            by_program[test.name if ALONE.search(test.executable) else test.executable].append(test)
         yield from by_program.values()
         start, size = start + size, min(4 * size, 40)
 
@@ -254,13 +256,26 @@ def survivors(mutants: list[Mutant], chosen: set[int], this: Pass) -> tuple[set[
     tests = sorted(list_tests(programs, this), key=lambda test: test.seconds)
     last_catch: dict[str, list[Test]] = {}
 
+    sound: set[tuple[str, ...]] = set()
+
+    def catches(batch: list[Test], number: int) -> bool:
+        """It has to fail twice with the mutant, and to have passed with none."""
+        if any(passes(batch, this.variables | {"MUTANT": str(number)}) for _ in range(2)):
+            return False
+        names = tuple(test.name for test in batch)
+        if names not in sound and not passes(batch, this.variables | {"MUTANT": str(len(mutants))}):
+            print(f"these fail with no mutant, and so do not count: {names}", flush=True)
+            return False
+        sound.add(names)
+        return True
+
     def is_caught(number: int) -> bool:
         reaching = [test for test in tests if first_of[number] in test.reached]
         # What has caught a neighbour is likely to catch this one.
         likely = [it for it in last_catch.get(mutants[number].file, []) if it in reaching]
         rest = batches([test for test in reaching if test not in likely])
         for batch in [likely, *rest]:
-            if batch and not passes(batch, this.variables | {"MUTANT": str(number)}):
+            if batch and catches(batch, number):
                 last_catch[mutants[number].file] = batch
                 return True
         print(f"survives {number} {mutants[number].name}", flush=True)

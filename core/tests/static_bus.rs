@@ -35,11 +35,7 @@ type Device = StaticBus<&'static str, Pools, Watch>;
 
 /// Turns the loop until it would sleep, and returns until when.
 fn sleep_time(device: &Device) -> Instant {
-    let mut until = None;
-    while until.is_none() {
-        device.bus().idle(|time| until = Some(time));
-    }
-    until.unwrap()
+    (0..99).find_map(|_| device.bus().may_sleep_until()).expect("it never comes to rest")
 }
 
 #[test]

@@ -13,7 +13,7 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() {
-    let tests: [(&str, fn()); 8] = [
+    let tests: [(&str, fn()); 9] = [
         ("abandoned_request", runs::abandoned_request),
         ("leaking_worker", runs::leaking_worker),
         ("flooded_publisher", runs::flooded_publisher),
@@ -22,6 +22,7 @@ fn main() {
         ("no_allocation_on_std", allocation::on_std),
         ("no_allocation_on_tokio", allocation::on_tokio),
         ("weights_are_near_the_truth", weights::are_near_the_truth),
+        ("prefault_makes_the_tables_resident", weights::prefault_makes_the_tables_resident),
     ];
     let trials = tests.map(|(name, test)| {
         Trial::test(name, move || {

@@ -41,3 +41,16 @@ pub fn are_near_the_truth() {
         Value::from_iter(words(len).map(|key| (key, json!({"ok": true, "out": ["a", 1]}))))
     });
 }
+
+/// The index's tables are zeroed by the system, which gives them pages only as they are written.
+pub fn prefault_makes_the_tables_resident() {
+    let resident_pages = || -> usize {
+        let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
+        statm.split(' ').nth(1).unwrap().parse().unwrap()
+    };
+    let limits = tagbus_core::Limits::SMALL.patterns(5 << 20).pattern_bytes(0);
+    let (bus, before) = (tagbus_std::simulated::Bus::<&str>::new(limits), resident_pages());
+    bus.prefault();
+    // 40 MiB, in pages of up to 64 KiB.
+    assert!(resident_pages() - before >= 600);
+}

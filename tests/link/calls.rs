@@ -338,3 +338,40 @@ fn a_peer_that_has_gone_keeps_no_room_of_a_server() {
     settle(&mut a, &mut b);
     assert_eq!(outcome(&mut call), failure(Ended::Unanswered));
 }
+
+#[test]
+fn endpoints_take_turns_at_the_channels() {
+    const CUBE: Endpoint<u64, u64> = Endpoint::new("math/cube");
+    let (near, far) = (bus(), bus());
+    let [squares, cubes] = [SQUARE, CUBE].map(|endpoint| near.serve(endpoint, 9).unwrap());
+    let mut a = built(link(&near).forward(squares).forward(cubes));
+    let mut b = built(link(&far).expose(SQUARE).expose(CUBE));
+    let mut servers = [SQUARE, CUBE].map(|endpoint| far.serve(endpoint, 9).unwrap());
+    let _calls = [SQUARE, CUBE].map(|endpoint| [1, 2, 3, 4].map(|it| start(&near, endpoint, it)));
+    settle(&mut a, &mut b);
+    let taken = servers.each_mut().map(|it| std::iter::from_fn(|| it.try_next().unwrap()).count());
+    assert_eq!(taken, [2, 2]);
+}
+
+#[test]
+fn a_caller_that_gives_up_cancels_only_the_call_on_its_own_channel() {
+    let (near, far) = (bus(), bus());
+    let (mut a, mut b, mut squares) =
+        (near_end(&near), far_end(&far), far.serve(SQUARE, 9).unwrap());
+    let [_first, second, _third] = [1, 2, 3].map(|number| start(&near, SQUARE, number));
+    settle(&mut a, &mut b);
+    let callers = [(); 3].map(|()| squares.try_next().unwrap().unwrap().1);
+    drop(second);
+    settle(&mut a, &mut b);
+    assert_eq!(callers.each_ref().map(|it| it.is_gone()), [false, true, false]);
+}
+
+#[test]
+fn a_server_with_other_types_than_its_link_exposes_is_named_as_the_cause() {
+    const OTHER: Endpoint<u8, u8> = Endpoint::new("math/square");
+    let (near, far) = (bus(), bus());
+    let (mut a, mut b, _server) = (near_end(&near), far_end(&far), far.serve(OTHER, 1).unwrap());
+    let mut call = start(&near, SQUARE, 1);
+    settle(&mut a, &mut b);
+    assert_eq!(outcome(&mut call), failure(Ended::WrongTypes));
+}

@@ -137,3 +137,31 @@ async fn a_peer_that_has_fallen_silent_is_given_three_heartbeats() {
     assert!(matches!(stopped, Stopped::Ended(Ended::Shutdown)) && start.elapsed().as_secs() == 3);
     assert_eq!((a.stats().sent, a.stats().stranded), (4, 6));
 }
+
+#[test]
+fn a_peer_that_keeps_taking_events_is_waited_for_however_long_it_takes() {
+    let [(near, mut a), (_far, mut b)] = with_ten_queued();
+    near.shutdown();
+    while a.ended.is_none() {
+        crate::wired::exchange(&mut a, &mut b, || true);
+        near.host().advance(secs(1));
+    }
+    assert_eq!((a.link.stats().sent, a.link.stats().stranded), (10, 0));
+}
+
+#[test]
+fn a_peer_that_restarts_meanwhile_does_not_change_the_reason() {
+    let ([(near, mut a), _], [_, (far, mut restarted)]) = (with_ten_queued(), with_ten_queued());
+    near.shutdown();
+    restarted.link =
+        Link::new(far.scope("again").unwrap(), Pattern::ALL, Options::DEFAULT).unwrap();
+    settle(&mut a, &mut restarted);
+    assert_eq!(a.ended, Some(Ended::Shutdown));
+}
+
+#[test]
+fn what_overflows_is_counted_while_the_queue_is_still_there() {
+    let [(near, a), _] = with_ten_queued();
+    (0..1020).for_each(|_| _ = near.publish(Event::new("x", vec![])));
+    assert_eq!(a.link.stats().overflowed, 6);
+}

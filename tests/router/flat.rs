@@ -72,12 +72,10 @@ fn interview<S: Storage>(mut router: Router<Note, S>) -> String {
         let pinned = scope.reserve_for(delivery);
         tell!(pinned.is_ok(), bus.gauge(Pool::EventBytes).used);
     }
-    tell!(
-        room.try_grow(10),
-        room.try_grow(10),
-        reader.try_recv(),
-        bus.gauge(Pool::EventBytes).used
-    );
+    let rival = scope.try_reserve(3);
+    tell!(room.try_grow(13), room.try_grow(10), room.try_grow(10));
+    drop(rival);
+    tell!(reader.try_recv(), bus.gauge(Pool::EventBytes).used);
     drop(room);
 
     // Deadlines, reports and counters.
@@ -123,4 +121,24 @@ fn a_flat_router_takes_a_seed_only_until_it_has_had_a_pattern_or_an_event() {
     listening.wait(scope.unwrap(), "x", None, Instant::NEVER).unwrap();
     publishing.publish(note("x", 0), &mut Default::default()).unwrap();
     assert!(!listening.seed(1, 1) && !publishing.seed(1, 1));
+}
+
+#[test]
+fn a_flat_bus_reads_no_clock_and_wakes_no_driver_for_a_publish_and_keeps_no_waker_in_vain() {
+    let (host, driver) =
+        (Manual(BusState::new(Router::<_, Flat>::new()).into(), 0.into()), Task::default());
+    let bus = Bus::from_host(&host);
+    let mut reader = bus.subscribe("x", 1).unwrap();
+    assert_eq!(bus.drive(&driver.waker()), Drive::Sleep(Instant::NEVER));
+    host.1.set(9);
+    bus.publish(note("x", 1)).unwrap();
+    assert_eq!(
+        (Delivery::published_at(&reader.try_recv().unwrap().unwrap()), driver.wakes()),
+        (at(0), 0)
+    );
+
+    let mut router = Router::<Note, Flat>::new();
+    let scope = router.open_scope(None, "s".into(), tagbus_core::Quota::UNLIMITED, Instant::NEVER);
+    let timer = router.timer(scope.unwrap(), at(9)).unwrap();
+    assert!([(); 2].map(|()| router.set_waker(timer, &driver.waker())).iter().all(Option::is_none));
 }

@@ -130,3 +130,24 @@ fn a_publisher_that_keeps_the_driver_out_counts_the_deadlines_itself() {
     }
     assert!(waits.iter_mut().all(|wait| wait.try_take() == Err(Ended::TimedOut)));
 }
+
+#[test]
+fn the_clock_is_lazy_only_from_a_burst_of_waits_until_the_bus_is_idle() {
+    let host = Manual::new();
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    let readings_for = |waits| {
+        let before = host.readings.get();
+        (0..waits).for_each(|_| drop(scope.wait("x", millis(1000))));
+        host.readings.get() - before
+    };
+    for _ in 0..9 {
+        host.pass(SLACK + 1);
+        assert_eq!(readings_for(9), 9);
+    }
+    host.pass(SLACK + 1);
+    assert_eq!(readings_for(64), 32);
+    host.pass(SLACK);
+    assert_eq!(readings_for(9), 0);
+    host.pass(3 * SLACK);
+    assert_eq!(readings_for(9), 9);
+}

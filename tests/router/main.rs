@@ -6,6 +6,7 @@ mod batches;
 mod bystanders;
 mod byte_quotas;
 mod calls;
+mod corners;
 mod draining;
 mod ecosystem;
 mod edges;

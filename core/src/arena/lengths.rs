@@ -212,14 +212,14 @@ mod tests {
             let Parts {
                 queues, quotas, filters, pressure, history, last_values, endpoints, ..
             } = lengths.parts();
-            let arenas =
-                [pattern_notes, latest_queues, latest_entries, uncapped].map(|len| len > 0);
+            let arenas = [pattern_notes, lengths.gates, latest_queues, latest_entries, uncapped]
+                .map(|len| len > 0);
             ([queues, quotas, filters, pressure, history, last_values, endpoints], arenas)
         };
-        assert_eq!(parts(Limits::SMALL.subscriptions(0)), ([false; 7], [false; 4]));
-        assert_eq!(parts(Limits::SMALL.patterns(32)).1, [false; 4]);
+        assert_eq!(parts(Limits::SMALL.subscriptions(0)), ([false; 7], [false; 5]));
+        assert_eq!(parts(Limits::SMALL.patterns(32)).1, [false; 5]);
         let with_all = Limits::SMALL.quotas(1).filters(1).holding_patterns(1).history_events(1);
-        assert_eq!(parts(with_all.retained(1).endpoints(1).patterns(33)), ([true; 7], [true; 4]));
+        assert_eq!(parts(with_all.retained(1).endpoints(1).patterns(33)), ([true; 7], [true; 5]));
     }
 
     #[test]

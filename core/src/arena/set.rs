@@ -79,3 +79,13 @@ impl Sub for SlotSet {
         Self(self.0 & !other.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_that_is_in_both_sets_is_in_their_union() {
+        assert!((SlotSet::of(Id(3)) | SlotSet::below(4)).has(Id(3)));
+    }
+}

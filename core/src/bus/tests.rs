@@ -145,3 +145,17 @@ fn a_send_that_is_dropped_gives_its_reservation_back() {
     drop(scope.try_reserve(100).unwrap().send(event("x")));
     assert_eq!((scope.bus().gauge(Pool::Waits).used, scope.bus().limits().waits), (0, 7));
 }
+
+#[test]
+fn a_call_finishes_its_work_in_as_many_holds_as_it_takes_steps() {
+    let host = Counting::new(Limits::default().step_budget(1000));
+    let (bus, driver) = (Bus::from_host(&host), Waker::noop());
+    let (scope, other) = (bus.scope("test").unwrap(), bus.scope("other").unwrap());
+    (0..9).for_each(|_| core::mem::forget(scope.wait("x", None)));
+    // Nine matches are too many for the fast path, which hands the event over.
+    assert_eq!(host.holds_for(|| bus.publish(event("x")).is_ok()), (2, true));
+    assert_eq!(host.holds_for(|| other.set_deadline(Instant::from_ticks(9))), (1, Ok(())));
+    assert_eq!(host.holds_for(|| scope.close()).0, 2);
+    assert_eq!(bus.gauge(Pool::Waits).used, 0);
+    assert_eq!(bus.drive(driver), super::driver::Drive::Sleep(Instant::NEVER));
+}

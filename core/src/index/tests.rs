@@ -229,3 +229,9 @@ fn the_patterns_equal_to_one_that_is_refused_can_be_passed_over() {
     index.pass_over_twins();
     assert!(index.next_match(b"job/1", &mut Budget::endless()).is_none());
 }
+
+#[test]
+fn a_topic_is_filed_under_its_plain_levels() {
+    let class = file(&mut { Index::EMPTY }, Pattern::topic("home/+/#").unwrap());
+    assert_eq!(class, Site::Prefix(5).class());
+}

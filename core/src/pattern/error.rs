@@ -40,3 +40,14 @@ impl fmt::Display for PatternError {
 }
 
 impl core::error::Error for PatternError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_regex_names_the_feature_only_if_that_is_off() {
+        let message = std::format!("{}", PatternError::BadRegex);
+        assert_eq!(message.contains("needs the `regex` feature"), !cfg!(feature = "regex"));
+    }
+}

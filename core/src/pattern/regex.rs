@@ -216,3 +216,38 @@ impl fmt::Display for RegexError {
 }
 
 impl core::error::Error for RegexError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_search_enlarges_the_scratch() {
+        for (source, tag) in
+            [("(a|bb|c|dd|e|ff|g|hh|i|jj|k|ll)+z", "abbz"), ("a??b??c??d??e??f??g??h??z", "z")]
+        {
+            let regex = Regex::new(source).unwrap();
+            let before = regex.heap_bytes();
+            assert!(regex.is_match(tag) && regex.heap_bytes() == before, "{source}");
+        }
+    }
+
+    #[test]
+    fn its_weight_and_its_cost_follow_from_its_automaton() {
+        let regex = Regex::new("ab+").unwrap();
+        let (automaton, scratch) =
+            (regex.0.automaton.get_nfa(), regex.0.scratch.lock().unwrap().memory_usage());
+        let fixed = size_of::<Compiled>() + "ab+".len() + "a*".len();
+        assert_eq!(regex.heap_bytes() - fixed, automaton.memory_usage() + scratch);
+        assert_eq!(regex.cost(&"a".repeat(512)), 2 * automaton.states().len());
+    }
+
+    #[test]
+    fn an_outline_that_would_be_too_long_becomes_a_prefix() {
+        let outline = |len| String::from(Regex::new(&"a".repeat(len)).unwrap().outline());
+        let longest = "a".repeat(PATTERN_LEN_MAX - 1) + "*";
+        assert_eq!([PATTERN_LEN_MAX - 1, PATTERN_LEN_MAX].map(outline), [&*longest; 2]);
+        let stars = Regex::new(&format!(r"{}\*$", "a".repeat(PATTERN_LEN_MAX - 3))).unwrap();
+        assert!(stars.outline().ends_with("[*]"), "one that just fits is whole");
+    }
+}

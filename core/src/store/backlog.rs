@@ -239,3 +239,27 @@ impl<S: Storage> Backlog<S> {
         if goes_first { size.saturating_add(usize::MAX / 2) } else { size }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::inline_storage!(
+        struct Pools {}
+    );
+
+    #[test]
+    fn counts_from_outside_take_only_half_of_the_ordinals() {
+        let is_counted = [ORDINAL_MAX / 2 - 1, ORDINAL_MAX / 2].map(|matched| {
+            let mut backlog = Backlog::<Pools> { matched, ..Backlog::BLANK };
+            backlog.add_gap(Gap::Lost(1).into(), &mut []);
+            (backlog.lost, backlog.gap_ahead.gap())
+        });
+        assert_eq!(is_counted, [(1, None), (0, Some(Gap::Uncounted))]);
+    }
+
+    #[test]
+    fn one_that_has_been_read_to_its_end_has_nothing_to_read() {
+        assert!(Backlog::<Pools>::BLANK.has_nothing_to_read());
+    }
+}

@@ -100,8 +100,12 @@ struct Service {
 impl Service {
     fn new(args: &Args, name: &'static str, words: &[&str]) -> Result<Self> {
         let file = args.unit_dir.join(format!("{name}.service"));
-        let config = args.config.clone().or_else(|| config_of(&file));
-        let mut command = vec![text_of(&std::env::current_exe()?)?];
+        let program = std::env::current_exe()?;
+        // The new unit hides any that was installed with the program, and so takes over its config.
+        let packaged = program.with_file_name(format!("../lib/systemd/system/{name}.service"));
+        let config =
+            args.config.clone().or_else(|| config_of(&file)).or_else(|| config_of(&packaged));
+        let mut command = vec![text_of(&program)?];
         command.extend(words.iter().map(|&word| word.into()));
         if let Some(file) = &config {
             command.extend(["--config".into(), text_of(file)?]);

@@ -32,6 +32,9 @@ pub fn unit(description: &str, order: &str, companion: &str, command: &[String])
          Type=notify\n\
          ExecStart={}\n\
          ExecReload=kill -HUP $MAINPID\n\
+         # A token that the gateway prints must not reach the journal.\n\
+         StandardOutput=null\n\
+         StandardError=journal\n\
          KillMode=mixed\n\
          Restart=on-failure\n\
          RestartSec=200ms\n\

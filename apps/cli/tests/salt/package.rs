@@ -49,8 +49,8 @@ fn it_installs_replaces_a_masters_publisher_and_leaves_nothing_behind() {
     }
 
     lab.binary = "/usr/bin/tagbus".into();
-    let unit = lab.set_up_with("tagbus", &["--config", "/etc/tagbus/daemon.toml"]);
-    assert_eq!(unit[0], "/usr/bin/tagbus");
+    let unit = lab.set_up();
+    assert_eq!([&unit[0], &unit[unit.len() - 1]], ["/usr/bin/tagbus", "/etc/tagbus/daemon.toml"]);
     let daemon = lab.start_daemon(&unit, &[]);
     lab.start_all();
     lab.run(&["salt", "*", "test.ping"]).expect(0);

@@ -67,6 +67,14 @@ mod real {
             }
         }
     }
+
+    #[test]
+    fn a_free_lock_is_taken_at_once_and_a_fresh_slice_is_slept_through() {
+        assert!(RawLock::new(()).try_lock().is_some());
+        let start = Instant::now();
+        Slice::begin().wait_out();
+        assert!(start.elapsed() >= NAP);
+    }
 }
 
 #[cfg(loom)]

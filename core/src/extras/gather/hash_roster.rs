@@ -182,3 +182,14 @@ impl<E> fmt::Debug for HashRoster<E> {
         f.debug_list().entries((0..self.seats()).map(|index| self.name(index))).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_spread_over_the_table() {
+        let keys = RandomState::default();
+        assert_ne!(hash(&keys, b"web-1"), hash(&keys, b"web-2"));
+    }
+}

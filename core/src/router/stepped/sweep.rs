@@ -81,8 +81,7 @@ impl<E: Tagged, S: Storage> Stepped<E, S> {
     fn start_sweep(&mut self, root: Id, deadline: Instant) {
         self.keep_uncapped(root.index(), deadline);
         self.sweep.as_mut()[0].root = Visited(root, self.scopes[root].serial);
-        self.spreading =
-            Spreading { at: self.now, resume: Some(Self::sweep_on), ..Spreading::IDLE };
+        self.spreading = Spreading { resume: Some(Self::sweep_on), ..Spreading::IDLE };
         self.enter(root);
     }
 

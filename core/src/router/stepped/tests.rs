@@ -14,6 +14,7 @@ use crate::router::front::Router;
 use crate::router::goal::{Aim, Goal};
 use crate::router::key::{ScopeId, SubscriptionKey};
 use crate::router::received::Received;
+use crate::store::{Peek, Staged};
 use crate::types::{Ended, Instant, Limits, Overflow, Pool, Priority, Queue, Quota};
 
 type Tag = &'static str;
@@ -147,6 +148,7 @@ fn a_calm_router_asks_for_none_of_the_slow_checks() {
     let engine = rig.engine();
     assert!(engine.is_plain(event) && engine.is_timeless(scope));
     assert!(!engine.has_byte_quotas() && !engine.has_back_pressure());
+    assert!(!engine.lacks_entries() && !engine.has_sender_to_wake());
     assert!(!engine.has_chores_of_readers() && !engine.has_chores_of_callers());
     assert!(engine.take_or_park(wait, (Some(Waker::noop()), &mut None), drop) == Read::Parked);
     assert!(engine.has_reached(engine.goal()));
@@ -323,7 +325,10 @@ fn only_a_pattern_that_may_be_for_its_tag_stirs_a_watcher() {
     };
     others.iter().for_each(|tag| _ = rig.subscribe(tag, Queue::new(1)));
     assert_eq!(stirred(&mut rig), 0);
-    watched.iter().rev().for_each(|tag| _ = rig.subscribe(tag, Queue::new(1)));
+    // The last to start watching is behind the others of its line.
+    rig.subscribe(&watched[299], Queue::new(1));
+    assert!((1..30).contains(&stirred(&mut rig)));
+    watched.iter().for_each(|tag| _ = rig.subscribe(tag, Queue::new(1)));
     assert_eq!((stirred(&mut rig), rig.engine().watchers.as_slice()[0].occupied), (300, 0));
     let last = rig.engine().watch(scope, "last", Instant::NEVER).unwrap();
     rig.router.cancel(last).unwrap();
@@ -360,4 +365,150 @@ fn a_sweep_survives_the_loss_of_whatever_is_under_its_cursor() {
         let has_ended = |timer| rig.router.fired(timer).is_ready();
         assert_eq!([kept.1.map(has_ended), outside.1.map(has_ended)], [[true; 2], [false; 2]]);
     }
+}
+
+#[test]
+fn a_sweep_goes_on_in_its_own_scope_when_its_next_listeners_slot_goes_to_another() {
+    for (steps, doomed) in (0..3).flat_map(|steps| (0..4).map(move |doomed| (steps, doomed))) {
+        let mut rig = Rig::new(Limits::default().step_budget(1));
+        let (scope, outside) = (rig.open(Quota::UNLIMITED), rig.scope);
+        let mut timers =
+            Vec::from_iter((0..4).map(|_| rig.router.timer(scope, Instant::NEVER).unwrap()));
+        rig.engine().set_scope_deadline(scope, Instant::from_ticks(5)).unwrap();
+        (0..steps).for_each(|_| _ = rig.router.step(&mut Deferred::new()));
+        rig.router.cancel(timers.remove(doomed)).unwrap();
+        rig.router.timer(outside, Instant::NEVER).unwrap();
+        rig.settle();
+        rig.router.advance(Instant::from_ticks(5));
+        rig.settle();
+        assert!(timers.iter().all(|&timer| rig.router.fired(timer).is_ready()));
+    }
+}
+
+#[test]
+fn a_drain_of_the_bus_starts_only_from_the_outermost_scopes() {
+    let mut rig = Rig::new(Limits::default());
+    let (scope, mut cursor) = (rig.scope, Some(0));
+    rig.router.open_scope(Some(scope), "inner".into(), Quota::UNLIMITED, Instant::NEVER).unwrap();
+    assert_eq!([(); 2].map(|()| rig.engine().next_outermost(&mut cursor)), [Some(scope), None]);
+}
+
+#[test]
+fn a_reader_in_step_has_the_position_before_its_oldest_event() {
+    let (mut rig, readers) = Rig::with_log(Limits::default(), 2);
+    (0..3).for_each(|_| _ = rig.publish("x"));
+    assert_eq!(rig.engine().read_position(readers[0]).map(|it| it.sequence), Some(1));
+}
+
+#[test]
+fn a_peek_that_is_paused_goes_on_unless_an_event_that_it_has_yet_to_see_is_dropped() {
+    let seen = [0, 1, 2, 3].map(|dropped| {
+        let mut rig = Rig::new(Limits::default());
+        let (reader, mut peek, mut all) =
+            (rig.subscribe("x", Queue::new(4)), Peek::default(), Vec::new());
+        let mut look = |rig: &mut Rig, mut weight| {
+            let mut staged = Staged::new();
+            rig.engine().peek(reader, &mut peek, &mut weight, &mut staged);
+            staged.hand_over(&mut all);
+        };
+        (0..4).for_each(|_| _ = rig.publish("x"));
+        look(&mut rig, size_of::<Tag>() + 1);
+        (0..dropped).for_each(|_| _ = rig.publish("x"));
+        look(&mut rig, usize::MAX);
+        assert!(all.iter().map(|it| it.position.sequence).eq(1..=all.len() as u64));
+        all.len()
+    });
+    assert_eq!(seen, [4, 5, 6, 2]);
+}
+
+#[test]
+fn a_new_reader_of_one_tag_does_not_look_through_the_other_retained_events() {
+    let mut rig = Rig::new(Limits::default().step_budget(2));
+    for tag in ["a", "b", "c", "d", "e"] {
+        rig.engine().publish_retained(&mut Some(tag), &mut Deferred::new()).unwrap();
+        rig.settle();
+    }
+    let reader = rig.subscribe("e", Queue::new(1).with_retained());
+    rig.take(reader);
+}
+
+#[test]
+fn the_first_queue_that_keeps_the_latest_writes_its_notes_a_budget_at_a_time() {
+    let mut rig = Rig::new(Limits::default().step_budget(10));
+    rig.subscribe("x", Queue::new(100));
+    (0..100).for_each(|_| _ = rig.publish("x"));
+    rig.subscribe("?", Queue::latest(9));
+    let steps = ["a", "b", "c"].map(|tag| rig.publish(tag));
+    assert!(steps[0] + steps[1] > 10 && steps[2] <= 2, "{steps:?}");
+}
+
+#[test]
+fn asking_who_would_hear_passes_over_only_a_budget_of_listeners_that_have_ended() {
+    let answers = [1, 9].map(|closed| {
+        let mut rig = Rig::new(Limits::default().step_budget(4));
+        let scope = rig.open(Quota::UNLIMITED);
+        (0..closed).for_each(|_| _ = rig.router.wait(scope, "x", None, Instant::NEVER).unwrap());
+        rig.router.close_scope(scope);
+        rig.engine().would_hear("x")
+    });
+    assert_eq!(answers, [Ok(false), Err(crate::types::Error::Busy)]);
+}
+
+#[test]
+fn an_event_is_not_plain_for_one_reason_or_for_several() {
+    let reasons: [fn(&mut Rig); 4] = [
+        |rig| rig.engine().cursor.skipped = Id(0).some(),
+        |rig| rig.engine().cursor.asker = Id(0).some(),
+        |rig| _ = rig.open(Quota::UNLIMITED.event_bytes(9)),
+        |rig| _ = rig.router.close_scope(rig.scope),
+    ];
+    for changes in [0..1, 1..2, 2..3, 3..4, 0..2, 1..3].map(|range| &reasons[range]) {
+        let mut rig = Rig::new(Limits::default());
+        rig.subscribe("x", Queue::new(1));
+        let event = rig.accept("x");
+        changes.iter().for_each(|change| change(&mut rig));
+        assert!(!rig.engine().is_plain(event));
+    }
+}
+
+#[test]
+fn a_publish_is_not_direct_for_one_reason_or_for_several() {
+    let reasons: [fn(&mut Rig); 4] = [
+        |rig| _ = rig.publish("held"),
+        |rig| _ = rig.accept("x"),
+        |rig| _ = rig.router.close_scope(rig.scope),
+        |rig| rig.router.advance(Instant::from_ticks(9)),
+    ];
+    for changes in [0..1, 1..2, 2..3, 3..4, 0..2, 1..3, 2..4].map(|range| &reasons[range]) {
+        let mut rig = Rig::new(Limits::default());
+        rig.subscribe("held", Queue::new(1).overflow(Overflow::Hold));
+        rig.router.timer(rig.scope, Instant::from_ticks(9)).unwrap();
+        assert_eq!(rig.publish_directly("x"), Some(false));
+        changes.iter().for_each(|change| change(&mut rig));
+        assert_eq!(rig.publish_directly("x"), None);
+    }
+}
+
+#[test]
+fn a_teardown_pays_for_each_level_that_it_descends() {
+    let mut rig = Rig::new(Limits::default());
+    let mut innermost = rig.scope;
+    for _ in 0..9 {
+        let inner =
+            rig.router.open_scope(Some(innermost), "s".into(), Quota::UNLIMITED, Instant::NEVER);
+        innermost = inner.unwrap();
+    }
+    rig.router.close_scope(rig.scope);
+    let closing = rig.engine().closing.get().unwrap();
+    assert!(rig.engine().tear_down_one(closing, &mut Deferred::new()) >= 9);
+}
+
+#[test]
+fn a_round_of_a_log_wakes_a_budget_of_readers_in_a_step() {
+    let (mut rig, readers) = Rig::with_log(Limits::default().step_budget(10), 100);
+    let steps = [(); 2].map(|()| {
+        readers.iter().for_each(|&reader| _ = rig.router.set_waker(reader, Waker::noop()));
+        rig.publish("x")
+    });
+    assert_eq!(steps, [11; 2]);
 }
