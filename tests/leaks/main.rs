@@ -14,12 +14,13 @@ static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() {
     let tests: [(&str, fn()); 9] = [
+        // First, so that it meets whatever a process sets up only once.
+        ("no_allocation_on_std", allocation::on_std),
         ("abandoned_request", runs::abandoned_request),
         ("leaking_worker", runs::leaking_worker),
         ("flooded_publisher", runs::flooded_publisher),
         ("scheduled_job", runs::scheduled_job),
         ("interrupted_job", runs::interrupted_job),
-        ("no_allocation_on_std", allocation::on_std),
         ("no_allocation_on_tokio", allocation::on_tokio),
         ("weights_are_near_the_truth", weights::are_near_the_truth),
         ("prefault_makes_the_tables_resident", weights::prefault_makes_the_tables_resident),

@@ -16,6 +16,7 @@ use tagbus_core::{
 use crate::gather::Gathering;
 use crate::message::Message;
 
+#[expect(clippy::large_enum_variant, reason = "a box would be an allocation")]
 pub enum Role<H: Host> {
     Wait(Wait<H>, Interest),
     /// With the request, whose body is its reply tag.

@@ -70,6 +70,8 @@ impl<E: Tagged> Stepped<E, crate::arena::Heap> {
 
         let lengths = ArenaLengths::of(&limits)?;
         let mut router = Self::empty(Heap(limits));
+        // The first hash in a process makes foldhash's seed, which allocates.
+        foldhash::SharedSeed::global_random();
         reserve(&mut router.scopes.arena, lengths.scopes, Pool::Scopes)?;
         reserve(&mut router.accounts.arena, lengths.quotas, Pool::Quotas)?;
         reserve(&mut router.listeners.arena, lengths.listeners, Pool::Waits)?;
