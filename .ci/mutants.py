@@ -178,7 +178,9 @@ def mutant_at(span: Any) -> int | None:
     return int(inside.split(b"*")[0]) if marker and b"/*>*/" not in inside else None
 
 
-def build(mutants: list[Mutant], viable: set[int], packages: str) -> tuple[dict[int, int], list[Any]]:
+def build(
+    mutants: list[Mutant], viable: set[int], packages: str
+) -> tuple[dict[int, int], list[Any]]:
     """Drops mutants until the rest compile. Returns those, and the test programs."""
     while True:
         first_of = weave(mutants, viable)

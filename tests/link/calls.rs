@@ -11,7 +11,7 @@ use tagbus_core::{
 use tagbus_std::simulated::{Bus, Simulated};
 use tagbus_tests::{in_use, secs};
 
-use crate::wired::{Wired, exchange, now, settle, wired};
+use crate::wired::{Talker, Wired, exchange, now, settle, wired};
 
 const SQUARE: Endpoint<u64, u64> = Endpoint::new("math/square");
 const REPEAT: Endpoint<(String, u16), String> = Endpoint::new("text/repeat");
@@ -374,4 +374,52 @@ fn a_server_with_other_types_than_its_link_exposes_is_named_as_the_cause() {
     let mut call = start(&near, SQUARE, 1);
     settle(&mut a, &mut b);
     assert_eq!(outcome(&mut call), failure(Ended::WrongTypes));
+}
+
+#[test]
+fn a_frame_for_a_channel_that_the_link_does_not_have_is_ignored() {
+    let (near, far) = (bus(), bus());
+    let (mut a, mut b, mut squares) =
+        (near_end(&near), far_end(&far), far.serve(SQUARE, 9).unwrap());
+    settle(&mut a, &mut b);
+    let on_channel_4 = |frame: &[u8]| {
+        let mut body = cobs::decode_vec(&frame[1..frame.len() - 1]).unwrap();
+        body.truncate(body.len() - 4);
+        body[3] = 4;
+        let check = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&body).to_le_bytes();
+        [&[0][..], &cobs::encode_vec(&[&body[..], &check].concat()), &[0]].concat()
+    };
+    let mut call = start(&near, SQUARE, 3);
+    let request = a.speak().remove(0);
+    b.hear(&on_channel_4(&request));
+    assert!(squares.try_next().unwrap().is_none());
+    b.hear(&request);
+    squares.try_next().unwrap().unwrap().1.reply(9);
+    let reply = b.speak().pop().unwrap();
+    a.hear(&on_channel_4(&reply));
+    assert_eq!(outcome(&mut call), None);
+    a.hear(&reply);
+    assert_eq!(outcome(&mut call), Some(Ok(9)));
+}
+
+#[test]
+fn a_drain_ends_a_link_as_soon_as_its_calls_both_ways_are_over_and_no_sooner() {
+    let (near, far) = (bus(), bus());
+    let (mut a, mut b) = (near_end(&near), far_end(&far));
+    let (mut squares, mut repeats) =
+        (far.serve(SQUARE, 9).unwrap(), near.serve(REPEAT, 9).unwrap());
+    let _calls = [1, 2].map(|it| (start(&near, SQUARE, it), start(&far, REPEAT, ("".into(), 0))));
+    settle(&mut a, &mut b);
+    let callers = [(); 2]
+        .map(|()| (squares.try_next().unwrap().unwrap().1, repeats.try_next().unwrap().unwrap().1));
+    near.drain(None).unwrap();
+    for (square, repeat) in callers {
+        settle(&mut a, &mut b);
+        assert!(a.ended.is_none() && !a.link.__is_ending());
+        square.reply(0);
+        settle(&mut a, &mut b);
+        repeat.reply(String::new());
+    }
+    a.speak();
+    assert_eq!(a.ended, Some(Ended::Drained));
 }

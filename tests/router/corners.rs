@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::task::Poll;
 
 use tagbus_std::{
-    Ended, Endpoint, Error, Gauge, Instant, Limits, Overflow, Pattern, Pool, Priority, Queue,
-    Quota, Regex,
+    Ended, Endpoint, Error, Filter, Gauge, Instant, Limits, Overflow, Pattern, Pool, Priority,
+    Queue, Quota, Regex,
 };
 use tagbus_tests::{Task, in_use, secs};
 
@@ -24,15 +24,15 @@ fn a_protected_gather_holds_publishers_and_loses_no_reply() {
 
 #[test]
 fn a_listener_that_is_refused_for_crowding_leaves_nothing_behind() {
-    let (bus, scope) = start(Limits::default().unanchored_patterns(0));
+    let (bus, scope) = start(Limits::default().unanchored_patterns(1));
     let (mut waits, mut before) = (Vec::new(), Vec::new());
     let refusal = (1..99).find_map(|len| {
         before = in_use(&bus);
         let wait = scope.wait(Pattern::glob(&format!("j{}", "?".repeat(len))), None);
         wait.map(|it| waits.push(it)).err()
     });
-    assert_eq!(refusal, Some(Error::Full { pool: Pool::UnanchoredPatterns, capacity: 0 }));
-    assert_eq!(in_use(&bus), before);
+    assert_eq!(refusal, Some(Error::Full { pool: Pool::UnanchoredPatterns, capacity: 1 }));
+    assert_eq!((in_use(&bus), bus.gauge(Pool::UnanchoredPatterns).used), (before, 1));
 }
 
 #[test]
@@ -161,20 +161,78 @@ fn a_send_with_all_its_room_goes_before_one_with_a_part() {
 }
 
 #[test]
-fn the_end_of_a_group_reaches_an_idle_worker_when_another_takes_the_last_event() {
-    let (tasks, (bus, scope)) = ([(); 2].map(|()| Task::default()), start(Limits::default()));
-    let mut first = scope.subscribe("x", 9).unwrap().into_worker().unwrap();
-    let mut second = first.try_clone().unwrap();
-    let (mut first, mut second) = (first.recv(), second.recv());
-    assert!(tasks[0].poll(&mut first).is_pending() && tasks[1].poll(&mut second).is_pending());
-    publish(&bus, "x", [1]);
-    assert!(tasks[0].poll(&mut first).is_ready() && tasks[1].wakes() == 0);
-    bus.shutdown();
-    let ended = tasks[1].poll(&mut second).map(Result::err);
+fn a_worker_is_woken_only_if_there_is_an_event_for_it() {
+    let (tasks, (bus, scope)) = ([(); 4].map(|()| Task::default()), start(Limits::default()));
+    let first = scope.subscribe("x", 9).unwrap().into_worker().unwrap();
+    let mut workers = [(); 4].map(|()| first.try_clone().unwrap());
+    let mut turns = workers.each_mut().map(|worker| worker.recv());
+    assert!(tasks.iter().zip(&mut turns).all(|(task, turn)| task.poll(turn).is_pending()));
+    publish(&bus, "x", [1, 2]);
+    assert!(tasks[0].poll(&mut turns[0]).is_ready() && tasks[1].poll(&mut turns[1]).is_ready());
+    let [.., leaving, _staying] = turns;
+    drop(leaving);
+    assert_eq!(tasks.each_ref().map(Task::wakes), [1, 1, 0, 0]);
+}
+
+#[test]
+fn a_filter_is_dropped_by_the_look_that_finds_its_wait_ended() {
+    let ((bus, scope), captured) = (start(Limits::default()), std::sync::Arc::new(()));
+    let copy = captured.clone();
+    let filter = Filter::new(move |_| std::sync::Arc::strong_count(&copy) > 0);
+    let mut wait = scope.wait_where("x", &filter, at(5)).unwrap();
+    drop(filter);
+    run_to(&bus, 5);
     assert_eq!(
-        (tasks[1].wakes(), ended),
-        (1, Poll::Ready(Some(tagbus_std::RecvError::Ended(Ended::Shutdown))))
+        (wait.try_take(), std::sync::Arc::strong_count(&captured)),
+        (Err(Ended::TimedOut), 1)
     );
+}
+
+#[test]
+fn a_sender_whose_scope_has_timed_out_is_in_nobodys_way_though_it_is_never_polled() {
+    let (task, (bus, scope)) = (Task::default(), start(Limits::default()));
+    let (mut reader, brief) = (
+        scope.subscribe("x", HOLD).unwrap(),
+        bus.scope_with("brief", Quota::UNLIMITED, at(5)).unwrap(),
+    );
+    publish(&bus, "x", [0]);
+    let (mut forgotten, mut next) = (brief.send(note("x", 1)), scope.send(note("x", 2)));
+    assert!(task.poll(&mut forgotten).is_pending() && task.poll(&mut next).is_pending());
+    run_to(&bus, 5);
+    assert!(drain(&mut reader) == "0" && task.poll(&mut next).is_ready());
+}
+
+#[test]
+fn a_sender_is_not_deadlocked_by_an_empty_queue_of_its_own() {
+    let (task, (bus, scope)) = (Task::default(), start(Limits::default().event_bytes(10)));
+    let (_empty, _all) = (scope.subscribe("x", HOLD).unwrap(), scope.try_reserve(10).unwrap());
+    let mut sending = scope.send(note("x", 1));
+    for _ in 0..3 {
+        assert!(task.poll(&mut sending).is_pending());
+        bus.host().advance(secs(30));
+    }
+}
+
+#[test]
+fn a_long_patterns_text_goes_back_to_its_scopes_quota() {
+    let (bus, _scope) = start(Limits::default());
+    let tenant = bus.scope_with("tenant", Quota::UNLIMITED.pattern_bytes(480), None).unwrap();
+    let wait = tenant.wait("x".repeat(200).as_str(), None).unwrap();
+    let used = || tenant.gauge(Pool::PatternBytes).unwrap().used;
+    let while_waiting = used();
+    drop(wait);
+    assert_eq!((while_waiting, used()), (192, 0));
+}
+
+#[test]
+fn a_wait_wakes_both_a_producer_of_its_tag_and_a_driver_that_would_oversleep() {
+    let ([driver, task], (bus, scope)) =
+        ([(); 2].map(|()| Task::default()), start(Limits::default()));
+    let mut producer = pin!(scope.until_heard("x", None));
+    assert!(task.poll(&mut producer).is_pending());
+    while bus.drive(&driver.waker()) == tagbus_core::adapter::Drive::Again {}
+    let _wait = scope.wait("x", at(5)).unwrap();
+    assert_eq!((driver.wakes(), task.wakes()), (1, 1));
 }
 
 #[test]

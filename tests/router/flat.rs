@@ -142,3 +142,18 @@ fn a_flat_bus_reads_no_clock_and_wakes_no_driver_for_a_publish_and_keeps_no_wake
     let timer = router.timer(scope.unwrap(), at(9)).unwrap();
     assert!([(); 2].map(|()| router.set_waker(timer, &driver.waker())).iter().all(Option::is_none));
 }
+
+#[test]
+fn when_a_flat_bus_has_no_queue_entry_left_the_largest_backlog_gives_one_up() {
+    inline_storage!(struct Two { queue_entries: 2 });
+    inline_storage!(struct Zero { queue_entries: 0 });
+
+    fn lost<S: Storage>(router: Router<Note, S>) -> [u64; 2] {
+        let host = Manual(BusState::new(router).into(), 0.into());
+        let bus = Bus::from_host(&host);
+        let readers = ["a", "b"].map(|tag| bus.subscribe(tag, 9).unwrap());
+        ["a", "a", "b"].into_iter().for_each(|tag| _ = bus.publish(note(tag, 0)).unwrap());
+        readers.map(|reader| reader.stats().unwrap().lost)
+    }
+    assert_eq!([lost(Router::<_, Two>::new()), lost(Router::<_, Zero>::new())], [[1, 0], [2, 1]]);
+}

@@ -151,3 +151,18 @@ fn the_clock_is_lazy_only_from_a_burst_of_waits_until_the_bus_is_idle() {
     host.pass(3 * SLACK);
     assert_eq!(readings_for(9), 9);
 }
+
+#[test]
+fn a_wait_that_has_yet_to_get_its_deadline_can_be_given_another_and_calls_are_lazy_too() {
+    const ECHO: tagbus_core::Endpoint<(), ()> = tagbus_core::Endpoint::new("echo");
+    let host = Manual::new();
+    let bus = Bus::from_host(&host);
+    let (scope, _server) = (bus.scope("test").unwrap(), bus.serve(ECHO, 1).unwrap());
+    (0..32).for_each(|_| drop(scope.wait("x", millis(1000))));
+    let [mut moved, mut kept] = [(); 2].map(|()| scope.wait("x", millis(1000)).unwrap());
+    let (before, mut call) = (host.readings.get(), bus.call(ECHO, (), millis(1000)));
+    assert!(Task::default().poll(&mut call).is_pending() && host.readings.get() == before);
+    assert!(moved.set_deadline(at(5000)));
+    host.pass(1000 + SLACK);
+    assert_eq!((moved.try_take(), kept.try_take()), (Ok(None), Err(Ended::TimedOut)));
+}

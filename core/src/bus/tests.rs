@@ -7,17 +7,17 @@ use core::time::Duration;
 
 use super::handle::Bus;
 use super::host::{BusState, Host};
-use crate::arena::Heap;
-use crate::router::Router;
-use crate::types::{Event, Instant, Limits, Pool};
+use crate::arena::{Heap, Storage};
+use crate::router::{Aim, Deferred, Router};
+use crate::types::{Error, Event, Instant, Limits, Pool};
 
 std::thread_local! {
     /// The polls that the task has been charged for.
     static POLLS: Cell<usize> = const { Cell::new(0) };
 }
 
-struct Counting {
-    state: RefCell<BusState<Event<()>, Heap>>,
+struct Counting<S: Storage = Heap> {
+    state: RefCell<BusState<Event<()>, S>>,
     holds: Cell<usize>,
     readings: Cell<usize>,
 }
@@ -36,9 +36,9 @@ impl Counting {
     }
 }
 
-impl Host for &Counting {
+impl<S: Storage> Host for &Counting<S> {
     type Event = Event<()>;
-    type Storage = Heap;
+    type Storage = S;
 
     const TICKS_PER_SECOND: u32 = 1;
 
@@ -47,7 +47,7 @@ impl Host for &Counting {
         Instant::ZERO
     }
 
-    fn lock<R>(&self, work: impl FnOnce(&mut BusState<Event<()>, Heap>) -> R) -> R {
+    fn lock<R>(&self, work: impl FnOnce(&mut BusState<Event<()>, S>) -> R) -> R {
         self.holds.set(self.holds.get() + 1);
         work(&mut self.state.borrow_mut())
     }
@@ -158,4 +158,98 @@ fn a_call_finishes_its_work_in_as_many_holds_as_it_takes_steps() {
     assert_eq!(host.holds_for(|| scope.close()).0, 2);
     assert_eq!(bus.gauge(Pool::Waits).used, 0);
     assert_eq!(bus.drive(driver), super::driver::Drive::Sleep(Instant::NEVER));
+}
+
+#[test]
+fn a_scope_and_a_send_with_no_deadline_read_no_clock() {
+    let host = Counting::new(Limits::default());
+    let before = host.readings.get();
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    assert!(poll(scope.send(event("x"))).is_ready() && host.readings.get() == before);
+}
+
+#[test]
+fn a_call_works_towards_its_aim_and_a_retry_clears_whatever_is_in_its_way() {
+    let host = Counting::new(Limits::default().step_budget(1));
+    let bus = Bus::from_host(&host);
+    let leave_a_teardown = || {
+        let scope = bus.scope("closing").unwrap();
+        (0..3).for_each(|_| core::mem::forget(scope.timer(None)));
+        host.state.borrow_mut().router.close_scope(scope.id());
+        core::mem::forget(scope);
+    };
+    leave_a_teardown();
+    bus.run_towards(Aim::Everything, |_| ());
+    assert_eq!(bus.gauge(Pool::Scopes).used, 0);
+
+    leave_a_teardown();
+    let mut attempts = 0..99;
+    let result = bus.retry(|router, _| match attempts.next() {
+        Some(_) if router.has_work() => Err(Error::Busy),
+        attempt => Ok(attempt),
+    });
+    assert_eq!(result, Ok(Some(4)));
+}
+
+#[test]
+fn the_driver_sleeps_as_soon_as_its_step_has_left_no_work() {
+    let host = Counting::new(Limits::default().step_budget(1));
+    let bus = Bus::from_host(&host);
+    host.state.borrow_mut().router.publish(event("x"), &mut Deferred::new()).unwrap();
+    while bus.drive(Waker::noop()) == super::driver::Drive::Again {
+        assert!(host.state.borrow().router.has_work());
+    }
+}
+
+/// Runs `work` inside so many wakers.
+#[cfg(feature = "std")]
+fn at_depth(depth: u8, work: &mut dyn FnMut()) {
+    match depth {
+        0 => work(),
+        _ => crate::router::descend(|| at_depth(depth - 1, work)),
+    }
+}
+
+#[test]
+#[cfg(feature = "std")]
+fn a_busy_call_is_retried_except_too_deep_inside_wakers() {
+    crate::inline_storage!(
+        struct Flat {}
+    );
+
+    fn attempts<S: Storage>(router: Router<Event<()>, S>, depth: u8) -> usize {
+        let host =
+            Counting { state: BusState::new(router).into(), holds: 0.into(), readings: 0.into() };
+        let (bus, mut attempts) = (Bus::from_host(&host), 0);
+        at_depth(depth, &mut || {
+            _ = bus.retry(|router, deferred| {
+                attempts += 1;
+                // Nobody wants it, so it is left to be dropped.
+                _ = router.publish(event("x"), deferred);
+                if attempts < 3 { Err(Error::Busy) } else { Ok(()) }
+            });
+        });
+        attempts
+    }
+    let on_the_heap = || Router::with_limits(Limits::SMALL).unwrap();
+    assert_eq!([0, 32].map(|depth| attempts(on_the_heap(), depth)), [3, 1]);
+    assert_eq!([0, 32].map(|depth| attempts(Router::<_, Flat>::new(), depth)), [3, 1]);
+}
+
+#[test]
+fn a_flat_router_has_reached_any_goal_once_it_has_handed_out_its_wakers() {
+    crate::inline_storage!(
+        struct Flat {}
+    );
+
+    let mut router = Router::<&str, Flat>::new();
+    let scope = router
+        .open_scope(None, "s".into(), crate::types::Quota::UNLIMITED, Instant::NEVER)
+        .unwrap();
+    let wait = router.wait(scope, "x", None, Instant::NEVER).unwrap();
+    router.set_waker(wait, Waker::noop());
+    router.close_scope(scope);
+    assert!(!router.has_reached(router.goal()));
+    router.step(&mut Deferred::new());
+    assert!(router.has_reached(router.goal()));
 }

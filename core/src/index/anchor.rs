@@ -34,7 +34,7 @@ impl Class {
 
     #[inline]
     pub(super) fn has_site(self) -> bool {
-        usize::from(self.0) < SITES
+        self != Self::EVERYWHERE
     }
 
     #[inline]

@@ -31,6 +31,8 @@ pub(crate) use self::key::{CallKey, KeyKind, RawKey, ReservationKey};
 pub use self::key::{Key, ScopeId, SubscriptionKey, TimerKey, WaitKey};
 pub use self::received::Received;
 pub(crate) use self::reentry::Reentry;
+#[cfg(all(test, feature = "std"))]
+pub(crate) use self::reentry::descend;
 pub use self::report::{Gauge, Occupant, OccupantCursor, OccupantKind};
 pub(crate) use self::sender::{Ask, Patience, Sender};
 #[cfg(feature = "link")]

@@ -111,3 +111,14 @@ impl<S: Storage> Queues<S> {
         offer
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_tag_of_each_queue_has_its_own_hash() {
+        let hashes = (1..9).flat_map(|queue| (0..99).map(move |hash| hash_in(Id(queue), hash)));
+        assert!(std::collections::BTreeSet::from_iter(hashes).len() > 700);
+    }
+}

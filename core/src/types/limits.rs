@@ -3,6 +3,7 @@
 use core::fmt;
 
 use super::pool::Pool;
+use super::sizes::least;
 use super::sizes::{CHUNK_LEN, SLOTS_MAX, STEP_BUDGET_MAX};
 
 /// The capacity of each [`Pool`], chosen once.
@@ -227,8 +228,8 @@ impl Limits {
             Pool::Timers => self.timers,
             Pool::Patterns => self.patterns,
             Pool::PatternBytes => self.chunks.saturating_mul(CHUNK_LEN),
-            Pool::Quotas if self.quotas > self.scopes => self.scopes,
-            Pool::Quotas => self.quotas,
+
+            Pool::Quotas => least(self.quotas, self.scopes),
             Pool::UnanchoredPatterns => self.unanchored_patterns,
             Pool::HoldingPatterns => self.holding_patterns,
             Pool::Filters => self.filters,
@@ -237,8 +238,8 @@ impl Limits {
             Pool::QueueEntries | Pool::HoldingEntries => self.queue_entries,
             Pool::HistoryEvents => self.history_events,
             Pool::HistoryBytes if self.history_events == 0 => 0,
-            Pool::HistoryBytes if self.history_bytes > self.event_bytes => self.event_bytes,
-            Pool::HistoryBytes => self.history_bytes,
+
+            Pool::HistoryBytes => least(self.history_bytes, self.event_bytes),
             Pool::Retained => self.retained,
             Pool::Endpoints => self.endpoints,
         }

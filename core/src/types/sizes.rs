@@ -44,9 +44,14 @@ pub(crate) const LOGS_MAX: usize = 1024;
 /// The most slots that one pool can have. One value of `Count` is spent on "no slot".
 pub(crate) const SLOTS_MAX: usize = Count::MAX as usize - 1;
 
+/// `Ord::min`, for constants.
+pub(crate) const fn least(first: usize, second: usize) -> usize {
+    if first < second { first } else { second }
+}
+
 /// Narrows a number that is compared with counts, where anything past the top means "no limit".
 pub(crate) const fn saturate(number: usize) -> Count {
-    if number > Count::MAX as usize { Count::MAX } else { number as Count }
+    least(number, Count::MAX as usize) as Count
 }
 
 /// The largest budget of a step, which leaves room to overdraw it by as much.

@@ -30,13 +30,14 @@ impl<'a> Words<'a> {
 
     #[inline]
     pub(crate) fn are_equal(first: &[u8], second: &[u8]) -> bool {
-        if first.len() != second.len() {
+        if !cfg!(feature = "alloc") {
+            return first == second;
+        } else if first.len() != second.len() {
             return false;
         }
         match (Words::of(first), Words::of(&second[..first.len()])) {
             (Some(Words([a, b, c])), Some(Words([x, y, z]))) => c == z && b == y && a == x,
             _ => match first.len() {
-                _ if !cfg!(feature = "alloc") => first == second,
                 8..16 => have_equal_ends::<8>(first, second),
                 4..8 => have_equal_ends::<4>(first, second),
                 _ => first == second,

@@ -139,12 +139,11 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
                 self.ready = seat.next_ready.take().map(|next| (next.get() as usize - 1, last));
                 (first, Standing::Counted)
             }
-            None if self.is_sealed => {
+            None => {
                 let is_kept = |&index: &usize| self.roster.seat(index).has_early;
                 self.swept = (self.swept..self.roster.seats()).find(is_kept).unwrap_or(usize::MAX);
                 (Some(self.swept).filter(|&index| index != usize::MAX)?, Standing::Stranger)
             }
-            None => return None,
         };
         self.roster.seat_mut(index).has_early = false;
         let delivery = self.roster.early_mut(index).take()?;
@@ -168,5 +167,22 @@ impl<E: Tagged, R: Roster<E>> Tally<E, R> {
             Standing::Stranger => self.strangers += 1,
         }
         Reply { delivery, standing, prefix_len: self.prefix_len }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::roster::IntoRoster;
+    use super::*;
+
+    #[test]
+    fn early_replies_are_looked_for_only_once_an_open_roster_is_sealed() {
+        let tally = |is_sealed| {
+            Tally::<&str, _>::new(IntoRoster::<&str>::into_roster(["a"]), 0, is_sealed, (1, 1))
+        };
+        let mut open = tally(false);
+        assert!(!tally(true).may_have_early() && !open.may_have_early());
+        open.is_sealed = true;
+        assert!(open.may_have_early() && open.next_early().is_none() && !open.may_have_early());
     }
 }

@@ -6,6 +6,7 @@ use std::task::Waker;
 use std::vec::Vec;
 
 use super::parking::Read;
+use super::records::listener::Cap;
 use super::state::Stepped;
 use crate::arena::{Budget, Heap, Id};
 use crate::pattern::{Filter, Pattern};
@@ -15,6 +16,7 @@ use crate::router::goal::{Aim, Goal};
 use crate::router::key::{ScopeId, SubscriptionKey};
 use crate::router::received::Received;
 use crate::store::{Peek, Staged};
+use crate::types::Error;
 use crate::types::{Ended, Instant, Limits, Overflow, Pool, Priority, Queue, Quota};
 
 type Tag = &'static str;
@@ -64,6 +66,18 @@ impl Rig {
     fn publish(&mut self, tag: Tag) -> usize {
         self.accept(tag);
         self.settle()
+    }
+
+    /// Takes only the steps that a publisher would, and returns their number.
+    fn deliver(&mut self, tag: Tag) -> usize {
+        self.accept(tag);
+        let goal =
+            Goal { aim: Aim::Delivered(self.router.position().sequence), ..self.engine().goal() };
+        let mut step = |_: &usize| {
+            self.engine().step_towards(goal, &mut Deferred::new());
+            self.engine().has_reached(goal)
+        };
+        (1..).find(&mut step).unwrap()
     }
 
     fn settle(&mut self) -> usize {
@@ -281,7 +295,8 @@ fn a_publishers_step_leaves_a_teardown_and_a_crowd_of_deadlines_to_others() {
         let goal = Goal { aim, ..rig.engine().goal() };
         rig.engine().step_towards(goal, &mut Deferred::new());
         rig.take(reader);
-        assert!(rig.router.gauge(Pool::Timers).used > 90);
+        // A call that is blocked may be waiting for that very room.
+        assert_eq!(rig.router.gauge(Pool::Timers).used == 100, !matches!(aim, Aim::Unblocked));
     }
 }
 
@@ -451,7 +466,7 @@ fn asking_who_would_hear_passes_over_only_a_budget_of_listeners_that_have_ended(
         rig.router.close_scope(scope);
         rig.engine().would_hear("x")
     });
-    assert_eq!(answers, [Ok(false), Err(crate::types::Error::Busy)]);
+    assert_eq!(answers, [Ok(false), Err(Error::Busy)]);
 }
 
 #[test]
@@ -511,4 +526,107 @@ fn a_round_of_a_log_wakes_a_budget_of_readers_in_a_step() {
         rig.publish("x")
     });
     assert_eq!(steps, [11; 2]);
+}
+
+#[test]
+fn only_a_deadline_that_its_scopes_hides_is_kept_in_the_side_table() {
+    let (mut rig, at) = (Rig::new(Limits::default()), Instant::from_ticks);
+    let scope = rig.router.open_scope(None, "s".into(), Quota::UNLIMITED, at(5)).unwrap();
+    let caps = [at(4), at(5), at(6), Instant::NEVER].map(|deadline| {
+        let timer = rig.router.timer(scope, deadline).unwrap();
+        rig.engine().listeners[timer.0.id].cap
+    });
+    assert!(caps == [Cap::None, Cap::OverOwn, Cap::OverOwn, Cap::OverNever]);
+}
+
+#[test]
+fn what_is_left_of_a_quota_is_not_known_until_a_teardown_is_over() {
+    let mut rig = Rig::new(Limits::default());
+    let tenant = rig.open(Quota::UNLIMITED.event_bytes(size_of::<Tag>()));
+    let inner = rig.router.open_scope(Some(tenant), "s".into(), Quota::UNLIMITED, Instant::NEVER);
+    rig.router.wait(inner.unwrap(), "x", None, Instant::NEVER).unwrap();
+    rig.publish("x");
+    let wait = rig.router.wait(tenant, "x", None, Instant::NEVER).unwrap();
+    rig.router.close_scope(inner.unwrap());
+    assert_eq!(
+        [usize::MAX, 0].map(|it| rig.engine().bytes_to_promise(tenant, it)),
+        [Err(Error::Busy), Ok(0)]
+    );
+    rig.deliver("x");
+    assert!(matches!(rig.router.take(wait), core::task::Poll::Ready(Ok(_))));
+}
+
+#[test]
+fn an_event_at_the_deadline_of_a_reader_in_step_is_too_late_for_it() {
+    let (mut rig, readers) = Rig::with_log(Limits::default(), 2);
+    rig.router.set_deadline(readers[0], Instant::from_ticks(5)).unwrap();
+    rig.publish("x");
+    rig.router.advance(Instant::from_ticks(5));
+    rig.deliver("x");
+    assert_eq!(rig.router.queue_stats(readers[0]).unwrap().queued, 1);
+}
+
+#[test]
+fn anothers_teardown_does_not_make_a_log_look_at_its_readers() {
+    let (mut rig, _) = Rig::with_log(Limits::default().step_budget(10), 100);
+    rig.publish("x");
+    let closing = rig.open(Quota::UNLIMITED);
+    rig.router.timer(closing, Instant::NEVER).unwrap();
+    rig.router.close_scope(closing);
+    assert_eq!(rig.deliver("x"), 1);
+}
+
+#[test]
+fn a_round_goes_on_when_the_last_reader_of_another_log_leaves() {
+    let mut rig = Rig::new(Limits::default().step_budget(10));
+    let others = [(); 2].map(|()| rig.subscribe("y", Queue::new(1)));
+    let readers = [(); 50].map(|()| rig.subscribe("x", Queue::new(1)));
+    rig.accept("x");
+    rig.router.step(&mut Deferred::new());
+    others.into_iter().for_each(|other| _ = rig.router.cancel(other).unwrap());
+    rig.settle();
+    readers.into_iter().for_each(|reader| rig.take(reader));
+}
+
+#[test]
+fn a_direct_publish_tells_of_one_piece_of_leftover_work_or_of_several() {
+    for changes in [0..1, 1..2, 2..3, 0..2, 1..3] {
+        let (mut rig, never) = (Rig::new(Limits::default()), Instant::NEVER);
+        let (scope, backlog) = (rig.scope, rig.subscribe("backlog", Queue::new(99)));
+        let served = rig.router.wait(scope, "served", None, never).unwrap();
+        ["served"].into_iter().chain(["backlog"; 99]).for_each(|tag| _ = rig.publish(tag));
+        rig.engine().watch(scope, "watched", never).unwrap();
+        for change in changes.clone() {
+            match change {
+                0 => _ = rig.router.cancel(served),
+                1 => _ = rig.router.cancel(backlog),
+                _ => _ = rig.subscribe("watched", Queue::new(1)),
+            }
+        }
+        assert_eq!(rig.publish_directly("x"), Some(true), "{changes:?}");
+        rig.router.cancel(served).ok();
+        assert!(rig.engine().has_chores() || changes == (0..1) || changes == (0..2));
+    }
+}
+
+#[test]
+fn a_deadline_that_is_due_is_run_before_a_protected_reader_can_hold_a_publish() {
+    let mut rig = Rig::new(Limits::default().queue_entries(1));
+    let reader = rig.subscribe("x", Queue::SHARED);
+    rig.engine().set_priority(reader, Priority::Protected).unwrap();
+    rig.router.timer(rig.scope, Instant::from_ticks(5)).unwrap();
+    rig.publish("x");
+    let refusals = [0, 5].map(|now| {
+        rig.router.advance(Instant::from_ticks(now));
+        rig.router.publish("x", &mut Deferred::new()).unwrap_err().error
+    });
+    assert_eq!(refusals, [Error::Held, Error::Busy]);
+}
+
+#[test]
+fn a_holding_queue_with_room_and_no_line_makes_no_chore() {
+    let mut rig = Rig::new(Limits::default());
+    rig.subscribe("x", Queue::new(9).overflow(Overflow::Hold));
+    rig.publish("x");
+    assert!(!rig.engine().pressure.has_eased);
 }
