@@ -136,10 +136,19 @@ fn nor_does_a_request_by_tag_whether_or_not_the_link_was_up_for_it() {
     for _boot in 0..3 {
         let device = unseeded();
         let (mut b, scope) = (end(&device), device.scope("asker").unwrap());
-        let ask = || scope.request(None, |tag| Event::new("ask", tag.as_bytes().to_vec())).unwrap();
-        // On the first boot it asks only once the link is up, and so with a serial that these then have.
+        let tags = std::cell::RefCell::new(Vec::new());
+        let ask = || {
+            let event = |tag: &str| {
+                tags.borrow_mut().push(tag.to_owned());
+                Event::new("ask", tag.as_bytes().to_vec())
+            };
+            scope.request(None, event).unwrap()
+        };
+        // On the first boot it asks only once the link is up, and with a tag that one of these then has.
         let mut waits = Vec::from_iter((0..9 * earlier.len()).map(|_| ask()));
+        assert!(earlier.first().is_none_or(|first| tags.borrow().contains(first)));
         settle(&mut a, &mut b);
+        drop(scope.wait("takes a serial", None).unwrap());
         let mut latest = ask();
         settle(&mut a, &mut b);
 
