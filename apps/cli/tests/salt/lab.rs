@@ -186,9 +186,13 @@ impl Lab {
     }
 
     pub fn await_answer(&self, ids: &str) {
-        let ping =
-            ["tagbus", "run", "-L", ids, "test.ping", "-t", "1", "--gather-job-timeout", "1"];
-        until("the minions answer", || self.run(&ping).code == 0);
+        // A minion that is starting misses the first pings, and a busy one is slow to answer any.
+        let mut timeouts = ["1", "1", "2", "2", "4", "4"].into_iter();
+        until("the minions answer", || {
+            let timeout = timeouts.next().unwrap_or("10");
+            let ping = ["test.ping", "-t", timeout, "--gather-job-timeout", "1"];
+            self.run(&[&["tagbus", "run", "-L", ids], &ping[..]].concat()).code == 0
+        });
     }
 
     pub fn stop_all(&mut self) {

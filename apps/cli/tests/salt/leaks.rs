@@ -82,6 +82,10 @@ impl Leaks {
         let job = self.lab.run(&[&["tagbus", "run", "web-1", "-t", "30"], words].concat());
         (self.jobs, self.failed_jobs) =
             (self.jobs + 1, self.failed_jobs + usize::from(job.code != 0));
+        self.restart_if_asked();
+    }
+
+    fn restart_if_asked(&mut self) {
         if fs::remove_file(self.lab.path("restart")).is_ok() {
             self.lab.minions[0].kill();
             (self.lab.minions[0], self.restarts) =
@@ -149,7 +153,11 @@ fn check(release: &'static str) {
         );
         leaks.recycled_workers() >= 2 && leaks.restarts >= 1
     });
-    leaks.lab.await_minions();
+    // It still leaks and runs its schedules, so it can be slow, and can reach its limit again.
+    until("the restarted minion answers", || {
+        leaks.restart_if_asked();
+        leaks.lab.run(&["tagbus", "run", "db-1", "test.ping", "-t", "10"]).code == 0
+    });
     assert_eq!(leaks.failed_jobs, 0, "of {}", leaks.jobs);
     // Each leak is told of once, and no other process has been mistaken for one.
     assert_eq!(
