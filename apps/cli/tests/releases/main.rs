@@ -91,8 +91,7 @@ fn each_reads_the_recordings_of_the_other() {
         let recorders = [&["frames.bin"][..], &["lines.jsonl", "--json"]]
             .map(|args| writer.start(&home, &[&["record", "--count", &count], args].concat()));
         until("both record", || stats(&home)["readers"] == 2);
-        let mut bus = rig::Writer::connect(&home.path().join("tagbus"));
-        original.iter().for_each(|it| bus.send(it["tag"].as_str().unwrap(), it["data"].clone()));
+        writer.run(&home, &["fire", "--from", capture.to_str().unwrap()]);
         recorders.into_iter().for_each(|mut it| _ = it.finish().expect(0));
         for file in ["frames.bin", "lines.jsonl"] {
             let parts = |events: &[Value]| {
