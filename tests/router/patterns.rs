@@ -202,6 +202,7 @@ fn sets_with_reversed_ranges_and_wide_characters_follow_python() {
     for (glob, hits, misses) in [
         ("[!!]", "a-", "!"),
         ("[!-a]", "0!", "-a"),
+        ("[!- ]", "a!", "- "),
         ("[!c-a!]", "ab", "!"),
         ("[c-a!b]", "a!-", "b"),
         ("[c-a!-z]", "a!", "-z"),

@@ -3,8 +3,7 @@
 use core::fmt;
 
 use super::pool::Pool;
-use super::sizes::least;
-use super::sizes::{CHUNK_LEN, SLOTS_MAX, STEP_BUDGET_MAX};
+use super::sizes::{CHUNK_LEN, SLOTS_MAX, STEP_BUDGET_MAX, least};
 
 /// The capacity of each [`Pool`], chosen once.
 ///
@@ -228,7 +227,6 @@ impl Limits {
             Pool::Timers => self.timers,
             Pool::Patterns => self.patterns,
             Pool::PatternBytes => self.chunks.saturating_mul(CHUNK_LEN),
-
             Pool::Quotas => least(self.quotas, self.scopes),
             Pool::UnanchoredPatterns => self.unanchored_patterns,
             Pool::HoldingPatterns => self.holding_patterns,
@@ -238,7 +236,6 @@ impl Limits {
             Pool::QueueEntries | Pool::HoldingEntries => self.queue_entries,
             Pool::HistoryEvents => self.history_events,
             Pool::HistoryBytes if self.history_events == 0 => 0,
-
             Pool::HistoryBytes => least(self.history_bytes, self.event_bytes),
             Pool::Retained => self.retained,
             Pool::Endpoints => self.endpoints,

@@ -32,7 +32,8 @@ impl<'a> Words<'a> {
     pub(crate) fn are_equal(first: &[u8], second: &[u8]) -> bool {
         if !cfg!(feature = "alloc") {
             return first == second;
-        } else if first.len() != second.len() {
+        }
+        if first.len() != second.len() {
             return false;
         }
         match (Words::of(first), Words::of(&second[..first.len()])) {
