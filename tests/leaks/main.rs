@@ -6,15 +6,13 @@ mod weights;
 
 use std::alloc::System;
 
-use libtest_mimic::{Arguments, Trial};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 #[global_allocator]
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() {
-    let tests: [(&str, fn()); 9] = [
-        // First, so that it meets whatever a process sets up only once.
+    tagbus_tests::run_in_own_processes(&[
         ("no_allocation_on_std", allocation::on_std),
         ("abandoned_request", runs::abandoned_request),
         ("leaking_worker", runs::leaking_worker),
@@ -24,13 +22,5 @@ fn main() {
         ("no_allocation_on_tokio", allocation::on_tokio),
         ("weights_are_near_the_truth", weights::are_near_the_truth),
         ("prefault_makes_the_tables_resident", weights::prefault_makes_the_tables_resident),
-    ];
-    let trials = tests.map(|(name, test)| {
-        Trial::test(name, move || {
-            test();
-            Ok(())
-        })
-    });
-    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    libtest_mimic::run(&arguments, trials.into()).exit();
+    ]);
 }

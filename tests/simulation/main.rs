@@ -32,28 +32,18 @@ mod tenant;
 mod wire;
 mod world;
 
-use libtest_mimic::{Arguments, Trial};
 use tagbus_core::raw::Heap;
 
 use crate::machine::{Boot, Flat, Indexed, Machine, Searched};
 use crate::world::{OPERATIONS_PER_WORLD, Totals, World};
 
 fn main() {
-    let pairs: [(&str, fn()); 4] = [
+    tagbus_tests::run_in_own_processes(&[
         ("two_hosts", run::<Heap, Heap>),
         ("a_host_and_a_flat_device", run::<Heap, Flat>),
         ("a_host_and_a_small_device", run::<Heap, Searched>),
         ("two_devices", run::<Indexed, Searched>),
-    ];
-    let trials = pairs.map(|(name, run)| {
-        Trial::test(name, move || {
-            run();
-            Ok(())
-        })
-    });
-    // The count of allocations is the whole process's.
-    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    libtest_mimic::run(&arguments, trials.into()).exit();
+    ]);
 }
 
 fn run<A: Boot, B: Boot>() {

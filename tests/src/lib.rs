@@ -1,11 +1,13 @@
 //! What the test suites share.
 
 use std::pin::Pin;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use libtest_mimic::{Arguments, Trial};
 use tagbus_core::{Bus, Host, Pool};
 
 /// Compiles and runs the examples in the manual.
@@ -31,6 +33,31 @@ mod manual {
     struct Embedded;
     #[doc = include_str!("../../docs/devices/link.md")]
     struct Link;
+}
+
+/// The `main` of tests that count the whole process's allocations. Each gets a process to itself,
+/// so that it meets whatever is set up only once, and no thread that another test has left.
+pub fn run_in_own_processes(tests: &[(&'static str, fn())]) {
+    let mut arguments = Arguments::from_args();
+    let (is_alone, shows_output) = (arguments.exact, arguments.nocapture);
+    if is_alone {
+        arguments.test_threads = Some(1);
+    }
+    let trials = tests.iter().map(|&(name, test)| {
+        Trial::test(name, move || {
+            if is_alone {
+                test();
+                return Ok(());
+            }
+            let child = Command::new(std::env::current_exe()?).args(["--exact", name]).output()?;
+            let report = String::from_utf8([child.stderr, child.stdout].concat())?;
+            if shows_output {
+                print!("{report}");
+            }
+            if child.status.success() { Ok(()) } else { Err(report.into()) }
+        })
+    });
+    libtest_mimic::run(&arguments, trials.collect()).exit();
 }
 
 /// A number of seconds.
