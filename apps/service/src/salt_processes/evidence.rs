@@ -77,6 +77,10 @@ impl Tally {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn add(&mut self, activity: &Activity, count: u64) {
         if let Some(known) = self.0.get_mut(activity) {
             *known += count;

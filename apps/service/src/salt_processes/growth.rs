@@ -25,6 +25,8 @@ pub(super) struct Growth {
     steps: VecDeque<(Duration, u64)>,
     /// When it was first seen, and its size then.
     pub(super) first: (Duration, u64),
+    /// Steps before this are no part of steady growth.
+    pub(super) loaded_at: Duration,
     pub(super) steady_since: Option<Duration>,
     /// Its size at even times since it was first seen.
     pub(super) points: Vec<u64>,
@@ -39,6 +41,7 @@ impl Growth {
             high: size,
             steps,
             first: (now, size),
+            loaded_at: now,
             steady_since: None,
             points,
             point_gap,
@@ -78,7 +81,8 @@ impl Growth {
             let ((start, base), (middle, half)) =
                 (self.steps[place], self.steps[place.midpoint(count - 1)]);
             let pace = |gain: u64, time: Duration| gain as f64 / time.as_secs_f64();
-            top - base >= GROWTH_MIN
+            start >= self.loaded_at
+                && top - base >= GROWTH_MIN
                 && last - start >= SPAN_MIN
                 && pace(half - base, middle - start) <= SLOWING_MAX * pace(top - half, now - middle)
         };

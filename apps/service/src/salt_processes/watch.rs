@@ -13,6 +13,9 @@ use super::growth::Growth;
 const CALM_TIME: Duration = Duration::from_secs(3600);
 /// Up to this age, a process is loading what it needs, which is no growth.
 const SETTLED_AGE: Duration = Duration::from_secs(5);
+/// On a busy machine, it loads for longer. Up to this age, it is taken to be at that until the bus
+/// shows some work.
+const LOADING_MAX: Duration = Duration::from_secs(60);
 
 /// One of Salt's processes. Its fields are the JSON format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -52,6 +55,7 @@ pub struct Watched {
     /// Its present growth, in bytes a second.
     pub rate: f64,
     growth: Growth,
+    is_loading: bool,
 }
 
 impl Watched {
@@ -85,21 +89,27 @@ impl Watch {
         self.now = now;
         for member in members {
             let size = member.resident + member.swapped;
-            let (mut growth, size_when_new) = match known.remove(&member.id) {
-                _ if member.age <= SETTLED_AGE => (Growth::new(now, size), Some(size)),
-                Some(earlier) => (earlier.growth, earlier.size_when_new),
-                None => (Growth::new(now, size), None),
+            let (mut growth, size_when_new, was_loading) = match known.remove(&member.id) {
+                _ if member.age <= SETTLED_AGE => (Growth::new(now, size), Some(size), true),
+                Some(earlier) => (earlier.growth, earlier.size_when_new, earlier.is_loading),
+                None => (Growth::new(now, size), None, true),
             };
-            *gains.entry(&member.name).or_default() += growth.add(now, size);
+            let is_loading = was_loading && tally.is_empty() && member.age <= LOADING_MAX;
+            if is_loading {
+                growth.loaded_at = now;
+            }
+            let gain = growth.add(now, size);
+            *gains.entry(&member.name).or_default() += if is_loading { 0 } else { gain };
             let role = self.roles.entry(member.name.clone()).or_default();
             if growth.steady_since.is_some()
                 && role.grew_at.replace(now).is_none_or(|last| now - last > CALM_TIME)
             {
                 alarms.push(member.id);
             }
+            let rate = growth.rate(now);
             self.processes.insert(
                 member.id,
-                Watched { member: member.clone(), size_when_new, rate: growth.rate(now), growth },
+                Watched { member: member.clone(), size_when_new, rate, growth, is_loading },
             );
         }
         self.roles.retain(|name, role| {
@@ -146,5 +156,53 @@ impl Watch {
         }));
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tagbus_salt::{Data, Event};
+
+    use super::*;
+
+    /// Three workers that gain 1 MiB a second while they load, and then 3 MiB for each compile.
+    /// Returns the second of the alarm, and what it names.
+    fn alarm(loading_s: u64, shows_compiles: bool) -> Option<(u64, Vec<String>)> {
+        let (mut watch, mut mebibytes) = (Watch::default(), [50; 3]);
+        (0..200).find_map(|second| {
+            let (age, mut tally) = (Duration::from_secs(second), Tally::default());
+            if second < loading_s {
+                mebibytes = mebibytes.map(|size| size + 1);
+            } else {
+                mebibytes[[0, 1, 0, 2][second as usize % 4]] += 3;
+                if shows_compiles {
+                    tally.see(&Event::new("minion/refresh/web-1", Data::empty()));
+                }
+            }
+            let members = [0, 1, 2].map(|pid| Member {
+                id: Identity { pid, started: 0 },
+                name: "MWorker".into(),
+                age,
+                resident: mebibytes[pid as usize] << 20,
+                swapped: 0,
+            });
+            let alarms = watch.update(age, &members, &tally);
+            let kinds = watch.suspects("MWorker").into_iter().map(|it| it.kind);
+            (!alarms.is_empty()).then(|| (second, kinds.collect()))
+        })
+    }
+
+    #[test]
+    fn a_slow_start_is_no_part_of_a_leak_and_does_not_hide_its_cause() {
+        for loading_s in 0..55 {
+            let (second, kinds) = alarm(loading_s, true).unwrap();
+            assert!((30..42).contains(&(second - loading_s)), "{second} after {loading_s}");
+            assert_eq!(kinds, ["pillar"], "after {loading_s}");
+        }
+    }
+
+    #[test]
+    fn a_leak_that_the_bus_does_not_show_is_still_reported() {
+        assert!(matches!(alarm(0, false), Some((90..100, kinds)) if kinds.is_empty()));
     }
 }
