@@ -4,7 +4,8 @@
 Every mutant becomes a copy of its function's body behind a switch. A copy that does not compile
 is unviable. Each of the others is switched on for the tests that reach its function, quickest first.
 A first pass has only quick tests. What survives it is built again, and meets all but the slowest.
-A last pass is on the core with no heap, which has code of its own.
+A third pass is on the core with no heap, which has code of its own. Last come the few mutants that
+cannot go behind a switch, such as those in constants, with a build for each.
 
 usage: mutants.py [FILE]    where FILE names the mutants to try, such as target/mutants/missed.txt
 """
@@ -40,6 +41,8 @@ ENV = os.environ | {
 }
 # These programs take only one name at a time.
 ALONE = re.compile("/(leaks|simulation)-")
+# Unoptimised, these take too long.
+SLOW_TESTS = ["paused::a_", "million", "thousand", "hostile", "never_early", "noise"]
 RANDOM_TESTS = re.compile("agrees_with_the_model|two_hosts|a_host_and_a|two_devices")
 
 # A `const fn` is mutated only where it is called at run time.
@@ -66,6 +69,12 @@ class Mutant(NamedTuple):
     file: str
     body_start: int
     body: str
+
+
+class Unwoven(NamedTuple):
+    name: str
+    file: str
+    source: str
 
 
 class Pass(NamedTuple):
@@ -105,8 +114,8 @@ def offsets(source: str, span: Any) -> tuple[int, int]:
     return start, end
 
 
-def list_mutants() -> tuple[list[Mutant], list[str]]:
-    """Those that can be switched, and the names of those that need a build of their own."""
+def list_mutants() -> tuple[list[Mutant], list[Unwoven]]:
+    """Those that can be switched, and those that need a build of their own."""
     command = ["cargo", "mutants", "-p", "tagbus-core", "--list", "--json"]
     listed = json.loads(subprocess.check_output(command, cwd=ROOT))
     bodies = {
@@ -114,13 +123,14 @@ def list_mutants() -> tuple[list[Mutant], list[str]]:
     }
     mutants, others = [], []
     for it in listed:
+        source = (ROOT / it["file"]).read_text()
+        cut, resume = offsets(source, it["span"])
         # Two copies of a closure or an iterator chain are two types.
         if not it["function"] or "impl " in it["function"]["return_type"]:
-            others.append(it["name"])
+            mutated = source[:cut] + it["replacement"] + source[resume:]
+            others.append(Unwoven(it["name"], it["file"], mutated))
             continue
-        source = (ROOT / it["file"]).read_text()
         start, end = offsets(source, bodies[it["file"], str(it["function"])])
-        cut, resume = offsets(source, it["span"])
         rest = source[resume:end]
         if not it["replacement"] and it["genre"] != "UnaryOperator":
             rest = rest.removeprefix(",")
@@ -288,6 +298,40 @@ def survivors(mutants: list[Mutant], chosen: set[int], this: Pass) -> tuple[set[
         return set(first_of), {number for number, caught in outcomes if not caught}
 
 
+def verdict(mutant: Unwoven) -> str:
+    """Builds one test program after another with it, until one fails."""
+    unoptimised = {"CARGO_PROFILE_TEST_OPT_LEVEL": "0", "CARGO_INCREMENTAL": "1"}
+    env = ENV | unoptimised | QUICK.variables | {"CARGO_TARGET_DIR": str(OUT / "rebuild")}
+
+    def succeeds(*command: str) -> bool:
+        run = subprocess.run(command, cwd=TREE, env=env, capture_output=True, check=False)
+        return run.returncode == 0
+
+    write(mutant.file, mutant.source.encode())
+    if not succeeds("cargo", "check", "-p", "tagbus-core", "--all-features"):
+        return "unviable"
+    programs = ["--test=router", "--test=link", "--test=seeded", "--lib", "--test=simulation"]
+    for program in sorted(programs, key=lambda it: it[7:] not in mutant.file.split("/")):
+        test = ["cargo", "test", *ON_A_HOST.split(), program]
+        if not succeeds(*test, "--no-run"):
+            return "unviable"
+        if not succeeds("timeout", "120", *test, "--", *(f"--skip={it}" for it in SLOW_TESTS)):
+            return "caught"
+    return "survives"
+
+
+def verdicts(others: list[Unwoven]) -> Iterator[tuple[str, str]]:
+    weave([], set())
+    unchanged = "core/src/lib.rs"
+    if verdict(Unwoven("", unchanged, (ROOT / unchanged).read_text())) != "survives":
+        sys.exit("the tests fail with no mutant")
+    for mutant in others:
+        outcome = verdict(mutant)
+        print(outcome, mutant.name, flush=True)
+        write(mutant.file, (ROOT / mutant.file).read_bytes())
+        yield mutant.name, outcome
+
+
 def unplaced(names: str) -> str:
     """Without lines and columns, which an edit elsewhere in the file moves."""
     return re.sub(r":\d+:\d+:", ":", names)
@@ -299,16 +343,19 @@ def main() -> None:
     if len(sys.argv) > 1:
         wanted = set(unplaced(Path(sys.argv[1]).read_text()).splitlines())
         missed = {number for number in missed if unplaced(mutants[number].name) in wanted}
-        passes_left.remove(QUICK)
+        others = [it for it in others if unplaced(it.name) in wanted]
+        passes_left = passes_left[1:] if missed else []
     caught = 0
     for this in passes_left:
         # A mutant of code that one build leaves out may not compile in the next.
         viable, missed = survivors(mutants, missed, this)
         caught += len(viable - missed)
     names = [mutants[number].name for number in sorted(missed)]
-    for file, lines in [("missed.txt", names), ("not-woven.txt", others)]:
-        (OUT / file).write_text("".join(f"{line}\n" for line in lines))
-    print(f"{caught} of {caught + len(missed)} viable caught, and {len(others)} not woven")
+    for name, outcome in verdicts(others):
+        caught += outcome == "caught"
+        names += [name] * (outcome == "survives")
+    (OUT / "missed.txt").write_text("".join(f"{name}\n" for name in names))
+    print(f"{caught} of {caught + len(names)} viable caught")
 
 
 if __name__ == "__main__":
