@@ -1,5 +1,5 @@
 use tagbus_tests::{millis, secs};
-use tagbus_tokio::{Bus, Ended, Error, GatherOptions, Limits, Outcome, StartError};
+use tagbus_tokio::{Bus, Ended, Error, Event, GatherOptions, Limits, Outcome, StartError};
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep};
 
@@ -113,4 +113,17 @@ async fn a_deadline_can_be_an_instant_of_the_paused_clock() {
     let (_server, polled_late) = (bus.serve(endpoint, 1), bus.call(endpoint, (), deadline));
     sleep(secs(50)).await;
     assert!(polled_late.await.is_err() && tokio::time::Instant::now() == deadline);
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_replies_from_before_a_stall_count_though_reading_them_takes_several_turns() {
+    let scope = Bus::<Event>::new(Limits::default()).scope("test").unwrap();
+    let names = Vec::from_iter((0..300).map(|number| number.to_string()));
+    let mut job = scope.gather("", &names, GatherOptions::new(None).stall(secs(5))).unwrap();
+    names[1..]
+        .iter()
+        .for_each(|name| assert!(scope.bus().publish(Event::new(name, Vec::new())).is_ok()));
+    sleep(secs(9)).await;
+    while job.next().await.is_some() {}
+    assert_eq!((job.answered().count(), job.outcome()), (299, Some(Outcome::Stalled)));
 }

@@ -33,6 +33,20 @@ pub fn on_tokio() {
     });
 }
 
+/// Each of these opens more branches at once than it has of any other kind.
+pub fn in_wide_regexes() {
+    let alternatives = Vec::from_iter(('a'..='z').map(|letter| format!("{letter}[0-9]")));
+    for source in [alternatives.join("|"), "z??".repeat(26) + "7"] {
+        let bus = tagbus_std::simulated::Bus::<&str>::new(Limits::SMALL.filters(1));
+        let (scope, regex) = (bus.scope("test").unwrap(), Regex::new(&source).unwrap());
+        let before = allocations();
+        let mut wait = scope.wait(&regex, None).unwrap();
+        bus.publish("z7").unwrap();
+        assert!(wait.try_take().unwrap().is_some());
+        assert_eq!(allocations() - before, 0, "{source}");
+    }
+}
+
 fn allocations() -> usize {
     let stats = HEAP.stats();
     stats.allocations + stats.reallocations

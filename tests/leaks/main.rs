@@ -14,12 +14,13 @@ static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 fn main() {
     tagbus_tests::run_in_own_processes(&[
         ("no_allocation_on_std", allocation::on_std),
+        ("no_allocation_on_tokio", allocation::on_tokio),
+        ("no_allocation_in_wide_regexes", allocation::in_wide_regexes),
         ("abandoned_request", runs::abandoned_request),
         ("leaking_worker", runs::leaking_worker),
         ("flooded_publisher", runs::flooded_publisher),
         ("scheduled_job", runs::scheduled_job),
         ("interrupted_job", runs::interrupted_job),
-        ("no_allocation_on_tokio", allocation::on_tokio),
         ("weights_are_near_the_truth", weights::are_near_the_truth),
         ("prefault_makes_the_tables_resident", weights::prefault_makes_the_tables_resident),
     ]);

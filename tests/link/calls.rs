@@ -376,27 +376,29 @@ fn a_server_with_other_types_than_its_link_exposes_is_named_as_the_cause() {
     assert_eq!(outcome(&mut call), failure(Ended::WrongTypes));
 }
 
+/// The frame of a call or a reply, as a faulty peer might have sent it.
+fn on_channel(channel: u8, frame: &[u8]) -> Vec<u8> {
+    let mut body = cobs::decode_vec(&frame[1..frame.len() - 1]).unwrap();
+    body.truncate(body.len() - 4);
+    body[3] = channel;
+    let check = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&body).to_le_bytes();
+    [&[0][..], &cobs::encode_vec(&[&body[..], &check].concat()), &[0]].concat()
+}
+
 #[test]
 fn a_frame_for_a_channel_that_the_link_does_not_have_is_ignored() {
     let (near, far) = (bus(), bus());
     let (mut a, mut b, mut squares) =
         (near_end(&near), far_end(&far), far.serve(SQUARE, 9).unwrap());
     settle(&mut a, &mut b);
-    let on_channel_4 = |frame: &[u8]| {
-        let mut body = cobs::decode_vec(&frame[1..frame.len() - 1]).unwrap();
-        body.truncate(body.len() - 4);
-        body[3] = 4;
-        let check = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&body).to_le_bytes();
-        [&[0][..], &cobs::encode_vec(&[&body[..], &check].concat()), &[0]].concat()
-    };
     let mut call = start(&near, SQUARE, 3);
     let request = a.speak().remove(0);
-    b.hear(&on_channel_4(&request));
+    b.hear(&on_channel(4, &request));
     assert!(squares.try_next().unwrap().is_none());
     b.hear(&request);
     squares.try_next().unwrap().unwrap().1.reply(9);
     let reply = b.speak().pop().unwrap();
-    a.hear(&on_channel_4(&reply));
+    a.hear(&on_channel(4, &reply));
     assert_eq!(outcome(&mut call), None);
     a.hear(&reply);
     assert_eq!(outcome(&mut call), Some(Ok(9)));
@@ -422,4 +424,17 @@ fn a_drain_ends_a_link_as_soon_as_its_calls_both_ways_are_over_and_no_sooner() {
     }
     a.speak();
     assert_eq!(a.ended, Some(Ended::Drained));
+}
+
+#[test]
+fn a_call_on_a_channel_that_is_taken_ends_the_call_that_had_it() {
+    let (near, far) = (bus(), bus());
+    let (mut a, mut b, mut squares) =
+        (near_end(&near), far_end(&far), far.serve(SQUARE, 9).unwrap());
+    let _calls = [1, 2].map(|number| start(&near, SQUARE, number));
+    settle(&mut a, &mut b);
+    let callers = [(); 2].map(|()| squares.try_next().unwrap().unwrap().1);
+    let _third = start(&near, SQUARE, 3);
+    b.hear(&on_channel(1, &a.speak()[0]));
+    assert_eq!(callers.each_ref().map(|it| it.is_gone()), [false, true]);
 }

@@ -103,3 +103,21 @@ fn a_member_needs_a_waits_slot_and_ends_with_its_scope() {
     assert!(only.try_recv().unwrap().is_some());
     assert_eq!(only.try_recv(), Err(RecvError::Ended(Ended::ScopeTimedOut)));
 }
+
+#[test]
+fn a_member_that_takes_the_last_event_of_an_ended_group_passes_the_end_on() {
+    let (bus, scope) = start(Limits::default());
+    let subscription = scope.subscribe("job", 9).unwrap();
+    assert!(subscription.set_deadline(secs(5)));
+    let first = subscription.into_worker().unwrap();
+    let mut workers = [first.try_clone().unwrap(), first.try_clone().unwrap(), first];
+    let tasks = [(); 3].map(|()| Task::default());
+    for (task, worker) in tasks.iter().zip(&mut workers) {
+        assert!(task.poll(&mut worker.next()).is_pending());
+    }
+    publish(&bus, "job", [1]);
+    bus.host().advance(secs(5));
+    assert_eq!(tasks.each_ref().map(Task::wakes), [1, 1, 0]);
+    assert!(workers[0].try_recv().unwrap().is_some());
+    assert_eq!(tasks[2].wakes(), 1);
+}

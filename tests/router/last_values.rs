@@ -132,3 +132,15 @@ fn a_reader_that_clears_what_it_reads_looks_at_each_other_tag_once() {
         std::iter::from_fn(|| reader.try_recv().unwrap()).filter(|it| bus.clear_retained(&it.tag));
     assert!(cleared.map(|it| it.number).eq(0..15_000));
 }
+
+#[test]
+fn a_replacement_that_is_too_heavy_is_lost_and_leaves_the_older_event() {
+    let (bus, scope) = start(Limits::default());
+    let mut reader = scope.subscribe(Pattern::ALL, Queue::latest(9).bytes(1000)).unwrap();
+    ["a", "b", "c"].into_iter().zip(1..).for_each(|(tag, number)| publish(&bus, tag, [number]));
+    bus.publish(heavy("b", 4, 2000)).unwrap();
+    publish(&bus, "c", [5]);
+    assert_eq!(drain(&mut reader), "1 2 Lost(1) 5");
+    let stats = reader.stats().unwrap();
+    assert_eq!((stats.matched, stats.received, stats.lost), (4, 3, 1));
+}

@@ -211,3 +211,16 @@ fn a_subscription_that_is_excepted_neither_gets_the_event_nor_holds_it() {
     scope.send(note("x", 1)).except(&bridge).block().unwrap();
     assert_eq!((drain(&mut bridge), drain(&mut other)), ("0".into(), "0 1".into()));
 }
+
+#[test]
+fn a_sender_that_two_readers_hold_stays_in_the_line_of_the_first() {
+    let (bus, scope) = start(Limits::default());
+    let holding = Queue::new(1).overflow(Overflow::Hold);
+    let mut readers = ["a", "b"].map(|own| scope.subscribe([own, "both"], holding).unwrap());
+    let (task, mut send) = (Task::default(), pin!(scope.send(note("both", 1))));
+    for tag in ["a", "b"] {
+        publish(&bus, tag, [0]);
+        assert!(task.poll(&mut send).is_pending());
+    }
+    assert_eq!((drain(&mut readers[0]), task.wakes()), ("0".into(), 1));
+}

@@ -253,3 +253,36 @@ fn a_flat_router_has_reached_any_goal_once_it_has_handed_out_its_wakers() {
     router.step(&mut Deferred::new());
     assert!(router.has_reached(router.goal()));
 }
+
+#[test]
+fn a_worker_takes_the_lock_once_for_a_job() {
+    let host = Counting::new(Limits::default());
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    let mut worker = scope.subscribe("x", 9).unwrap().into_worker().unwrap();
+    scope.bus().publish(event("x")).unwrap();
+    assert_eq!(host.holds_for(|| poll(worker.recv()).is_ready()), (1, true));
+}
+
+#[test]
+fn a_call_that_publishes_nothing_leaves_anothers_delivery_alone() {
+    let host = Counting::new(Limits::default());
+    let scope = Bus::from_host(&host).scope("test").unwrap();
+    (0..9).for_each(|_| core::mem::forget(scope.wait("x", None)));
+    host.state.borrow_mut().router.publish(event("x"), &mut Deferred::new()).unwrap();
+    scope.bus().retry(|_, _| Ok::<_, Error>(())).unwrap();
+    assert!(host.state.borrow().router.has_work());
+}
+
+#[test]
+fn the_last_caller_of_a_server_that_has_gone_frees_the_endpoint() {
+    const ECHO: crate::Endpoint<u8, u8> = crate::Endpoint::new("echo");
+    let host = Counting::new(Limits::default());
+    let bus = Bus::from_host(&host);
+    let (mut calls, mut call) = (bus.serve(ECHO, 1).unwrap(), bus.call(ECHO, 7, None));
+    assert!(poll(&mut call).is_pending());
+    let (number, caller) = calls.try_next().unwrap().unwrap();
+    drop(calls);
+    caller.reply(number);
+    assert_eq!(poll(&mut call), Poll::Ready(Ok(7)));
+    assert_eq!(host.state.borrow().router.gauge(Pool::Endpoints).used, 0);
+}

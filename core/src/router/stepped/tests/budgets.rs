@@ -80,3 +80,24 @@ fn a_teardown_pays_for_each_level_that_it_descends() {
     let closing = rig.engine().closing.get().unwrap();
     assert!(rig.engine().tear_down_one(closing, &mut Deferred::new()) >= 9);
 }
+
+#[test]
+fn a_publish_evicts_from_only_a_budget_of_queues_in_one_attempt() {
+    let mut rig = Rig::new(Limits::default().events(1).step_budget(4));
+    (0..50).for_each(|number| _ = rig.subscribe(&std::format!("[x{number}]"), Queue::new(9)));
+    rig.publish("x");
+    assert_eq!(rig.router.publish("x", &mut Deferred::new()).unwrap_err().error, Error::Busy);
+    assert!((46..50).contains(&rig.router.gauge(Pool::QueueEntries).used));
+}
+
+#[test]
+fn a_clean_up_frees_the_entries_that_are_discarded_before_it_discards_more() {
+    let mut rig = Rig::new(Limits::default());
+    let readers = ["x", "?"].map(|glob| rig.subscribe(glob, Queue::new(99)));
+    (0..99).for_each(|_| _ = rig.publish("x"));
+    rig.router.cancel(readers[0]).unwrap();
+    rig.router.close_scope(rig.scope);
+    let before = rig.engine().queues.discarded_len;
+    rig.engine().clean_up(&mut Deferred::new());
+    assert_eq!(rig.engine().queues.discarded_len, before - 1);
+}

@@ -8,7 +8,9 @@ use super::rig::Rig;
 use crate::arena::{Budget, Id};
 use crate::pattern::Filter;
 use crate::router::deferred::Deferred;
+use crate::router::mailbox::Mailbox;
 use crate::router::stepped::parking::Read;
+use crate::router::stepped::records::endpoint::Signature;
 use crate::router::stepped::records::listener::Cap;
 use crate::types::{Ended, Instant, Limits, Overflow, Priority, Queue, Quota};
 
@@ -208,4 +210,32 @@ fn a_holding_queue_with_room_and_no_line_makes_no_chore() {
     rig.subscribe("x", Queue::new(9).overflow(Overflow::Hold));
     rig.publish("x");
     assert!(!rig.engine().pressure.has_eased);
+}
+
+#[test]
+fn a_router_knows_of_one_chore_or_of_several() {
+    let chores: [fn(&mut Rig); 3] = [
+        |rig| {
+            let (scope, filter) = (rig.scope, Filter::new(|_: &&str| true));
+            let wait = rig.router.wait(scope, "x", Some(&filter), Instant::NEVER).unwrap();
+            rig.router.cancel(wait).unwrap();
+        },
+        |rig| {
+            let (scope, mailbox) = (rig.open(Quota::UNLIMITED), Mailbox::on_heap::<(), ()>(1));
+            let signature = Signature { name: "x", hash: 0, types: core::any::TypeId::of::<()>() };
+            rig.engine().serve_endpoint(scope, signature, &mut mailbox.ok()).unwrap();
+            rig.router.close_scope(scope);
+            rig.tear_down();
+        },
+        |rig| {
+            let scope = rig.scope;
+            rig.engine().watch(scope, "watched", Instant::NEVER).unwrap();
+            rig.subscribe("watched", Queue::new(1));
+        },
+    ];
+    for changes in [0..1, 1..2, 2..3, 0..2, 1..3].map(|range| &chores[range]) {
+        let mut rig = Rig::new(Limits::default());
+        changes.iter().for_each(|change| change(&mut rig));
+        assert!(rig.engine().has_chores());
+    }
 }

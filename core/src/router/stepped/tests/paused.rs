@@ -1,11 +1,12 @@
 //! Calls that meet a sweep, a teardown or a delivery halfway.
 
+use std::task::Waker;
 use std::vec::Vec;
 
 use super::rig::{Rig, Tag};
 use crate::router::deferred::Deferred;
 use crate::store::{Peek, Staged};
-use crate::types::{Error, Instant, Limits, Priority, Queue, Quota};
+use crate::types::{Error, Instant, Limits, Pool, Priority, Queue, Quota};
 
 #[test]
 fn a_position_stops_short_of_an_event_or_a_gap_that_is_on_its_way() {
@@ -43,9 +44,7 @@ fn a_sweep_survives_the_loss_of_whatever_is_under_its_cursor() {
         for &(scope, timers) in gone {
             timers.into_iter().for_each(|timer| _ = rig.router.cancel(timer));
             rig.router.close_scope(scope);
-            while let Some(id) = rig.engine().closing.get() {
-                rig.engine().tear_down_one(id, &mut Deferred::new());
-            }
+            rig.tear_down();
         }
         let outside = open(&mut rig, None);
         rig.settle();
@@ -106,7 +105,7 @@ fn a_peek_that_is_paused_goes_on_unless_an_event_that_it_has_yet_to_see_is_dropp
 #[test]
 fn what_is_left_of_a_quota_is_not_known_until_a_teardown_is_over() {
     let mut rig = Rig::new(Limits::default());
-    let tenant = rig.open(Quota::UNLIMITED.event_bytes(size_of::<Tag>()));
+    let tenant = rig.open(Quota::UNLIMITED.event_bytes(size_of::<Tag>() + 1));
     let inner = rig.router.open_scope(Some(tenant), "s".into(), Quota::UNLIMITED, Instant::NEVER);
     rig.router.wait(inner.unwrap(), "x", None, Instant::NEVER).unwrap();
     rig.publish("x");
@@ -132,4 +131,59 @@ fn a_deadline_that_is_due_is_run_before_a_protected_reader_can_hold_a_publish() 
         rig.router.publish("x", &mut Deferred::new()).unwrap_err().error
     });
     assert_eq!(refusals, [Error::Held, Error::Busy]);
+}
+
+#[test]
+fn an_event_that_just_fits_a_quota_does_not_wait_for_a_teardown() {
+    let mut rig = Rig::new(Limits::default());
+    let [tenant, closing] =
+        [size_of::<Tag>(), 9].map(|it| rig.open(Quota::UNLIMITED.event_bytes(it)));
+    let wait = rig.router.wait(tenant, "x", None, Instant::NEVER).unwrap();
+    rig.router.timer(closing, Instant::NEVER).unwrap();
+    rig.router.close_scope(closing);
+    rig.deliver("x");
+    assert_eq!(rig.router.gauge(Pool::Timers).used, 1);
+    assert!(matches!(rig.router.take(wait), core::task::Poll::Ready(Ok(_))));
+}
+
+#[test]
+fn nobody_waits_for_the_teardown_of_a_later_scope_in_the_same_slot() {
+    let mut rig = Rig::new(Limits::default());
+    let earlier = rig.open(Quota::UNLIMITED);
+    rig.router.close_scope(earlier);
+    rig.settle();
+    let later = rig.open(Quota::UNLIMITED);
+    rig.router.timer(later, Instant::NEVER).unwrap();
+    rig.router.close_scope(later);
+    let awaited = [earlier, later].map(|scope| rig.engine().awaiting_teardown(scope));
+    assert_eq!(awaited, [None, Some(earlier.id())]);
+}
+
+#[test]
+fn a_sweep_ends_with_its_scope_and_does_not_go_through_the_next_in_that_slot() {
+    let mut rig = Rig::new(Limits::default().step_budget(1));
+    let swept = rig.open(Quota::UNLIMITED);
+    let timers = [(); 3].map(|()| rig.router.timer(swept, Instant::NEVER).unwrap());
+    rig.engine().set_scope_deadline(swept, Instant::from_ticks(5)).unwrap();
+    timers.into_iter().for_each(|timer| _ = rig.router.cancel(timer));
+    rig.router.close_scope(swept);
+    rig.tear_down();
+    let next = rig.open(Quota::UNLIMITED);
+    (0..9).for_each(|_| _ = rig.router.timer(next, Instant::NEVER));
+    assert_eq!((next.id(), rig.settle()), (swept.id(), 1));
+}
+
+#[test]
+fn a_deadline_that_has_passed_is_left_to_the_driver_if_the_batch_of_wakers_is_full() {
+    let (mut rig, mut deferred) = (Rig::new(Limits::default()), Deferred::new());
+    let timer = rig.router.timer(rig.scope, Instant::from_ticks(5)).unwrap();
+    rig.router.set_waker(timer, Waker::noop());
+    rig.router.advance(Instant::from_ticks(5));
+    while deferred.has_room() {
+        deferred.wake(Some(Waker::noop().clone()));
+    }
+    rig.engine().expire_at_once(timer.0, Instant::from_ticks(5), &mut deferred);
+    assert!(rig.router.fired(timer).is_pending());
+    rig.settle();
+    assert!(rig.router.fired(timer).is_ready());
 }

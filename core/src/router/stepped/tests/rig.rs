@@ -77,6 +77,13 @@ impl Rig {
         (1..).find(|_| !self.router.step(&mut Deferred::new())).unwrap()
     }
 
+    /// Frees the scopes that are closed, and does no other work.
+    pub fn tear_down(&mut self) {
+        while let Some(id) = self.engine().closing.get() {
+            self.engine().tear_down_one(id, &mut Deferred::new());
+        }
+    }
+
     pub fn publish_directly(&mut self, tag: Tag) -> Option<bool> {
         let budget = &mut Budget::new(self.router.limits().step_budget);
         self.engine().publish_directly(&mut Some(tag), &mut Deferred::new(), budget)
