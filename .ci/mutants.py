@@ -100,7 +100,8 @@ class Test(NamedTuple):
 
 
 def cargo(*arguments: str) -> Iterator[Any]:
-    command = ["cargo", *arguments, "--message-format=json"]
+    optimised = "--config=profile.test.package.tagbus-tests.opt-level=1"
+    command = ["cargo", *arguments, optimised, "--message-format=json"]
     output = subprocess.run(command, cwd=TREE, env=ENV, stdout=subprocess.PIPE, check=False).stdout
     return map(json.loads, output.splitlines())
 
