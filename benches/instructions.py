@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).resolve().parent
 BASELINE = HERE / "baseline.json"
@@ -65,23 +66,28 @@ def count(command: list[str], inside: str, dump_after: str) -> list[int]:
     return totals[:-1]
 
 
-def ratios() -> dict[str, float]:
-    peers, found = build("peers"), {}
-    for case, size in CASES.items():
-        command = [peers, "--bench", case, "--exact", f"--size={size}", "--rounds=2"]
-        rounds = count(command, "peers::race::counted", "peers::race::end_round")
-        # The first round warms the pools up.
-        ours, *others = rounds[len(rounds) // 2 :]
-        found[case] = round(ours / min(others), 4)
-    return found
+def count_ratio(peers: str, case: str) -> float:
+    command = [peers, "--bench", case, "--exact", f"--size={CASES[case]}", "--rounds=2"]
+    rounds = count(command, "peers::race::counted", "peers::race::end_round")
+    # The first round warms the pools up.
+    ours, *others = rounds[len(rounds) // 2 :]
+    return round(ours / min(others), 4)
+
+
+def usual_ratio(peers: str, case: str) -> float:
+    """Hashes have a random key. With a rare one, patterns collide and every tag costs more."""
+    return median(count_ratio(peers, case) for _ in range(3))
 
 
 def check() -> None:
-    baseline, risen = json.loads(BASELINE.read_text()), []
+    peers, baseline, risen = build("peers"), json.loads(BASELINE.read_text()), []
     print(f"{'instructions / the peer':24} {'now':>8} {'baseline':>9}")
-    for case, ratio in ratios().items():
+    for case in CASES:
+        ratio, limit = count_ratio(peers, case), baseline[case] * RISE_MAX
+        if ratio > limit:
+            ratio = usual_ratio(peers, case)
         print(f"{case:24} {ratio:8.3f} {baseline[case]:9.3f}")
-        if ratio > baseline[case] * RISE_MAX:
+        if ratio > limit:
             risen.append(case)
     if risen:
         sys.exit(
@@ -90,7 +96,9 @@ def check() -> None:
 
 
 def update() -> None:
-    BASELINE.write_text(json.dumps(ratios(), indent=2) + "\n")
+    peers = build("peers")
+    ratios = {case: usual_ratio(peers, case) for case in CASES}
+    BASELINE.write_text(json.dumps(ratios, indent=2) + "\n")
 
 
 def holds() -> None:
