@@ -322,6 +322,8 @@ def verdict(mutant: Unwoven) -> str:
 
 
 def verdicts(others: list[Unwoven]) -> Iterator[tuple[str, str]]:
+    if not others:
+        return
     weave([], set())
     unchanged = "core/src/lib.rs"
     if verdict(Unwoven("", unchanged, (ROOT / unchanged).read_text())) != "survives":

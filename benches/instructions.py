@@ -75,7 +75,7 @@ def count_ratio(peers: str, case: str) -> float:
 
 
 def usual_ratio(peers: str, case: str) -> float:
-    """Hashes have a random key. With a rare one, patterns collide and every tag costs more."""
+    """Hashes have a random key. So one count can stray far from the usual one."""
     return median(count_ratio(peers, case) for _ in range(3))
 
 
