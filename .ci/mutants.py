@@ -39,6 +39,12 @@ ENV = os.environ | {
     "CARGO_INCREMENTAL": "0",
     "CARGO_TARGET_DIR": str(OUT / "build"),
 }
+# For the mutants that need a build each.
+UNOPTIMISED = {
+    "CARGO_PROFILE_TEST_OPT_LEVEL": "0",
+    "CARGO_INCREMENTAL": "1",
+    "CARGO_TARGET_DIR": str(OUT / "rebuild"),
+}
 # These programs take only one name at a time.
 ALONE = re.compile("/(leaks|simulation)-")
 # Unoptimised, these take too long.
@@ -90,9 +96,15 @@ THOROUGH = Pass(ON_A_HOST, 0.6, {"SCRIPTS": "600", "OPERATIONS": "100000"})
 NO_HEAP = Pass(ON_A_DEVICE, 0.3, {"SCRIPTS": "100"})
 
 
+class Times(NamedTuple):
+    """In seconds."""
+
+    cpu: float
+    wall: float
+
+
 class Test(NamedTuple):
-    cpu_seconds: float
-    seconds: float
+    usual: Times
     executable: str
     name: str
     directory: Path
@@ -210,17 +222,15 @@ def build(
         viable = {number for number in viable if number not in broken}
 
 
-def passes(tests: list[Test], variables: dict[str, str]) -> bool:
-    """Runs tests of one program. A busy machine must not pass for a hang, so CPU time is limited."""
-    cpu_limit = math.ceil(0.5 + 3 * sum(test.cpu_seconds for test in tests))
-    limits = ["prlimit", f"--as={8 << 30}", "--core=0", f"--cpu={cpu_limit}"]
-    command = [tests[0].executable, "--test-threads=1", "--exact", *(it.name for it in tests)]
+def succeeds(command: list[str], directory: Path, variables: dict[str, str], usual: Times) -> bool:
+    """A busy machine must not pass for a hang, so the tight limit is on CPU time."""
+    limits = ["prlimit", f"--as={8 << 30}", "--core=0", f"--cpu={math.ceil(0.5 + 3 * usual.cpu)}"]
     try:
         run = subprocess.run(
             limits + command,
-            cwd=tests[0].directory,
+            cwd=directory,
             env=ENV | variables,
-            timeout=10 + 10 * sum(test.seconds for test in tests),
+            timeout=10 + 10 * usual.wall,
             capture_output=True,
             check=False,
         )
@@ -229,9 +239,20 @@ def passes(tests: list[Test], variables: dict[str, str]) -> bool:
     return run.returncode == 0
 
 
-def cpu_of_children() -> float:
+def passes(tests: list[Test], variables: dict[str, str]) -> bool:
+    """Runs tests of one program."""
+    command = [tests[0].executable, "--test-threads=1", "--exact", *(it.name for it in tests)]
+    usual = Times(sum(it.usual.cpu for it in tests), sum(it.usual.wall for it in tests))
+    return succeeds(command, tests[0].directory, variables, usual)
+
+
+def times_since(start: Times) -> Times:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return Times(usage.ru_utime + usage.ru_stime - start.cpu, time.monotonic() - start.wall)
+
+
+def now() -> Times:
+    return times_since(Times(0, 0))
 
 
 def list_tests(programs: list[Any], this: Pass) -> Iterator[Test]:
@@ -243,13 +264,13 @@ def list_tests(programs: list[Any], this: Pass) -> Iterator[Test]:
         for name in (line[:-6] for line in listing.splitlines() if line.endswith(": test")):
             allowed = 20 if RANDOM_TESTS.search(name) else this.seconds_max
             log.write_bytes(b"")
-            start, start_cpu = time.monotonic(), cpu_of_children()
-            test = Test(allowed / 3, 1, executable, name, directory, set())
+            start = now()
+            test = Test(Times(allowed / 3, 1), executable, name, directory, set())
             is_passing = passes([test], this.variables | {"REACHED": str(log)})
-            cpu_seconds, seconds = cpu_of_children() - start_cpu, time.monotonic() - start
-            if is_passing and cpu_seconds <= allowed:
+            usual = times_since(start)
+            if is_passing and usual.cpu <= allowed:
                 reached = {first for (first,) in struct.iter_unpack("<I", log.read_bytes())}
-                yield Test(cpu_seconds, seconds, executable, name, directory, reached)
+                yield Test(usual, executable, name, directory, reached)
 
 
 def batches(tests: list[Test]) -> Iterator[list[Test]]:
@@ -266,7 +287,7 @@ def batches(tests: list[Test]) -> Iterator[list[Test]]:
 def survivors(mutants: list[Mutant], chosen: set[int], this: Pass) -> tuple[set[int], set[int]]:
     """Returns those of the chosen that are viable, and those that no test has caught."""
     first_of, programs = build(mutants, chosen, this.packages)
-    tests = sorted(list_tests(programs, this), key=lambda test: test.seconds)
+    tests = sorted(list_tests(programs, this), key=lambda test: test.usual.wall)
     last_catch: dict[str, list[Test]] = {}
 
     sound: set[tuple[str, ...]] = set()
@@ -299,24 +320,39 @@ def survivors(mutants: list[Mutant], chosen: set[int], this: Pass) -> tuple[set[
         return set(first_of), {number for number, caught in outcomes if not caught}
 
 
-def verdict(mutant: Unwoven) -> str:
-    """Builds one test program after another with it, until one fails."""
-    unoptimised = {"CARGO_PROFILE_TEST_OPT_LEVEL": "0", "CARGO_INCREMENTAL": "1"}
-    env = ENV | unoptimised | QUICK.variables | {"CARGO_TARGET_DIR": str(OUT / "rebuild")}
+def rebuilds(*arguments: str) -> bool:
+    command, env = ["cargo", *arguments], ENV | UNOPTIMISED
+    return (
+        subprocess.run(command, cwd=TREE, env=env, capture_output=True, check=False).returncode == 0
+    )
 
-    def succeeds(*command: str) -> bool:
-        run = subprocess.run(command, cwd=TREE, env=env, capture_output=True, check=False)
-        return run.returncode == 0
 
+def builds(program: str) -> bool:
+    return rebuilds("test", *ON_A_HOST.split(), program, "--no-run")
+
+
+def program_passes(program: str, usual: Times) -> bool:
+    skipped = (f"--skip={it}" for it in SLOW_TESTS)
+    command = ["cargo", "test", *ON_A_HOST.split(), program, "--", *skipped]
+    return succeeds(command, TREE, UNOPTIMISED | QUICK.variables, usual)
+
+
+def usual_times(program: str) -> Times:
+    is_built, start = builds(program), now()
+    if not is_built or not program_passes(program, Times(100, 100)):
+        sys.exit(f"{program} fails with no mutant")
+    return times_since(start)
+
+
+def verdict(mutant: Unwoven, usual: dict[str, Times]) -> str:
+    """Builds one test program after another with it, until one fails twice."""
     write(mutant.file, mutant.source.encode())
-    if not succeeds("cargo", "check", "-p", "tagbus-core", "--all-features"):
+    if not rebuilds("check", "-p", "tagbus-core", "--all-features"):
         return "unviable"
-    programs = ["--test=router", "--test=link", "--test=seeded", "--lib", "--test=simulation"]
-    for program in sorted(programs, key=lambda it: it[7:] not in mutant.file.split("/")):
-        test = ["cargo", "test", *ON_A_HOST.split(), program]
-        if not succeeds(*test, "--no-run"):
+    for program in sorted(usual, key=lambda it: it[7:] not in mutant.file.split("/")):
+        if not builds(program):
             return "unviable"
-        if not succeeds("timeout", "120", *test, "--", *(f"--skip={it}" for it in SLOW_TESTS)):
+        if not any(program_passes(program, usual[program]) for _ in range(2)):
             return "caught"
     return "survives"
 
@@ -325,11 +361,10 @@ def verdicts(others: list[Unwoven]) -> Iterator[tuple[str, str]]:
     if not others:
         return
     weave([], set())
-    unchanged = "core/src/lib.rs"
-    if verdict(Unwoven("", unchanged, (ROOT / unchanged).read_text())) != "survives":
-        sys.exit("the tests fail with no mutant")
+    programs = ["--test=router", "--test=link", "--test=seeded", "--lib", "--test=simulation"]
+    usual = {program: usual_times(program) for program in programs}
     for mutant in others:
-        outcome = verdict(mutant)
+        outcome = verdict(mutant, usual)
         print(outcome, mutant.name, flush=True)
         write(mutant.file, (ROOT / mutant.file).read_bytes())
         yield mutant.name, outcome
