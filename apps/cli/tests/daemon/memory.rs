@@ -16,9 +16,9 @@ fn start(budget_mib: usize, settings: &str) -> (Daemon, impl Fn(&Daemon)) {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     let daemon = Daemon::start(&format!("budget = '{budget_mib}MiB'\n{settings}"));
     daemon.stats();
-    let idle = daemon.process.peak_memory();
+    let idle = daemon.process.peak_anonymous_memory();
     let check = move |daemon: &Daemon| {
-        let growth = daemon.process.peak_memory() - idle;
+        let growth = daemon.process.peak_anonymous_memory().saturating_sub(idle);
         assert!(growth < budget_mib * MIB * 11 / 10, "it grew by {} MiB", growth / MIB);
     };
     (daemon, check)

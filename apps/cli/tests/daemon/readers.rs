@@ -20,13 +20,13 @@ pub fn flood(daemon: &Daemon, count: u64, len: usize) {
 #[test]
 fn a_stalled_reader_holds_writers_once_and_is_told_what_it_lost() {
     let daemon = Daemon::start("budget = '32MiB'\n[readers]\nsilence = '2s'");
-    let idle = daemon.process.peak_memory();
+    let idle = daemon.process.peak_anonymous_memory();
     let (mut reader, mut stalled) = (daemon.reader(), daemon.reader());
     scope(|threads| {
         threads.spawn(|| flood(&daemon, 200_000, 1024));
         assert_eq!(reader.read_up_to(200_000, drop), 0);
     });
-    assert!(daemon.process.peak_memory() < idle + 35 * MIB);
+    assert!(daemon.process.peak_anonymous_memory() < idle + 35 * MIB);
     daemon.process.await_stderr("it has stopped reading");
     assert!(
         daemon.process.stderr().contains(&format!("reader=pid {} \"daemon-", std::process::id()))

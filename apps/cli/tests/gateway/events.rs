@@ -159,12 +159,12 @@ fn a_stalled_client_loses_only_its_own_events_and_is_told_how_many() {
     let (daemon, gateway) = start("budget = '4MiB'");
     let (mut stalled, mut reading) =
         (gateway.admin.events("/events"), gateway.admin.events("/events"));
-    let before = gateway.process.resident_memory();
+    let before = gateway.process.anonymous_memory();
     for start in (0..EVENTS).step_by(40) {
         fire(&daemon, start..start + 40, 10_000);
         read(&mut reading, start..start + 40);
     }
-    assert!(gateway.process.peak_memory() < before + (8 << 20));
+    assert!(gateway.process.peak_anonymous_memory() < before + (8 << 20));
     let holder = &gateway.stats()["holders"][0];
     assert!(
         holder["label"] == "TAGBUS_TOKEN: GET /events" && holder["lost"].as_u64() > Some(0),

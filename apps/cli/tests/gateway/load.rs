@@ -31,12 +31,12 @@ fn an_event_whose_text_would_not_fit_is_given_up_within_the_budgets() {
     let waits = ["application/json", "application/x-yaml"]
         .map(|it| gateway.admin.with("Accept", it).start("GET", "/wait?tag=a", b""));
     gateway.await_used("waits", 2);
-    let (mut writer, before) = (daemon.writer(), gateway.process.peak_memory());
+    let (mut writer, before) = (daemon.writer(), gateway.process.peak_anonymous_memory());
     writer.send("a", json!({"pad": "\u{1}".repeat(12 * MIB)}));
     writer.send("b", json!({}));
     waits.into_iter().for_each(|wait| wait.reply().refused(503, "raise `buffers`"));
     assert_eq!([(); 2].map(|()| stream.event().tag()), ["tagbus/lost", "b"]);
-    let growth = gateway.process.peak_memory() - before;
+    let growth = gateway.process.peak_anonymous_memory().saturating_sub(before);
     assert!(growth < 40 * MIB, "{growth}");
 }
 

@@ -19,7 +19,7 @@ fn an_outage_longer_than_the_backlog_is_counted_and_stays_in_the_budget() {
     let mut far = west.reader();
     send(&east, 0..1, 0);
     read(&mut far, 0..1);
-    let (mut near, idle) = (east.reader(), east.process.peak_memory());
+    let (mut near, idle) = (east.reader(), east.process.peak_anonymous_memory());
 
     relay.set(Flow::Cut);
     std::thread::scope(|threads| {
@@ -34,7 +34,7 @@ fn an_outage_longer_than_the_backlog_is_counted_and_stays_in_the_budget() {
     let stats = east.nats_when(|stats| stats["backlog_events"] == 0);
     assert_eq!([&stats["dropped"], &stats["exported"]], [lost, EVENTS - lost]);
     assert_eq!(west.nats_when(|_| true)["sites"]["east"]["lost"], lost);
-    let growth = east.process.peak_memory() - idle;
+    let growth = east.process.peak_anonymous_memory().saturating_sub(idle);
     assert!(growth < 16 * MIB, "{growth}");
 }
 

@@ -22,19 +22,19 @@ fn a_hundred_thousand_runs_of_ten_schedules_take_no_memory_and_never_overlap() {
         String::from_iter((0..10).map(schedule)),
         pool("processes = 4")
     ));
-    let mut resident = Vec::new();
+    let mut memory = Vec::new();
     for runs in (1..=20).map(|step| step * 5000) {
         until("they have run", || {
             std::thread::sleep(Duration::from_millis(200));
             daemon.reactor()["totals"]["done"].as_u64().unwrap() >= runs
         });
-        resident.push(daemon.process.resident_memory());
+        memory.push(daemon.process.anonymous_memory());
     }
     let stats = daemon.reactor();
     assert_eq!(["peak_running", "failed", "timeout"].map(|key| &stats["totals"][key]), [1, 0, 0]);
     assert!(stats["totals"]["skipped"].as_u64().unwrap() > 0);
-    assert!(resident[19] < resident[1] + MIB / 2, "{resident:?}");
-    println!("resident: {resident:?}, totals: {}", stats["totals"]);
+    assert!(memory[19] < memory[1] + MIB / 2, "{memory:?}");
+    println!("memory: {memory:?}, totals: {}", stats["totals"]);
     daemon.reload("");
     daemon.reactor_when(crate::has_nothing_left);
 }

@@ -39,7 +39,7 @@ fn an_expression_past_a_limit_fails_only_its_own_run() {
     };
     let daemon = Daemon::start(&String::from_iter(cases.iter().enumerate().map(costly)));
     let (mut reader, mut writer, before) =
-        (daemon.reader(), daemon.writer(), daemon.process.peak_memory());
+        (daemon.reader(), daemon.writer(), daemon.process.peak_anonymous_memory());
     let [list, other] = [0, 1].map(|it| vec![it; 60_000]);
     let data = json!({"s": "a\nb", "n": 1_000_000_000_000u64, "t": "x".repeat(100_000), "list": list, "other": other});
     for (n, (source, limit)) in cases.iter().enumerate() {
@@ -52,7 +52,7 @@ fn an_expression_past_a_limit_fails_only_its_own_run() {
     }
     writer.send("r0", json!({"s": "a\nb", "n": 2}));
     assert_eq!(reader.next_of("out").1["value"], "a\n  b");
-    assert!(daemon.process.peak_memory() < before + 16 * MIB);
+    assert!(daemon.process.peak_anonymous_memory() < before + 16 * MIB);
 }
 
 #[test]
@@ -119,9 +119,9 @@ fn a_huge_event_reaches_a_worker_without_its_json_being_held() {
     let command = json!(["python3", "-c", "import sys\nfor line in sys.stdin: print(len(line))"]);
     let pool = format!("[[worker]]\nname = 'pool'\ncommand = {command}");
     let daemon = Daemon::start(&(reaction("ask", "worker = 'pool'") + &pool));
-    let (mut reader, before) = (daemon.reader(), daemon.process.peak_memory());
+    let (mut reader, before) = (daemon.reader(), daemon.process.peak_anonymous_memory());
     daemon.writer().send("ask", json!({"pad": "\u{1}".repeat(10 * MIB)}));
     reader.next();
     assert_eq!(number_of(&reader.next(), "answer") as usize >> 20, 60);
-    assert!(daemon.process.peak_memory() < before + 30 * MIB);
+    assert!(daemon.process.peak_anonymous_memory() < before + 30 * MIB);
 }

@@ -17,7 +17,7 @@ fn run_away(rules: &str, first: Value) -> (Value, Value) {
         "{rules}{others}[[schedule]]\nname = 'timer'\nevery = '20ms'\nfire = 'tick'"
     ));
     let (mut reader, mut writer, before) =
-        (daemon.reader(), daemon.writer(), daemon.process.peak_memory());
+        (daemon.reader(), daemon.writer(), daemon.process.peak_anonymous_memory());
     writer.send("ping/start", first);
     writer.send_all((0..OTHERS).map(|n| filler("other", n, 10)));
     let (mut next, mut ticks, mut reports) = ([0, 0], 0, Vec::new());
@@ -46,7 +46,7 @@ fn run_away(rules: &str, first: Value) -> (Value, Value) {
         reports[0]["rules"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()),
     );
     assert!(log.contains(&format!("rules={:?}", names.join(", "))), "{log}");
-    assert!(daemon.process.peak_memory() < before + 16 * MIB);
+    assert!(daemon.process.peak_anonymous_memory() < before + 16 * MIB);
     (reports.remove(0), stats)
 }
 

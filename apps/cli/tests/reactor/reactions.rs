@@ -113,7 +113,7 @@ fn a_stuck_rule_leaves_room_for_the_others() {
     let daemon = Daemon::start(&format!("history = 0\n{}{other}", asking("", "")));
     let mut writer = daemon.writer();
     writer.send("ask/first", json!({"until": "never"}));
-    let before = daemon.process.peak_memory();
+    let before = daemon.process.peak_anonymous_memory();
     writer.send_all((0..2000).map(|n| filler("ask/large", n, 100_000)));
     writer.send_all([filler("other", 0, 2_000_000)]);
     let stats = daemon.reactor_when(|it| rule(it, "other")["done"] == 1);
@@ -123,7 +123,7 @@ fn a_stuck_rule_leaves_room_for_the_others() {
     assert_eq!(accounted, 2001);
     assert!(
         stuck["held_bytes"].as_u64().unwrap() < 5 << 20
-            && daemon.process.peak_memory() < before + 16 * MIB
+            && daemon.process.peak_anonymous_memory() < before + 16 * MIB
     );
 }
 
@@ -179,8 +179,8 @@ fn a_hundred_copies_of_a_large_event_are_made_one_at_a_time() {
     let daemon = Daemon::start(&format!(
         "history = 0\n[[reaction]]\nname = 'a'\non = 'in'\ndata = '{{{{ data }}}}'\nfire = {tags}"
     ));
-    let before = daemon.process.peak_memory();
+    let before = daemon.process.peak_anonymous_memory();
     daemon.writer().send_all([filler("in", 0, 2 * MIB)]);
     daemon.reactor_when(|it| it["totals"]["done"] == 1);
-    assert!(daemon.process.peak_memory() < before + 40 * MIB);
+    assert!(daemon.process.peak_anonymous_memory() < before + 40 * MIB);
 }

@@ -37,7 +37,7 @@ fn a_thousand_reloads_leave_every_pool_where_it_started() {
         daemon.reload(&format!("{base}{more}{}", if round % 7 == 0 { "wrong" } else { "" }));
         writer.send("busy", json!({}));
         if round == 200 {
-            early = daemon.process.resident_memory();
+            early = daemon.process.anonymous_memory();
         }
     }
     writer.send("last", json!({}));
@@ -49,9 +49,9 @@ fn a_thousand_reloads_leave_every_pool_where_it_started() {
     assert_eq!((rule(&end, "kept"), &end["workers"][0]["requests"]), (&kept, &json!(1)));
     daemon.stats_when(|it| used(it) == bus);
     crate::rig::until("its files are closed", || daemon.process.open_files() <= files);
-    let last = daemon.process.resident_memory();
+    let last = daemon.process.anonymous_memory();
     assert!(last < early + MIB, "{early} became {last}");
-    println!("resident: {early} to {last}");
+    println!("memory: {early} to {last}");
 }
 
 #[test]

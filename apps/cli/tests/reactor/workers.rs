@@ -45,7 +45,7 @@ fn leak(processes: usize, requests: u64) {
     const GROWTH: usize = 6_000_000;
     let settings = format!("max_memory = '100MiB'\nprocesses = {processes}");
     let daemon = Daemon::start(&format!("history = 0\n{}", asking("", &settings)));
-    let (mut reader, mut served, mut resident) = (daemon.reader(), Vec::new(), Vec::new());
+    let (mut reader, mut served, mut memory) = (daemon.reader(), Vec::new(), Vec::new());
     daemon
         .writer()
         .send_all((0..requests).map(|n| event("ask/a", json!({"n": n, "leak": GROWTH}))));
@@ -53,7 +53,7 @@ fn leak(processes: usize, requests: u64) {
         let (_, outcome) = reader.next_of("tagbus/reaction/*");
         assert_eq!(outcome["outcome"], "done", "{outcome}");
         served.push(outcome["answer"]["request"]["data"]["n"].as_u64().unwrap());
-        resident.push(daemon.process.resident_memory());
+        memory.push(daemon.process.anonymous_memory());
     }
     served.sort_unstable();
     assert_eq!(served, Vec::from_iter(0..requests));
@@ -63,10 +63,10 @@ fn leak(processes: usize, requests: u64) {
         (60 * MIB..100 * MIB + GROWTH + MIB / 4).contains(&peak) && pool["faults"] == 0,
         "{pool}"
     );
-    let (early, last) = (resident[resident.len() / 10], resident[resident.len() - 1]);
+    let (early, last) = (memory[memory.len() / 10], memory[memory.len() - 1]);
     assert!(last < early + MIB / 2, "{early} became {last}");
     assert!(daemon.process.stderr().contains("share of max_memory pool=\"pool\""));
-    println!("resident: {early} to {last}, pool: {pool}");
+    println!("memory: {early} to {last}, pool: {pool}");
 }
 
 #[test]

@@ -91,6 +91,11 @@ impl Process {
         self.memory("RssAnon:")
     }
 
+    /// Its peak without those pages.
+    pub fn peak_anonymous_memory(&self) -> usize {
+        self.peak_memory() - self.memory("RssFile:")
+    }
+
     pub fn open_files(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
     }
