@@ -25,8 +25,8 @@ pub(super) struct Growth {
     steps: VecDeque<(Duration, u64)>,
     /// When it was first seen, and its size then.
     pub(super) first: (Duration, u64),
-    /// Steps before this are no part of steady growth.
-    pub(super) loaded_at: Duration,
+    /// When it had finished loading, if it has. Earlier steps are no part of steady growth.
+    pub(super) loaded_at: Option<Duration>,
     pub(super) steady_since: Option<Duration>,
     /// Its size at even times since it was first seen.
     pub(super) points: Vec<u64>,
@@ -41,7 +41,7 @@ impl Growth {
             high: size,
             steps,
             first: (now, size),
-            loaded_at: now,
+            loaded_at: None,
             steady_since: None,
             points,
             point_gap,
@@ -81,7 +81,7 @@ impl Growth {
             let ((start, base), (middle, half)) =
                 (self.steps[place], self.steps[place.midpoint(count - 1)]);
             let pace = |gain: u64, time: Duration| gain as f64 / time.as_secs_f64();
-            start >= self.loaded_at
+            self.loaded_at.is_some_and(|loaded| start >= loaded)
                 && top - base >= GROWTH_MIN
                 && last - start >= SPAN_MIN
                 && pace(half - base, middle - start) <= SLOWING_MAX * pace(top - half, now - middle)
@@ -108,6 +108,7 @@ mod tests {
     fn alarm_at(seconds: u64, size: impl Fn(f64) -> f64) -> Option<u64> {
         let bytes = |second: u64| ((80.0 + size(second as f64)) * 1048576.0) as u64;
         let mut growth = Growth::new(Duration::ZERO, bytes(0));
+        growth.loaded_at = Some(Duration::ZERO);
         (0..seconds).find(|&second| {
             growth.add(Duration::from_secs(second), bytes(second));
             assert!(growth.points.len() <= POINTS_MAX);

@@ -55,7 +55,6 @@ pub struct Watched {
     /// Its present growth, in bytes a second.
     pub rate: f64,
     growth: Growth,
-    is_loading: bool,
 }
 
 impl Watched {
@@ -89,17 +88,16 @@ impl Watch {
         self.now = now;
         for member in members {
             let size = member.resident + member.swapped;
-            let (mut growth, size_when_new, was_loading) = match known.remove(&member.id) {
-                _ if member.age <= SETTLED_AGE => (Growth::new(now, size), Some(size), true),
-                Some(earlier) => (earlier.growth, earlier.size_when_new, earlier.is_loading),
-                None => (Growth::new(now, size), None, true),
+            let (mut growth, size_when_new) = match known.remove(&member.id) {
+                _ if member.age <= SETTLED_AGE => (Growth::new(now, size), Some(size)),
+                Some(earlier) => (earlier.growth, earlier.size_when_new),
+                None => (Growth::new(now, size), None),
             };
-            let is_loading = was_loading && tally.is_empty() && member.age <= LOADING_MAX;
-            if is_loading {
-                growth.loaded_at = now;
+            if !tally.is_empty() || member.age > LOADING_MAX {
+                growth.loaded_at.get_or_insert(now);
             }
             let gain = growth.add(now, size);
-            *gains.entry(&member.name).or_default() += if is_loading { 0 } else { gain };
+            *gains.entry(&member.name).or_default() += growth.loaded_at.map_or(0, |_| gain);
             let role = self.roles.entry(member.name.clone()).or_default();
             if growth.steady_since.is_some()
                 && role.grew_at.replace(now).is_none_or(|last| now - last > CALM_TIME)
@@ -107,10 +105,8 @@ impl Watch {
                 alarms.push(member.id);
             }
             let rate = growth.rate(now);
-            self.processes.insert(
-                member.id,
-                Watched { member: member.clone(), size_when_new, rate, growth, is_loading },
-            );
+            self.processes
+                .insert(member.id, Watched { member: member.clone(), size_when_new, rate, growth });
         }
         self.roles.retain(|name, role| {
             gains.contains_key(name) || role.grew_at.is_some_and(|last| now - last <= CALM_TIME)
