@@ -3,21 +3,21 @@
 use std::task::Poll;
 
 use futures::StreamExt;
-use tagbus_std::simulated::Worker;
+use tagbus_std::simulated::{Subscription, Worker};
 use tagbus_std::{Ended, Error, Gap, Limits, Overflow, Queue, RecvError};
 use tagbus_tests::{Task, in_use, secs};
 
 use crate::{Bus, Note, at, drain, note, publish, run_to, start};
 
-fn three(bus: &Bus, queue: impl Into<Queue>) -> [Worker<Note>; 3] {
-    let first = bus.subscribe("job", queue).unwrap().into_worker().unwrap();
+fn three(subscription: Subscription<Note>) -> [Worker<Note>; 3] {
+    let first = subscription.into_worker().unwrap();
     [first.try_clone().unwrap(), first.try_clone().unwrap(), first]
 }
 
 #[test]
 fn what_a_leaving_member_had_not_read_goes_to_the_others() {
     let bus = Bus::new(Limits::default());
-    let [mut first, mut second, mut leaving] = three(&bus, 100);
+    let [mut first, mut second, mut leaving] = three(bus.subscribe("job", 100).unwrap());
     assert!(Task::default().poll(&mut leaving.next()).is_pending());
     publish(&bus, "job", 0..30);
     drop(leaving);
@@ -35,7 +35,8 @@ fn what_a_leaving_member_had_not_read_goes_to_the_others() {
 #[test]
 fn each_event_wakes_one_idle_member_and_one_that_gives_up_passes_its_turn_on() {
     let bus = Bus::new(Limits::default());
-    let (mut workers, tasks) = (three(&bus, 100), [(); 3].map(|()| Task::default()));
+    let mut workers = three(bus.subscribe("job", 100).unwrap());
+    let tasks = [(); 3].map(|()| Task::default());
     let [mut first, mut second, mut third] = workers.each_mut().map(Worker::recv);
     assert!(
         tasks
@@ -56,7 +57,7 @@ fn each_event_wakes_one_idle_member_and_one_that_gives_up_passes_its_turn_on() {
 #[test]
 fn one_member_gets_a_gap_and_all_get_the_end() {
     let bus = Bus::new(Limits::default());
-    let mut workers = three(&bus, Queue::new(1).overflow(Overflow::Close));
+    let mut workers = three(bus.subscribe("job", Queue::new(1).overflow(Overflow::Close)).unwrap());
     let tasks = [(); 3].map(|()| Task::default());
     assert!(
         tasks.iter().zip(&mut workers).all(|(task, it)| task.poll(&mut it.next()).is_pending())
@@ -109,8 +110,7 @@ fn a_member_that_takes_the_last_event_of_an_ended_group_passes_the_end_on() {
     let (bus, scope) = start(Limits::default());
     let subscription = scope.subscribe("job", 9).unwrap();
     assert!(subscription.set_deadline(secs(5)));
-    let first = subscription.into_worker().unwrap();
-    let mut workers = [first.try_clone().unwrap(), first.try_clone().unwrap(), first];
+    let mut workers = three(subscription);
     let tasks = [(); 3].map(|()| Task::default());
     for (task, worker) in tasks.iter().zip(&mut workers) {
         assert!(task.poll(&mut worker.next()).is_pending());
