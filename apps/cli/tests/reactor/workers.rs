@@ -59,8 +59,9 @@ fn leak(processes: usize, requests: u64) {
     assert_eq!(served, Vec::from_iter(0..requests));
     let pool = daemon.reactor()["workers"][0].take();
     let peak = pool["peak_memory_bytes"].as_u64().unwrap() as usize;
+    // One reaches its share, but the others may be new at that moment.
     assert!(
-        (60 * MIB..100 * MIB + GROWTH + MIB / 4).contains(&peak) && pool["faults"] == 0,
+        (90 * MIB / processes..100 * MIB + GROWTH + MIB / 4).contains(&peak) && pool["faults"] == 0,
         "{pool}"
     );
     let (early, last) = (memory[memory.len() / 10], memory[memory.len() - 1]);
