@@ -9,16 +9,12 @@ fn run(calls: usize) {
     let (_daemon, _master, gateway) = start_with_master(master, "token_recheck = '1h'");
     let user = gateway.stranger.with_token(&gateway.log_in("alice"));
     let at_rest = gateway.await_idle();
-    let memory_after = |calls| {
-        gateway.call_minions(&user, calls, "web-1", "web-[19]");
-        assert_eq!(gateway.await_idle(), at_rest);
-        gateway.process.anonymous_memory()
-    };
+    let call = |calls| gateway.call_minions(&user, calls, "web-1", "web-[19]");
     // Enough to fill the history of events and of jobs.
-    let warm = memory_after(6000);
-    let grown = memory_after(calls).saturating_sub(warm);
-    println!("{calls} calls added {} KiB to {} KiB", grown >> 10, warm >> 10);
-    assert!(grown < 1 << 20);
+    call(6000);
+    let grown = gateway.assert_no_leak(|| call(calls / 10));
+    assert_eq!(gateway.await_idle(), at_rest);
+    println!("{calls} calls added {} KiB", grown >> 10);
 }
 
 #[test]

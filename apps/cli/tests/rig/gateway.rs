@@ -109,4 +109,23 @@ impl Gateway {
             }
         });
     }
+
+    /// Has `make_calls` make ten rounds of calls, and returns the memory that they added.
+    ///
+    /// A heap takes a step or two whenever more than ever is under way at once, which is a matter
+    /// of timing. A leak adds to every round, so it is the middle round that must add little.
+    pub fn assert_no_leak(&self, make_calls: impl Fn()) -> usize {
+        let (at_rest, warm) = (self.await_idle(), self.process.anonymous_memory());
+        let mut last = warm;
+        let mut gains = [(); 10].map(|()| {
+            make_calls();
+            assert_eq!(self.await_idle(), at_rest);
+            let before = std::mem::replace(&mut last, self.process.anonymous_memory());
+            last.saturating_sub(before)
+        });
+        gains.sort_unstable();
+        let grown = last.saturating_sub(warm);
+        assert!(gains[5] < 100 << 10 && grown < 4 << 20, "the rounds added {gains:?} bytes");
+        grown
+    }
 }

@@ -143,17 +143,13 @@ fn curl(lab: &Lab, gateway: &Gateway) {
 
 fn abandon_requests(gateway: &Gateway, user: &Client) {
     let at_rest = gateway.await_idle();
-    let memory_after = |calls| {
-        gateway.call_minions(user, calls, "web-1", "*");
-        assert_eq!(gateway.await_idle(), at_rest);
-        gateway.process.anonymous_memory()
-    };
+    let call = |calls| gateway.call_minions(user, calls, "web-1", "*");
     // ZeroMQ's sockets are freed in batches, so the warm-up needs many. These start no job.
     (0..300).for_each(|_| _ = user.get("/minions/nobody").expect(200));
-    let warm = memory_after(24);
-    let grown = memory_after(200).saturating_sub(warm);
-    println!("200 calls added {} KiB to {} KiB", grown >> 10, warm >> 10);
-    assert!(grown < 1 << 20);
+    call(24);
+    let grown = gateway.assert_no_leak(|| call(20));
+    assert_eq!(gateway.await_idle(), at_rest);
+    println!("200 calls added {} KiB", grown >> 10);
 }
 
 /// The master stops, and comes back with the daemon as its publisher.
