@@ -96,12 +96,13 @@ impl Gateway {
         let call = |number: usize| match number % 3 {
             0 => {
                 let mut reply = streaming.get(&format!("/minions/{silent}")).expect(200);
-                assert!(reply.line().unwrap()["data"]["return"].is_object());
+                let first = reply.line().unwrap();
+                assert!(first["data"]["return"].is_object(), "call {number}: {first}");
             }
-            _ => assert!(
-                user.get(&format!("/minions/{answering}")).json()["return"][0][answering]
-                    .is_object()
-            ),
+            _ => {
+                let reply = user.get(&format!("/minions/{answering}")).json();
+                assert!(reply["return"][0][answering].is_object(), "call {number}: {reply}");
+            }
         };
         std::thread::scope(|threads| {
             for first in 0..4 {
