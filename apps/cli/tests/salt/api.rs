@@ -53,6 +53,8 @@ pub fn check(release: &'static str) {
 
     // A fresh one, whose heap has no room left over from the burst for a leak to hide in.
     drop(gateway);
+    // No timeout is to free an abandoned call, or to give up on a minion on a busy machine.
+    lab.include("master", json!({"timeout": 600}));
     let gateway = start_gateway(&lab);
     let alice = gateway.stranger.with_token(&gateway.log_in("alice"));
     lab.minions.remove(0);
