@@ -53,11 +53,12 @@ pub fn memory(lab: &Lab, salt: Server) {
     measure("waits", Server::gateway(lab), OPEN, &|server, number| Box::new(wait(server, number)));
 }
 
-/// The events have the shape that is waited for, and end no wait.
+/// The events begin like those that are waited for, and end no wait. A return also opens a record
+/// of its job.
 pub fn cost_per_event(lab: &Lab) {
     println!(
-        "\n| pending waits | gateway, µs | rest_tornado's listener, µs |\n{}|",
-        "| --- ".repeat(3)
+        "\n| pending waits | gateway, µs | for a new job's return | rest_tornado's listener, µs |\n{}|",
+        "| --- ".repeat(4)
     );
     let (gateway, mut waits, mut bus) =
         (Server::gateway(lab), Vec::new(), Writer::connect(&lab.sock_dir()));
@@ -65,17 +66,18 @@ pub fn cost_per_event(lab: &Lab) {
         waits.extend((waits.len()..pending).map(|number| wait(&gateway, number)));
         await_used(&gateway, "waits", pending);
         let mut marks = gateway.user.events("/events?tag=mark");
-        let mut burst = || {
-            bus.send_all(
-                (0..BURST).map(|n| filler(&format!("salt/job/9{n:019}/ret/web-1"), n, 150)),
-            );
-            bus.send("mark", json!({}));
-            assert_eq!(marks.event().tag(), "mark");
-            BURST as usize
-        };
-        let ours = median((0..ROUNDS).map(|_| gateway.cost(&mut burst)).collect());
+        let [other, returns] = ["other", "ret"].map(|kind| {
+            let mut burst = || {
+                let tag = |n| format!("salt/job/9{n:019}/{kind}/web-1");
+                bus.send_all((0..BURST).map(|n| filler(&tag(n), n, 150)));
+                bus.send("mark", json!({}));
+                assert_eq!(marks.event().tag(), "mark");
+                BURST as usize
+            };
+            median((0..ROUNDS).map(|_| gateway.cost(&mut burst)).collect())
+        });
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/gateway/salt_listener.py");
         let salts = lab.run(&["python", script, &pending.to_string()]).expect(0).stdout;
-        println!("| {pending} | {ours:.2} | {} |", salts.trim());
+        println!("| {pending} | {other:.2} | {returns:.2} | {} |", salts.trim());
     }
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use tagbus_salt::Framing;
 
 use self::lab::Lab;
-use self::rig::{Daemon, Reader, Writer, event, frame};
+use self::rig::{Daemon, Reader, Writer, event, frame, until};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/reactor");
 const COUNTS: [usize; 4] = [10, 100, 1000, 10_000];
@@ -43,9 +43,16 @@ fn cost(daemon: &Daemon, rules: usize, kind: &str) -> f64 {
         (done(), daemon.process.group_cpu_time(), daemon.writer());
     writer.raw(&frames);
     writer.finish();
-    std::thread::sleep(Duration::from_millis(20));
-    let time = daemon.process.group_cpu_time() - before;
-    assert_eq!(done() - done_before, if kind == "start" { EVENTS } else { 0 });
+    let runs = if kind == "start" { EVENTS } else { 0 };
+    // The rules work through a burst after it has been read. Asking for the stats of many rules
+    // takes CPU time, so the daemon is asked only once it has come to rest.
+    let mut time = Duration::ZERO;
+    until("the rules have caught up", || {
+        std::thread::sleep(Duration::from_millis(50));
+        let earlier = std::mem::replace(&mut time, daemon.process.group_cpu_time() - before);
+        time.abs_diff(earlier) < Duration::from_millis(1)
+    });
+    assert_eq!(done() - done_before, runs);
     time.as_secs_f64() * 1e6 / EVENTS as f64
 }
 
