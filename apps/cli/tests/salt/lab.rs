@@ -50,6 +50,9 @@ impl Lab {
             "auto_accept": true, "worker_threads": 3, "file_roots": {"base": [FILES]},
             "pillar_roots": {"base": []}, "reactor": [{"test/knock": [format!("{FILES}/answer.sls")]}],
             "nodegroups": {"webs": ["web-1"], "others": "not N@webs"},
+            // Or else deleting a key has the master change its own at some later moment. A minion
+            // can then take two jobs in the wrong order, and it drops the one with the lower serial.
+            "rotate_aes_key": false,
         });
         lab.configure("master", "master", [master, master_settings]);
         MINIONS.iter().for_each(|id| lab.configure_minion(id, ports));
