@@ -152,6 +152,7 @@ fn abandon_requests(gateway: &Gateway, user: &Client) {
     let grown = gateway.assert_no_leak(|| call(20));
     assert_eq!(gateway.await_idle(), at_rest);
     println!("200 calls added {} KiB", grown >> 10);
+    assert!(grown < 1 << 20);
 }
 
 /// The master stops, and comes back with the daemon as its publisher.
